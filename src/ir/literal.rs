@@ -1,0 +1,55 @@
+//! The bytes of a constant, shared rather than copied, with a digest that is computed at most once.
+
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+
+/// A BLAKE3 digest.
+pub type Digest = [u8; 32];
+
+/// Elements as a buffer holds them: dense, row-major and little-endian.
+#[derive(Clone)]
+pub struct Literal {
+    bytes: Bytes,
+    digest: Arc<OnceLock<Digest>>,
+}
+
+impl Literal {
+    pub fn new(bytes: impl Into<Bytes>) -> Self {
+        Self { bytes: bytes.into(), digest: Arc::default() }
+    }
+
+    /// For bytes whose digest was stored beside them, so that they need not be read.
+    pub fn with_digest(bytes: Bytes, digest: Digest) -> Self {
+        Self { bytes, digest: Arc::new(digest.into()) }
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    pub fn digest(&self) -> &Digest {
+        self.digest.get_or_init(|| blake3::hash(&self.bytes).into())
+    }
+}
+
+impl PartialEq for Literal {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest() == other.digest()
+    }
+}
+
+impl Eq for Literal {}
+
+impl Hash for Literal {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write(self.digest());
+    }
+}
+
+impl std::fmt::Debug for Literal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "<{} bytes>", self.bytes.len())
+    }
+}

@@ -1,0 +1,47 @@
+//! What a program takes and gives, as its caller sees it.
+
+use serde::{Deserialize, Serialize};
+
+use super::TensorType;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum MemoryKind {
+    #[default]
+    Device,
+    PinnedHost,
+    UnpinnedHost,
+}
+
+impl MemoryKind {
+    pub const ALL: [Self; 3] = [Self::Device, Self::PinnedHost, Self::UnpinnedHost];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Device => "device",
+            Self::PinnedHost => "pinned_host",
+            Self::UnpinnedHost => "unpinned_host",
+        }
+    }
+}
+
+/// A parameter or a result.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Port {
+    pub ty: TensorType,
+    pub memory: MemoryKind,
+}
+
+/// A result that takes over a parameter's memory. Both have the same size in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Donation {
+    pub parameter: usize,
+    pub result: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Signature {
+    pub parameters: Vec<Port>,
+    pub results: Vec<Port>,
+    /// No parameter and no result appears twice.
+    pub donations: Vec<Donation>,
+}

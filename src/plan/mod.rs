@@ -1,0 +1,126 @@
+//! A compiled program as plain data: kernels, memory and the steps to run.
+//!
+//! A run starts after all earlier work on its device, and ends with all its writes visible. In between,
+//! steps may overlap unless a [`Step::Barrier`] parts them. Every step that is not a dispatch or a copy
+//! acts as a barrier too: before it, after it, and between the trips of a loop.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ir::{Digest, Literal, Signature};
+
+/// Every range starts at a multiple of this, and its memory reaches to the next one past its end.
+pub const ALIGNMENT: u64 = 16;
+
+/// The most texel buffers that one kernel reads.
+pub const MAX_TEXEL_BUFFERS: usize = 12;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub signature: Signature,
+    /// The sizes of the blocks of temporary memory, whose content need not outlive a run.
+    pub arenas: Vec<u64>,
+    pub constants: Vec<Constant>,
+    pub kernels: Vec<Kernel>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Constant {
+    /// Small constants packed together, or a table that the compiler made.
+    Packed(bytes::Bytes),
+    /// The program's literal with this digest, which is stored apart from the plan.
+    External { digest: Digest, size: u64 },
+}
+
+impl Constant {
+    /// Whether a literal of the source program is an external tensor.
+    pub fn is_external(literal: &Literal) -> bool {
+        literal.bytes().len() >= 4096
+    }
+}
+
+/// A compute shader with the entry point `main`.
+///
+/// Its only push constant is the 8-byte device address of a table, itself 16-byte aligned, that holds
+/// the 8-byte address of each of the dispatch's bindings.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Kernel {
+    pub spirv: Vec<u32>,
+    /// The bindings that it also reads as `R32G32B32A32_UINT` uniform texel buffers. The position in
+    /// this list is the descriptor's binding number in set 0.
+    pub texel_bindings: Vec<u32>,
+    /// Set when it needs the target's subgroup size, in full subgroups.
+    pub subgroup_size: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Space {
+    /// Never written. A donated argument is not named here: it is its result's first content.
+    Argument(u32),
+    Result(u32),
+    Arena(u32),
+    /// Never written.
+    Constant(u32),
+}
+
+/// Bytes of device memory; never empty in a dispatch or a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Range {
+    pub space: Space,
+    pub offset: u64,
+    pub size: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Binding {
+    pub range: Range,
+    pub written: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dispatch {
+    /// An index into [`Plan::kernels`].
+    pub kernel: u32,
+    pub bindings: Vec<Binding>,
+    pub workgroups: [u32; 3],
+    /// What it computes and the user's source line, for traces.
+    pub label: String,
+    /// Arithmetic operations, roughly.
+    pub flops: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Step {
+    Dispatch(Dispatch),
+    /// The ranges have one size and do not overlap.
+    Copy {
+        from: Range,
+        to: Range,
+    },
+    Barrier,
+    Repeat {
+        count: u64,
+        body: Vec<Step>,
+    },
+    /// Runs `condition`, reads the byte `predicate` back, and unless that is zero runs `body` and starts over.
+    While {
+        condition: Vec<Step>,
+        predicate: Range,
+        body: Vec<Step>,
+    },
+    /// Reads the `i32` back and runs that branch, or the last one when it is out of range.
+    Case {
+        index: Range,
+        branches: Vec<Vec<Step>>,
+    },
+    /// Hands the bytes to the host's callback for the channel.
+    Send {
+        channel: i64,
+        data: Range,
+    },
+    /// Fills the range from the host's callback for the channel.
+    Receive {
+        channel: i64,
+        data: Range,
+    },
+}
