@@ -1,0 +1,1 @@
+//! The Rust integration tests, in one binary so that it links once.
