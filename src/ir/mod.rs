@@ -1,13 +1,28 @@
-//! The tensor program.
+//! The tensor program: a small set of operations over real tensors, in graphs of typed nodes.
+//!
+//! [`Builder`] and [`Tensor`] offer StableHLO's operations and express each in that set. All data
+//! movement becomes a strided [`View`], a convolution is a matrix product over a view of windows, and a
+//! windowed reduction is a plain one over the same view. Equal nodes are shared as they are made.
 
+mod build;
+mod digest;
 mod float;
+mod graph;
 mod literal;
+mod op;
+mod print;
 mod scalar_op;
 mod signature;
 mod types;
+mod verify;
 
+pub use build::{
+    Builder, ConvolutionDimensions, DotDimensions, IndexDimensions, Operand, Padding, Tensor, WindowAxis,
+};
 pub use float::{Float, FloatLayout, Specials};
+pub use graph::{Graph, Location, Node, NodeId, Program, Value};
 pub use literal::{Digest, Literal};
+pub use op::{MatmulShape, Op, Shift, View};
 pub use scalar_op::{Binary, Comparison, ScalarOp, Unary};
 pub use signature::{Donation, MemoryKind, Port, Signature};
 pub use types::{Element, MAX_ELEMENTS, TensorType, element_count, row_major_strides};

@@ -4,6 +4,8 @@
 //! steps may overlap unless a [`Step::Barrier`] parts them. Every step that is not a dispatch or a copy
 //! acts as a barrier too: before it, after it, and between the trips of a loop.
 
+mod print;
+
 use serde::{Deserialize, Serialize};
 
 use crate::ir::{Digest, Literal, Signature};
@@ -123,4 +125,16 @@ pub enum Step {
         channel: i64,
         data: Range,
     },
+}
+
+impl Step {
+    /// The lists of steps inside this one.
+    pub fn blocks(&self) -> Vec<&[Step]> {
+        match self {
+            Self::Repeat { body, .. } => vec![body],
+            Self::While { condition, body, .. } => vec![condition, body],
+            Self::Case { branches, .. } => branches.iter().map(Vec::as_slice).collect(),
+            _ => Vec::new(),
+        }
+    }
 }

@@ -1,0 +1,73 @@
+//! Loops, branches and transfers to and from the host.
+
+use super::{Builder, Captures, Tensor, types_of};
+use crate::error::{Result, ensure};
+use crate::ir::{Element, Op, TensorType};
+
+impl Builder {
+    pub fn while_loop<'b>(
+        &'b self,
+        initial: &[Tensor<'b>],
+        condition: impl FnOnce(&[Tensor<'b>]) -> Result<Tensor<'b>>,
+        body: impl FnOnce(&[Tensor<'b>]) -> Result<Vec<Tensor<'b>>>,
+    ) -> Result<Vec<Tensor<'b>>> {
+        let (types, mut captures) = (types_of(initial), Captures::default());
+        let condition = self.inner_graph(&types, &mut captures, |state| Ok(vec![condition(state)?]))?;
+        let body = self.inner_graph(&types, &mut captures, body)?;
+        let operands = [initial, &self.captured(&captures)].concat();
+        let results = self.node(Op::While { condition, body: body.clone() }, &operands, types)?;
+        let unchanged = |index: usize| body.passes_through(index) || initial[index].count() == 0;
+        Ok((0..results.len())
+            .map(|index| if unchanged(index) { initial[index] } else { results[index] })
+            .collect())
+    }
+
+    /// Runs the body `count` times. It takes the trip's number, an `i32`, and the state.
+    pub fn repeat<'b>(
+        &'b self,
+        count: usize,
+        initial: &[Tensor<'b>],
+        body: impl FnOnce(Tensor<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>>,
+    ) -> Result<Vec<Tensor<'b>>> {
+        let first = self.scalar(Element::I32, 0.0);
+        if count <= 1 {
+            return if count == 0 { Ok(initial.to_vec()) } else { body(first, initial) };
+        }
+        let results = self.while_loop(
+            &[&[first], initial].concat(),
+            |state| Ok(state[0].lt(count as f64)),
+            |state| {
+                let next = body(state[0], &state[1..])?;
+                Ok([vec![state[0] + 1.0], next].concat())
+            },
+        )?;
+        Ok(results[1..].to_vec())
+    }
+
+    /// Runs the branch with this `i32` index, or the last one when it is out of range.
+    pub fn case<'b>(
+        &'b self,
+        index: Tensor<'b>,
+        count: usize,
+        mut branch: impl FnMut(usize) -> Result<Vec<Tensor<'b>>>,
+    ) -> Result<Vec<Tensor<'b>>> {
+        ensure!(count > 0, InvalidArgument, "expected at least one branch");
+        if let Some(known) = index.as_splat() {
+            return branch((known as usize).min(count - 1));
+        }
+        let mut captures = Captures::default();
+        let branches = (0..count).map(|number| self.inner_graph(&[], &mut captures, |_| branch(number)));
+        let branches = branches.collect::<Result<Vec<_>>>()?;
+        let types = branches[0].results().iter().map(|&value| branches[0].ty(value).clone()).collect();
+        self.node(Op::Case { branches }, &[&[index], &self.captured(&captures)[..]].concat(), types)
+    }
+
+    /// Transfers happen in the order in which they are made.
+    pub fn send<'b>(&'b self, channel: i64, data: Tensor<'b>) -> Result<()> {
+        self.node(Op::Send { channel }, &[data], Vec::new()).map(drop)
+    }
+
+    pub fn receive(&self, channel: i64, ty: TensorType) -> Result<Tensor<'_>> {
+        self.single(Op::Receive { channel }, &[], ty)
+    }
+}

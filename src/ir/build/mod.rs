@@ -1,0 +1,360 @@
+//! Builds graphs from checked, StableHLO-shaped operations.
+//!
+//! Structural operations return a `Result`. Elementwise ones do not, so that formulas read as formulas:
+//! a bad one is remembered, and [`Builder::check`] and [`Builder::finish`] report it.
+
+mod contraction;
+mod control;
+mod elementwise;
+mod indexing;
+mod movement;
+mod reduction;
+mod simplify;
+mod window;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+pub use contraction::{ConvolutionDimensions, DotDimensions};
+pub use elementwise::Operand;
+pub use indexing::IndexDimensions;
+pub use movement::Padding;
+pub use window::WindowAxis;
+
+use super::print::list;
+use super::{
+    Element, Graph, Literal, Location, Node, NodeId, Op, Program, Signature, TensorType, Value, verify,
+};
+use crate::error::{Error, Result, ensure};
+
+/// The most elements in a tensor that is never stored, which leaves room for arithmetic on positions.
+const MAX_VIRTUAL_ELEMENTS: usize = 1 << 46;
+const MAX_NODES: usize = 4_000_000;
+
+pub struct Builder(RefCell<State>);
+
+/// A value under construction. One from an outer graph may be used in an inner one, which captures it.
+#[derive(Clone, Copy)]
+pub struct Tensor<'b> {
+    builder: &'b Builder,
+    depth: usize,
+    value: Value,
+}
+
+#[derive(Default)]
+struct State {
+    /// The graphs being built, innermost last.
+    frames: Vec<Frame>,
+    location: Location,
+    failure: Option<Error>,
+    nodes_made: usize,
+}
+
+#[derive(Default)]
+struct Frame {
+    nodes: Vec<Node>,
+    shared: FxHashMap<(Op, Vec<Value>, Vec<TensorType>), NodeId>,
+    /// Values of the enclosing graph, which become the parameters after the `declared` ones.
+    captures: Captures,
+    declared: usize,
+}
+
+#[derive(Default)]
+struct Captures {
+    values: Vec<Value>,
+    positions: FxHashMap<Value, usize>,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self(RefCell::new(State { frames: vec![Frame::default()], ..State::default() }))
+    }
+}
+
+impl Builder {
+    /// Sets the source location of the nodes made from now on, and gives the previous one.
+    pub fn locate(&self, location: Location) -> Location {
+        std::mem::replace(&mut self.0.borrow_mut().location, location)
+    }
+
+    /// Reports the first bad elementwise operation, or a program that has grown too large.
+    pub fn check(&self) -> Result<()> {
+        let state = self.0.borrow();
+        ensure!(
+            state.nodes_made <= MAX_NODES,
+            ResourceExhausted,
+            "the program expands to more than the limit of {MAX_NODES} operations"
+        );
+        state.failure.clone().map_or(Ok(()), Err)
+    }
+
+    pub fn finish(&self, results: &[Tensor<'_>]) -> Result<Graph> {
+        self.check()?;
+        let results = results.iter().map(|tensor| tensor.import()).collect();
+        let frame = self.0.borrow_mut().frames.last_mut().map(|frame| std::mem::take(&mut frame.nodes));
+        Ok(Graph::new(frame.unwrap_or_default(), results))
+    }
+
+    pub fn finish_program(
+        &self,
+        name: String,
+        signature: Signature,
+        results: &[Tensor<'_>],
+    ) -> Result<Program> {
+        let graph = self.finish(results)?;
+        let sized = |ports: &[super::Port], index: usize, ty: &TensorType| {
+            ports.get(index).is_some_and(|port| port.ty.bytes() == ty.bytes())
+        };
+        let parameters_fit = graph.nodes().all(|(_, node)| match node.op {
+            Op::Parameter(index) => sized(&signature.parameters, index, &node.types[0]),
+            _ => true,
+        });
+        let results_fit = results.len() == signature.results.len()
+            && graph
+                .results()
+                .iter()
+                .enumerate()
+                .all(|(index, &value)| sized(&signature.results, index, graph.ty(value)));
+        ensure!(parameters_fit && results_fit, InvalidArgument, "the program does not match its signature");
+        Ok(Program { name, signature, graph })
+    }
+
+    pub fn parameter(&self, index: usize, ty: TensorType) -> Result<Tensor<'_>> {
+        self.single(Op::Parameter(index), &[], ty)
+    }
+
+    /// A literal of one element stands for a splat.
+    pub fn constant(&self, ty: TensorType, literal: Literal) -> Result<Tensor<'_>> {
+        let (bytes, width) = (literal.bytes(), ty.element.bytes());
+        let complete = bytes.len() as u64 == ty.bytes();
+        // Looking further would read weights that are only mapped.
+        let repeats = || bytes.len() < 4096 && bytes.chunks(width).all(|element| *element == bytes[..width]);
+        if (1..=8).contains(&width) && (bytes.len() == width || complete && !bytes.is_empty() && repeats()) {
+            let bits = bytes[..width].iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+            let bits =
+                if ty.element == Element::Bool { u64::from(bits != 0) } else { ty.element.truncate(bits) };
+            return self.single(Op::Splat(bits), &[], ty);
+        }
+        self.single(Op::Constant(literal), &[], ty)
+    }
+
+    /// A constant of these numbers, each rounded to the element type.
+    pub fn table(&self, ty: TensorType, values: impl IntoIterator<Item = f64>) -> Result<Tensor<'_>> {
+        let element = ty.element;
+        let bytes = values
+            .into_iter()
+            .flat_map(|value| element.encode(value).to_le_bytes().into_iter().take(element.bytes()));
+        self.constant(ty, Literal::new(bytes.collect::<Vec<u8>>()))
+    }
+
+    pub fn scalar(&self, element: Element, value: f64) -> Tensor<'_> {
+        self.scalar_bits(element, element.encode(value))
+    }
+
+    pub fn scalar_bits(&self, element: Element, bits: u64) -> Tensor<'_> {
+        self.add(Op::Splat(element.truncate(bits)), &[], vec![TensorType::new(element, &[])])[0]
+    }
+
+    pub fn full(&self, element: Element, dims: &[usize], value: f64) -> Result<Tensor<'_>> {
+        self.single(Op::Splat(element.encode(value)), &[], TensorType::new(element, dims))
+    }
+
+    /// Each element is its coordinate along the axis.
+    pub fn iota(&self, element: Element, dims: &[usize], axis: usize) -> Result<Tensor<'_>> {
+        check_axes("iota dimension", &[axis], dims.len())?;
+        self.positions(dims[axis])?.convert(element).broadcast(dims, &[axis])
+    }
+
+    /// `0, 1, ..` as `i32`.
+    pub fn positions(&self, count: usize) -> Result<Tensor<'_>> {
+        self.single(Op::Iota, &[], TensorType::new(Element::I32, &[count]))
+    }
+
+    /// Adds a node of the graph's own operation set, once the verifier has accepted it.
+    pub fn node<'b>(
+        &'b self,
+        op: Op,
+        operands: &[Tensor<'b>],
+        types: Vec<TensorType>,
+    ) -> Result<Vec<Tensor<'b>>> {
+        for ty in &types {
+            check_size(&ty.dims)?;
+            let real = !matches!(ty.element, Element::Complex(_) | Element::Token);
+            ensure!(real, InvalidArgument, "{ty} is not a real tensor");
+        }
+        let control = matches!(op, Op::While { .. } | Op::Case { .. }) || op.has_effects();
+        if !control && types.iter().all(|ty| ty.count() == 0) {
+            return Ok(types.into_iter().map(|ty| self.add(Op::Splat(0), &[], vec![ty])[0]).collect());
+        }
+        let given: Vec<_> = operands.iter().map(|operand| operand.ty()).collect();
+        ensure!(
+            verify::is_valid(&op, &given.iter().collect::<Vec<_>>(), &types),
+            InvalidArgument,
+            "{} cannot take ({}) and give ({})",
+            if let Op::Map(op) = op { format!("{op:?}") } else { op.name().to_owned() },
+            list(&given),
+            list(&types)
+        );
+        Ok(self.add(op, operands, types))
+    }
+
+    fn single<'b>(&'b self, op: Op, operands: &[Tensor<'b>], ty: TensorType) -> Result<Tensor<'b>> {
+        Ok(self.node(op, operands, vec![ty])?[0])
+    }
+
+    fn add<'b>(&'b self, op: Op, operands: &[Tensor<'b>], types: Vec<TensorType>) -> Vec<Tensor<'b>> {
+        let operands = operands.iter().map(|operand| operand.import()).collect();
+        let mut state = self.0.borrow_mut();
+        let (depth, count) = (state.frames.len() - 1, types.len());
+        let node = state.intern(depth, op, operands, types);
+        (0..count).map(|result| Tensor { builder: self, depth, value: node.result(result) }).collect()
+    }
+
+    /// Builds an inner graph over `parameters`, and adds what it captures to `captures`.
+    fn inner_graph<'b>(
+        &'b self,
+        parameters: &[TensorType],
+        captures: &mut Captures,
+        build: impl FnOnce(&[Tensor<'b>]) -> Result<Vec<Tensor<'b>>>,
+    ) -> Result<Arc<Graph>> {
+        let frame =
+            Frame { captures: std::mem::take(captures), declared: parameters.len(), ..Frame::default() };
+        self.0.borrow_mut().frames.push(frame);
+        let graph = (|| {
+            let parameters =
+                parameters.iter().enumerate().map(|(index, ty)| self.parameter(index, ty.clone()));
+            self.finish(&build(&parameters.collect::<Result<Vec<_>>>()?)?)
+        })();
+        *captures = self.0.borrow_mut().frames.pop().unwrap_or_default().captures;
+        graph.map(Arc::new)
+    }
+
+    fn captured(&self, captures: &Captures) -> Vec<Tensor<'_>> {
+        let depth = self.0.borrow().frames.len() - 1;
+        captures.values.iter().map(|&value| Tensor { builder: self, depth, value }).collect()
+    }
+}
+
+impl State {
+    fn intern(&mut self, depth: usize, op: Op, operands: Vec<Value>, types: Vec<TensorType>) -> NodeId {
+        self.nodes_made += 1;
+        let frame = &mut self.frames[depth];
+        let fresh = NodeId(frame.nodes.len() as u32);
+        let id = match op.has_effects() {
+            true => fresh,
+            false => *frame.shared.entry((op.clone(), operands.clone(), types.clone())).or_insert(fresh),
+        };
+        if id == fresh {
+            frame.nodes.push(Node { op, operands, types, location: self.location.clone() });
+        }
+        id
+    }
+}
+
+impl<'b> Tensor<'b> {
+    pub fn builder(self) -> &'b Builder {
+        self.builder
+    }
+
+    pub fn ty(self) -> TensorType {
+        self.inspect(|_, ty| ty.clone())
+    }
+
+    pub fn element(self) -> Element {
+        self.inspect(|_, ty| ty.element)
+    }
+
+    pub fn dims(self) -> Vec<usize> {
+        self.inspect(|_, ty| ty.dims.clone())
+    }
+
+    pub fn rank(self) -> usize {
+        self.inspect(|_, ty| ty.dims.len())
+    }
+
+    pub fn count(self) -> usize {
+        self.inspect(|_, ty| ty.count())
+    }
+
+    fn inspect<T>(self, look: impl FnOnce(&Node, &TensorType) -> T) -> T {
+        let state = self.builder.0.borrow();
+        let node = &state.frames[self.depth].nodes[self.value.node.index()];
+        look(node, &node.types[self.value.result as usize])
+    }
+
+    /// The operation that made it, and that operation's operands.
+    fn definition(self) -> (Op, Vec<Self>) {
+        self.inspect(|node, _| {
+            (node.op.clone(), node.operands.iter().map(|&value| Self { value, ..self }).collect())
+        })
+    }
+
+    /// Its value in the innermost graph. Constants are made again there, and the rest is captured.
+    fn import(self) -> Value {
+        let innermost = self.builder.0.borrow().frames.len() - 1;
+        if self.depth == innermost {
+            return self.value;
+        }
+        let (op, ty) = self.inspect(|node, ty| (node.op.clone(), ty.clone()));
+        let mut state = self.builder.0.borrow_mut();
+        if matches!(op, Op::Splat(_) | Op::Constant(_) | Op::Iota) {
+            return state.intern(innermost, op, Vec::new(), vec![ty]).result(0);
+        }
+        (self.depth + 1..=innermost).fold(self.value, |outer, depth| {
+            let Frame { captures: Captures { values, positions }, declared, .. } = &mut state.frames[depth];
+            let position = *positions.entry(outer).or_insert_with(|| {
+                values.push(outer);
+                values.len() - 1
+            });
+            let parameter = Op::Parameter(*declared + position);
+            state.intern(depth, parameter, Vec::new(), vec![ty.clone()]).result(0)
+        })
+    }
+}
+
+fn types_of(tensors: &[Tensor<'_>]) -> Vec<TensorType> {
+    tensors.iter().map(|tensor| tensor.ty()).collect()
+}
+
+fn check_size(dims: &[usize]) -> Result<()> {
+    let extent = dims.iter().fold(1usize, |extent, &size| extent.saturating_mul(size.max(1)));
+    ensure!(
+        extent <= MAX_VIRTUAL_ELEMENTS,
+        ResourceExhausted,
+        "the shape {dims:?} is over the limit of 2^46 elements"
+    );
+    Ok(())
+}
+
+/// Checks that the axes are distinct and exist.
+fn check_axes(what: &str, axes: &[usize], rank: usize) -> Result<()> {
+    for (position, axis) in axes.iter().enumerate() {
+        ensure!(*axis < rank, InvalidArgument, "{what}: {axes:?} is out of range for rank {rank}");
+        ensure!(!axes[..position].contains(axis), InvalidArgument, "{what}: {axes:?} repeats a dimension");
+    }
+    Ok(())
+}
+
+fn check_length(what: &str, length: usize, expected: usize) -> Result<()> {
+    ensure!(length == expected, InvalidArgument, "{what}: expected {expected} entries, got {length}");
+    Ok(())
+}
+
+/// The one shape that all of the tensors have.
+fn common_dims(tensors: &[Tensor<'_>]) -> Result<Vec<usize>> {
+    ensure!(!tensors.is_empty(), InvalidArgument, "expected at least one operand");
+    let dims = tensors[0].dims();
+    let agree = tensors.iter().all(|tensor| tensor.dims() == dims);
+    ensure!(agree, InvalidArgument, "operands must have one shape, got {}", list(&types_of(tensors)));
+    Ok(dims)
+}
+
+fn other_axes(rank: usize, axes: &[usize]) -> Vec<usize> {
+    (0..rank).filter(|axis| !axes.contains(axis)).collect()
+}
+
+fn pick<T: Copy>(items: &[T], axes: &[usize]) -> Vec<T> {
+    axes.iter().map(|&axis| items[axis]).collect()
+}

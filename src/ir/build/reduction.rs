@@ -1,0 +1,177 @@
+//! Reductions, scans and sorts, and the scalar functions that they take.
+
+use std::sync::Arc;
+
+use super::{Builder, Captures, Tensor, check_axes, check_length, common_dims, other_axes, pick, types_of};
+use crate::error::{Result, ensure};
+use crate::ir::{Binary, Element, Graph, Op, TensorType, element_count};
+
+impl Builder {
+    /// A combiner or a comparator: elementwise operations on scalars of these types, and on constants.
+    pub fn scalar_function<'b>(
+        &'b self,
+        parameters: &[Element],
+        build: impl FnOnce(&[Tensor<'b>]) -> Result<Vec<Tensor<'b>>>,
+    ) -> Result<Arc<Graph>> {
+        let types: Vec<_> = parameters.iter().map(|&element| TensorType::new(element, &[])).collect();
+        let mut captures = Captures::default();
+        let graph = self.inner_graph(&types, &mut captures, build)?;
+        for (_, node) in graph.nodes() {
+            let supported = match &node.op {
+                Op::Parameter(index) => *index < parameters.len(),
+                Op::Splat(_) | Op::Map(_) | Op::View(_) => node.types[0].count() == 1,
+                _ => false,
+            };
+            ensure!(
+                supported,
+                Unimplemented,
+                "a reducer or comparator may only do elementwise operations on its arguments and on constants, but this one has: {node}"
+            );
+        }
+        Ok(graph)
+    }
+
+    pub fn binary_combiner(&self, op: Binary, element: Element) -> Result<Arc<Graph>> {
+        self.scalar_function(&[element; 2], |pair| Ok(vec![pair[0].binary(op, pair[1])]))
+    }
+
+    pub fn reduce<'b>(
+        &'b self,
+        inputs: &[Tensor<'b>],
+        initial: &[Tensor<'b>],
+        axes: &[usize],
+        combiner: &Arc<Graph>,
+    ) -> Result<Vec<Tensor<'b>>> {
+        let dims = common_dims(inputs)?;
+        check_axes("reduced dimensions", axes, dims.len())?;
+        check_combiner(inputs, initial, combiner)?;
+        let kept = other_axes(dims.len(), axes);
+        let reduced = other_axes(dims.len(), &kept);
+        let (result_dims, columns) = (pick(&dims, &kept), element_count(&pick(&dims, &reduced)));
+        if columns == 0 {
+            return initial.iter().map(|value| value.broadcast(&result_dims, &[])).collect();
+        }
+        let order = [kept, reduced].concat();
+        let inputs = inputs.iter().map(|input| input.transpose(&order)).collect::<Result<Vec<_>>>()?;
+        self.accumulating(&inputs, Some(initial), combiner, |inputs, identities, combiner| {
+            if columns == 1 {
+                let inputs =
+                    inputs.iter().map(|input| input.reshape(&result_dims)).collect::<Result<Vec<_>>>()?;
+                return self.map_graph(combiner, &[identities, &inputs].concat());
+            }
+            let types = inputs.iter().map(|input| TensorType::new(input.element(), &result_dims)).collect();
+            self.node(
+                Op::Reduce { columns, combiner: combiner.clone() },
+                &[inputs, identities].concat(),
+                types,
+            )
+        })
+    }
+
+    /// Inclusive prefixes along the axis. The combiner must be associative, but need not commute.
+    pub fn scan<'b>(
+        &'b self,
+        inputs: &[Tensor<'b>],
+        axis: usize,
+        combiner: &Arc<Graph>,
+    ) -> Result<Vec<Tensor<'b>>> {
+        let dims = common_dims(inputs)?;
+        check_axes("scanned dimension", &[axis], dims.len())?;
+        let (length, inner) = (dims[axis], element_count(&dims[axis + 1..]));
+        if length == 1 {
+            return Ok(inputs.to_vec());
+        }
+        self.accumulating(inputs, None, combiner, |inputs, _, combiner| {
+            self.node(Op::Scan { length, inner, combiner: combiner.clone() }, inputs, types_of(inputs))
+        })
+    }
+
+    /// Where the combiner is a known operation, accumulates narrow floats in `f32` and starts from the
+    /// true identity, so that the initial value counts exactly once however the work is split.
+    fn accumulating<'b>(
+        &'b self,
+        inputs: &[Tensor<'b>],
+        initial: Option<&[Tensor<'b>]>,
+        combiner: &Arc<Graph>,
+        build: impl FnOnce(&[Tensor<'b>], &[Tensor<'b>], &Arc<Graph>) -> Result<Vec<Tensor<'b>>>,
+    ) -> Result<Vec<Tensor<'b>>> {
+        let (Some(op), [input]) = (combiner.as_commutative_op(), inputs) else {
+            return build(inputs, initial.unwrap_or_default(), combiner);
+        };
+        let element = input.element();
+        let wide = if element.is_float() && element.bits() < 32 { Element::F32 } else { element };
+        let identity = self.identity(op, wide);
+        let mut result = build(&[input.convert(wide)], &[identity], &self.binary_combiner(op, wide)?)?[0];
+        if let Some(initial) = initial.map(|initial| initial[0].convert(wide))
+            && initial.as_splat() != identity.as_splat()
+        {
+            result = initial.binary(op, result);
+        }
+        Ok(vec![result.convert(element)])
+    }
+
+    fn identity(&self, op: Binary, element: Element) -> Tensor<'_> {
+        let sign = 1 << (element.bits() - 1);
+        match (op, element) {
+            (Binary::Multiply, _) => self.scalar(element, 1.0),
+            (Binary::Max, Element::Float(_)) => self.scalar(element, f64::NEG_INFINITY),
+            (Binary::Min, Element::Float(_)) => self.scalar(element, f64::INFINITY),
+            (Binary::Max, Element::Signed(_)) => self.scalar_bits(element, sign),
+            (Binary::Min, Element::Signed(_)) => self.scalar_bits(element, sign - 1),
+            (Binary::Min | Binary::And, _) => self.scalar_bits(element, u64::MAX),
+            _ => self.scalar(element, 0.0),
+        }
+    }
+
+    /// A stable sort. The comparator takes two scalars of each input in turn.
+    pub fn sort<'b>(
+        &'b self,
+        inputs: &[Tensor<'b>],
+        axis: usize,
+        comparator: &Arc<Graph>,
+    ) -> Result<Vec<Tensor<'b>>> {
+        let dims = common_dims(inputs)?;
+        check_axes("sorted dimension", &[axis], dims.len())?;
+        if dims[axis] == 1 {
+            return Ok(inputs.to_vec());
+        }
+        let order = [other_axes(dims.len(), &[axis]), vec![axis]].concat();
+        let inputs = inputs.iter().map(|input| input.transpose(&order)).collect::<Result<Vec<_>>>()?;
+        let sorted = self.node(
+            Op::Sort { length: dims[axis], comparator: comparator.clone() },
+            &inputs,
+            types_of(&inputs),
+        )?;
+        sorted.iter().map(|tensor| tensor.broadcast(&dims, &order)).collect()
+    }
+}
+
+impl Tensor<'_> {
+    /// Reduces with `Add`, `Multiply`, `Max`, `Min`, `And`, `Or` or `Xor`.
+    pub fn reduce(self, op: Binary, axes: &[usize]) -> Result<Self> {
+        let (builder, element) = (self.builder, self.element());
+        Ok(builder.reduce(
+            &[self],
+            &[builder.identity(op, element)],
+            axes,
+            &builder.binary_combiner(op, element)?,
+        )?[0])
+    }
+
+    pub fn sum(self, axes: &[usize]) -> Result<Self> {
+        self.reduce(Binary::Add, axes)
+    }
+}
+
+pub(super) fn check_combiner(inputs: &[Tensor<'_>], initial: &[Tensor<'_>], combiner: &Graph) -> Result<()> {
+    check_length("initial values", initial.len(), inputs.len())?;
+    let scalars: Vec<_> = inputs.iter().map(|input| TensorType::new(input.element(), &[])).collect();
+    let fits =
+        crate::ir::verify::fits(combiner, &scalars.iter().chain(&scalars).collect::<Vec<_>>(), &scalars);
+    ensure!(
+        fits && types_of(initial) == scalars,
+        InvalidArgument,
+        "the reducer and initial values must have the inputs' types"
+    );
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! Identities and constant folding, applied as nodes are made. No rule changes a result's bits.
+
+use super::Tensor;
+use crate::ir::{Binary, Comparison, Element, Op, ScalarOp, TensorType, Unary, row_major_strides};
+
+/// Something simpler that equals the elementwise operation.
+pub(super) fn map<'b>(op: ScalarOp, operands: &[Tensor<'b>], ty: &TensorType) -> Option<Tensor<'b>> {
+    let splats: Vec<Option<u64>> = operands.iter().map(|operand| operand.as_splat()).collect();
+    let element = operands[0].element();
+    if ty.count() > 0
+        && let Some(bits) = splats.iter().copied().collect::<Option<Vec<_>>>()
+        && let Some(bits) = fold(op, element, &bits)
+    {
+        return Some(operands[0].builder.add(Op::Splat(bits), &[], vec![ty.clone()])[0]);
+    }
+    let exact = !element.is_float();
+    match (op, &splats[..]) {
+        (ScalarOp::Convert(to) | ScalarOp::Bitcast(to), _) if to == element => Some(operands[0]),
+        (ScalarOp::Select, [Some(condition), ..]) => Some(operands[if *condition == 0 { 2 } else { 1 }]),
+        // x * 1 and x / 1 are x for every number.
+        (ScalarOp::Binary(Binary::Multiply | Binary::Divide), [_, Some(one)])
+            if *one == element.encode(1.0) =>
+        {
+            Some(operands[0])
+        }
+        // x + 0 is not x for a negative zero, so these are for integers.
+        (ScalarOp::Binary(op), [_, Some(0)]) if exact && keeps_its_operand_beside_zero(op) => {
+            Some(operands[0])
+        }
+        (ScalarOp::Binary(Binary::Add | Binary::Or | Binary::Xor), [Some(0), _]) if exact => {
+            Some(operands[1])
+        }
+        (ScalarOp::Binary(Binary::And), [Some(1), _]) if element == Element::Bool => Some(operands[1]),
+        _ => None,
+    }
+}
+
+fn keeps_its_operand_beside_zero(op: Binary) -> bool {
+    use Binary::*;
+    matches!(op, Add | Subtract | Or | Xor | ShiftLeft | ShiftRightArithmetic | ShiftRightLogical)
+}
+
+/// Evaluates the operations that shapes, indices and loop bounds are made of.
+fn fold(op: ScalarOp, element: Element, bits: &[u64]) -> Option<u64> {
+    if let Element::Float(format) = element {
+        let value = format.decode(bits[0]);
+        return match op {
+            ScalarOp::Convert(Element::Float(to)) if !value.is_nan() => Some(to.encode(value)),
+            _ => None,
+        };
+    }
+    let (a, b) = (element.integer(bits[0]), element.integer(bits[bits.len() - 1]));
+    let integer = match op {
+        ScalarOp::Convert(Element::Bool) => return Some(u64::from(a != 0)),
+        ScalarOp::Convert(Element::Float(to)) => return (a.abs() < 1 << 53).then(|| to.encode(a as f64)),
+        ScalarOp::Convert(to) => return Some(to.truncate(a as u64)),
+        ScalarOp::Bitcast(_) => return Some(bits[0]),
+        ScalarOp::Compare { comparison, .. } => {
+            return Some(u64::from(match comparison {
+                Comparison::Eq => a == b,
+                Comparison::Ne => a != b,
+                Comparison::Lt => a < b,
+                Comparison::Le => a <= b,
+                Comparison::Gt => a > b,
+                Comparison::Ge => a >= b,
+            }));
+        }
+        ScalarOp::Unary(Unary::Not) => !a,
+        ScalarOp::Unary(Unary::Negate) => -a,
+        ScalarOp::Binary(Binary::Add) if element == Element::Bool => a | b,
+        ScalarOp::Binary(Binary::Add) => a + b,
+        ScalarOp::Binary(Binary::Subtract) => a - b,
+        ScalarOp::Binary(Binary::Multiply) => a.wrapping_mul(b),
+        ScalarOp::Binary(Binary::Divide) => a.checked_div(b)?,
+        ScalarOp::Binary(Binary::Max) => a.max(b),
+        ScalarOp::Binary(Binary::Min) => a.min(b),
+        ScalarOp::Binary(Binary::And) => a & b,
+        ScalarOp::Binary(Binary::Or) => a | b,
+        ScalarOp::Binary(Binary::Xor) => a ^ b,
+        _ => return None,
+    };
+    Some(element.truncate(integer as u64))
+}
+
+impl Tensor<'_> {
+    /// The bits of every element, when they are known to be the same.
+    pub fn as_splat(self) -> Option<u64> {
+        self.inspect(|node, _| if let Op::Splat(bits) = node.op { Some(bits) } else { None })
+    }
+
+    /// The elements of a short integer tensor that is computed from constants, such as a shape.
+    pub fn as_integers(self) -> Option<Vec<i128>> {
+        let element = self.element();
+        let evaluate = |position| self.bits_at(position, &mut 256).map(|bits| element.integer(bits));
+        (!element.is_float() && self.count() <= 256).then(|| (0..self.count()).map(evaluate).collect())?
+    }
+
+    fn bits_at(self, position: usize, fuel: &mut usize) -> Option<u64> {
+        *fuel = fuel.checked_sub(1)?;
+        let ((op, operands), ty) = (self.definition(), self.ty());
+        let strides = row_major_strides(&ty.dims);
+        let coordinate = |axis: usize| position / strides[axis] as usize % ty.dims[axis];
+        match op {
+            Op::Splat(bits) => Some(bits),
+            Op::Iota => Some(position as u64),
+            Op::Constant(literal) => {
+                let bytes = literal.bytes().chunks(ty.element.bytes()).nth(position)?;
+                Some(bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+            }
+            Op::View(view) if view.shifts.is_empty() => {
+                let steps =
+                    view.strides.iter().enumerate().map(|(axis, stride)| coordinate(axis) as i64 * stride);
+                operands[0].bits_at((view.offset + steps.sum::<i64>()) as usize, fuel)
+            }
+            Op::Concatenate { axis: 0 } => {
+                let mut rest = position;
+                let part = operands
+                    .iter()
+                    .find(|part| rest.checked_sub(part.count()).map(|left| rest = left).is_none())?;
+                part.bits_at(rest, fuel)
+            }
+            Op::Map(op) => {
+                let bits = operands
+                    .iter()
+                    .map(|operand| operand.bits_at(position, fuel))
+                    .collect::<Option<Vec<_>>>()?;
+                fold(op, operands[0].element(), &bits)
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Graphs of nodes in dependency order. A graph is closed: it sees nothing but its parameters.
+
+use std::sync::{Arc, OnceLock};
+
+use super::{Binary, Digest, Literal, Op, ScalarOp, Signature, TensorType};
+
+/// The graph's parameters and results are the signature's, with a complex tensor as a real one that has
+/// a last axis of two, and a token as an empty tensor.
+#[derive(Debug)]
+pub struct Program {
+    pub name: String,
+    pub signature: Signature,
+    pub graph: Graph,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(pub u32);
+
+/// One result of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value {
+    pub node: NodeId,
+    pub result: u32,
+}
+
+/// Where in the user's source a node came from.
+pub type Location = Option<Arc<str>>;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub op: Op,
+    pub operands: Vec<Value>,
+    pub types: Vec<TensorType>,
+    pub location: Location,
+}
+
+/// Every node leads to a result or has effects.
+pub struct Graph {
+    nodes: Vec<Node>,
+    results: Vec<Value>,
+    has_effects: bool,
+    pub(super) digest: OnceLock<Digest>,
+}
+
+impl NodeId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    pub fn result(self, result: usize) -> Value {
+        Value { node: self, result: result as u32 }
+    }
+}
+
+impl Graph {
+    /// Keeps the nodes that matter.
+    pub(super) fn new(mut nodes: Vec<Node>, mut results: Vec<Value>) -> Self {
+        let mut live: Vec<bool> = nodes.iter().map(|node| node.op.has_effects()).collect();
+        let has_effects = live.contains(&true);
+        results.iter().for_each(|value| live[value.node.index()] = true);
+        for (index, node) in nodes.iter().enumerate().rev() {
+            if live[index] {
+                node.operands.iter().for_each(|value| live[value.node.index()] = true);
+            }
+        }
+        let mut renumbered = Vec::with_capacity(nodes.len());
+        let mut kept = 0;
+        nodes.retain_mut(|node| {
+            node.operands.iter_mut().for_each(|value| value.node = renumbered[value.node.index()]);
+            let keep = live[renumbered.len()];
+            renumbered.push(NodeId(kept));
+            kept += u32::from(keep);
+            keep
+        });
+        results.iter_mut().for_each(|value| value.node = renumbered[value.node.index()]);
+        Self { nodes, results, has_effects, digest: OnceLock::new() }
+    }
+
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> + ExactSizeIterator {
+        self.nodes.iter().enumerate().map(|(index, node)| (NodeId(index as u32), node))
+    }
+
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id.index()]
+    }
+
+    pub fn op(&self, value: Value) -> &Op {
+        &self.node(value.node).op
+    }
+
+    pub fn ty(&self, value: Value) -> &TensorType {
+        &self.node(value.node).types[value.result as usize]
+    }
+
+    pub fn results(&self) -> &[Value] {
+        &self.results
+    }
+
+    pub fn has_effects(&self) -> bool {
+        self.has_effects
+    }
+
+    /// The operation, when the graph does nothing but apply a commutative one to its two parameters.
+    pub fn as_commutative_op(&self) -> Option<Binary> {
+        use Binary::{Add, And, Max, Min, Multiply, Or, Xor};
+        let [result] = self.results[..] else { return None };
+        let node = self.node(result.node);
+        let Op::Map(ScalarOp::Binary(op @ (Add | Multiply | Max | Min | And | Or | Xor))) = node.op else {
+            return None;
+        };
+        let takes = |index| node.operands.iter().any(|&operand| *self.op(operand) == Op::Parameter(index));
+        (takes(0) && takes(1)).then_some(op)
+    }
+
+    /// Whether a loop body hands this part of its state on unchanged.
+    pub fn passes_through(&self, index: usize) -> bool {
+        self.results.get(index).is_none_or(|&result| *self.op(result) == Op::Parameter(index))
+    }
+
+    /// The source of a reshape, whose elements are in the same order.
+    pub fn reshaped(&self, value: Value) -> Option<Value> {
+        let (node, ty) = (self.node(value.node), self.ty(value));
+        let Op::View(view) = &node.op else { return None };
+        let whole = view.offset == 0 && self.ty(node.operands[0]).count() == ty.count();
+        (whole && view.is_contiguous(&ty.dims)).then_some(node.operands[0])
+    }
+
+    fn collect_literals(&self, literals: &mut Vec<Literal>) {
+        for node in &self.nodes {
+            if let Op::Constant(literal) = &node.op {
+                literals.push(literal.clone());
+            }
+            node.op.graphs().iter().for_each(|graph| graph.collect_literals(literals));
+        }
+    }
+}
+
+impl Program {
+    /// The constants that are not splats, each once.
+    pub fn literals(&self) -> Vec<Literal> {
+        let mut literals = Vec::new();
+        self.graph.collect_literals(&mut literals);
+        literals.sort_by_key(|literal| *literal.digest());
+        literals.dedup();
+        literals
+    }
+}

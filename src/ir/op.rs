@@ -1,0 +1,156 @@
+//! The operations of a graph.
+//!
+//! Most are defined on row-major positions alone, so they accept any operand shape of the right size.
+//! A combiner is a graph of scalar operations from `n` accumulated values and `n` new ones to `n`.
+
+use std::sync::Arc;
+
+use super::{Graph, Literal, ScalarOp, row_major_strides};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    Parameter(usize),
+    /// Every element has these bits. Empty tensors are splats too.
+    Splat(u64),
+    Constant(Literal),
+    /// Each `i32` element is its own position.
+    Iota,
+    Map(ScalarOp),
+    /// `(source, one index tensor of the result's shape per shift)`.
+    View(View),
+    /// `(source, scalar)`. Element `i` of an axis goes to `low + i * step`; the scalar fills the rest.
+    Pad {
+        low: Vec<usize>,
+        step: Vec<usize>,
+    },
+    Concatenate {
+        axis: usize,
+    },
+    /// Its operand, held in memory rather than computed where it is read.
+    Keep,
+    /// `(target, update, index tensors)`: the target, with the update written through the view.
+    Update(View),
+    /// `(n inputs, n scalar identities)`: combines each run of `columns` elements, in any order.
+    Reduce {
+        columns: usize,
+        combiner: Arc<Graph>,
+    },
+    /// `n` inputs of `[_, length, inner]`: inclusive prefixes along the middle axis, in order.
+    Scan {
+        length: usize,
+        inner: usize,
+        combiner: Arc<Graph>,
+    },
+    Matmul(MatmulShape),
+    /// `(n targets, i32 positions, n updates)`. A position outside the target drops its update.
+    Scatter {
+        unique: bool,
+        combiner: Arc<Graph>,
+    },
+    /// Stably sorts each run of `length`. The comparator takes a pair per operand, and means "less".
+    Sort {
+        length: usize,
+        comparator: Arc<Graph>,
+    },
+    /// `(n inputs, u32 width)`: one pass of a sort, which merges neighbouring sorted runs of that width.
+    /// One thread makes `tile` elements, a power of two of at most twice the width.
+    Merge {
+        length: usize,
+        tile: usize,
+        comparator: Arc<Graph>,
+    },
+    /// `(initial state, captured values)`, which are the parameters of both graphs.
+    While {
+        condition: Arc<Graph>,
+        body: Arc<Graph>,
+    },
+    /// `(i32 index, captured values)`; the captured values are each branch's parameters.
+    Case {
+        branches: Vec<Arc<Graph>>,
+    },
+    Send {
+        channel: i64,
+    },
+    Receive {
+        channel: i64,
+    },
+}
+
+/// Maps coordinates to the position `offset + coordinates . strides + the shifts` in another tensor.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct View {
+    pub offset: i64,
+    /// Zero for an axis of size one.
+    pub strides: Vec<i64>,
+    pub shifts: Vec<Shift>,
+}
+
+/// Adds `stride` times an index that is read at run time and clamped to `0..=max`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Shift {
+    pub stride: i64,
+    pub max: usize,
+}
+
+/// `[batch, rows, depth] x [batch, depth, columns]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MatmulShape {
+    pub batch: usize,
+    pub rows: usize,
+    pub columns: usize,
+    pub depth: usize,
+}
+
+impl View {
+    /// Whether it reads consecutive elements, in order.
+    pub fn is_contiguous(&self, dims: &[usize]) -> bool {
+        let dense = row_major_strides(dims);
+        self.shifts.is_empty()
+            && (0..dims.len()).all(|axis| dims[axis] == 1 || self.strides[axis] == dense[axis])
+    }
+}
+
+impl Op {
+    pub fn graphs(&self) -> Vec<&Arc<Graph>> {
+        match self {
+            Self::Reduce { combiner, .. } | Self::Scan { combiner, .. } | Self::Scatter { combiner, .. } => {
+                vec![combiner]
+            }
+            Self::Sort { comparator, .. } | Self::Merge { comparator, .. } => vec![comparator],
+            Self::While { condition, body } => vec![condition, body],
+            Self::Case { branches } => branches.iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether it talks to the host, and so must stay, and stay in order.
+    pub fn has_effects(&self) -> bool {
+        matches!(self, Self::Send { .. } | Self::Receive { .. })
+            || self.graphs().iter().any(|graph| graph.has_effects())
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Parameter(_) => "parameter",
+            Self::Splat(_) => "splat",
+            Self::Constant(_) => "constant",
+            Self::Iota => "iota",
+            Self::Map(_) => "map",
+            Self::View(_) => "view",
+            Self::Pad { .. } => "pad",
+            Self::Concatenate { .. } => "concatenate",
+            Self::Keep => "keep",
+            Self::Update(_) => "update",
+            Self::Reduce { .. } => "reduce",
+            Self::Scan { .. } => "scan",
+            Self::Matmul(_) => "matmul",
+            Self::Scatter { .. } => "scatter",
+            Self::Sort { .. } => "sort",
+            Self::Merge { .. } => "merge",
+            Self::While { .. } => "while",
+            Self::Case { .. } => "case",
+            Self::Send { .. } => "send",
+            Self::Receive { .. } => "receive",
+        }
+    }
+}

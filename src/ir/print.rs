@@ -1,0 +1,59 @@
+//! The text form of graphs, for dumps and for the verifier's messages. Nothing reads it back.
+
+use std::fmt::{self, Display, Formatter, Write};
+
+use super::{Graph, Node, Op, Program, Value};
+
+impl Display for Program {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "program {}\n{}", self.name, self.graph)
+    }
+}
+
+impl Display for Graph {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for (id, node) in self.nodes() {
+            writeln!(f, "%{} = {node}", id.0)?;
+            for graph in node.op.graphs() {
+                for (number, line) in graph.to_string().lines().enumerate() {
+                    writeln!(f, "  {} {line}", if number == 0 { '-' } else { ' ' })?;
+                }
+            }
+        }
+        writeln!(f, "return {}", list(self.results()))
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+impl Display for Node {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match &self.op {
+            Op::Map(op) => write!(f, "{op:?}")?,
+            Op::Splat(bits) => write!(f, "Splat({bits:#x})")?,
+            Op::View(view) => write!(f, "{view:?}")?,
+            op => write!(f, "{op:?}")?,
+        }
+        write!(f, " ({}) : {}", list(&self.operands), list(&self.types))?;
+        self.location.iter().try_for_each(|location| write!(f, "  // {location}"))
+    }
+}
+
+impl Display for Value {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "%{}", self.node.0)?;
+        if self.result > 0 { write!(f, "#{}", self.result) } else { Ok(()) }
+    }
+}
+
+pub(super) fn list(items: &[impl Display]) -> String {
+    let mut text = String::new();
+    for item in items {
+        let _ = write!(text, "{}{item}", if text.is_empty() { "" } else { ", " });
+    }
+    text
+}
