@@ -1,0 +1,188 @@
+//! Loads, stores and atomics on a dispatch's bindings.
+//!
+//! Memory is read in whole words, so no element type needs a device feature. A narrow store uses 8- or
+//! 16-bit storage where there is any, and otherwise atomics that leave the rest of the word alone.
+
+use rspirv::spirv::Op as Core;
+use smallvec::SmallVec;
+
+use super::code::{Node, Op, Type};
+use super::{Builder, Scalar, Value};
+use crate::ir::Element;
+
+/// A compare-and-swap loop has no bound; this many trips count towards the iteration limit.
+const CONTENDED_TRIPS: u32 = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    /// Never changes during the kernel, so loads are shared and leave loops.
+    Read,
+    /// As `Read`, except that an invocation may overwrite what it has loaded through another binding.
+    ReadInPlace,
+    /// Loads and stores stay in order.
+    Write,
+    /// As `Write`, and the workgroup shares it across a [`Builder::memory_barrier`].
+    Coherent,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Binding {
+    pub bytes: u64,
+    pub access: Access,
+}
+
+impl Binding {
+    pub fn needs_wide_offsets(self) -> bool {
+        self.bytes > u32::MAX.into()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Buffer<'b> {
+    builder: &'b Builder,
+    number: u32,
+    binding: Binding,
+    element: Element,
+}
+
+/// An address, and a constant number of bytes past it.
+#[derive(Clone, Copy)]
+struct Location<'b>(Value<'b>, u32);
+
+impl Builder {
+    /// Takes the next binding number.
+    pub fn buffer(&self, element: Element, count: usize, access: Access) -> Buffer<'_> {
+        let binding = Binding { bytes: count as u64 * element.bytes() as u64, access };
+        let mut bindings = self.bindings.borrow_mut();
+        bindings.push(binding);
+        Buffer { builder: self, number: bindings.len() as u32 - 1, binding, element }
+    }
+}
+
+impl<'b> Buffer<'b> {
+    pub fn element(self) -> Element {
+        self.element
+    }
+
+    /// Reads element `base + offset`; `base` itself must be in range.
+    ///
+    /// `aligned` promises that `base` is a multiple of 4. Read-only neighbours then share one wide load.
+    pub fn load(self, base: Value<'b>, offset: u32, aligned: bool) -> Scalar<'b> {
+        let bytes = self.bytes();
+        if bytes < 4 && !aligned {
+            let per_word = 4 / bytes;
+            let (start, shift) = self.word_of(base + offset % per_word);
+            let word = self.words(self.locate(start, offset - offset % per_word), 1);
+            return Scalar::from_stored(self.element, word >> shift, None);
+        }
+        let group = if aligned && self.is_read_only() { (4 * bytes).min(16) } else { bytes.max(4) };
+        let within = offset % (group / bytes);
+        let words = self.words(self.locate(base, offset - within), group / 4);
+        let word = |index| if group == 4 { words } else { words.component(within * bytes / 4 + index) };
+        Scalar::from_stored(self.element, word(0) >> (within * bytes % 4 * 8), (bytes == 8).then(|| word(1)))
+    }
+
+    pub fn store(self, base: Value<'b>, offset: u32, value: Scalar<'b>) {
+        debug_assert_eq!(value.element(), self.element);
+        let (target, bytes) = (self.builder.target(), self.bytes());
+        let (low, high) = value.to_stored();
+        if bytes >= 4 || (bytes == 2 && target.storage16) || (bytes == 1 && target.storage8) {
+            let words = high.map_or(low, |high| Value::vector(&[low, high]));
+            return self.write(self.locate(base, offset), words, bytes);
+        }
+        let (start, shift) = self.word_of(base + offset);
+        self.atomic(Core::AtomicAnd, start, &[!self.field(shift)]);
+        self.atomic(Core::AtomicOr, start, &[low << shift]);
+    }
+
+    /// Writes four elements from `base + offset`, which is a multiple of 4.
+    pub fn store4(self, base: Value<'b>, offset: u32, values: [Scalar<'b>; 4]) {
+        let bytes = self.bytes();
+        let mut words = SmallVec::<[Value<'b>; 8]>::new();
+        for (index, value) in (0..).zip(values) {
+            debug_assert_eq!(value.element(), self.element);
+            let ((low, high), shift) = (value.to_stored(), index * bytes % 4 * 8);
+            match words.last_mut() {
+                Some(word) if shift != 0 => *word = *word | (low << shift),
+                _ => words.extend([low].into_iter().chain(high)),
+            }
+        }
+        let base = base + offset % 4;
+        for (start, words) in (offset - offset % 4..).step_by(2).zip(words.chunks(4)) {
+            self.write(self.locate(base, start), Value::vector(words), 4 * words.len() as u32);
+        }
+    }
+
+    /// Replaces an element of at most 32 bits with a function of itself, atomically.
+    pub fn atomic_update(self, index: Value<'b>, update: impl FnOnce(Scalar<'b>) -> Scalar<'b>) {
+        debug_assert!(self.bytes() <= 4);
+        let (start, shift) = self.word_of(index);
+        let seen = self.builder.register(self.words(self.locate(start, 0), 1));
+        let attempt = || {
+            let expected = seen.get();
+            let (new, _) = update(Scalar::from_stored(self.element, expected >> shift, None)).to_stored();
+            let word = (expected & !self.field(shift)) | (new << shift);
+            let found = self.atomic(Core::AtomicCompareExchange, start, &[word, expected]);
+            seen.set(found);
+            found.not_equal(expected)
+        };
+        self.builder.repeat_while(CONTENDED_TRIPS, attempt, || ());
+    }
+
+    pub fn atomic_add(self, index: Value<'b>, addend: Scalar<'b>) {
+        let op = match self.element {
+            Element::I32 | Element::U32 => Core::AtomicIAdd,
+            Element::F32 if self.builder.target().float32_atomic_add => Core::AtomicFAddEXT,
+            _ => return self.atomic_update(index, |old| old.binary(crate::ir::Binary::Add, addend)),
+        };
+        self.atomic(op, index, &[addend.value()]);
+    }
+
+    fn bytes(self) -> u32 {
+        self.element.bytes() as u32
+    }
+
+    fn is_read_only(self) -> bool {
+        matches!(self.binding.access, Access::Read | Access::ReadInPlace)
+    }
+
+    /// The first element of the word that holds an element, and the element's first bit in that word.
+    fn word_of(self, index: Value<'b>) -> (Value<'b>, Value<'b>) {
+        let within = 4 / self.bytes() - 1;
+        (index & !within, (index & within) * (8 * self.bytes()))
+    }
+
+    fn field(self, shift: Value<'b>) -> Value<'b> {
+        self.builder.u32(u32::MAX >> (32 - 8 * self.bytes())) << shift
+    }
+
+    fn locate(self, base: Value<'b>, offset: u32) -> Location<'b> {
+        let (zero, scale) = (self.builder.u32(0), self.bytes().ilog2());
+        let (low, high, offset) = if self.binding.needs_wide_offsets() {
+            ((base + offset) << scale, (base + offset) >> 1 >> (31 - scale), 0)
+        } else {
+            (base << scale, zero, offset << scale)
+        };
+        Location(
+            self.builder.pure(Node::new(Op::Address(self.number), Type::U32, &[low.id, high.id])),
+            offset,
+        )
+    }
+
+    fn words(self, Location(address, offset): Location<'b>, count: u32) -> Value<'b> {
+        let node = Node::new(Op::Load(offset), Type::U32, &[address.id]).with_lanes(count as usize);
+        if self.is_read_only() { self.builder.pure(node) } else { self.builder.ordered(node) }
+    }
+
+    fn write(self, Location(address, offset): Location<'b>, words: Value<'b>, bytes: u32) {
+        debug_assert!(!self.is_read_only());
+        self.builder.ordered(Node::statement(Op::Store { offset, bytes }, &[address.id, words.id]));
+    }
+
+    fn atomic(self, op: Core, index: Value<'b>, values: &[Value<'b>]) -> Value<'b> {
+        debug_assert!(!self.is_read_only());
+        let mut node = Node::new(Op::Atomic(op), values[0].kind, &[self.locate(index, 0).0.id]);
+        node.operands.extend(values.iter().map(|value| value.id));
+        self.builder.ordered(node)
+    }
+}

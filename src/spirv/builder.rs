@@ -1,0 +1,237 @@
+//! The kernel builder: constants, built-in inputs, control flow and variables.
+
+use std::cell::{Cell, RefCell};
+
+use super::buffer::Binding;
+use super::code::{BlockId, Code, Id, Input, Node, Op, Type};
+use super::{Scalar, Value, emit};
+use crate::error::{Result, ensure};
+use crate::ir::Element;
+use crate::plan::Kernel;
+use crate::target::Target;
+
+/// Records one kernel. A value must not be used outside the closure that made it.
+pub struct Builder {
+    target: Target,
+    pub(super) code: RefCell<Code>,
+    pub(super) bindings: RefCell<Vec<Binding>>,
+    /// How often the current block may run.
+    runs: Cell<u64>,
+    iterations: Cell<u64>,
+}
+
+impl Builder {
+    pub fn new(target: &Target) -> Self {
+        Self {
+            target: target.clone(),
+            code: RefCell::new(Code::new()),
+            bindings: RefCell::default(),
+            runs: Cell::new(1),
+            iterations: Cell::new(0),
+        }
+    }
+
+    pub fn finish(&self, workgroup_size: u32) -> Result<Kernel> {
+        let (code, target) = (self.code.borrow(), &self.target);
+        ensure!(
+            target.float64 || code.nodes.iter().all(|node| node.kind != Type::F64),
+            Unimplemented,
+            "the program computes in f64, which this device lacks (shaderFloat64)"
+        );
+        ensure!(
+            (1..=target.max_workgroup_size).contains(&workgroup_size),
+            Internal,
+            "a kernel has workgroups of {workgroup_size}, and the device allows {}",
+            target.max_workgroup_size
+        );
+        if let Some(limit) = target.iteration_limit {
+            ensure!(
+                self.iterations() <= limit.into(),
+                ResourceExhausted,
+                "a kernel may loop {} times, and this driver stops loops after {limit}",
+                self.iterations()
+            );
+        }
+        emit::kernel(&code, &self.bindings.borrow(), target, workgroup_size)
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// The most loop trips that one invocation makes in the code so far, as Mesa 22 counts them.
+    pub fn iterations(&self) -> u64 {
+        self.iterations.get()
+    }
+
+    pub fn bool(&self, value: bool) -> Value<'_> {
+        self.literal(Type::Bool, value.into())
+    }
+
+    pub fn u32(&self, value: u32) -> Value<'_> {
+        self.literal(Type::U32, value.into())
+    }
+
+    pub fn f32(&self, value: f32) -> Value<'_> {
+        self.literal(Type::F32, value.to_bits().into())
+    }
+
+    pub fn workgroup_id(&self, axis: usize) -> Value<'_> {
+        self.input(Input::WorkgroupId(axis as u32))
+    }
+
+    pub fn local_index(&self) -> Value<'_> {
+        self.input(Input::LocalIndex)
+    }
+
+    pub fn subgroup_id(&self) -> Value<'_> {
+        self.input(Input::SubgroupId)
+    }
+
+    pub fn subgroup_lane(&self) -> Value<'_> {
+        self.input(Input::SubgroupLane)
+    }
+
+    /// Waits for the workgroup, and makes its writes to shared memory visible.
+    pub fn barrier(&self) {
+        self.ordered(Node::statement(Op::Barrier { buffers: false }, &[]));
+    }
+
+    /// A [`barrier`](Self::barrier) that also makes the workgroup's writes to buffers visible to it.
+    pub fn memory_barrier(&self) {
+        self.ordered(Node::statement(Op::Barrier { buffers: true }, &[]));
+    }
+
+    pub fn when(&self, condition: Value<'_>, then: impl FnOnce()) {
+        self.branch(condition, then, || ());
+    }
+
+    /// With a constant condition, only that side's closure is called.
+    pub fn branch(&self, condition: Value<'_>, then: impl FnOnce(), otherwise: impl FnOnce()) {
+        debug_assert_eq!(condition.kind, Type::Bool);
+        match condition.as_constant() {
+            Some(0) => otherwise(),
+            Some(_) => then(),
+            None => {
+                let blocks = [self.block(true, then).0, self.block(true, otherwise).0];
+                self.code.borrow_mut().control(Op::If, blocks, condition.id);
+            }
+        }
+    }
+
+    /// A rolled loop over `0..count`.
+    pub fn repeat<'b>(&'b self, count: u32, body: impl FnOnce(Value<'b>)) {
+        match count {
+            0 => {}
+            1 => body(self.u32(0)),
+            _ => {
+                let counter = self.register(self.u32(0));
+                // The test comes last: a CPU driver runs all that follows it once more, with no lane active.
+                let trip = || {
+                    let index = counter.get();
+                    body(index);
+                    counter.set(index + 1);
+                    (index + 1).lt(count)
+                };
+                self.repeat_while(count, trip, || ());
+            }
+        }
+    }
+
+    /// `max_trips` only counts towards [`iterations`](Self::iterations); it does not end the loop.
+    pub fn repeat_while<'b>(
+        &'b self,
+        max_trips: u32,
+        condition: impl FnOnce() -> Value<'b>,
+        body: impl FnOnce(),
+    ) {
+        let runs = self.runs.get();
+        self.iterations.set(self.iterations().saturating_add(runs.saturating_mul(u64::from(max_trips) + 1)));
+        self.runs.set(runs.saturating_mul(max_trips.into()));
+        let (first, (condition, second)) = self.block(false, || (condition(), self.block(true, body).0));
+        self.runs.set(runs);
+        self.code.borrow_mut().control(Op::Loop, [first, second], condition.id);
+    }
+
+    /// A variable of one invocation. It gets its initial value here, on every trip of a loop.
+    pub fn variable<'b>(&'b self, initial: Scalar<'b>) -> Variable<'b> {
+        let (low, high) = initial.registers();
+        Variable {
+            element: initial.element(),
+            low: self.register(low),
+            high: high.map(|high| self.register(high)),
+        }
+    }
+
+    pub(super) fn register<'b>(&'b self, initial: Value<'b>) -> Register<'b> {
+        let register = Register(self.ordered(Node::new(Op::Variable, initial.kind, &[])));
+        register.set(initial);
+        register
+    }
+
+    pub(super) fn literal(&self, kind: Type, bits: u64) -> Value<'_> {
+        self.pure(Node::new(Op::Constant(bits), kind, &[]))
+    }
+
+    pub(super) fn input(&self, input: Input) -> Value<'_> {
+        self.pure(Node::new(Op::Input(input), Type::U32, &[]))
+    }
+
+    pub(super) fn pure(&self, node: Node) -> Value<'_> {
+        let kind = node.kind;
+        self.value(kind, self.code.borrow_mut().pure(node))
+    }
+
+    pub(super) fn ordered(&self, node: Node) -> Value<'_> {
+        let kind = node.kind;
+        self.value(kind, self.code.borrow_mut().ordered(node))
+    }
+
+    fn value(&self, kind: Type, id: Id) -> Value<'_> {
+        Value { builder: self, id, kind }
+    }
+
+    fn block<T>(&self, conditional: bool, fill: impl FnOnce() -> T) -> (BlockId, T) {
+        let block = self.code.borrow_mut().open(conditional);
+        let result = fill();
+        self.code.borrow_mut().close();
+        (block, result)
+    }
+}
+
+/// A mutable [`Scalar`].
+#[derive(Clone, Copy)]
+pub struct Variable<'b> {
+    element: Element,
+    low: Register<'b>,
+    high: Option<Register<'b>>,
+}
+
+impl<'b> Variable<'b> {
+    pub fn get(self) -> Scalar<'b> {
+        Scalar::from_registers(self.element, self.low.get(), self.high.map(Register::get))
+    }
+
+    pub fn set(self, value: Scalar<'b>) {
+        debug_assert_eq!(self.element, value.element());
+        let (low, high) = value.registers();
+        self.low.set(low);
+        if let Some((register, high)) = self.high.zip(high) {
+            register.set(high);
+        }
+    }
+}
+
+/// A mutable [`Value`].
+#[derive(Clone, Copy)]
+pub(super) struct Register<'b>(Value<'b>);
+
+impl<'b> Register<'b> {
+    pub fn get(self) -> Value<'b> {
+        Value { id: self.0.builder.code.borrow_mut().get(self.0.id), ..self.0 }
+    }
+
+    pub fn set(self, value: Value<'b>) {
+        self.0.builder.code.borrow_mut().set(self.0.id, value.id);
+    }
+}

@@ -1,0 +1,254 @@
+//! The scalar program: nodes in nested blocks.
+//!
+//! Equal pure nodes are one node. Each sits in the outermost block that has its operands, so it leaves
+//! loops, but it never leaves a block that may not run: a condition may be what makes a load safe.
+
+use std::ops::Index;
+
+use rspirv::spirv::{GlslStd450Op, Op as Core};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::fold;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Id(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BlockId(pub u32);
+
+pub const ROOT: BlockId = BlockId(0);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Type {
+    Bool,
+    U32,
+    F32,
+    F64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Input {
+    WorkgroupId(u32),
+    LocalIndex,
+    SubgroupId,
+    SubgroupLane,
+    /// A zero that the driver cannot see through.
+    HiddenZero,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    Constant(u64),
+    Input(Input),
+    /// The SPIR-V instruction, with the node's operands.
+    Core(Core),
+    Glsl(GlslStd450Op),
+    /// The same, across the subgroup.
+    Subgroup(Core),
+    Component(u32),
+    /// The high word of an unsigned product.
+    MultiplyHigh,
+    /// Unsigned division of two-word vectors.
+    Divide64,
+    /// A binding's address plus a byte offset, given as its low and high words.
+    Address(u32),
+    /// Words from this many bytes past an address.
+    Load(u32),
+    /// Takes an address and the words to write; fewer than four `bytes` are the low ones of a word.
+    Store {
+        offset: u32,
+        bytes: u32,
+    },
+    /// Takes an address, then the instruction's values.
+    Atomic(Core),
+    /// A place that belongs to one invocation.
+    Variable,
+    /// A place that the workgroup shares: an array of this length.
+    Shared(u32),
+    /// Takes a place, then indices.
+    Read,
+    /// Takes a place, the value, then indices.
+    Write,
+    /// A write that was overwritten before anything read it.
+    Removed,
+    Barrier {
+        buffers: bool,
+    },
+    /// Takes the condition.
+    If(BlockId, BlockId),
+    /// Runs the first block, leaves unless the operand is true, runs the second and starts over.
+    Loop(BlockId, BlockId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub op: Op,
+    pub kind: Type,
+    /// More than one makes it a vector.
+    pub lanes: u8,
+    pub operands: SmallVec<[Id; 4]>,
+}
+
+impl Node {
+    pub fn new(op: Op, kind: Type, operands: &[Id]) -> Self {
+        Self { op, kind, lanes: 1, operands: SmallVec::from_slice(operands) }
+    }
+
+    /// A node that has no result.
+    pub fn statement(op: Op, operands: &[Id]) -> Self {
+        Self::new(op, Type::Bool, operands)
+    }
+
+    pub fn with_lanes(self, lanes: usize) -> Self {
+        Self { lanes: lanes as u8, ..self }
+    }
+}
+
+pub struct Block {
+    pub nodes: Vec<Id>,
+    /// The `If` or `Loop` that runs it.
+    pub owner: Option<Id>,
+    /// Its place among the open blocks, while it is one.
+    depth: Option<usize>,
+    /// The depth of the outermost block to which its pure nodes may move.
+    floor: usize,
+}
+
+pub struct Code {
+    pub nodes: Vec<Node>,
+    /// The block of each node.
+    pub homes: Vec<BlockId>,
+    pub blocks: Vec<Block>,
+    open: Vec<BlockId>,
+    pure: FxHashMap<Node, Id>,
+    /// What variables are known to hold since a block last opened or closed, and the write that put it there.
+    contents: FxHashMap<Id, (Id, Option<Id>)>,
+}
+
+impl Index<Id> for Code {
+    type Output = Node;
+
+    fn index(&self, id: Id) -> &Node {
+        &self.nodes[id.0 as usize]
+    }
+}
+
+impl Index<BlockId> for Code {
+    type Output = Block;
+
+    fn index(&self, id: BlockId) -> &Block {
+        &self.blocks[id.0 as usize]
+    }
+}
+
+impl Code {
+    pub fn new() -> Self {
+        Self {
+            nodes: Vec::new(),
+            homes: Vec::new(),
+            blocks: vec![Block { nodes: Vec::new(), owner: None, depth: Some(0), floor: 0 }],
+            open: vec![ROOT],
+            pure: FxHashMap::default(),
+            contents: FxHashMap::default(),
+        }
+    }
+
+    /// Adds a node whose result depends only on its operands, or finds one that has the same result.
+    pub fn pure(&mut self, mut node: Node) -> Id {
+        if let Some(simpler) = fold::simplify(self, &mut node) {
+            return simpler;
+        }
+        if let Some(&equal) = self.pure.get(&node).filter(|&&id| self.depth(id).is_some()) {
+            return equal;
+        }
+        let floor = match node.op {
+            Op::Constant(_) | Op::Input(_) => 0,
+            _ => self[self.current()].floor,
+        };
+        let depth = node.operands.iter().filter_map(|&id| self.depth(id)).fold(floor, usize::max);
+        let id = self.place(node.clone(), self.open[depth]);
+        self.pure.insert(node, id);
+        id
+    }
+
+    /// Adds a node that stays where it is.
+    pub fn ordered(&mut self, node: Node) -> Id {
+        self.place(node, self.current())
+    }
+
+    pub fn constant(&mut self, kind: Type, bits: u64) -> Id {
+        self.pure(Node::new(Op::Constant(bits), kind, &[]))
+    }
+
+    pub fn as_constant(&self, id: Id) -> Option<u64> {
+        match self[id].op {
+            Op::Constant(bits) => Some(bits),
+            _ => None,
+        }
+    }
+
+    pub fn get(&mut self, variable: Id) -> Id {
+        if let Some(&(value, _)) = self.contents.get(&variable) {
+            return value;
+        }
+        let value = self.ordered(Node::new(Op::Read, self[variable].kind, &[variable]));
+        self.contents.insert(variable, (value, None));
+        value
+    }
+
+    pub fn set(&mut self, variable: Id, value: Id) {
+        debug_assert_eq!(self[variable].kind, self[value].kind);
+        let write = self.ordered(Node::statement(Op::Write, &[variable, value]));
+        if let Some((_, Some(earlier))) = self.contents.insert(variable, (value, Some(write))) {
+            self.nodes[earlier.0 as usize].op = Op::Removed;
+        }
+    }
+
+    /// Starts a block inside the current one. A `conditional` block may not run at all.
+    pub fn open(&mut self, conditional: bool) -> BlockId {
+        let (id, depth) = (BlockId(self.blocks.len() as u32), self.open.len());
+        let floor = if conditional { depth } else { self[self.current()].floor };
+        self.blocks.push(Block { nodes: Vec::new(), owner: None, depth: Some(depth), floor });
+        self.open.push(id);
+        self.contents.clear();
+        id
+    }
+
+    pub fn close(&mut self) {
+        let block = self.current();
+        self.blocks[block.0 as usize].depth = None;
+        self.open.pop();
+        self.contents.clear();
+    }
+
+    /// Adds the `If` or `Loop` that runs two closed blocks.
+    pub fn control(&mut self, op: fn(BlockId, BlockId) -> Op, blocks: [BlockId; 2], condition: Id) {
+        let id = self.ordered(Node::statement(op(blocks[0], blocks[1]), &[]));
+        debug_assert!(self.depth(condition).is_some() || self.homes[condition.0 as usize] == blocks[0]);
+        self.nodes[id.0 as usize].operands.push(condition);
+        for block in blocks {
+            self.blocks[block.0 as usize].owner = Some(id);
+        }
+    }
+
+    fn current(&self) -> BlockId {
+        self.open.last().copied().unwrap_or(ROOT)
+    }
+
+    fn depth(&self, id: Id) -> Option<usize> {
+        self[self.homes[id.0 as usize]].depth
+    }
+
+    fn place(&mut self, node: Node, block: BlockId) -> Id {
+        debug_assert!(
+            node.operands.iter().all(|&id| self.depth(id).is_some()),
+            "{node:?} uses a value outside its scope"
+        );
+        let id = Id(self.nodes.len() as u32);
+        self.nodes.push(node);
+        self.homes.push(block);
+        self.blocks[block.0 as usize].nodes.push(id);
+        id
+    }
+}

@@ -1,0 +1,193 @@
+//! Writes the live nodes of a scalar program as a SPIR-V module.
+
+mod buffers;
+mod inputs;
+mod places;
+mod writer;
+
+use rspirv::spirv::{
+    Capability, Decoration, ExecutionMode, LoopControl, MemoryModel, Op as Core, Scope, SelectionControl,
+    Word,
+};
+use smallvec::SmallVec;
+
+use self::buffers::Buffers;
+use self::writer::{IdRef, Writer};
+use super::buffer::Binding;
+use super::code::{BlockId, Code, Id, Node, Op, ROOT, Type};
+use super::liveness::Liveness;
+use crate::error::{Result, ensure};
+use crate::plan::Kernel;
+use crate::target::Target;
+
+pub fn kernel(code: &Code, bindings: &[Binding], target: &Target, workgroup_size: u32) -> Result<Kernel> {
+    let mut emitter = Emitter {
+        code,
+        bindings,
+        target,
+        workgroup_size,
+        liveness: Liveness::of(code),
+        writer: Writer::new(),
+        results: vec![0; code.nodes.len()],
+        built_ins: Vec::new(),
+        buffers: Buffers::default(),
+        shared_bytes: 0,
+    };
+    emitter.open_buffers();
+    emitter.block(ROOT);
+    emitter.finish()
+}
+
+struct Emitter<'a> {
+    code: &'a Code,
+    bindings: &'a [Binding],
+    target: &'a Target,
+    workgroup_size: u32,
+    liveness: Liveness,
+    writer: Writer,
+    /// The SPIR-V id of each node that has been written.
+    results: Vec<Word>,
+    built_ins: Vec<(rspirv::spirv::BuiltIn, Word)>,
+    buffers: Buffers,
+    shared_bytes: u64,
+}
+
+impl Emitter<'_> {
+    fn finish(self) -> Result<Kernel> {
+        let Self { mut writer, target, workgroup_size, shared_bytes, .. } = self;
+        ensure!(
+            shared_bytes <= target.shared_memory_bytes.into(),
+            Internal,
+            "a kernel needs {shared_bytes} bytes of shared memory, and the device has {}",
+            target.shared_memory_bytes
+        );
+        let uses_subgroups = writer.has(Capability::GroupNonUniform);
+        let subgroup_size =
+            target.subgroup_size.filter(|&size| uses_subgroups && workgroup_size.is_multiple_of(size));
+        ensure!(
+            subgroup_size.is_some() == uses_subgroups,
+            Internal,
+            "a kernel needs whole subgroups, and a workgroup of {workgroup_size} is not sure to have them"
+        );
+        writer.execution_mode(ExecutionMode::LocalSize, &[workgroup_size, 1, 1]);
+        let preserves64 = target.preserves_specials64 && writer.has(Capability::Float64);
+        for (bits, preserves) in [(32, target.preserves_specials32), (64, preserves64)] {
+            if preserves {
+                writer.require(Capability::SignedZeroInfNanPreserve);
+                writer.execution_mode(ExecutionMode::SignedZeroInfNanPreserve, &[bits]);
+            }
+        }
+        let spirv = writer.finish(MemoryModel::GLSL450);
+        Ok(Kernel { spirv, texel_bindings: self.buffers.texel_bindings, subgroup_size })
+    }
+
+    fn block(&mut self, block: BlockId) {
+        for &id in &self.code[block].nodes {
+            if self.liveness.is_live(id) {
+                self.results[id.0 as usize] = self.node(id).unwrap_or(0);
+            }
+        }
+    }
+
+    fn result(&self, id: Id) -> Word {
+        self.results[id.0 as usize]
+    }
+
+    /// Writes a node and gives its result, if it has one.
+    fn node(&mut self, id: Id) -> Option<Word> {
+        let node = &self.code[id];
+        let operands: SmallVec<[Word; 4]> =
+            node.operands.iter().map(|&operand| self.result(operand)).collect();
+        match node.op {
+            Op::Constant(bits) => return Some(self.writer.constant(node.kind, bits)),
+            Op::Input(input) => return Some(self.input(input)),
+            Op::Core(_) | Op::Glsl(_) => return Some(self.arithmetic(node, &operands)),
+            Op::Subgroup(op) => return Some(self.subgroup(op, node.kind, &operands)),
+            Op::Component(_) if self.narrowed_lane(node.operands[0]).is_some() => return Some(operands[0]),
+            Op::Component(lane) => return Some(self.writer.component(node.kind, operands[0], lane)),
+            Op::MultiplyHigh => return Some(self.with_high_word(Core::UMulExtended, &operands).1),
+            Op::Divide64 => return Some(self.divide64(operands[0], operands[1])),
+            Op::Address(binding) => return Some(self.address(binding, node)),
+            Op::Load(offset) => return Some(self.load(id, offset)),
+            Op::Atomic(op) => return Some(self.atomic(op, node, &operands[1..])),
+            Op::Variable | Op::Shared(_) => return Some(self.place(node)),
+            Op::Read => return Some(self.read(node, &operands)),
+            Op::Write => self.write(node, &operands),
+            Op::Store { offset, bytes } => self.store(node, offset, bytes),
+            Op::Barrier { buffers } => self.barrier(buffers),
+            Op::If(then, otherwise) => self.branch(operands[0], then, otherwise),
+            Op::Loop(first, second) => self.repeat(first, node.operands[0], second),
+            Op::Removed => {}
+        }
+        None
+    }
+
+    fn arithmetic(&mut self, node: &Node, operands: &[Word]) -> Word {
+        let result_type = self.writer.value_type(node.kind, node.lanes);
+        let result = match node.op {
+            Op::Glsl(op) => self.writer.glsl(op, result_type, operands),
+            Op::Core(op) => self.writer.compute(op, result_type, operands),
+            op => unreachable!("{op:?} is not arithmetic"),
+        };
+        let moves_bits = matches!(node.op, Op::Core(Core::Select | Core::Bitcast | Core::CompositeConstruct));
+        let kinds = [node.kind, self.code[node.operands[0]].kind];
+        if !moves_bits && kinds.iter().any(|kind| matches!(kind, Type::F32 | Type::F64)) {
+            // Drivers otherwise reassociate, and drop conversions and comparisons that look redundant.
+            self.writer.decorate(result, Decoration::NoContraction, None);
+        }
+        result
+    }
+
+    fn subgroup(&mut self, op: Core, kind: Type, operands: &[Word]) -> Word {
+        self.writer.require(Capability::GroupNonUniform);
+        self.writer.require(Capability::GroupNonUniformShuffle);
+        let (result_type, scope) = (self.writer.value_type(kind, 1), self.writer.u32(Scope::Subgroup as u32));
+        self.writer.compute(op, result_type, &[scope, operands[0], operands[1]])
+    }
+
+    /// The low and high words of a sum or product.
+    fn with_high_word(&mut self, op: Core, operands: &[Word]) -> (Word, Word) {
+        let word = self.writer.value_type(Type::U32, 1);
+        let pair = self.writer.declare(Core::TypeStruct, [IdRef(word), IdRef(word)]);
+        let both = self.writer.compute(op, pair, operands);
+        (self.writer.component(Type::U32, both, 0), self.writer.component(Type::U32, both, 1))
+    }
+
+    fn divide64(&mut self, dividend: Word, divisor: Word) -> Word {
+        let (wide, words) = (self.writer.unsigned(64), self.writer.value_type(Type::U32, 2));
+        let operands = [dividend, divisor].map(|words| self.writer.compute(Core::Bitcast, wide, &[words]));
+        let quotient = self.writer.compute(Core::UDiv, wide, &operands);
+        self.writer.compute(Core::Bitcast, words, &[quotient])
+    }
+
+    fn branch(&mut self, condition: Word, then: BlockId, otherwise: BlockId) {
+        let [yes, no, merge] = [(); 3].map(|()| self.writer.id());
+        self.writer.statement(Core::SelectionMerge, [IdRef(merge), SelectionControl::NONE.into()]);
+        self.writer.statement(Core::BranchConditional, [condition, yes, no].map(IdRef));
+        for (label, block) in [(yes, then), (no, otherwise)] {
+            self.writer.begin_block(label);
+            self.block(block);
+            self.writer.statement(Core::Branch, [IdRef(merge)]);
+        }
+        self.writer.begin_block(merge);
+    }
+
+    fn repeat(&mut self, first: BlockId, condition: Id, second: BlockId) {
+        let [header, start, rest, again, merge] = [(); 5].map(|()| self.writer.id());
+        self.jump(header, header);
+        self.writer.statement(Core::LoopMerge, [IdRef(merge), IdRef(again), LoopControl::DONT_UNROLL.into()]);
+        self.jump(start, start);
+        self.block(first);
+        self.writer.statement(Core::BranchConditional, [self.result(condition), rest, merge].map(IdRef));
+        self.writer.begin_block(rest);
+        self.block(second);
+        self.jump(again, again);
+        self.jump(header, merge);
+    }
+
+    /// Ends the block with a branch, and begins the block `next`.
+    fn jump(&mut self, to: Word, next: Word) {
+        self.writer.statement(Core::Branch, [IdRef(to)]);
+        self.writer.begin_block(next);
+    }
+}

@@ -1,0 +1,51 @@
+//! Writes variables, shared arrays and the barriers between their uses.
+
+use rspirv::spirv::{MemorySemantics, Op as Core, Scope, StorageClass, Word};
+
+use super::Emitter;
+use super::writer::IdRef;
+use crate::spirv::code::{Node, Op, Type};
+
+impl Emitter<'_> {
+    pub(super) fn place(&mut self, node: &Node) -> Word {
+        let content = self.writer.value_type(node.kind, node.lanes);
+        let Op::Shared(count) = node.op else {
+            return self.writer.variable(StorageClass::Function, content);
+        };
+        let bytes = u64::from(node.lanes) * if node.kind == Type::F64 { 8 } else { 4 };
+        self.shared_bytes = self.shared_bytes.next_multiple_of(bytes) + bytes * u64::from(count);
+        let length = self.writer.u32(count.max(1));
+        let array = self.writer.declare(Core::TypeArray, [IdRef(content), IdRef(length)]);
+        self.writer.variable(StorageClass::Workgroup, array)
+    }
+
+    pub(super) fn read(&mut self, node: &Node, operands: &[Word]) -> Word {
+        let content = self.writer.value_type(node.kind, node.lanes);
+        let pointer = self.element_pointer(content, operands[0], &operands[1..]);
+        self.writer.compute(Core::Load, content, &[pointer])
+    }
+
+    pub(super) fn write(&mut self, node: &Node, operands: &[Word]) {
+        let value = &self.code[node.operands[1]];
+        let content = self.writer.value_type(value.kind, value.lanes);
+        let pointer = self.element_pointer(content, operands[0], &operands[2..]);
+        self.writer.statement(Core::Store, [pointer, operands[1]].map(IdRef));
+    }
+
+    pub(super) fn barrier(&mut self, buffers: bool) {
+        let mut semantics = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::WORKGROUP_MEMORY;
+        semantics.set(MemorySemantics::UNIFORM_MEMORY, buffers);
+        let (scope, semantics) =
+            (self.writer.u32(Scope::Workgroup as u32), self.writer.u32(semantics.bits()));
+        self.writer.statement(Core::ControlBarrier, [scope, scope, semantics].map(IdRef));
+    }
+
+    /// Only shared arrays take indices.
+    fn element_pointer(&mut self, content: Word, place: Word, indices: &[Word]) -> Word {
+        if indices.is_empty() {
+            return place;
+        }
+        let pointer = self.writer.pointer(StorageClass::Workgroup, content);
+        self.writer.instruction(Core::AccessChain, pointer, [place].iter().chain(indices).copied().map(IdRef))
+    }
+}

@@ -1,0 +1,247 @@
+//! Owns a module's ids, capabilities, types and constants, each of which is declared once.
+
+use rspirv::binary::Assemble;
+use rspirv::dr::{Block, Function, Instruction, Module, ModuleHeader, Operand};
+use rspirv::spirv::{
+    AddressingModel, Capability, Decoration, ExecutionMode, ExecutionModel, FunctionControl, GlslStd450Op,
+    MemoryModel, Op, StorageClass, Word,
+};
+use rustc_hash::FxHashMap;
+
+use crate::spirv::code::Type;
+
+pub use Operand::{IdRef, LiteralBit32 as Literal};
+
+const MAIN: Word = 1;
+const GLSL: Word = 2;
+
+pub struct Writer {
+    module: Module,
+    next_id: Word,
+    declared: FxHashMap<(Op, Option<Word>, Vec<Operand>), Word>,
+    /// A short cut into `declared` for the types that nearly every instruction has.
+    value_types: FxHashMap<(Type, u8), Word>,
+    globals: Vec<Word>,
+    blocks: Vec<Block>,
+    locals: Vec<Instruction>,
+}
+
+impl Writer {
+    pub fn new() -> Self {
+        let mut writer = Self {
+            module: Module::new(),
+            next_id: GLSL + 1,
+            declared: FxHashMap::default(),
+            value_types: FxHashMap::default(),
+            globals: Vec::new(),
+            blocks: Vec::new(),
+            locals: Vec::new(),
+        };
+        writer.require(Capability::Shader);
+        writer.require(Capability::PhysicalStorageBufferAddresses);
+        let entry = writer.id();
+        writer.begin_block(entry);
+        writer
+    }
+
+    pub fn finish(mut self, memory_model: MemoryModel) -> Vec<u32> {
+        self.statement(Op::Return, []);
+        let void = self.declare(Op::TypeVoid, []);
+        let signature = self.declare(Op::TypeFunction, [IdRef(void)]);
+        self.blocks[0].instructions.splice(0..0, self.locals);
+        let control = vec![FunctionControl::NONE.into(), IdRef(signature)];
+        let mut module = self.module;
+        module.functions.push(Function {
+            def: Some(Instruction::new(Op::Function, Some(void), Some(MAIN), control)),
+            end: Some(plain(Op::FunctionEnd, [])),
+            parameters: Vec::new(),
+            blocks: self.blocks,
+        });
+        let import = Instruction::new(Op::ExtInstImport, None, Some(GLSL), vec!["GLSL.std.450".into()]);
+        module.ext_inst_imports.push(import);
+        let models = [AddressingModel::PhysicalStorageBuffer64.into(), memory_model.into()];
+        module.memory_model = Some(plain(Op::MemoryModel, models));
+        let entry = [ExecutionModel::GLCompute.into(), IdRef(MAIN), "main".into()];
+        module
+            .entry_points
+            .push(plain(Op::EntryPoint, entry.into_iter().chain(self.globals.into_iter().map(IdRef))));
+        let mut header = ModuleHeader::new(self.next_id);
+        header.set_version(1, 5);
+        module.header = Some(header);
+        module.assemble()
+    }
+
+    pub fn id(&mut self) -> Word {
+        self.next_id += 1;
+        self.next_id - 1
+    }
+
+    pub fn require(&mut self, capability: Capability) {
+        push_once(&mut self.module.capabilities, plain(Op::Capability, [capability.into()]));
+    }
+
+    pub fn has(&self, capability: Capability) -> bool {
+        self.module.capabilities.contains(&plain(Op::Capability, [capability.into()]))
+    }
+
+    pub fn extension(&mut self, name: &str) {
+        push_once(&mut self.module.extensions, plain(Op::Extension, [name.into()]));
+    }
+
+    pub fn execution_mode(&mut self, mode: ExecutionMode, literals: &[u32]) {
+        let operands = [IdRef(MAIN), mode.into()].into_iter().chain(literals.iter().copied().map(Literal));
+        self.module.execution_modes.push(plain(Op::ExecutionMode, operands));
+    }
+
+    pub fn decorate(&mut self, id: Word, decoration: Decoration, argument: Option<Operand>) {
+        let operands = [IdRef(id), decoration.into()].into_iter().chain(argument);
+        self.module.annotations.push(plain(Op::Decorate, operands));
+    }
+
+    /// A new block type with one member.
+    pub fn block_type(&mut self, member: Word, decoration: Option<Decoration>) -> Word {
+        let block = self.declare_distinct(Op::TypeStruct, None, vec![IdRef(member)]);
+        self.decorate(block, Decoration::Block, None);
+        let offset = vec![Decoration::Offset.into(), Literal(0)];
+        for decoration in [offset].into_iter().chain(decoration.map(|decoration| vec![decoration.into()])) {
+            let operands = [IdRef(block), Literal(0)].into_iter().chain(decoration);
+            self.module.annotations.push(plain(Op::MemberDecorate, operands));
+        }
+        block
+    }
+
+    /// Finds or declares a type.
+    pub fn declare(&mut self, op: Op, operands: impl Into<Vec<Operand>>) -> Word {
+        self.intern(op, None, operands.into())
+    }
+
+    pub fn declare_distinct(&mut self, op: Op, result_type: Option<Word>, operands: Vec<Operand>) -> Word {
+        let id = self.id();
+        self.module.types_global_values.push(Instruction::new(op, result_type, Some(id), operands));
+        id
+    }
+
+    pub fn value_type(&mut self, kind: Type, lanes: u8) -> Word {
+        if let Some(&id) = self.value_types.get(&(kind, lanes)) {
+            return id;
+        }
+        let scalar = match kind {
+            Type::Bool => self.declare(Op::TypeBool, []),
+            Type::U32 => self.unsigned(32),
+            Type::F32 => self.declare(Op::TypeFloat, [Literal(32)]),
+            Type::F64 => {
+                self.require(Capability::Float64);
+                self.declare(Op::TypeFloat, [Literal(64)])
+            }
+        };
+        let id = if lanes == 1 { scalar } else { self.vector(scalar, lanes.into()) };
+        self.value_types.insert((kind, lanes), id);
+        id
+    }
+
+    pub fn unsigned(&mut self, bits: u32) -> Word {
+        if bits == 64 {
+            self.require(Capability::Int64);
+        }
+        self.declare(Op::TypeInt, [Literal(bits), Literal(0)])
+    }
+
+    pub fn vector(&mut self, scalar: Word, lanes: u32) -> Word {
+        self.declare(Op::TypeVector, [IdRef(scalar), Literal(lanes)])
+    }
+
+    pub fn pointer(&mut self, class: StorageClass, to: Word) -> Word {
+        self.declare(Op::TypePointer, [class.into(), IdRef(to)])
+    }
+
+    pub fn constant(&mut self, kind: Type, bits: u64) -> Word {
+        let result_type = Some(self.value_type(kind, 1));
+        match kind {
+            Type::Bool if bits == 0 => self.intern(Op::ConstantFalse, result_type, Vec::new()),
+            Type::Bool => self.intern(Op::ConstantTrue, result_type, Vec::new()),
+            Type::U32 | Type::F32 => self.intern(Op::Constant, result_type, vec![Literal(bits as u32)]),
+            Type::F64 => self.intern(Op::Constant, result_type, vec![Operand::LiteralBit64(bits)]),
+        }
+    }
+
+    pub fn u32(&mut self, value: u32) -> Word {
+        self.constant(Type::U32, value.into())
+    }
+
+    pub fn variable(&mut self, class: StorageClass, content: Word) -> Word {
+        let (pointer, operands) = (Some(self.pointer(class, content)), vec![class.into()]);
+        if class == StorageClass::Function {
+            let id = self.id();
+            self.locals.push(Instruction::new(Op::Variable, pointer, Some(id), operands));
+            return id;
+        }
+        let id = self.declare_distinct(Op::Variable, pointer, operands);
+        self.globals.push(id);
+        id
+    }
+
+    pub fn begin_block(&mut self, label: Word) {
+        let label = Some(Instruction::new(Op::Label, None, Some(label), Vec::new()));
+        self.blocks.push(Block { label, instructions: Vec::new() });
+    }
+
+    /// An instruction that takes only ids.
+    pub fn compute(&mut self, op: Op, result_type: Word, operands: &[Word]) -> Word {
+        self.instruction(op, result_type, operands.iter().copied().map(IdRef))
+    }
+
+    pub fn glsl(&mut self, op: GlslStd450Op, result_type: Word, operands: &[Word]) -> Word {
+        let name = [IdRef(GLSL), Operand::LiteralExtInstInteger(op as u32)];
+        self.instruction(
+            Op::ExtInst,
+            result_type,
+            name.into_iter().chain(operands.iter().copied().map(IdRef)),
+        )
+    }
+
+    pub fn component(&mut self, kind: Type, vector: Word, lane: u32) -> Word {
+        let result_type = self.value_type(kind, 1);
+        self.instruction(Op::CompositeExtract, result_type, [IdRef(vector), Literal(lane)])
+    }
+
+    pub fn instruction(
+        &mut self,
+        op: Op,
+        result_type: Word,
+        operands: impl IntoIterator<Item = Operand>,
+    ) -> Word {
+        let id = self.id();
+        let instruction = Instruction::new(op, Some(result_type), Some(id), operands.into_iter().collect());
+        self.append(instruction);
+        id
+    }
+
+    pub fn statement(&mut self, op: Op, operands: impl IntoIterator<Item = Operand>) {
+        self.append(plain(op, operands));
+    }
+
+    fn append(&mut self, instruction: Instruction) {
+        let last = self.blocks.len() - 1;
+        self.blocks[last].instructions.push(instruction);
+    }
+
+    fn intern(&mut self, op: Op, result_type: Option<Word>, operands: Vec<Operand>) -> Word {
+        let key = (op, result_type, operands);
+        if let Some(&id) = self.declared.get(&key) {
+            return id;
+        }
+        let id = self.declare_distinct(op, result_type, key.2.clone());
+        self.declared.insert(key, id);
+        id
+    }
+}
+
+fn plain(op: Op, operands: impl IntoIterator<Item = Operand>) -> Instruction {
+    Instruction::new(op, None, None, operands.into_iter().collect())
+}
+
+fn push_once(section: &mut Vec<Instruction>, instruction: Instruction) {
+    if !section.contains(&instruction) {
+        section.push(instruction);
+    }
+}

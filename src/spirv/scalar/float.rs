@@ -1,0 +1,90 @@
+//! Arithmetic on floats of every format.
+
+use rspirv::spirv::GlslStd450Op as Glsl;
+
+use super::Scalar;
+use crate::ir::{Binary, Element, Specials, Unary};
+use crate::spirv::code::{Input, Op, Type};
+use crate::spirv::{Value, math};
+
+pub fn unary(op: Unary, operand: Scalar<'_>) -> Scalar<'_> {
+    let layout = operand.format().layout();
+    if operand.low.kind == Type::U32 && layout.specials == Specials::Ieee {
+        match op {
+            Unary::Abs => return operand.with(operand.low & (layout.sign_bit() as u32 - 1)),
+            Unary::Negate => return operand.with(operand.low ^ layout.sign_bit() as u32),
+            _ => {}
+        }
+    }
+    let x = operand.real();
+    let result = match op {
+        Unary::IsFinite => return Scalar::from_value(Element::Bool, x.is_finite()),
+        Unary::Abs => x.abs(),
+        Unary::Negate => -x,
+        Unary::Sign => x.abs().gt(0.0).select(x.like(1.0).times_sign_of(x), x),
+        Unary::Ceil => x.unary(Op::Glsl(Glsl::Ceil)),
+        Unary::Floor => x.floor(),
+        Unary::RoundEven => x.round_even(),
+        Unary::RoundAwayFromZero => {
+            let whole = x.trunc();
+            (x - whole).abs().ge(0.5).select(whole + x.like(1.0).times_sign_of(x), whole)
+        }
+        Unary::Sqrt => x.sqrt(),
+        Unary::Rsqrt => math::rsqrt(x),
+        Unary::Cbrt => math::cbrt(x),
+        Unary::Exp => math::exp(x),
+        Unary::Exp2 => math::exp2(x),
+        Unary::Expm1 => math::expm1(x),
+        Unary::Log => math::log(x),
+        Unary::Log2 => math::log2(x),
+        Unary::Log1p => math::log1p(x),
+        Unary::Logistic => math::logistic(x),
+        Unary::Sin => math::sin(x),
+        Unary::Cos => math::cos(x),
+        Unary::Tan => math::tan(x),
+        Unary::Tanh => math::tanh(x),
+        Unary::Not | Unary::CountLeadingZeros | Unary::CountOnes => {
+            unreachable!("{op:?} does not take floats")
+        }
+    };
+    Scalar::from_real(operand.format(), result)
+}
+
+pub fn binary<'b>(op: Binary, left: Scalar<'b>, right: Scalar<'b>) -> Scalar<'b> {
+    let (a, b) = (left.real(), right.real());
+    let result = match op {
+        Binary::Max | Binary::Min => {
+            let (left, right) = if a.constant_bits().is_some() { (right, left) } else { (left, right) };
+            return Scalar::select(second_wins(left.real(), right.real(), op == Binary::Max), right, left);
+        }
+        Binary::Add => hide_zero(a) + hide_zero(b),
+        Binary::Subtract => hide_zero(a) - hide_zero(b),
+        Binary::Multiply => hide_zero(a) * hide_zero(b),
+        Binary::Divide => hide_zero(a) / hide_zero(b),
+        Binary::Remainder => math::remainder(a, b),
+        Binary::Power => math::pow(a, b),
+        Binary::Atan2 => math::atan2(hide_zero(a), hide_zero(b)),
+        _ => unreachable!("{op:?} does not take floats"),
+    };
+    Scalar::from_real(left.format(), result)
+}
+
+pub fn fma<'b>(a: Scalar<'b>, b: Scalar<'b>, c: Scalar<'b>) -> Scalar<'b> {
+    Scalar::from_real(a.format(), hide_zero(a.real()).fma(hide_zero(b.real()), hide_zero(c.real())))
+}
+
+/// Whether `b` is the maximum, or else the minimum, when NaN beats everything and -0 is below +0.
+fn second_wins<'b>(a: Value<'b>, b: Value<'b>, maximum: bool) -> Value<'b> {
+    let (low, high) = if maximum { (a, b) } else { (b, a) };
+    let wins_ties = if maximum { !b.is_negative() } else { b.is_negative() };
+    // Against a constant this folds to one comparison.
+    b.is_nan() | wins_ties.select(low.le(high), low.lt(high))
+}
+
+/// Drivers simplify `x * 0` and `x + 0` as if there were no NaN, infinity or negative zero.
+fn hide_zero(x: Value<'_>) -> Value<'_> {
+    if x.constant_bits().is_none() || x.equal(0.0).as_constant() != Some(1) {
+        return x;
+    }
+    x.with_top_word(x.top_word() | x.builder.input(Input::HiddenZero))
+}

@@ -1,0 +1,140 @@
+//! Floats narrower than f32, to and from f32 with integer instructions, and `reduce_precision`.
+//!
+//! The results are those of [`Float::decode`] and [`Float::encode`].
+
+use rspirv::spirv::{GlslStd450Op as Glsl, Op as Core};
+
+use super::Scalar;
+use super::compare::less;
+use crate::ir::{Binary, Element, Float, Specials};
+use crate::spirv::Value;
+use crate::spirv::code::{Node, Op, Type};
+use crate::spirv::real::SIGN;
+
+const INFINITY: u32 = 0x7f80_0000;
+const NAN: u32 = 0x7fc0_0000;
+
+impl<'b> Scalar<'b> {
+    pub(super) fn format(self) -> Float {
+        match self.element {
+            Element::Float(format) => format,
+            element => unreachable!("{element} is not a float"),
+        }
+    }
+
+    /// A float's exact value, as an `F64` for f64 and otherwise as an `F32`.
+    pub(super) fn real(self) -> Value<'b> {
+        if self.low.is_float() { self.low } else { decode(self.format(), self.low) }
+    }
+
+    /// Rounds an `F32` or `F64` to the nearest value of the format.
+    pub(super) fn from_real(format: Float, real: Value<'b>) -> Self {
+        let value = match (format, real.kind) {
+            (Float::F32, Type::F32) | (Float::F64, Type::F64) => real,
+            (Float::F32, _) => real.cast(Core::FConvert, Type::F32),
+            (Float::F64, _) => real.cast(Core::FConvert, Type::F64),
+            (_, Type::F32) => encode(format, real.to_bits()),
+            _ => encode(format, round_to_odd(real)),
+        };
+        Self::from_value(Element::Float(format), value)
+    }
+}
+
+fn decode(format: Float, bits: Value<'_>) -> Value<'_> {
+    let (builder, layout) = (bits.builder, format.layout());
+    if format == Float::BF16 {
+        return (bits << 16).bits_to_f32();
+    }
+    if format == Float::F16 && bits.as_constant().is_none() {
+        return builder
+            .pure(Node::new(Op::Glsl(Glsl::UnpackHalf2x16), Type::F32, &[bits.id]).with_lanes(2))
+            .component(0);
+    }
+    if layout.specials == Specials::ExponentOnly {
+        return bits.lt(255).select((bits << 23).max(1 << 22), NAN).bits_to_f32();
+    }
+    let (sign_bit, largest) = (layout.sign_bit() as u32, layout.largest() as u32);
+    let magnitude = bits & (sign_bit - 1);
+    let normal = (magnitude << (23 - layout.mantissa_bits)) + (((127 - layout.bias) as u32) << 23);
+    let subnormal = magnitude.to_float(Type::F32) * format.decode(1);
+    let finite = magnitude.lt(1 << layout.mantissa_bits).select(subnormal.to_bits(), normal);
+    let unsigned = match layout.specials {
+        Specials::Ieee => magnitude.le(largest).select(finite, normal | INFINITY),
+        Specials::NanAllOnes => magnitude.le(largest).select(finite, NAN),
+        Specials::NanNegativeZero => bits.not_equal(sign_bit).select(finite, NAN),
+        Specials::None | Specials::ExponentOnly => finite,
+    };
+    (unsigned | ((bits << (32 - format.bits())) & SIGN)).bits_to_f32()
+}
+
+/// From the bits of an f32.
+fn encode(format: Float, bits: Value<'_>) -> Value<'_> {
+    let layout = format.layout();
+    let (nan, largest) = (layout.nan() as u32, layout.largest() as u32);
+    if layout.specials == Specials::ExponentOnly {
+        let exponent = bits.ge(3 << 21).select((bits + (1 << 22)) >> 23, 0);
+        return (bits - 1).lt(INFINITY).select(exponent, nan);
+    }
+    let dropped = 23 - layout.mantissa_bits;
+    let round = |bits| shift_right_to_even(bits, dropped);
+    let (absolute, sign) = (bits & !SIGN, (bits >> (32 - format.bits())) & layout.sign_bit() as u32);
+    let is_nan = absolute.gt(INFINITY);
+    if format == Float::BF16 {
+        return is_nan.select(sign | nan, round(bits));
+    }
+    // Adding a number whose last place is the format's smallest step makes the device round to that step.
+    let magic = bits.builder.f32(format.decode(1) as f32 * (1 << 23) as f32);
+    let subnormal = (absolute.bits_to_f32() + magic).to_bits() - magic.to_bits();
+    let rebias = ((127 - layout.bias) as u32) << 23;
+    let magnitude = absolute.lt(rebias + (1 << 23)).select(subnormal, round(absolute - rebias));
+    match layout.specials {
+        Specials::Ieee => sign | is_nan.select(bits.like(nan), magnitude.min(largest + 1)),
+        Specials::NanAllOnes => sign | magnitude.min(nan),
+        Specials::NanNegativeZero => {
+            magnitude.le(largest).select(magnitude.not_equal(0).select(sign | magnitude, 0), nan)
+        }
+        Specials::None | Specials::ExponentOnly => {
+            is_nan.select(bits.like(nan), sign | magnitude.min(largest))
+        }
+    }
+}
+
+fn shift_right_to_even(bits: Value<'_>, amount: u32) -> Value<'_> {
+    (bits + ((1 << (amount - 1)) - 1) + ((bits >> amount) & 1)) >> amount
+}
+
+/// The bits of the f32 towards zero, with the last one set if that is inexact. Rounding this to a
+/// narrower format gives what rounding the f64 would.
+fn round_to_odd(real: Value<'_>) -> Value<'_> {
+    let nearest = real.cast(Core::FConvert, Type::F32);
+    let (rounded, exact) = (nearest.cast(Core::FConvert, Type::F64).abs(), real.abs());
+    let (above, below) = (rounded.gt(exact), rounded.lt(exact));
+    (nearest.to_bits() - above.to_u32()) | (above | below).to_u32()
+}
+
+/// Rounds the significand to even, then sends exponents out of range to infinity or zero.
+pub fn reduce_precision(x: Scalar<'_>, exponent_bits: u32, mantissa_bits: u32) -> Scalar<'_> {
+    let layout = x.format().layout();
+    if layout.specials != Specials::Ieee {
+        let exponent_bits = if exponent_bits < layout.exponent_bits { exponent_bits } else { 8 };
+        return reduce_precision(x.convert(Element::F32), exponent_bits, mantissa_bits).convert(x.element);
+    }
+    let mut bits = x.bitcast(Element::Unsigned(x.element.bits() as u8));
+    let like = move |constant| bits.like(constant);
+    if mantissa_bits < layout.mantissa_bits {
+        let dropped = u64::from(layout.mantissa_bits - mantissa_bits);
+        let odd = bits.binary(Binary::ShiftRightLogical, like(dropped)).binary(Binary::And, like(1));
+        let bias = odd.binary(Binary::Add, like((1 << (dropped - 1)) - 1));
+        bits = bits.binary(Binary::Add, bias).binary(Binary::And, like(u64::MAX << dropped));
+    }
+    if exponent_bits < layout.exponent_bits {
+        let (bias, reach, infinity) =
+            (layout.bias as u64, (1 << (exponent_bits - 1)) - 1, like(layout.largest() + 1));
+        let (exponent, sign) =
+            (bits.binary(Binary::And, infinity), bits.binary(Binary::And, like(layout.sign_bit())));
+        let overflows = less(like((bias + reach) << layout.mantissa_bits), exponent);
+        bits = Scalar::select(overflows, sign.binary(Binary::Or, infinity), bits);
+        bits = Scalar::select(less(like((bias - reach) << layout.mantissa_bits), exponent), bits, sign);
+    }
+    Scalar::select(x.real().is_nan(), x, bits.bitcast(x.element))
+}
