@@ -1,5 +1,7 @@
 //! StableHLO programs: MLIR bytecode or text in, [`ir::Program`](crate::ir::Program) out.
 
+pub mod expand;
+
 use bytes::Bytes;
 
 use crate::error::{Result, bail};
