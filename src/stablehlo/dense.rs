@@ -1,0 +1,60 @@
+//! A tensor constant, and the layouts that MLIR stores one in.
+
+use std::sync::Arc;
+
+use crate::error::{Result, ensure};
+use crate::ir::{Element, Literal, TensorType};
+
+/// `data` holds every element, or a single one that stands for all (a splat).
+#[derive(Clone, Debug)]
+pub struct Dense {
+    pub ty: Arc<TensorType>,
+    pub data: Literal,
+}
+
+impl Dense {
+    /// Takes MLIR's raw form. The bytes are kept as they are, unless they are booleans packed as bits.
+    pub fn from_raw(ty: Arc<TensorType>, mut data: Literal) -> Result<Self> {
+        let (count, bytes) = (ty.count(), data.bytes());
+        if ty.element == Element::Bool {
+            if bytes[..] == [0xff] {
+                data = Literal::new(vec![1]);
+            } else if bytes.len() != count && bytes.len() == count.div_ceil(8) {
+                let unpacked: Vec<_> = (0..count).map(|index| bytes[index / 8] >> (index % 8) & 1).collect();
+                data = Literal::new(unpacked);
+            }
+        }
+        let length = data.bytes().len();
+        ensure!(
+            ty.element != Element::Token && (length as u64 == ty.bytes() || length == ty.element.bytes()),
+            InvalidArgument,
+            "a constant of type {ty} needs {} bytes but has {length}",
+            ty.bytes()
+        );
+        Ok(Self { ty, data })
+    }
+
+    /// Takes one value for each element.
+    pub fn from_integers(dims: &[usize], values: &[i64]) -> Self {
+        let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        Self { ty: Arc::new(TensorType::new(Element::I64, dims)), data: Literal::new(bytes) }
+    }
+
+    pub fn is_splat(&self) -> bool {
+        self.data.bytes().len() == self.ty.element.bytes()
+    }
+
+    /// Every element, if they are integers or booleans. The caller has bounded their number.
+    pub fn integers(&self) -> Option<Vec<i64>> {
+        let element = self.ty.element;
+        (element.is_integer() || element == Element::Bool).then(|| {
+            let stored = self.data.bytes().chunks_exact(element.bytes());
+            stored.map(|bytes| element.integer(bits_of(bytes)) as i64).cycle().take(self.ty.count()).collect()
+        })
+    }
+}
+
+/// Reads up to eight little-endian bytes.
+pub fn bits_of(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+}

@@ -1,0 +1,112 @@
+//! Every operation that is supported, and the function that lowers it.
+
+use super::step::{Results, Step};
+use super::value::Value;
+use super::{
+    chlo, contraction, control, custom_call, elementwise, indexing, movement, normalization, numerical,
+    reduction, transfer,
+};
+use crate::error::{Error, error};
+
+pub fn lower<'b>(step: &Step<'_, 'b>) -> Results<'b> {
+    match step.op.name.split_once('.').unwrap_or_default() {
+        ("stablehlo", name) => stablehlo(name, step),
+        ("chlo", name) => chlo::lower(name, step),
+        ("func", "call") => control::call(step, "callee"),
+        ("builtin", "unrealized_conversion_cast") => Ok(step.operands.clone()),
+        ("sdy", name) => sharding(name, step),
+        _ => Err(unknown_operation()),
+    }
+}
+
+pub fn unknown_operation() -> Error {
+    error!(Unimplemented, "this operation is not supported")
+}
+
+fn stablehlo<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
+    match name {
+        "after_all" | "create_token" => Ok(vec![Value::Token]),
+        "all_gather" | "all_to_all" | "collective_broadcast" | "cross-replica-sum" => {
+            transfer::exchange(step)
+        }
+        "all_reduce" | "collective_reduce" | "reduce_scatter" => transfer::reduce(step),
+        "batch_norm_grad" => normalization::gradient(step),
+        "batch_norm_inference" => normalization::inference(step),
+        "batch_norm_training" => normalization::training(step),
+        "broadcast" => movement::broadcast(step),
+        "broadcast_in_dim" | "dynamic_broadcast_in_dim" => movement::broadcast_in_dim(step),
+        "case" => control::case(step),
+        "cholesky" => numerical::cholesky(step),
+        "collective_permute" => transfer::permute(step),
+        "composite" => chlo::composite(step),
+        "concatenate" => movement::concatenate(step),
+        "constant" => movement::constant(step),
+        "convolution" => contraction::convolution(step),
+        "custom_call" => custom_call::lower(step),
+        "dot" => contraction::dot(step),
+        "dot_general" => contraction::dot_general(step),
+        "dynamic_conv" => contraction::dynamic_convolution(step),
+        "dynamic_gather" => indexing::dynamic_gather(step),
+        "dynamic_pad" => movement::dynamic_pad(step),
+        "dynamic_slice" => indexing::dynamic_slice(step),
+        "dynamic_update_slice" => indexing::dynamic_update_slice(step),
+        "einsum" => contraction::einsum(step),
+        "fft" => numerical::fft(step),
+        "gather" => indexing::gather(step),
+        "get_dimension_size" => movement::dimension_size(step),
+        "get_tuple_element" => control::tuple_element(step),
+        "if" => control::if_else(step),
+        "iota" | "dynamic_iota" => movement::iota(step),
+        "map" => reduction::map(step),
+        "optimization_barrier" => control::barrier(step),
+        "pad" => movement::pad(step),
+        "partition_id" | "replica_id" => transfer::device_number(step),
+        "real_dynamic_slice" => indexing::real_dynamic_slice(step),
+        "recv" => transfer::receive(step),
+        "reduce" => reduction::reduce(step),
+        "reduce_window" => reduction::reduce_window(step),
+        "reshape" | "dynamic_reshape" => movement::reshape(step),
+        "reverse" => movement::reverse(step),
+        "rng" => numerical::rng(step),
+        "rng_bit_generator" => numerical::rng_bit_generator(step),
+        "scatter" => indexing::scatter(step),
+        "select_and_scatter" => reduction::select_and_scatter(step),
+        "send" => transfer::send(step),
+        "set_dimension_size" => movement::set_dimension_size(step),
+        "slice" => movement::slice(step),
+        "sort" => reduction::sort(step),
+        "torch_index_select" => indexing::index_select(step),
+        "transpose" => movement::transpose(step),
+        "triangular_solve" => numerical::triangular_solve(step),
+        "tuple" => Ok(vec![Value::Tuple(step.operands.as_slice().into())]),
+        "unary_einsum" => contraction::unary_einsum(step),
+        "while" => control::while_loop(step),
+        _ => elementwise::lower(name, step),
+    }
+}
+
+/// On one device every shard is the whole.
+fn sharding<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
+    match name {
+        "constant" => movement::constant(step),
+        "manual_computation" | "named_computation" => {
+            let [body] = step.regions()?;
+            step.lowering.region(body, step.operands.clone())
+        }
+        "sharding_group" => Ok(Vec::new()),
+        "all_gather"
+        | "all_reduce"
+        | "all_slice"
+        | "all_to_all"
+        | "collective_permute"
+        | "data_flow_edge"
+        | "func_data_flow_edge"
+        | "propagation_barrier"
+        | "reduce_scatter"
+        | "replicated_to_unreduced"
+        | "reshard"
+        | "sharded_to_unreduced"
+        | "sharding_constraint" => Ok(step.operands.clone()),
+        _ => Err(unknown_operation()),
+    }
+}

@@ -1,0 +1,133 @@
+//! The module's functions: which one is the entry, and whether inlining them all stays within the limits.
+
+use std::collections::HashMap;
+
+use super::Lowering;
+use super::step::Results;
+use super::value::{Value, check_types};
+use crate::error::{Result, bail, ensure, error};
+use crate::stablehlo::attribute::Attribute;
+use crate::stablehlo::limits::{MAX_CALL_DEPTH, MAX_INLINED_SIZE};
+use crate::stablehlo::syntax::{Module, Operation, Region, Type};
+
+pub struct Functions<'m> {
+    module: &'m Module,
+    by_name: HashMap<&'m str, &'m Operation>,
+}
+
+/// What a piece of the program comes to once its calls are inlined.
+#[derive(Clone, Copy, Default)]
+struct Extent {
+    size: usize,
+    depth: usize,
+}
+
+/// By function; `None` while it is being measured.
+type Extents<'m> = HashMap<&'m str, Option<Extent>>;
+
+impl<'m> Functions<'m> {
+    pub fn new(module: &'m Module) -> Result<Self> {
+        let mut by_name = HashMap::new();
+        let top = module.root.regions.iter().flat_map(|region| &region.operations);
+        for function in top.filter(|op| &*op.name == "func.func") {
+            let name = function.attributes.text("sym_name")?;
+            ensure!(by_name.insert(name, function).is_none(), InvalidArgument, "@{name} is defined twice");
+        }
+        Ok(Self { module, by_name })
+    }
+
+    /// `main`, or else the only function that is not private.
+    pub fn entry(&self) -> Result<&'m Operation> {
+        let is_public = |function: &Operation| function.attributes.text("sym_visibility") != Ok("private");
+        let mut public =
+            self.by_name.iter().filter(|(_, function)| self.by_name.len() == 1 || is_public(function));
+        let name = match (public.next(), public.next()) {
+            _ if self.by_name.contains_key("main") => "main",
+            (Some((name, _)), None) => name,
+            _ if self.by_name.is_empty() => bail!(InvalidArgument, "the program has no function"),
+            _ => bail!(InvalidArgument, "the program has several functions, and none is named @main"),
+        };
+        self.measure_function(name, 0, &mut Extents::new())?;
+        self.get(name)
+    }
+
+    pub fn get(&self, name: &str) -> Result<&'m Operation> {
+        self.by_name.get(name).copied().ok_or_else(|| error!(InvalidArgument, "there is no function @{name}"))
+    }
+
+    fn measure_function(&self, name: &'m str, depth: usize, known: &mut Extents<'m>) -> Result<Extent> {
+        match known.get(name) {
+            Some(Some(extent)) => return Ok(*extent),
+            Some(None) => bail!(Unimplemented, "@{name} calls itself, and recursion is not supported"),
+            None => known.insert(name, None),
+        };
+        // A missing function is reported at its call, which has a location.
+        let function = self.by_name.get(name);
+        let extent =
+            function.map_or(Ok(Extent::default()), |function| self.measure(function, depth, known))?;
+        known.insert(name, Some(extent));
+        Ok(extent)
+    }
+
+    fn measure(&self, op: &'m Operation, depth: usize, known: &mut Extents<'m>) -> Result<Extent> {
+        let arguments = op.regions.iter().map(|region| &region.arguments);
+        let types = arguments.chain([&op.results]).flat_map(|values| self.module.values.types_of(values));
+        let size = 1 + op.operands.len() + op.attributes.0.len() + types.map(Type::size).sum::<usize>();
+        let mut total = Extent { size, depth: 0 };
+        let mut add = |part: Extent, levels: usize| {
+            total = Extent { size: total.size + part.size, depth: total.depth.max(part.depth + levels) };
+            check(Extent { depth: depth + total.depth, ..total })
+        };
+        add(Extent::default(), 0)?;
+        for callee in callees(op) {
+            add(self.measure_function(callee, depth, known)?, 0)?;
+        }
+        for inner in op.regions.iter().flat_map(|region| &region.operations) {
+            add(self.measure(inner, depth + 1, known)?, 1)?;
+        }
+        Ok(total)
+    }
+}
+
+fn callees(op: &Operation) -> impl Iterator<Item = &str> {
+    let direct = ["callee", "decomposition"].into_iter().filter_map(|name| op.attributes.get(name));
+    direct.chain(op.attributes.list("called_computations").unwrap_or_default()).filter_map(Attribute::as_text)
+}
+
+fn check(extent: Extent) -> Result<()> {
+    ensure!(
+        extent.depth <= MAX_CALL_DEPTH,
+        ResourceExhausted,
+        "calls and regions nest deeper than the limit of {MAX_CALL_DEPTH}"
+    );
+    ensure!(
+        extent.size <= MAX_INLINED_SIZE,
+        ResourceExhausted,
+        "with its calls inlined, the program is over the limit of {MAX_INLINED_SIZE} operations, operands and results"
+    );
+    Ok(())
+}
+
+impl<'b> Lowering<'b> {
+    pub(super) fn call(&self, function: &Operation, arguments: Vec<Value<'b>>) -> Results<'b> {
+        let (inputs, outputs) = function_type(function)?;
+        check_types("argument", &arguments, inputs)?;
+        let results = self.region(body(function)?, arguments)?;
+        check_types("returned value", &results, outputs)?;
+        Ok(results)
+    }
+}
+
+pub fn function_type(function: &Operation) -> Result<(&[Type], &[Type])> {
+    match function.attributes.get("function_type") {
+        Some(Attribute::Type(Type::Function(inputs, outputs))) => Ok((inputs, outputs)),
+        _ => bail!(InvalidArgument, "the function has no type"),
+    }
+}
+
+pub fn body(function: &Operation) -> Result<&Region> {
+    match &function.regions[..] {
+        [body] if !body.operations.is_empty() => Ok(body),
+        _ => bail!(InvalidArgument, "the function has no body"),
+    }
+}

@@ -1,0 +1,123 @@
+//! Turns a [`Module`] into an [`ir::Program`](Program), by running its operations on tensors under construction.
+//!
+//! Calls are inlined, and complex numbers, tuples and tokens are taken apart, since the IR has none of
+//! them. The builder checks shapes; every operation's results are then compared with its declared types.
+
+mod chlo;
+mod contraction;
+mod control;
+mod custom_call;
+mod dispatch;
+mod elementwise;
+mod functions;
+mod indexing;
+mod movement;
+mod normalization;
+mod numerical;
+mod reduction;
+mod signature;
+mod step;
+mod transfer;
+mod value;
+
+use std::cell::{Cell, RefCell};
+
+use self::functions::Functions;
+use self::step::Step;
+use self::value::{Value, check_supported, check_types};
+use super::syntax::{Module, Operation, Region, ValueId, ValueRange};
+use crate::error::{Error, Result, bail, error};
+use crate::ir::{Builder, Program};
+
+pub fn lower(module: &Module) -> Result<Program> {
+    transfer::check_one_device(&module.root.attributes)?;
+    let functions = Functions::new(module)?;
+    let main = functions.entry()?;
+    let builder = Builder::default();
+    let lowering = Lowering {
+        module,
+        builder: &builder,
+        functions,
+        values: RefCell::new(vec![None; module.values.count()]),
+        random_streams: Cell::new(0),
+        error_has_context: Cell::new(false),
+    };
+    let (signature, results) = lowering.main(main).map_err(|error| lowering.blame(main, error))?;
+    let name = module.root.attributes.text_or("sym_name", "main")?;
+    builder.finish_program(name.to_owned(), signature, &results)
+}
+
+/// It is shared by the closures that build loop bodies and branches, hence the cells.
+struct Lowering<'b> {
+    module: &'b Module,
+    builder: &'b Builder,
+    functions: Functions<'b>,
+    /// By [`ValueId`]. One table serves every call, because no function calls itself.
+    values: RefCell<Vec<Option<Value<'b>>>>,
+    /// How many `rng` operations there have been.
+    random_streams: Cell<u32>,
+    error_has_context: Cell<bool>,
+}
+
+impl<'b> Lowering<'b> {
+    /// Runs a region on these arguments, and gives what it returns.
+    fn region(&self, region: &Region, arguments: Vec<Value<'b>>) -> Result<Vec<Value<'b>>> {
+        self.define("argument", &region.arguments, arguments)?;
+        let is_return =
+            |op: &Operation| matches!(&*op.name, "func.return" | "stablehlo.return" | "sdy.return");
+        let Some((last, body)) = region.operations.split_last().filter(|(last, _)| is_return(last)) else {
+            bail!(InvalidArgument, "the body does not end with a return");
+        };
+        for op in body {
+            let outer = self.builder.locate(self.module.locations[op.location].clone());
+            self.operation(op).map_err(|error| self.blame(op, error))?;
+            self.builder.locate(outer);
+        }
+        self.look_up(&last.operands)
+    }
+
+    fn operation(&self, op: &Operation) -> Result<()> {
+        let declared = self.module.values.types_of(&op.results);
+        declared.iter().try_for_each(check_supported)?;
+        let operands = self.look_up(&op.operands)?;
+        let step = Step {
+            lowering: self,
+            builder: self.builder,
+            op,
+            attributes: &op.attributes,
+            operands,
+            declared,
+        };
+        let results = dispatch::lower(&step)?;
+        self.builder.check()?;
+        self.define("result", &op.results, results)
+    }
+
+    fn define(&self, role: &str, ids: &ValueRange, values: Vec<Value<'b>>) -> Result<()> {
+        check_types(role, &values, self.module.values.types_of(ids))?;
+        let mut table = self.values.borrow_mut();
+        ids.iter().zip(values).for_each(|(id, value)| table[id.0] = Some(value));
+        Ok(())
+    }
+
+    fn look_up(&self, ids: &[ValueId]) -> Result<Vec<Value<'b>>> {
+        let table = self.values.borrow();
+        let values: Option<_> = ids.iter().map(|id| table[id.0].clone()).collect();
+        values.ok_or_else(|| error!(InvalidArgument, "an operand is defined outside the function"))
+    }
+
+    /// Names the innermost operation that failed, and not each of the calls and loops around it.
+    fn blame(&self, op: &Operation, error: Error) -> Error {
+        if self.error_has_context.replace(true) {
+            return error;
+        }
+        let mut place = format!("{:.200}", op.name);
+        if let ("func.func", Ok(name)) = (&*op.name, op.attributes.text("sym_name")) {
+            place = format!("function @{name:.200}");
+        }
+        match &self.module.locations[op.location] {
+            Some(location) => error.context(format_args!("{place} at {location:.500}")),
+            None => error.context(place),
+        }
+    }
+}

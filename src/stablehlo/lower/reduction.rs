@@ -1,0 +1,144 @@
+//! Operations that take a function of scalars: reductions, windows, sort and map.
+
+use std::sync::Arc;
+
+use super::indexing::wrapped_axis;
+use super::step::{Results, Step, many, one};
+use super::value::{Value, flatten, unflatten};
+use crate::error::{Result, bail, ensure};
+use crate::ir::{Graph, WindowAxis};
+use crate::stablehlo::attribute::Attributes;
+use crate::stablehlo::expand::Array;
+use crate::stablehlo::syntax::{Region, Type};
+
+pub fn reduce<'b>(step: &Step<'_, 'b>) -> Results<'b> {
+    let (inputs, initial, combiner) = reduction(step)?;
+    let axes = step.attributes.sizes("dimensions")?;
+    let results =
+        step.builder.reduce(&Array::flatten(&inputs), &Array::flatten(&initial), &axes, &combiner)?;
+    many(Array::regroup(&results, &inputs))
+}
+
+pub fn reduce_window<'b>(step: &Step<'_, 'b>) -> Results<'b> {
+    let (inputs, initial, combiner) = reduction(step)?;
+    let window = pooling_window(step.attributes)?;
+    let results = step.builder.reduce_window(
+        &Array::flatten(&inputs),
+        &Array::flatten(&initial),
+        &window,
+        &combiner,
+    )?;
+    many(Array::regroup(&results, &inputs))
+}
+
+/// The inputs, their initial values, and the combiner.
+fn reduction<'b>(step: &Step<'_, 'b>) -> Result<(Vec<Array<'b>>, Vec<Array<'b>>, Arc<Graph>)> {
+    let (operands, [body]) = (step.all_arrays()?, step.regions()?);
+    let (inputs, initial) = operands.split_at(operands.len() / 2);
+    let (inputs, initial) = (promote(step, body, inputs)?, promote(step, body, initial)?);
+    let combiner = combiner(step, body, &inputs)?;
+    Ok((inputs, initial, combiner))
+}
+
+pub fn select_and_scatter<'b>(step: &Step<'_, 'b>) -> Results<'b> {
+    let ([operand, source, initial], [select, scatter]) = (step.arrays()?, step.regions()?);
+    let (source, initial) = (promote(step, scatter, &[source])?[0], promote(step, scatter, &[initial])?[0]);
+    one(step.builder.select_and_scatter(
+        operand.expect_real()?,
+        source.expect_real()?,
+        initial.expect_real()?,
+        &pooling_window(step.attributes)?,
+        &*scalar_function(step, select, &[operand; 2])?,
+        &combiner(step, scatter, &[source])?,
+    )?)
+}
+
+pub fn sort<'b>(step: &Step<'_, 'b>) -> Results<'b> {
+    let (inputs, [body]) = (step.all_arrays()?, step.regions()?);
+    let rank = inputs.first().map_or(0, |input| input.re.rank());
+    let axis = wrapped_axis(step.attributes.integer_or("dimension", -1)?, rank);
+    let sorted = step.builder.sort(&Array::flatten(&inputs), axis, &comparator(step, body, &inputs)?)?;
+    many(Array::regroup(&sorted, &inputs))
+}
+
+pub fn map<'b>(step: &Step<'_, 'b>) -> Results<'b> {
+    let (inputs, [body]) = (step.all_arrays()?, step.regions()?);
+    let function = scalar_function(step, body, &inputs)?;
+    unflatten(&step.builder.map_graph(&function, &Array::flatten(&inputs))?, step.declared)
+}
+
+/// Converts arrays to the element types of a region's first arguments, which may be wider than theirs.
+pub fn promote<'b>(step: &Step<'_, 'b>, region: &Region, arrays: &[Array<'b>]) -> Result<Vec<Array<'b>>> {
+    let types = step.lowering.module.values.types_of(&region.arguments);
+    let convert = |(index, array): (usize, &Array<'b>)| match types.get(index) {
+        Some(Type::Tensor(ty)) => Ok(array.convert(ty.element)),
+        _ => bail!(InvalidArgument, "the body must take a scalar tensor for operand {index}"),
+    };
+    arrays.iter().enumerate().map(convert).collect()
+}
+
+/// A region that takes an accumulated scalar for each input, and then a new one for each.
+pub fn combiner<'b>(step: &Step<'_, 'b>, region: &Region, inputs: &[Array<'b>]) -> Result<Arc<Graph>> {
+    scalar_function(step, region, &[inputs, inputs].concat())
+}
+
+/// A region that takes two scalars of each input in turn. The IR takes two of each part in turn.
+pub fn comparator<'b>(step: &Step<'_, 'b>, region: &Region, inputs: &[Array<'b>]) -> Result<Arc<Graph>> {
+    let elements: Vec<_> = Array::flatten(inputs).iter().flat_map(|part| [part.element(); 2]).collect();
+    step.builder.scalar_function(&elements, |scalars| {
+        let side = |first| scalars.iter().copied().skip(first).step_by(2).collect::<Vec<_>>();
+        let pairs = Array::regroup(&side(0), inputs).into_iter().zip(Array::regroup(&side(1), inputs));
+        let arguments = pairs.flat_map(|(left, right)| [left, right]).map(Value::from).collect();
+        Ok(flatten(&step.lowering.region(region, arguments)?))
+    })
+}
+
+/// A region that takes one scalar like each of the arrays.
+fn scalar_function<'b>(step: &Step<'_, 'b>, region: &Region, like: &[Array<'b>]) -> Result<Arc<Graph>> {
+    let elements: Vec<_> = Array::flatten(like).iter().map(|part| part.element()).collect();
+    step.builder.scalar_function(&elements, |scalars| {
+        Ok(flatten(&step.lowering.region(region, many(Array::regroup(scalars, like))?)?))
+    })
+}
+
+fn pooling_window(attributes: &Attributes) -> Result<Vec<WindowAxis>> {
+    let (sizes, padding) = (attributes.sizes("window_dimensions")?, attributes.integers("padding")?);
+    window(attributes, &sizes, ["base_dilations", "window_dilations"], &padding)
+}
+
+/// `dilations` names the attributes for the input's dilation and the window's. An absent list has no effect.
+pub fn window(
+    attributes: &Attributes,
+    sizes: &[usize],
+    dilations: [&str; 2],
+    padding: &[i64],
+) -> Result<Vec<WindowAxis>> {
+    let rank = sizes.len();
+    let list = |name, default| {
+        let found = attributes.sizes(name)?;
+        ensure!(
+            found.is_empty() || found.len() == rank,
+            InvalidArgument,
+            "`{name}` must have {rank} entries"
+        );
+        Ok(if found.is_empty() { vec![default; rank] } else { found })
+    };
+    let (strides, reversal) = (list("window_strides", 1)?, list("window_reversal", 0)?);
+    let (base_dilations, window_dilations) = (list(dilations[0], 1)?, list(dilations[1], 1)?);
+    ensure!(
+        padding.is_empty() || padding.len() == 2 * rank,
+        InvalidArgument,
+        "the padding must have {rank} pairs"
+    );
+    let edge = |index| padding.get(index).copied().unwrap_or(0);
+    let axis = |axis: usize| WindowAxis {
+        size: sizes[axis],
+        stride: strides[axis],
+        low: edge(2 * axis),
+        high: edge(2 * axis + 1),
+        base_dilation: base_dilations[axis],
+        window_dilation: window_dilations[axis],
+        reversed: reversal[axis] != 0,
+    };
+    Ok((0..rank).map(axis).collect())
+}

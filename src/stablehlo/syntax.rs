@@ -1,0 +1,176 @@
+//! The syntax tree that both readers produce: StableHLO's generic form, with its names.
+//!
+//! The readers guarantee only that each operand is defined before its use, in the same region or one
+//! around it. What the operations mean, and whether their types fit, is for the lowering.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::attribute::Attributes;
+use super::limits::check_rank;
+use crate::error::{Result, error};
+use crate::ir::{Element, Float, Location, TensorType};
+
+/// A program as it was written.
+#[derive(Debug)]
+pub struct Module {
+    /// A `builtin.module` operation.
+    pub(super) root: Operation,
+    pub(super) values: Values,
+    /// Indexed by [`Operation::location`]: the innermost file and line of the code that made the program,
+    /// or else a line of the program's own text.
+    pub(super) locations: Vec<Location>,
+}
+
+#[derive(Debug)]
+pub struct Operation {
+    /// With its dialect, as in `stablehlo.add`.
+    pub name: Arc<str>,
+    pub operands: Vec<ValueId>,
+    pub results: ValueRange,
+    pub attributes: Attributes,
+    pub regions: Vec<Region>,
+    pub location: usize,
+}
+
+/// A region has one block.
+#[derive(Debug, Default)]
+pub struct Region {
+    pub arguments: ValueRange,
+    pub operations: Vec<Operation>,
+}
+
+/// Unique in its module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ValueId(pub usize);
+
+/// Values that were defined together.
+#[derive(Clone, Debug, Default)]
+pub struct ValueRange(Range<usize>);
+
+impl ValueRange {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = ValueId> + use<> {
+        self.0.clone().map(ValueId)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
+/// The declared type of every value.
+#[derive(Debug, Default)]
+pub struct Values(Vec<Type>);
+
+impl Values {
+    pub fn define(&mut self, types: impl IntoIterator<Item = Type>) -> ValueRange {
+        let first = self.0.len();
+        self.0.extend(types);
+        ValueRange(first..self.0.len())
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn type_of(&self, value: ValueId) -> &Type {
+        &self.0[value.0]
+    }
+
+    pub fn types_of(&self, values: &ValueRange) -> &[Type] {
+        &self.0[values.0.clone()]
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Type {
+    /// Also a token.
+    Tensor(Arc<TensorType>),
+    Tuple(Vec<Type>),
+    Function(Vec<Type>, Vec<Type>),
+    Scalar(Element),
+    // The rest are read, so that the error can point at the operation that uses them.
+    Dynamic,
+    Quantized,
+    Other(Arc<str>),
+}
+
+impl Type {
+    pub fn token() -> Self {
+        Self::Tensor(Arc::new(TensorType::new(Element::Token, &[])))
+    }
+
+    /// A negative size is a dynamic one.
+    pub fn tensor(sizes: &[i64], element: Type) -> Result<Self> {
+        check_rank(sizes.len())?;
+        let dims = sizes.iter().map(|&size| usize::try_from(size)).collect();
+        match (element, dims) {
+            (Self::Scalar(element), Ok(dims)) => Ok(Self::Tensor(Arc::new(TensorType { element, dims }))),
+            (Self::Scalar(_), Err(_)) => Ok(Self::Dynamic),
+            (unsupported @ (Self::Quantized | Self::Other(_)), _) => Ok(unsupported),
+            (element, _) => Err(error!(InvalidArgument, "a tensor cannot have elements of type {element}")),
+        }
+    }
+
+    pub fn complex(part: Type) -> Self {
+        match part {
+            Self::Scalar(Element::F32) => Self::Scalar(Element::Complex(Float::F32)),
+            Self::Scalar(Element::F64) => Self::Scalar(Element::Complex(Float::F64)),
+            _ => Self::Other(format!("complex<{part}>").into()),
+        }
+    }
+
+    /// Roughly how many items it takes to write the type down.
+    pub fn size(&self) -> usize {
+        1 + match self {
+            Self::Tensor(tensor) => tensor.dims.len(),
+            Self::Tuple(types) => types.iter().map(Self::size).sum(),
+            Self::Function(inputs, outputs) => inputs.iter().chain(outputs).map(Self::size).sum(),
+            Self::Other(name) => name.len(),
+            Self::Scalar(_) | Self::Dynamic | Self::Quantized => 0,
+        }
+    }
+
+    /// A type that MLIR writes as one word, such as `f32`.
+    pub fn named(name: &str) -> Self {
+        let (digits, integer): (_, fn(u8) -> Element) = match name.strip_prefix("ui") {
+            Some(digits) => (Some(digits), Element::Unsigned),
+            None => (name.strip_prefix("si").or(name.strip_prefix('i')), Element::Signed),
+        };
+        let element = match (name, digits.map(str::parse)) {
+            ("i1", _) => Some(Element::Bool),
+            ("index", _) => Some(Element::I64),
+            (_, Some(Ok(bits @ (2 | 4 | 8 | 16 | 32 | 64)))) => Some(integer(bits)),
+            _ => Float::ALL.into_iter().find(|float| float.layout().name == name).map(Element::Float),
+        };
+        element.map_or_else(|| Self::Other(name.into()), Self::Scalar)
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tensor(tensor) => tensor.fmt(f),
+            Self::Tuple(types) => write!(f, "tuple<{}>", Commas(types)),
+            Self::Function(inputs, outputs) => write!(f, "({}) -> ({})", Commas(inputs), Commas(outputs)),
+            Self::Scalar(element) => element.fmt(f),
+            // Their details were not kept, so one type of the kind stands for all.
+            Self::Dynamic => f.write_str("tensor<*xf32>"),
+            Self::Quantized => f.write_str("tensor<!quant.uniform<i8:f32, 1.0>>"),
+            Self::Other(name) => f.write_str(name),
+        }
+    }
+}
+
+/// Displays items with commas between them.
+pub struct Commas<'a, T>(pub &'a [T]);
+
+impl<T: fmt::Display> fmt::Display for Commas<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, item) in self.0.iter().enumerate() {
+            write!(f, "{}{item}", if index == 0 { "" } else { ", " })?;
+        }
+        Ok(())
+    }
+}
