@@ -15,6 +15,8 @@ mod math;
 mod real;
 mod scalar;
 mod shared;
+#[cfg(test)]
+mod tests;
 mod value;
 
 pub use buffer::{Access, Buffer};

@@ -76,12 +76,6 @@ impl<'b> Value<'b> {
         self.like(0.0).with_top_word((exponent + self.layout().bias as u32) << self.exponent_shift())
     }
 
-    /// The magnitude of a normal number, scaled into [1, 2).
-    pub(super) fn significand(self) -> Self {
-        let fraction = self.top_word() & ((1 << self.exponent_shift()) - 1);
-        self.with_top_word(fraction | self.like(1.0).top_word())
-    }
-
     /// Keeps the leading half of the significand, so that the product of two such numbers is exact.
     pub(super) fn leading_half(self) -> Self {
         match self.kind {

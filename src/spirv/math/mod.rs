@@ -1,55 +1,55 @@
-//! Maths functions.
+//! Maths functions of an `F32` or `F64` register, within 4 ULP and with IEEE 754's special values.
+//!
+//! The drivers' own are far less accurate, and there are none for f64. Each function here serves both
+//! types. None needs `fma` to be fused, and each is right whether or not the device flushes subnormals.
 
-use rspirv::spirv::GlslStd450Op as Glsl;
+mod algebraic;
+mod exponential;
+mod logarithm;
+mod pair;
+mod power;
+mod reduction;
+mod tables;
+mod trigonometric;
 
+pub use algebraic::{cbrt, remainder, rsqrt};
+pub use exponential::{exp, exp2, expm1, logistic, tanh};
+pub use logarithm::{log, log1p, log2};
+pub use power::pow;
+pub use trigonometric::{atan2, cos, sin, tan};
+
+use self::tables::Table;
 use super::Value;
-use super::code::Op;
 
-pub fn rsqrt(x: Value<'_>) -> Value<'_> {
-    x.unary(Op::Glsl(Glsl::InverseSqrt))
+impl Table {
+    fn of(&self, x: Value<'_>) -> &'static [f64] {
+        x.by_precision(self.single, self.double)
+    }
+
+    /// Evaluates the table as a polynomial.
+    fn at<'b>(&self, x: Value<'b>) -> Value<'b> {
+        let coefficients = self.of(x);
+        coefficients[1..].iter().fold(x.like(coefficients[0]), |sum, &coefficient| sum.fma(x, coefficient))
+    }
 }
-pub fn cbrt(x: Value<'_>) -> Value<'_> {
-    pow(x.abs(), x.like(1.0 / 3.0)).times_sign_of(x)
+
+/// Leaves NaN as it is.
+fn clamp(x: Value<'_>, low: f64, high: f64) -> Value<'_> {
+    x.lt(low).select(x.like(low), x.gt(high).select(x.like(high), x))
 }
-pub fn exp(x: Value<'_>) -> Value<'_> {
-    x.unary(Op::Glsl(Glsl::Exp))
+
+/// `x * 2^exponent`, for a signed exponent of up to twice the normal range.
+fn scale<'b>(x: Value<'b>, exponent: Value<'b>) -> Value<'b> {
+    let half = exponent.signed_shift_right(1);
+    x * x.power_of_two(half) * x.power_of_two(exponent - half)
 }
-pub fn exp2(x: Value<'_>) -> Value<'_> {
-    x.unary(Op::Glsl(Glsl::Exp2))
-}
-pub fn expm1(x: Value<'_>) -> Value<'_> {
-    exp(x) - 1.0
-}
-pub fn log(x: Value<'_>) -> Value<'_> {
-    x.unary(Op::Glsl(Glsl::Log))
-}
-pub fn log2(x: Value<'_>) -> Value<'_> {
-    x.unary(Op::Glsl(Glsl::Log2))
-}
-pub fn log1p(x: Value<'_>) -> Value<'_> {
-    log(x + 1.0)
-}
-pub fn logistic(x: Value<'_>) -> Value<'_> {
-    x.like(1.0) / (exp(-x) + 1.0)
-}
-pub fn sin(x: Value<'_>) -> Value<'_> {
-    x.unary(Op::Glsl(Glsl::Sin))
-}
-pub fn cos(x: Value<'_>) -> Value<'_> {
-    x.unary(Op::Glsl(Glsl::Cos))
-}
-pub fn tan(x: Value<'_>) -> Value<'_> {
-    x.unary(Op::Glsl(Glsl::Tan))
-}
-pub fn tanh(x: Value<'_>) -> Value<'_> {
-    x.unary(Op::Glsl(Glsl::Tanh))
-}
-pub fn pow<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
-    x.binary(Op::Glsl(Glsl::Pow), y)
-}
-pub fn atan2<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
-    x.binary(Op::Glsl(Glsl::Atan2), y)
-}
-pub fn remainder<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
-    x - (x / y).trunc() * y
+
+/// Writes a positive finite number as `significand * 2^exponent`, with the significand from about
+/// `lowest` up to twice that.
+fn decompose(x: Value<'_>, lowest: f64) -> (Value<'_>, Value<'_>) {
+    let subnormal = x.lt(x.by_precision(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE));
+    let normal = subnormal.select(x * 2f64.powi(64), x);
+    let exponent = (normal.top_word() - x.like(lowest).top_word()).signed_shift_right(x.exponent_shift());
+    let significand = normal.with_top_word(normal.top_word() - (exponent << x.exponent_shift()));
+    (significand, subnormal.select(exponent - 64, exponent))
 }

@@ -1,0 +1,128 @@
+//! Runs the live nodes of a scalar program as one invocation.
+
+use rspirv::spirv::{GlslStd450Op as Glsl, Op as Core};
+
+use crate::ir::Float;
+use crate::spirv::Builder;
+use crate::spirv::code::{BlockId, Code, Id, Node, Op, ROOT, Type};
+use crate::spirv::evaluate::evaluate;
+use crate::spirv::liveness::Liveness;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fma {
+    Fused,
+    Split,
+}
+
+type Lanes = [u64; 4];
+
+pub fn interpret(builder: &Builder, fma: Fma, memory: &mut [Vec<u8>]) {
+    let code = &*builder.code.borrow();
+    Machine { code, liveness: Liveness::of(code), fma, memory, values: vec![[0; 4]; code.nodes.len()] }
+        .block(ROOT);
+}
+
+pub fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |value, &byte| (value << 8) | u64::from(byte))
+}
+
+struct Machine<'a> {
+    code: &'a Code,
+    liveness: Liveness,
+    fma: Fma,
+    memory: &'a mut [Vec<u8>],
+    /// A variable's entry is its content, and an address is its binding and byte offset.
+    values: Vec<Lanes>,
+}
+
+impl Machine<'_> {
+    fn block(&mut self, block: BlockId) {
+        for &id in &self.code[block].nodes {
+            if self.liveness.is_live(id) {
+                self.values[id.0 as usize] = self.node(&self.code[id]);
+            }
+        }
+    }
+
+    fn value(&self, id: Id) -> Lanes {
+        self.values[id.0 as usize]
+    }
+
+    fn node(&mut self, node: &Node) -> Lanes {
+        let mut operands = [[0; 4]; 4];
+        for (lanes, &id) in operands.iter_mut().zip(&node.operands) {
+            *lanes = self.value(id);
+        }
+        let [a, b, c, _] = operands;
+        let from = node.operands.first().map_or(node.kind, |&id| self.code[id].kind);
+        let (join, split) =
+            (|words: Lanes| words[0] | (words[1] << 32), |bits: u64| [bits & 0xffff_ffff, bits >> 32, 0, 0]);
+        let scalar =
+            |op, operands| evaluate(op, from, node.kind, operands).unwrap_or_else(|| panic!("{op:?}"));
+        let bits = match node.op {
+            Op::Constant(bits) => bits,
+            Op::Input(_) | Op::Variable => 0,
+            Op::Read => return a,
+            Op::Component(lane) => a[lane as usize],
+            Op::Core(Core::CompositeConstruct) => return operands.map(|lanes| lanes[0]),
+            Op::Core(Core::Bitcast) if node.kind == Type::F64 => join(a),
+            Op::Core(Core::Bitcast) if from == Type::F64 => return split(a[0]),
+            Op::Divide64 => return split(join(a) / join(b)),
+            Op::Glsl(Glsl::UnpackHalf2x16) => Float::F32.encode(Float::F16.decode(a[0])),
+            Op::Glsl(Glsl::Fma) if self.fma == Fma::Split => {
+                scalar(Op::Core(Core::FAdd), [scalar(Op::Core(Core::FMul), [a[0], b[0], 0]), c[0], 0])
+            }
+            Op::Address(binding) => return [binding.into(), join([a[0], b[0], 0, 0]), 0, 0],
+            Op::Load(offset) => {
+                let bytes = self.bytes(a, offset, 4 * u32::from(node.lanes));
+                return std::array::from_fn(|lane| bytes.chunks(4).nth(lane).map_or(0, little_endian));
+            }
+            Op::Atomic(op) => self.atomic(op, a, b[0], c[0]),
+            Op::Store { .. } | Op::Write | Op::If(..) | Op::Loop(..) => {
+                self.statement(node, a, b);
+                0
+            }
+            op => scalar(op, [a[0], b[0], c[0]]),
+        };
+        [bits, 0, 0, 0]
+    }
+
+    fn statement(&mut self, node: &Node, a: Lanes, b: Lanes) {
+        match node.op {
+            Op::Store { offset, bytes } => {
+                let words = b.map(|word| (word as u32).to_le_bytes());
+                self.bytes(a, offset, bytes).copy_from_slice(&words.as_flattened()[..bytes as usize]);
+            }
+            Op::If(then, otherwise) => self.block(if a[0] != 0 { then } else { otherwise }),
+            Op::Loop(first, second) => {
+                self.block(first);
+                while self.value(node.operands[0])[0] != 0 {
+                    self.block(second);
+                    self.block(first);
+                }
+            }
+            _ => self.values[node.operands[0].0 as usize] = b,
+        }
+    }
+
+    fn atomic(&mut self, op: Core, address: Lanes, value: u64, expected: u64) -> u64 {
+        let word = self.bytes(address, 0, 4);
+        let old = little_endian(word);
+        let new = match op {
+            Core::AtomicAnd => old & value,
+            Core::AtomicOr => old | value,
+            Core::AtomicIAdd => old + value,
+            Core::AtomicCompareExchange if old == expected => value,
+            Core::AtomicCompareExchange => old,
+            _ => panic!("{op:?}"),
+        };
+        word.copy_from_slice(&(new as u32).to_le_bytes());
+        old
+    }
+
+    fn bytes(&mut self, [binding, start, ..]: Lanes, offset: u32, count: u32) -> &mut [u8] {
+        let start = start as usize + offset as usize;
+        assert!(start.is_multiple_of(count as usize), "{count} bytes at {start} are not aligned");
+        &mut self.memory[binding as usize][start..][..count as usize]
+    }
+}

@@ -1,0 +1,158 @@
+//! The SPIR-V that is written: it passes `spirv-val`, and reaches memory the way each target likes.
+
+use std::io::{ErrorKind, Write};
+use std::process::Command;
+
+use rspirv::binary::Disassemble;
+
+use super::{full_target, plain_target, real_elements};
+use crate::ir::{Binary, Comparison, Element, Float, ScalarOp, Unary};
+use crate::plan::Kernel;
+use crate::spirv::{Access, Builder, Scalar};
+use crate::target::{Family, Target};
+
+fn targets() -> [Target; 3] {
+    [plain_target(), full_target(Family::Gpu), full_target(Family::Cpu)]
+}
+
+fn validate(kernel: &Kernel) {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(&kernel.spirv.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>()).unwrap();
+    match Command::new("spirv-val").args(["--target-env", "vulkan1.2"]).arg(file.path()).output() {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            writeln!(std::io::stderr(), "skipped validation: spirv-val is not on the PATH").unwrap();
+        }
+        output => {
+            let output = output.unwrap();
+            assert!(
+                output.status.success(),
+                "{}",
+                String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
+            );
+        }
+    }
+}
+
+fn disassemble(kernel: &Kernel) -> String {
+    rspirv::dr::load_words(&kernel.spirv).unwrap().disassemble()
+}
+
+fn operations() -> Vec<ScalarOp> {
+    use {Binary::*, Unary::*};
+    let exact = [
+        Abs,
+        Negate,
+        Sign,
+        Not,
+        CountLeadingZeros,
+        CountOnes,
+        IsFinite,
+        Ceil,
+        Floor,
+        RoundEven,
+        RoundAwayFromZero,
+    ];
+    let maths = [Sqrt, Rsqrt, Cbrt, Exp, Exp2, Expm1, Log, Log2, Log1p, Logistic, Sin, Cos, Tan, Tanh];
+    let arithmetic = [Add, Multiply, Max, Min, Subtract, Divide, Remainder, Power, Atan2];
+    let bitwise = [And, Or, Xor, ShiftLeft, ShiftRightArithmetic, ShiftRightLogical];
+    let comparisons = [(Comparison::Ne, false), (Comparison::Le, false), (Comparison::Lt, true)];
+    (exact.into_iter().chain(maths).map(ScalarOp::Unary))
+        .chain(arithmetic.into_iter().chain(bitwise).map(ScalarOp::Binary))
+        .chain(comparisons.map(|(comparison, total_order)| ScalarOp::Compare { comparison, total_order }))
+        .chain(real_elements().flat_map(|to| [ScalarOp::Convert(to), ScalarOp::Bitcast(to)]))
+        .chain([
+            ScalarOp::Select,
+            ScalarOp::Fma,
+            ScalarOp::ReducePrecision { exponent_bits: 3, mantissa_bits: 1 },
+        ])
+        .collect()
+}
+
+#[test]
+fn every_operation_is_valid() {
+    let elements = [
+        Element::Bool,
+        Element::Signed(8),
+        Element::U32,
+        Element::I64,
+        Element::F16,
+        Element::F32,
+        Element::F64,
+    ];
+    for target in &targets()[..2] {
+        let b = Builder::new(target);
+        for element in elements.into_iter().chain([Element::Float(Float::F8E4M3FNUZ)]) {
+            let input = b.buffer(element, 256, Access::Read);
+            let operands = [
+                input.load(b.local_index(), 0, false),
+                input.load(b.local_index(), 1, false),
+                b.constant(element, 0),
+            ];
+            for (op, count) in operations().into_iter().flat_map(|op| [1, 2, 3].map(|count| (op, count))) {
+                if let Some(result) = op.result(&vec![element; count]) {
+                    b.buffer(result, 64, Access::Write).store(
+                        b.local_index(),
+                        0,
+                        Scalar::apply(op, &operands[..count]),
+                    );
+                }
+            }
+        }
+        validate(&b.finish(64).unwrap());
+    }
+}
+
+fn every_access(target: &Target) -> Kernel {
+    let b = Builder::new(target);
+    let index = b.local_index() + b.workgroup_id(1);
+    for (element, count) in real_elements().map(|element| (element, 512)).chain([(Element::F32, 1 << 30)]) {
+        let (input, output) =
+            (b.buffer(element, count, Access::Read), b.buffer(element, count, Access::Coherent));
+        let (shared, quads) = (b.shared(element, 8), b.shared_quads(element, 8));
+        quads.store4(index, [4, 5, 6, 7].map(|offset| input.load(index * 4, offset, true)));
+        quads.store(index, index & 3, input.load(index * 4, 9, true));
+        let variable = b.variable(output.load(index, 1, false));
+        b.repeat(3, |trip| b.when(trip.lt(index), || shared.store(trip, variable.get())));
+        b.barrier();
+        output.store4(index * 4, 4, quads.load4(index));
+        b.memory_barrier();
+        if element.bits() <= 32 {
+            output.atomic_add(index, shared.load(index));
+        }
+        if target.subgroup_size.is_some() {
+            variable.set(variable.get().shuffle(b.subgroup_lane() ^ b.subgroup_id()).shuffle_xor(1));
+        }
+        output.store(index, 3, variable.get());
+    }
+    b.finish(64).unwrap()
+}
+
+#[test]
+fn every_access_is_valid_and_reproducible() {
+    for target in targets() {
+        let kernel = every_access(&target);
+        validate(&kernel);
+        assert!(kernel == every_access(&target));
+        assert_eq!(kernel.subgroup_size, target.subgroup_size);
+    }
+}
+
+#[test]
+fn wide_loads_take_the_form_that_suits_the_target() {
+    let copy = |target: &Target, lanes: [u32; 4]| {
+        let b = Builder::new(target);
+        let output = b.buffer(Element::F32, 1 << 24, Access::Write);
+        for (count, access) in
+            [(64, Access::Read), (64, Access::ReadInPlace), (128, Access::Read), (1 << 24, Access::Read)]
+        {
+            let (input, base) = (b.buffer(Element::F32, count, access), b.local_index() * 4);
+            output.store4(base, 0, lanes.map(|lane| input.load(base, lane, true)));
+        }
+        b.finish(8).unwrap()
+    };
+    let wide_accesses = |kernel: &Kernel| disassemble(kernel).matches("Aligned 16").count();
+    let [cpu, gpu] = [Family::Cpu, Family::Gpu].map(|family| copy(&full_target(family), [0, 1, 2, 3]));
+    assert_eq!((wide_accesses(&cpu), cpu.texel_bindings), (6, vec![3, 1]));
+    assert_eq!((wide_accesses(&gpu), gpu.texel_bindings), (8, vec![]));
+    assert_eq!(wide_accesses(&copy(&full_target(Family::Gpu), [2; 4])), 4);
+}

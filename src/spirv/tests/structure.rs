@@ -1,0 +1,139 @@
+//! Control flow, memory access, and what the builder simplifies or refuses.
+
+use super::{Fma, from_bytes, full_target, interpret, plain_target, random_bits, real_elements, to_bytes};
+use crate::error::Code;
+use crate::ir::{Binary, Element};
+use crate::spirv::code::{Op, ROOT};
+use crate::spirv::liveness::Liveness;
+use crate::spirv::{Access, Builder, Scalar, Value};
+use crate::target::{Family, Target};
+
+fn word(value: Value<'_>) -> Scalar<'_> {
+    Scalar::from_value(Element::U32, value)
+}
+
+/// For each live node of a kind, whether it is in the outermost block.
+fn outermost(b: &Builder, matches: fn(Op) -> bool) -> Vec<bool> {
+    let code = b.code.borrow();
+    let liveness = Liveness::of(&code);
+    let live = (0..code.nodes.len() as u32).map(crate::spirv::code::Id).filter(|&id| liveness.is_live(id));
+    live.filter(|&id| matches(code[id].op)).map(|id| code.homes[id.0 as usize] == ROOT).collect()
+}
+
+#[test]
+fn every_way_of_copying_keeps_the_bits() {
+    for (element, target) in
+        real_elements().flat_map(|e| [(e, plain_target()), (e, full_target(Family::Cpu))])
+    {
+        let values: Vec<_> = random_bits("copy").take(32).map(|bits| element.truncate(bits)).collect();
+        let b = Builder::new(&target);
+        let input = b.buffer(element, 32, Access::Read);
+        let [by_four, by_one] = [(); 2].map(|()| b.buffer(element, 32, Access::Write));
+        b.repeat(4, |row| {
+            for start in [0, 4] {
+                by_four.store4(
+                    row * 8,
+                    start,
+                    [0, 1, 2, 3].map(|lane| input.load(row * 8, start + lane, true)),
+                );
+            }
+        });
+        b.repeat(25, |index| by_one.store(index, 6, input.load(index, 6, false)));
+        let mut memory = [&values[..], &[1; 32], &[1; 32]].map(|values| to_bytes(element, values));
+        interpret(&b, Fma::Fused, &mut memory);
+        assert_eq!(from_bytes(element, &memory[1]), values, "{element}");
+        assert_eq!(from_bytes(element, &memory[2]), [&[1; 6], &values[6..31], &[1]].concat(), "{element}");
+    }
+}
+
+#[test]
+fn atomics_change_only_their_element() {
+    for element in [Element::Signed(8), Element::F16, Element::F32, Element::I32] {
+        let b = Builder::new(&plain_target());
+        let (sums, numbers) =
+            (b.buffer(element, 16, Access::Write), |x: [f64; 4]| x.map(|x| element.encode(x)));
+        b.repeat(5, |index| sums.atomic_add(index % 3, b.constant(element, element.encode(-2.0))));
+        let mut memory = [to_bytes(element, &numbers([1.0, 5.0, 2.0, 7.0]))];
+        interpret(&b, Fma::Fused, &mut memory);
+        assert_eq!(from_bytes(element, &memory[0])[..4], numbers([-3.0, 1.0, 0.0, 7.0]), "{element}");
+    }
+}
+
+#[test]
+fn variables_start_over_in_loops_and_follow_branches() {
+    let b = Builder::new(&plain_target());
+    let output = b.buffer(Element::U32, 4, Access::Write);
+    b.repeat(4, |row| {
+        let (sum, count) = (b.variable(word(b.u32(100))), b.variable(word(b.u32(0))));
+        let step = || {
+            let add = |amount| sum.set(sum.get().binary(Binary::Add, word(b.u32(amount))));
+            b.branch(count.get().value().equal(1), || add(10), || add(1));
+            count.set(word(count.get().value() + 1));
+        };
+        b.repeat_while(3, || count.get().value().lt(row), step);
+        output.store(row, 0, sum.get());
+    });
+    let mut memory = [vec![0; 16]];
+    interpret(&b, Fma::Fused, &mut memory);
+    assert_eq!(from_bytes(Element::U32, &memory[0]), [100, 101, 111, 112]);
+    assert_eq!(b.iterations(), 5 + 4 * 4);
+}
+
+#[test]
+fn indices_of_any_type_are_clamped() {
+    let b = Builder::new(&plain_target());
+    let clamped = |element, index: i64| b.constant(element, index as u64).clamp_index(9).as_constant();
+    assert_eq!([-1, 4, 10, 1 << 32].map(|index| clamped(Element::I64, index)), [0, 4, 9, 9].map(Some));
+    assert_eq!(
+        [Element::Signed(8), Element::U32, Element::U64].map(|element| clamped(element, -1)),
+        [0, 9, 9].map(Some)
+    );
+}
+
+#[test]
+fn loads_leave_loops_but_not_conditions() {
+    let b = Builder::new(&plain_target());
+    let (input, output) =
+        (b.buffer(Element::F32, 64, Access::Read), b.buffer(Element::F32, 64, Access::Write));
+    b.repeat(8, |index| {
+        output.store(index, 0, input.load(b.local_index() * 4, 0, true));
+        output.store(index, 8, input.load(b.local_index() * 4, 1, true));
+        b.when(index.lt(3), || output.store(index, 16, input.load(b.local_index(), 9, false)));
+    });
+    assert_eq!(outermost(&b, |op| matches!(op, Op::Load(_))), [true, false]);
+}
+
+#[test]
+fn code_without_an_effect_is_dropped() {
+    let b = Builder::new(&plain_target());
+    let (input, sum) = (b.buffer(Element::U32, 8, Access::Read), b.variable(word(b.u32(0))));
+    b.repeat(8, |index| sum.set(sum.get().binary(Binary::Add, input.load(index, 0, false))));
+    b.shared(Element::U32, 1).store(b.u32(0), sum.get());
+    assert_eq!(outermost(&b, |_| true), []);
+}
+
+#[test]
+fn what_the_device_lacks_is_an_error() {
+    let refusal = |build: fn(&Builder)| {
+        let b = Builder::new(&Target { iteration_limit: Some(1000), ..Target::baseline(Family::Cpu) });
+        build(&b);
+        b.finish(64).unwrap_err().code
+    };
+    fn keep(b: &Builder, value: Scalar<'_>) {
+        b.buffer(value.element(), 1, Access::Write).store(b.u32(0), 0, value);
+    }
+    assert_eq!(refusal(|b| keep(b, b.constant(Element::F64, 0))), Code::Unimplemented);
+    assert_eq!(refusal(|b| b.repeat(40, |_| b.repeat(40, |i| keep(b, word(i))))), Code::ResourceExhausted);
+    assert_eq!(refusal(|b| keep(b, b.shared(Element::F32, 4097).load(b.u32(0)))), Code::Internal);
+    assert_eq!(refusal(|b| keep(b, word(b.subgroup_lane()))), Code::Internal);
+}
+
+#[test]
+#[cfg(debug_assertions)]
+#[should_panic(expected = "outside its scope")]
+fn a_value_cannot_leave_its_block() {
+    let b = Builder::new(&plain_target());
+    let mut escaped = b.u32(0);
+    b.repeat(2, |index| escaped = index);
+    let _ = escaped * 3;
+}
