@@ -4,11 +4,10 @@
 //! 16-bit storage where there is any, and otherwise atomics that leave the rest of the word alone.
 
 use rspirv::spirv::Op as Core;
-use smallvec::SmallVec;
 
 use super::code::{Node, Op, Type};
 use super::{Builder, Scalar, Value};
-use crate::ir::Element;
+use crate::ir::{Binary, Element};
 
 /// A compare-and-swap loop has no bound; this many trips count towards the iteration limit.
 const CONTENDED_TRIPS: u32 = 64;
@@ -97,18 +96,9 @@ impl<'b> Buffer<'b> {
 
     /// Writes four elements from `base + offset`, which is a multiple of 4.
     pub fn store4(self, base: Value<'b>, offset: u32, values: [Scalar<'b>; 4]) {
-        let bytes = self.bytes();
-        let mut words = SmallVec::<[Value<'b>; 8]>::new();
-        for (index, value) in (0..).zip(values) {
-            debug_assert_eq!(value.element(), self.element);
-            let ((low, high), shift) = (value.to_stored(), index * bytes % 4 * 8);
-            match words.last_mut() {
-                Some(word) if shift != 0 => *word = *word | (low << shift),
-                _ => words.extend([low].into_iter().chain(high)),
-            }
-        }
+        debug_assert!(values.iter().all(|value| value.element() == self.element));
         let base = base + offset % 4;
-        for (start, words) in (offset - offset % 4..).step_by(2).zip(words.chunks(4)) {
+        for (start, words) in (offset - offset % 4..).step_by(2).zip(Scalar::pack(values).chunks(4)) {
             self.write(self.locate(base, start), Value::vector(words), 4 * words.len() as u32);
         }
     }
@@ -133,7 +123,7 @@ impl<'b> Buffer<'b> {
         let op = match self.element {
             Element::I32 | Element::U32 => Core::AtomicIAdd,
             Element::F32 if self.builder.target().float32_atomic_add => Core::AtomicFAddEXT,
-            _ => return self.atomic_update(index, |old| old.binary(crate::ir::Binary::Add, addend)),
+            _ => return self.atomic_update(index, |old| old.binary(Binary::Add, addend)),
         };
         self.atomic(op, index, &[addend.value()]);
     }

@@ -5,11 +5,11 @@
 
 use std::ops::Index;
 
-use rspirv::spirv::{GlslStd450Op, Op as Core};
+use rspirv::spirv::{CooperativeMatrixUse, GlslStd450Op, Op as Core};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::fold;
+use super::{Layout, fold};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Id(pub u32);
@@ -25,6 +25,16 @@ pub enum Type {
     U32,
     F32,
     F64,
+    Matrix(MatrixType),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MatrixType {
+    /// Operands of f16 and sums of f32, or else i8 and i32.
+    pub is_float: bool,
+    pub role: CooperativeMatrixUse,
+    pub rows: u8,
+    pub columns: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,6 +82,11 @@ pub enum Op {
     Write,
     /// A write that was overwritten before anything read it.
     Removed,
+    /// Takes a shared array, an index and a stride.
+    MatrixLoad(Layout),
+    /// Takes the same, then the matrix.
+    MatrixStore,
+    MatrixMultiplyAdd,
     Barrier {
         buffers: bool,
     },
@@ -152,6 +167,10 @@ impl Code {
             pure: FxHashMap::default(),
             contents: FxHashMap::default(),
         }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Id, &Node)> {
+        (0..).map(Id).zip(&self.nodes)
     }
 
     /// Adds a node whose result depends only on its operands, or finds one that has the same result.

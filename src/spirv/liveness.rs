@@ -13,10 +13,10 @@ impl Liveness {
     pub fn of(code: &Code) -> Self {
         let mut writes: FxHashMap<Id, Vec<Id>> = FxHashMap::default();
         let mut pending = Vec::new();
-        for (id, node) in (0..).map(Id).zip(&code.nodes) {
+        for (id, node) in code.iter() {
             match node.op {
                 Op::Store { .. } | Op::Atomic(_) | Op::Barrier { .. } => pending.push((id, WHOLE)),
-                Op::Write => writes.entry(node.operands[0]).or_default().push(id),
+                Op::Write | Op::MatrixStore => writes.entry(node.operands[0]).or_default().push(id),
                 _ => {}
             }
         }

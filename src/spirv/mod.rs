@@ -12,6 +12,7 @@ mod evaluate;
 mod fold;
 mod liveness;
 mod math;
+mod matrix;
 mod real;
 mod scalar;
 mod shared;
@@ -21,6 +22,7 @@ mod value;
 
 pub use buffer::{Access, Buffer};
 pub use builder::{Builder, Variable};
+pub use matrix::{Layout, MatrixAccumulator, MatrixMemory, MatrixOperand};
 pub use scalar::Scalar;
 pub use shared::{Shared, SharedQuads};
 pub use value::{Operand, Value};

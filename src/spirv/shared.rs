@@ -35,6 +35,11 @@ impl<'b> Shared<'b> {
         self.write(&[index], &[value]);
     }
 
+    /// The array of an element that takes one register.
+    pub(super) fn array(self) -> Value<'b> {
+        self.low
+    }
+
     fn new(builder: &'b Builder, element: Element, count: u32, lanes: usize) -> Self {
         let array =
             |like: Value<'b>| builder.ordered(Node::new(Op::Shared(count), like.kind, &[]).with_lanes(lanes));
@@ -81,7 +86,7 @@ fn read<'b>(array: Value<'b>, index: Value<'b>, lanes: usize) -> Value<'b> {
     array.builder.ordered(Node::new(Op::Read, array.kind, &[array.id, index.id]).with_lanes(lanes))
 }
 
-fn write<'b>(array: Value<'b>, indices: &[Value<'b>], value: Value<'b>) {
+pub(super) fn write<'b>(array: Value<'b>, indices: &[Value<'b>], value: Value<'b>) {
     let mut node = Node::statement(Op::Write, &[array.id, value.id]);
     node.operands.extend(indices.iter().map(|index| index.id));
     array.builder.ordered(node);

@@ -40,7 +40,7 @@ impl Emitter<'_> {
     /// Reads the address of each binding that the kernel uses, and opens its texel buffers.
     pub(super) fn open_buffers(&mut self) {
         let (mut used, mut texels) = (Vec::new(), Vec::new());
-        for (id, node) in (0..).map(Id).zip(&self.code.nodes).filter(|&(id, _)| self.liveness.is_live(id)) {
+        for (id, node) in self.code.iter().filter(|&(id, _)| self.liveness.is_live(id)) {
             match node.op {
                 Op::Address(binding) => used.push(binding),
                 Op::Load(_) if node.lanes == 4 && self.narrowed_lane(id).is_none() => {
@@ -108,7 +108,7 @@ impl Emitter<'_> {
         let value = self.writer.instruction(
             Core::Load,
             unit.content,
-            [IdRef(pointer)].into_iter().chain(aligned(unit)),
+            [IdRef(pointer)].into_iter().chain(self.access(address, unit)),
         );
         if unit.content == words { value } else { self.writer.compute(Core::Bitcast, words, &[value]) }
     }
@@ -124,7 +124,10 @@ impl Emitter<'_> {
             );
         }
         let pointer = self.binding_pointer(node.operands[0], unit, offset);
-        self.writer.statement(Core::Store, [pointer, value].map(IdRef).into_iter().chain(aligned(unit)));
+        self.writer.statement(
+            Core::Store,
+            [pointer, value].map(IdRef).into_iter().chain(self.access(node.operands[0], unit)),
+        );
     }
 
     pub(super) fn atomic(&mut self, op: Core, node: &Node, values: &[Word]) -> Word {
@@ -134,7 +137,8 @@ impl Emitter<'_> {
         }
         let content = self.writer.value_type(node.kind, 1);
         let pointer = self.binding_pointer(node.operands[0], Unit { content, bytes: 4 }, 0);
-        let (scope, relaxed) = (self.writer.u32(Scope::Device as u32), self.writer.u32(0));
+        let scope = if self.vulkan_memory_model { Scope::QueueFamily } else { Scope::Device };
+        let (scope, relaxed) = (self.writer.u32(scope as u32), self.writer.u32(0));
         // A compare-and-swap has an ordering for each outcome, as it has two values.
         let operands = [&[pointer, scope], &[relaxed; 2][..values.len()], values].concat();
         self.writer.compute(op, content, &operands)
@@ -165,7 +169,7 @@ impl Emitter<'_> {
             let base = self.writer.instruction(
                 Core::Load,
                 unit.content,
-                [IdRef(entry)].into_iter().chain(aligned(unit)),
+                [IdRef(entry)].into_iter().chain([MemoryAccess::ALIGNED.into(), Literal(8)]),
             );
             self.buffers.bases.insert(binding, base);
         }
@@ -232,11 +236,18 @@ impl Emitter<'_> {
         Unit { content, bytes }
     }
 
+    fn access(&self, address: Id, unit: Unit) -> [Operand; 2] {
+        let is_coherent = self.bindings[self.binding_of(address) as usize].access == Access::Coherent;
+        let mut access = MemoryAccess::ALIGNED;
+        access.set(MemoryAccess::NON_PRIVATE_POINTER, is_coherent && self.vulkan_memory_model);
+        [access.into(), Literal(unit.bytes)]
+    }
+
     fn binding_pointer(&mut self, address: Id, unit: Unit, offset: u32) -> Word {
         let decoration = match self.bindings[self.binding_of(address) as usize].access {
             Access::Read => Some(Decoration::NonWritable),
-            Access::Coherent => Some(Decoration::Coherent),
-            Access::ReadInPlace | Access::Write => None,
+            Access::Coherent if !self.vulkan_memory_model => Some(Decoration::Coherent),
+            _ => None,
         };
         self.pointer(self.result(address), unit, offset, decoration)
     }
@@ -256,8 +267,4 @@ impl Emitter<'_> {
             [writer.compute(cast, to_array, &[address]), writer.u32(0), writer.u32(offset / unit.bytes)];
         writer.compute(Core::AccessChain, to_unit, &operands)
     }
-}
-
-fn aligned(unit: Unit) -> [Operand; 2] {
-    [MemoryAccess::ALIGNED.into(), Literal(unit.bytes)]
 }

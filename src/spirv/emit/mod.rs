@@ -2,12 +2,12 @@
 
 mod buffers;
 mod inputs;
+mod matrices;
 mod places;
 mod writer;
 
 use rspirv::spirv::{
-    Capability, Decoration, ExecutionMode, LoopControl, MemoryModel, Op as Core, Scope, SelectionControl,
-    Word,
+    BuiltIn, Capability, Decoration, ExecutionMode, LoopControl, Op as Core, Scope, SelectionControl, Word,
 };
 use smallvec::SmallVec;
 
@@ -21,12 +21,16 @@ use crate::plan::Kernel;
 use crate::target::Target;
 
 pub fn kernel(code: &Code, bindings: &[Binding], target: &Target, workgroup_size: u32) -> Result<Kernel> {
+    let liveness = Liveness::of(code);
+    let is_live_matrix =
+        |(id, node): (Id, &Node)| matches!(node.kind, Type::Matrix(_)) && liveness.is_live(id);
     let mut emitter = Emitter {
         code,
         bindings,
         target,
         workgroup_size,
-        liveness: Liveness::of(code),
+        vulkan_memory_model: code.iter().any(is_live_matrix),
+        liveness,
         writer: Writer::new(),
         results: vec![0; code.nodes.len()],
         built_ins: Vec::new(),
@@ -43,11 +47,13 @@ struct Emitter<'a> {
     bindings: &'a [Binding],
     target: &'a Target,
     workgroup_size: u32,
+    /// Cooperative matrices need it. Barriers then order only the accesses that are marked for it.
+    vulkan_memory_model: bool,
     liveness: Liveness,
     writer: Writer,
     /// The SPIR-V id of each node that has been written.
     results: Vec<Word>,
-    built_ins: Vec<(rspirv::spirv::BuiltIn, Word)>,
+    built_ins: Vec<(BuiltIn, Word)>,
     buffers: Buffers,
     shared_bytes: u64,
 }
@@ -77,7 +83,7 @@ impl Emitter<'_> {
                 writer.execution_mode(ExecutionMode::SignedZeroInfNanPreserve, &[bits]);
             }
         }
-        let spirv = writer.finish(MemoryModel::GLSL450);
+        let spirv = writer.finish();
         Ok(Kernel { spirv, texel_bindings: self.buffers.texel_bindings, subgroup_size })
     }
 
@@ -112,6 +118,9 @@ impl Emitter<'_> {
             Op::Atomic(op) => return Some(self.atomic(op, node, &operands[1..])),
             Op::Variable | Op::Shared(_) => return Some(self.place(node)),
             Op::Read => return Some(self.read(node, &operands)),
+            Op::MatrixLoad(layout) => return Some(self.load_matrix(node, layout)),
+            Op::MatrixMultiplyAdd => return Some(self.multiply_matrices(node.kind, &operands)),
+            Op::MatrixStore => self.store_matrix(node),
             Op::Write => self.write(node, &operands),
             Op::Store { offset, bytes } => self.store(node, offset, bytes),
             Op::Barrier { buffers } => self.barrier(buffers),

@@ -1,6 +1,7 @@
 //! Writes variables, shared arrays and the barriers between their uses.
 
-use rspirv::spirv::{MemorySemantics, Op as Core, Scope, StorageClass, Word};
+use rspirv::dr::Operand;
+use rspirv::spirv::{MemoryAccess, MemorySemantics, Op as Core, Scope, StorageClass, Word};
 
 use super::Emitter;
 use super::writer::IdRef;
@@ -22,26 +23,40 @@ impl Emitter<'_> {
     pub(super) fn read(&mut self, node: &Node, operands: &[Word]) -> Word {
         let content = self.writer.value_type(node.kind, node.lanes);
         let pointer = self.element_pointer(content, operands[0], &operands[1..]);
-        self.writer.compute(Core::Load, content, &[pointer])
+        self.writer.instruction(
+            Core::Load,
+            content,
+            [IdRef(pointer)].into_iter().chain(self.place_access(node)),
+        )
     }
 
     pub(super) fn write(&mut self, node: &Node, operands: &[Word]) {
         let value = &self.code[node.operands[1]];
         let content = self.writer.value_type(value.kind, value.lanes);
         let pointer = self.element_pointer(content, operands[0], &operands[2..]);
-        self.writer.statement(Core::Store, [pointer, operands[1]].map(IdRef));
+        self.writer.statement(
+            Core::Store,
+            [pointer, operands[1]].map(IdRef).into_iter().chain(self.place_access(node)),
+        );
     }
 
     pub(super) fn barrier(&mut self, buffers: bool) {
         let mut semantics = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::WORKGROUP_MEMORY;
         semantics.set(MemorySemantics::UNIFORM_MEMORY, buffers);
+        semantics
+            .set(MemorySemantics::MAKE_AVAILABLE | MemorySemantics::MAKE_VISIBLE, self.vulkan_memory_model);
         let (scope, semantics) =
             (self.writer.u32(Scope::Workgroup as u32), self.writer.u32(semantics.bits()));
         self.writer.statement(Core::ControlBarrier, [scope, scope, semantics].map(IdRef));
     }
 
+    fn place_access(&self, node: &Node) -> Option<Operand> {
+        let is_shared = matches!(self.code[node.operands[0]].op, Op::Shared(_));
+        (is_shared && self.vulkan_memory_model).then(|| MemoryAccess::NON_PRIVATE_POINTER.into())
+    }
+
     /// Only shared arrays take indices.
-    fn element_pointer(&mut self, content: Word, place: Word, indices: &[Word]) -> Word {
+    pub(super) fn element_pointer(&mut self, content: Word, place: Word, indices: &[Word]) -> Word {
         if indices.is_empty() {
             return place;
         }

@@ -3,12 +3,12 @@
 use rspirv::binary::Assemble;
 use rspirv::dr::{Block, Function, Instruction, Module, ModuleHeader, Operand};
 use rspirv::spirv::{
-    AddressingModel, Capability, Decoration, ExecutionMode, ExecutionModel, FunctionControl, GlslStd450Op,
-    MemoryModel, Op, StorageClass, Word,
+    AddressingModel, Capability, CooperativeMatrixUse, Decoration, ExecutionMode, ExecutionModel,
+    FunctionControl, GlslStd450Op, MemoryModel, Op, Scope, StorageClass, Word,
 };
 use rustc_hash::FxHashMap;
 
-use crate::spirv::code::Type;
+use crate::spirv::code::{MatrixType, Type};
 
 pub use Operand::{IdRef, LiteralBit32 as Literal};
 
@@ -44,7 +44,9 @@ impl Writer {
         writer
     }
 
-    pub fn finish(mut self, memory_model: MemoryModel) -> Vec<u32> {
+    pub fn finish(mut self) -> Vec<u32> {
+        let memory_model =
+            if self.has(Capability::VulkanMemoryModel) { MemoryModel::Vulkan } else { MemoryModel::GLSL450 };
         self.statement(Op::Return, []);
         let void = self.declare(Op::TypeVoid, []);
         let signature = self.declare(Op::TypeFunction, [IdRef(void)]);
@@ -133,6 +135,7 @@ impl Writer {
                 self.require(Capability::Float64);
                 self.declare(Op::TypeFloat, [Literal(64)])
             }
+            Type::Matrix(matrix) => self.matrix_type(matrix),
         };
         let id = if lanes == 1 { scalar } else { self.vector(scalar, lanes.into()) };
         self.value_types.insert((kind, lanes), id);
@@ -161,6 +164,7 @@ impl Writer {
             Type::Bool => self.intern(Op::ConstantTrue, result_type, Vec::new()),
             Type::U32 | Type::F32 => self.intern(Op::Constant, result_type, vec![Literal(bits as u32)]),
             Type::F64 => self.intern(Op::Constant, result_type, vec![Operand::LiteralBit64(bits)]),
+            Type::Matrix(_) => self.intern(Op::ConstantNull, result_type, Vec::new()),
         }
     }
 
@@ -218,6 +222,23 @@ impl Writer {
 
     pub fn statement(&mut self, op: Op, operands: impl IntoIterator<Item = Operand>) {
         self.append(plain(op, operands));
+    }
+
+    fn matrix_type(&mut self, MatrixType { is_float, role, rows, columns }: MatrixType) -> Word {
+        self.require(Capability::GroupNonUniform);
+        self.require(Capability::VulkanMemoryModel);
+        self.require(Capability::CooperativeMatrixKHR);
+        self.extension("SPV_KHR_cooperative_matrix");
+        self.require(if is_float { Capability::Float16 } else { Capability::Int8 });
+        let holds_sums = role == CooperativeMatrixUse::MatrixAccumulatorKHR;
+        let component = if is_float {
+            self.declare(Op::TypeFloat, [Literal(if holds_sums { 32 } else { 16 })])
+        } else {
+            self.declare(Op::TypeInt, [Literal(if holds_sums { 32 } else { 8 }), Literal(1)])
+        };
+        let [scope, rows, columns, role] =
+            [Scope::Subgroup as u32, rows.into(), columns.into(), role as u32].map(|x| self.u32(x));
+        self.declare(Op::TypeCooperativeMatrixKHR, [component, scope, rows, columns, role].map(IdRef))
     }
 
     fn append(&mut self, instruction: Instruction) {

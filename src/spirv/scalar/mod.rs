@@ -15,6 +15,7 @@ mod integer;
 mod wide;
 
 use rspirv::spirv::Op as Core;
+use smallvec::SmallVec;
 
 pub(super) use self::wide::Wide;
 use super::code::{Node, Op, Type};
@@ -165,6 +166,19 @@ impl<'b> Scalar<'b> {
         }
     }
 
+    /// The words that hold four neighbours in memory.
+    pub(super) fn pack(values: [Self; 4]) -> SmallVec<[Value<'b>; 8]> {
+        let mut words = SmallVec::<[Value<'b>; 8]>::new();
+        for (index, value) in values.into_iter().enumerate() {
+            let ((low, high), shift) = (value.to_stored(), index * value.element.bytes() % 4 * 8);
+            match words.last_mut() {
+                Some(word) if shift != 0 => *word = *word | (low << shift as u32),
+                _ => words.extend([low].into_iter().chain(high)),
+            }
+        }
+        words
+    }
+
     fn bitcast(self, to: Element) -> Self {
         let (low, high) = self.to_stored();
         Self::from_stored(to, low, high)
@@ -198,12 +212,12 @@ impl<'b> Scalar<'b> {
         let word =
             |word: Value<'b>| word.builder.pure(Node::new(Op::Subgroup(op), word.kind, &[word.id, lane.id]));
         match self.low.kind {
-            Type::U32 | Type::F32 => Self { low: word(self.low), high: self.high.map(word), ..self },
             // Drivers are best tested on 32-bit shuffles.
             Type::Bool | Type::F64 => {
                 let (low, high) = self.to_stored();
                 Self::from_stored(self.element, word(low), high.map(word))
             }
+            _ => Self { low: word(self.low), high: self.high.map(word), ..self },
         }
     }
 }

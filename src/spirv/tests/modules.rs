@@ -8,8 +8,8 @@ use rspirv::binary::Disassemble;
 use super::{full_target, plain_target, real_elements};
 use crate::ir::{Binary, Comparison, Element, Float, ScalarOp, Unary};
 use crate::plan::Kernel;
-use crate::spirv::{Access, Builder, Scalar};
-use crate::target::{Family, Target};
+use crate::spirv::{Access, Builder, Layout, Scalar};
+use crate::target::{Family, MatrixShape, Target};
 
 fn targets() -> [Target; 3] {
     [plain_target(), full_target(Family::Gpu), full_target(Family::Cpu)]
@@ -155,4 +155,31 @@ fn wide_loads_take_the_form_that_suits_the_target() {
     assert_eq!((wide_accesses(&cpu), cpu.texel_bindings), (6, vec![3, 1]));
     assert_eq!((wide_accesses(&gpu), gpu.texel_bindings), (8, vec![]));
     assert_eq!(wide_accesses(&copy(&full_target(Family::Gpu), [2; 4])), 4);
+}
+
+#[test]
+fn cooperative_matrices_are_valid() {
+    let shape = Some(MatrixShape { rows: 16, columns: 8, depth: 32 });
+    for (input, sum) in [(Element::F16, Element::F32), (Element::Signed(8), Element::I32)] {
+        let b = Builder::new(&Target { matrix_f16: shape, matrix_i8: shape, ..full_target(Family::Gpu) });
+        let (source, output) = (b.buffer(input, 1024, Access::Read), b.buffer(sum, 128, Access::Coherent));
+        let (operands, sums, lane) = (b.matrix_memory(input, 128), b.shared(sum, 128), b.local_index());
+        let accumulator = b.matrix_accumulator(input);
+        b.repeat(2, |trip| {
+            operands
+                .store4(lane, [0, 1, 2, 3].map(|offset| source.load(trip * 512 + lane * 4, offset, true)));
+            b.barrier();
+            let left = operands.load_left(b.u32(0), 32, Layout::RowMajor);
+            accumulator.multiply_add(left, operands.load_right(trip * 256, 32, Layout::ColumnMajor));
+            b.barrier();
+        });
+        accumulator.store(sums, b.u32(0), 8);
+        b.memory_barrier();
+        output.store(lane, 0, sums.load(lane));
+        output.atomic_add(lane, sums.load(lane));
+        let kernel = b.finish(128).unwrap();
+        validate(&kernel);
+        assert!(disassemble(&kernel).contains("OpCooperativeMatrixMulAddKHR"));
+        assert_eq!(kernel.subgroup_size, Some(8));
+    }
 }

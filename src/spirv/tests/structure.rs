@@ -16,7 +16,7 @@ fn word(value: Value<'_>) -> Scalar<'_> {
 fn outermost(b: &Builder, matches: fn(Op) -> bool) -> Vec<bool> {
     let code = b.code.borrow();
     let liveness = Liveness::of(&code);
-    let live = (0..code.nodes.len() as u32).map(crate::spirv::code::Id).filter(|&id| liveness.is_live(id));
+    let live = code.iter().map(|(id, _)| id).filter(|&id| liveness.is_live(id));
     live.filter(|&id| matches(code[id].op)).map(|id| code.homes[id.0 as usize] == ROOT).collect()
 }
 

@@ -1,0 +1,114 @@
+//! Cooperative matrices: a subgroup multiplies tiles of f16 into f32, or of i8 into i32.
+//!
+//! The shape is the target's `matrix_f16` or `matrix_i8`, which must exist. All lanes of a subgroup must
+//! make each call together, with the same arguments. Positions and strides count elements, and in bytes
+//! they are multiples of 16, or of the length of a tile's row if that is less.
+
+use rspirv::spirv::CooperativeMatrixUse as Role;
+
+use super::builder::Register;
+use super::code::{MatrixType, Node, Op, Type};
+use super::{Builder, Scalar, Shared, Value, shared};
+use crate::ir::Element;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Layout {
+    RowMajor,
+    ColumnMajor,
+}
+
+/// Shared memory that holds the operands, densely packed.
+#[derive(Clone, Copy)]
+pub struct MatrixMemory<'b> {
+    input: Element,
+    /// One entry holds four elements.
+    quads: Value<'b>,
+}
+
+/// A tile that has been loaded as the left or the right operand.
+#[derive(Clone, Copy)]
+pub struct MatrixOperand<'b>(Value<'b>);
+
+/// A mutable `[rows, columns]` tile of sums.
+#[derive(Clone, Copy)]
+pub struct MatrixAccumulator<'b>(Register<'b>);
+
+impl Builder {
+    /// Room for `4 * quads` elements of f16 or i8.
+    pub fn matrix_memory(&self, input: Element, quads: u32) -> MatrixMemory<'_> {
+        MatrixMemory {
+            input,
+            quads: self.ordered(Node::new(Op::Shared(quads), Type::U32, &[]).with_lanes(input.bytes())),
+        }
+    }
+
+    /// Starts at zero.
+    pub fn matrix_accumulator(&self, input: Element) -> MatrixAccumulator<'_> {
+        MatrixAccumulator(self.register(self.literal(self.matrix_type(input, Role::MatrixAccumulatorKHR), 0)))
+    }
+
+    fn matrix_type(&self, input: Element, role: Role) -> Type {
+        let shape = match input {
+            Element::F16 => self.target().matrix_f16,
+            Element::Signed(8) => self.target().matrix_i8,
+            _ => None,
+        };
+        let Some(shape) = shape else { unreachable!("the target has no cooperative matrices of {input}") };
+        let (rows, columns) = match role {
+            Role::MatrixAKHR => (shape.rows, shape.depth),
+            Role::MatrixBKHR => (shape.depth, shape.columns),
+            Role::MatrixAccumulatorKHR => (shape.rows, shape.columns),
+        };
+        Type::Matrix(MatrixType {
+            is_float: input.is_float(),
+            role,
+            rows: rows as u8,
+            columns: columns as u8,
+        })
+    }
+}
+
+impl<'b> MatrixMemory<'b> {
+    /// Writes elements `4 * quad` to `4 * quad + 3`.
+    pub fn store4(self, quad: Value<'b>, values: [Scalar<'b>; 4]) {
+        debug_assert!(values.iter().all(|value| value.element() == self.input));
+        shared::write(self.quads, &[quad], Value::vector(&Scalar::pack(values)));
+    }
+
+    /// The `[rows, depth]` tile whose first element is at `start`.
+    pub fn load_left(self, start: Value<'b>, stride: u32, layout: Layout) -> MatrixOperand<'b> {
+        self.load(Role::MatrixAKHR, start, stride, layout)
+    }
+
+    /// The `[depth, columns]` tile whose first element is at `start`.
+    pub fn load_right(self, start: Value<'b>, stride: u32, layout: Layout) -> MatrixOperand<'b> {
+        self.load(Role::MatrixBKHR, start, stride, layout)
+    }
+
+    fn load(self, role: Role, start: Value<'b>, stride: u32, layout: Layout) -> MatrixOperand<'b> {
+        let builder = start.builder;
+        let operands = [self.quads.id, (start / 4).id, builder.u32(stride / 4).id];
+        MatrixOperand(builder.ordered(Node::new(
+            Op::MatrixLoad(layout),
+            builder.matrix_type(self.input, role),
+            &operands,
+        )))
+    }
+}
+
+impl<'b> MatrixAccumulator<'b> {
+    pub fn multiply_add(self, left: MatrixOperand<'b>, right: MatrixOperand<'b>) {
+        let sum = self.0.get();
+        self.0.set(sum.builder.ordered(Node::new(
+            Op::MatrixMultiplyAdd,
+            sum.kind,
+            &[left.0.id, right.0.id, sum.id],
+        )));
+    }
+
+    /// Writes the sums, row-major, to an array of f32 or i32. Read them after a barrier.
+    pub fn store(self, to: Shared<'b>, start: Value<'b>, stride: u32) {
+        let operands = [to.array().id, start.id, start.like(stride).id, self.0.get().id];
+        start.builder.ordered(Node::statement(Op::MatrixStore, &operands));
+    }
+}
