@@ -6,6 +6,7 @@
 pub mod error;
 
 pub mod ir;
+pub mod os;
 
 pub mod stablehlo;
 

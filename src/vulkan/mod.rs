@@ -1,1 +1,31 @@
-//! vulkan
+//! Vulkan objects that destroy themselves: devices, memory, pipelines, command buffers and a queue.
+//!
+//! Each object keeps its device alive. What the types cannot see is the device's own progress, so the
+//! runtime keeps two rules: everything that submitted commands use is held until they finish, and the
+//! host touches no memory that unfinished commands write.
+
+#![allow(unsafe_code, reason = "every Vulkan call is unsafe")]
+
+mod adapter;
+mod buffer;
+mod commands;
+mod device;
+mod features;
+mod heap;
+mod identity;
+mod import;
+mod instance;
+mod pipeline;
+mod pool;
+mod queue;
+mod result;
+
+pub use adapter::{Adapter, DeviceKind};
+pub use buffer::{Region, Writable};
+pub use commands::{Commands, Recorder, Timestamps};
+pub use device::Device;
+pub use heap::{Block, Class, Heap, HeapOptions, MemoryStatistics};
+pub use import::Import;
+pub use instance::Instance;
+pub use pipeline::{KernelReport, Pipeline};
+pub use queue::Queue;

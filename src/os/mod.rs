@@ -1,0 +1,11 @@
+//! Everything that depends on the operating system.
+
+#![allow(unsafe_code, reason = "file mappings and the dynamic linker have no safe interface")]
+
+mod files;
+mod libraries;
+mod process;
+
+pub use files::{file_version, make_private_directory, map_file, page_size};
+pub use libraries::{Library, libraries_exporting};
+pub use process::{Process, Unforked, physical_memory};

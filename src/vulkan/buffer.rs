@@ -1,0 +1,119 @@
+//! A Vulkan buffer with its address and texel views, and positions within one.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use ash::vk;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::Device;
+use super::result::Translate;
+use crate::error::Result;
+use crate::plan::ALIGNMENT;
+
+/// Where something starts in device memory. It can only be read.
+#[derive(Clone, Copy)]
+pub struct Region<'a> {
+    pub(super) buffer: &'a Buffer,
+    pub(super) offset: u64,
+}
+
+/// A region that may be written. Only a [`Block`](super::Block) gives one; an import never does.
+#[derive(Clone, Copy)]
+pub struct Writable<'a>(pub(super) Region<'a>);
+
+impl Region<'_> {
+    #[must_use]
+    pub fn at(self, offset: u64) -> Self {
+        Self { offset: self.offset + offset, ..self }
+    }
+
+    pub fn address(self) -> u64 {
+        self.buffer.address + self.offset
+    }
+
+    /// Names the buffer. Unlike a Vulkan handle, it is never reused.
+    pub fn id(self) -> u64 {
+        self.buffer.id
+    }
+
+    /// A view from here to the end of the buffer, or as far as a view can reach.
+    pub(super) fn texels(self) -> Result<vk::BufferView> {
+        let Buffer { device, raw, size, views, .. } = self.buffer;
+        let mut views = views.lock();
+        if let Some(&view) = views.get(&self.offset) {
+            return Ok(view);
+        }
+        let info = vk::BufferViewCreateInfo::default()
+            .buffer(*raw)
+            .format(vk::Format::R32G32B32A32_UINT)
+            .offset(self.offset)
+            .range((size - self.offset).min(u64::from(device.adapter.target.max_texels) * ALIGNMENT));
+        // SAFETY: the buffer is bound and made for texels, and the range is whole texels within it.
+        let view = unsafe { device.raw.create_buffer_view(&info, None) }.of("vkCreateBufferView")?;
+        views.insert(self.offset, view);
+        Ok(view)
+    }
+}
+
+impl Writable<'_> {
+    #[must_use]
+    pub fn at(self, offset: u64) -> Self {
+        Self(self.0.at(offset))
+    }
+}
+
+pub(super) struct Buffer {
+    pub device: Arc<Device>,
+    pub raw: vk::Buffer,
+    pub size: u64,
+    id: u64,
+    address: u64,
+    views: Mutex<FxHashMap<u64, vk::BufferView>>,
+}
+
+impl Buffer {
+    pub const USAGE: vk::BufferUsageFlags = vk::BufferUsageFlags::from_raw(
+        vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS.as_raw()
+            | vk::BufferUsageFlags::STORAGE_BUFFER.as_raw()
+            | vk::BufferUsageFlags::UNIFORM_TEXEL_BUFFER.as_raw()
+            | vk::BufferUsageFlags::TRANSFER_SRC.as_raw()
+            | vk::BufferUsageFlags::TRANSFER_DST.as_raw(),
+    );
+
+    /// A buffer with no memory yet, and what that memory must be like.
+    pub fn new(device: &Arc<Device>, info: vk::BufferCreateInfo) -> Result<(Self, vk::MemoryRequirements)> {
+        static IDS: AtomicU64 = AtomicU64::new(0);
+        // SAFETY: callers give a size above zero and within the device's limit.
+        let raw = unsafe { device.raw.create_buffer(&info.usage(Self::USAGE), None) }.of("vkCreateBuffer")?;
+        // SAFETY: the buffer was just made.
+        let requirements = unsafe { device.raw.get_buffer_memory_requirements(raw) };
+        let id = IDS.fetch_add(1, Relaxed);
+        let buffer = Self { device: device.clone(), raw, size: info.size, id, address: 0, views: Mutex::default() };
+        Ok((buffer, requirements))
+    }
+
+    /// # Safety
+    /// The memory meets the buffer's requirements, has a device address, and outlives every use.
+    pub unsafe fn bind(&mut self, memory: vk::DeviceMemory, offset: u64) -> Result<()> {
+        let device = &self.device.raw;
+        // SAFETY: the caller vouches for the memory.
+        unsafe {
+            device.bind_buffer_memory(self.raw, memory, offset).of("vkBindBufferMemory")?;
+            self.address =
+                device.get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(self.raw));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        // SAFETY: unfinished commands hold their buffers, so none uses these.
+        unsafe {
+            self.views.get_mut().values().for_each(|&view| self.device.raw.destroy_buffer_view(view, None));
+            self.device.raw.destroy_buffer(self.raw, None);
+        }
+    }
+}

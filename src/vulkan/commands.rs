@@ -1,0 +1,168 @@
+//! Records command buffers. Each ends in a barrier, so its writes reach the host and all later work.
+
+use std::slice;
+use std::sync::Arc;
+
+use ash::vk;
+use smallvec::SmallVec;
+
+use super::result::Translate;
+use super::{Device, Pipeline, Region, Writable};
+use crate::error::{Result, ensure};
+use crate::plan::MAX_TEXEL_BUFFERS;
+
+/// A command buffer with a pool to itself, so that `&mut` is all the synchronization that it needs.
+pub struct Commands {
+    pub(super) raw: vk::CommandBuffer,
+    pool: vk::CommandPool,
+    device: Arc<Device>,
+}
+
+impl Commands {
+    pub fn new(device: &Arc<Device>) -> Result<Self> {
+        let info = vk::CommandPoolCreateInfo::default().queue_family_index(device.adapter.queue_family);
+        // SAFETY: the device has that queue family.
+        let pool = unsafe { device.raw.create_command_pool(&info, None) }.of("vkCreateCommandPool")?;
+        let mut commands = Self { raw: vk::CommandBuffer::null(), pool, device: device.clone() };
+        let info = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
+        // SAFETY: nothing else knows the pool.
+        commands.raw = unsafe { device.raw.allocate_command_buffers(&info) }.of("vkAllocateCommandBuffers")?[0];
+        Ok(commands)
+    }
+
+    /// Replaces the commands. If they are `repeated`, they may be submitted again before they finish.
+    pub fn record(&mut self, repeated: bool, record: impl FnOnce(&mut Recorder) -> Result<()>) -> Result<()> {
+        let device = &self.device.raw;
+        let mut info = vk::CommandBufferBeginInfo::default();
+        if repeated {
+            info = info.flags(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE);
+        }
+        // SAFETY: unfinished commands are held elsewhere, so `&mut self` shows that these are not pending.
+        unsafe {
+            device.reset_command_pool(self.pool, vk::CommandPoolResetFlags::empty()).of("vkResetCommandPool")?;
+            device.begin_command_buffer(self.raw, &info).of("vkBeginCommandBuffer")?;
+        }
+        let mut recorder = Recorder { device: &self.device, raw: self.raw, bound: vk::Pipeline::null() };
+        let recorded = record(&mut recorder);
+        recorder.barrier_towards(vk::PipelineStageFlags::HOST, vk::AccessFlags::HOST_READ);
+        // SAFETY: the buffer is being recorded.
+        recorded.and(unsafe { device.end_command_buffer(self.raw) }.of("vkEndCommandBuffer"))
+    }
+}
+
+impl Drop for Commands {
+    fn drop(&mut self) {
+        // SAFETY: unfinished commands are held, so these are not pending.
+        unsafe { self.device.raw.destroy_command_pool(self.pool, None) };
+    }
+}
+
+pub struct Recorder<'a> {
+    device: &'a Device,
+    raw: vk::CommandBuffer,
+    bound: vk::Pipeline,
+}
+
+impl Recorder<'_> {
+    pub fn dispatch<'a>(
+        &mut self,
+        pipeline: &Pipeline,
+        table: Region,
+        texels: impl Iterator<Item = Region<'a>>,
+        [x, y, z]: [u32; 3],
+    ) -> Result<()> {
+        let views: SmallVec<[_; MAX_TEXEL_BUFFERS]> = texels.map(Region::texels).collect::<Result<_>>()?;
+        let write = vk::WriteDescriptorSet::default().descriptor_type(vk::DescriptorType::UNIFORM_TEXEL_BUFFER);
+        let writes: SmallVec<[_; MAX_TEXEL_BUFFERS]> = (0..)
+            .zip(&views)
+            .map(|(binding, view)| write.dst_binding(binding).texel_buffer_view(slice::from_ref(view)))
+            .collect();
+        let (device, compute) = (&self.device.raw, vk::PipelineBindPoint::COMPUTE);
+        let table = table.address().to_ne_bytes();
+        // SAFETY: the buffer is being recorded, and the views are those of the pipeline's layout.
+        unsafe {
+            if std::mem::replace(&mut self.bound, pipeline.raw) != pipeline.raw {
+                device.cmd_bind_pipeline(self.raw, compute, pipeline.raw);
+            }
+            if !writes.is_empty() {
+                self.device.push_descriptors.cmd_push_descriptor_set(self.raw, compute, pipeline.layout, 0, &writes);
+            }
+            device.cmd_push_constants(self.raw, pipeline.layout, vk::ShaderStageFlags::COMPUTE, 0, &table);
+            device.cmd_dispatch(self.raw, x, y, z);
+        }
+        Ok(())
+    }
+
+    pub fn copy(&mut self, from: Region, Writable(to): Writable, size: u64) {
+        if size > 0 {
+            let range = vk::BufferCopy { src_offset: from.offset, dst_offset: to.offset, size };
+            // SAFETY: the buffer is being recorded, and callers keep the ranges apart and in bounds.
+            unsafe { self.device.raw.cmd_copy_buffer(self.raw, from.buffer.raw, to.buffer.raw, &[range]) };
+        }
+    }
+
+    pub fn barrier(&mut self) {
+        self.barrier_towards(vk::PipelineStageFlags::empty(), vk::AccessFlags::empty());
+    }
+
+    fn barrier_towards(&mut self, more_stages: vk::PipelineStageFlags, more_access: vk::AccessFlags) {
+        let stages = vk::PipelineStageFlags::COMPUTE_SHADER | vk::PipelineStageFlags::TRANSFER;
+        let writes = vk::AccessFlags::SHADER_WRITE | vk::AccessFlags::TRANSFER_WRITE;
+        let reads = vk::AccessFlags::SHADER_READ | vk::AccessFlags::TRANSFER_READ;
+        let barrier =
+            [vk::MemoryBarrier::default().src_access_mask(writes).dst_access_mask(reads | writes | more_access)];
+        let flags = vk::DependencyFlags::empty();
+        // SAFETY: the buffer is being recorded, on a queue that has these stages.
+        unsafe {
+            self.device.raw.cmd_pipeline_barrier(self.raw, stages, stages | more_stages, flags, &barrier, &[], &[]);
+        }
+    }
+
+    /// Notes when all the commands so far have finished. Index zero comes first, and clears the others.
+    pub fn timestamp(&mut self, timestamps: &Timestamps, index: u32) {
+        let device = &self.device.raw;
+        // SAFETY: the buffer is being recorded, the queue has timestamps, and callers stay within the pool.
+        unsafe {
+            if index == 0 {
+                device.cmd_reset_query_pool(self.raw, timestamps.raw, 0, timestamps.count);
+            }
+            device.cmd_write_timestamp(self.raw, vk::PipelineStageFlags::BOTTOM_OF_PIPE, timestamps.raw, index);
+        }
+    }
+}
+
+pub struct Timestamps {
+    raw: vk::QueryPool,
+    count: u32,
+    device: Arc<Device>,
+}
+
+impl Timestamps {
+    pub fn new(device: &Arc<Device>, count: u32) -> Result<Self> {
+        ensure!(device.adapter.timestamp_bits > 0, Unimplemented, "{} has no timestamps", device.adapter.name);
+        let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::TIMESTAMP).query_count(count);
+        // SAFETY: `info` points to nothing.
+        let raw = unsafe { device.raw.create_query_pool(&info, None) }.of("vkCreateQueryPool")?;
+        Ok(Self { raw, count, device: device.clone() })
+    }
+
+    /// The microseconds between each timestamp and the next, once their commands have finished.
+    pub fn intervals(&self) -> Result<Vec<f64>> {
+        let mut ticks = vec![0u64; self.count as usize];
+        let flags = vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT;
+        // SAFETY: every query was written, and there is room for each.
+        unsafe { self.device.raw.get_query_pool_results(self.raw, 0, &mut ticks, flags) }
+            .of("vkGetQueryPoolResults")?;
+        let adapter = &self.device.adapter;
+        let valid = u64::MAX >> (64 - adapter.timestamp_bits);
+        let period = f64::from(adapter.properties.core.limits.timestamp_period) / 1000.0;
+        Ok(ticks.windows(2).map(|pair| (pair[1].wrapping_sub(pair[0]) & valid) as f64 * period).collect())
+    }
+}
+
+impl Drop for Timestamps {
+    fn drop(&mut self) {
+        // SAFETY: unfinished commands hold their timestamps.
+        unsafe { self.device.raw.destroy_query_pool(self.raw, None) };
+    }
+}

@@ -1,0 +1,42 @@
+//! A logical device, with every feature that its adapter's target names.
+
+use std::sync::Arc;
+
+use ash::{khr, vk};
+
+use super::Adapter;
+use super::result::Translate;
+use crate::error::Result;
+
+pub struct Device {
+    pub adapter: Adapter,
+    pub(super) raw: ash::Device,
+    pub(super) push_descriptors: khr::push_descriptor::Device,
+}
+
+impl Device {
+    pub fn open(adapter: Adapter) -> Result<Arc<Self>> {
+        let queues = [vk::DeviceQueueCreateInfo::default()
+            .queue_family_index(adapter.queue_family)
+            .queue_priorities(&[1.0])];
+        let extensions: Vec<_> = adapter.features.extensions_to_enable().map(|name| name.as_ptr()).collect();
+        let mut features = adapter.features.clone();
+        let mut features = features.chain();
+        let info = vk::DeviceCreateInfo::default()
+            .queue_create_infos(&queues)
+            .enabled_extension_names(&extensions)
+            .push_next(&mut features);
+        let instance = &adapter.instance.raw;
+        // SAFETY: `info` points only to locals, and asks only for what the device offers.
+        let raw = unsafe { instance.create_device(adapter.raw, &info, None) }.of("vkCreateDevice")?;
+        let push_descriptors = khr::push_descriptor::Device::new(instance, &raw);
+        Ok(Arc::new(Self { adapter, raw, push_descriptors }))
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        // SAFETY: every child holds the device, so none is left.
+        unsafe { self.raw.destroy_device(None) };
+    }
+}

@@ -1,0 +1,76 @@
+//! Opens the Vulkan loader at run time and lists its devices.
+
+use std::sync::Arc;
+
+use ash::{khr, vk};
+
+use super::Adapter;
+use super::result::Translate;
+use crate::error::{Code, Error, Result, error};
+
+const INSTALL_DRIVER: &str = "install your GPU's Vulkan driver, or Mesa's, which include one for the CPU \
+    (Debian and Ubuntu: apt install mesa-vulkan-drivers; Fedora: dnf install mesa-vulkan-drivers)";
+
+pub struct Instance {
+    pub(super) raw: ash::Instance,
+    pub(super) entry: ash::Entry,
+}
+
+impl Instance {
+    /// Uses the system's loader unless another is given.
+    pub fn new(loader: Option<ash::Entry>) -> Result<Arc<Self>> {
+        let entry = loader.map_or_else(system_loader, Ok)?;
+        // SAFETY: the loader is open.
+        let offered = unsafe { entry.enumerate_instance_extension_properties(None) }
+            .of("vkEnumerateInstanceExtensionProperties")
+            .map_err(advise)?;
+
+        let application = vk::ApplicationInfo::default().engine_name(c"vkpjrt").api_version(vk::API_VERSION_1_2);
+        let mut info = vk::InstanceCreateInfo::default().application_info(&application);
+        let portability = [khr::portability_enumeration::NAME.as_ptr()];
+        if offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(khr::portability_enumeration::NAME)) {
+            info = info
+                .enabled_extension_names(&portability)
+                .flags(vk::InstanceCreateFlags::ENUMERATE_PORTABILITY_KHR);
+        }
+        // SAFETY: `info` points only to locals, and asks only for what is offered.
+        let raw = unsafe { entry.create_instance(&info, None) }.of("vkCreateInstance").map_err(advise)?;
+        Ok(Arc::new(Self { raw, entry }))
+    }
+
+    /// Every physical device, or why it cannot be used. There is at least one.
+    pub fn adapters(self: &Arc<Self>) -> Result<Vec<Result<Adapter>>> {
+        // SAFETY: the instance is alive.
+        let devices =
+            unsafe { self.raw.enumerate_physical_devices() }.of("vkEnumeratePhysicalDevices").map_err(advise)?;
+        if devices.is_empty() {
+            return Err(advise(error!(Unavailable, "no driver has a device")));
+        }
+        Ok(devices.into_iter().map(|device| Adapter::describe(self, device)).collect())
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        // SAFETY: every child holds the instance, so none is left.
+        unsafe { self.raw.destroy_instance(None) };
+    }
+}
+
+fn system_loader() -> Result<ash::Entry> {
+    // SAFETY: the entry keeps the library open for as long as its functions can be called.
+    unsafe { ash::Entry::load() }.map_err(|cause| {
+        error!(
+            Unavailable,
+            "the Vulkan loader is missing ({cause}): install it (Debian and Ubuntu: apt install libvulkan1; \
+             Fedora: dnf install vulkan-loader), and {INSTALL_DRIVER}"
+        )
+    })
+}
+
+fn advise(cause: Error) -> Error {
+    match cause.code {
+        Code::Unavailable => error!(Unavailable, "no Vulkan device was found: {cause}; {INSTALL_DRIVER}"),
+        _ => cause,
+    }
+}

@@ -1,0 +1,194 @@
+//! Turns a kernel into a compute pipeline, with a driver cache of its own so that it can be saved alone.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ash::{ext, khr, vk};
+use bytes::Bytes;
+
+use super::Device;
+use super::adapter::{on, text};
+use super::result::Translate;
+use crate::error::{Result, ensure};
+use crate::plan::Kernel;
+
+pub struct Pipeline {
+    /// What the driver would like back when it next builds this kernel.
+    pub cache_data: Bytes,
+    /// Whether the driver says that the cache data that it was given spared it the compilation.
+    pub cache_hit: bool,
+    pub(super) raw: vk::Pipeline,
+    pub(super) layout: vk::PipelineLayout,
+    set_layout: vk::DescriptorSetLayout,
+    device: Arc<Device>,
+}
+
+/// What the driver's compiler says about a kernel, under the driver's own names.
+#[derive(Debug, Default)]
+pub struct KernelReport {
+    pub statistics: BTreeMap<String, f64>,
+    /// Its intermediate forms and its assembly.
+    pub listings: BTreeMap<String, String>,
+}
+
+impl Pipeline {
+    /// `cache_data` is empty, or exactly what this very driver gave for the kernel before.
+    pub fn new(device: &Arc<Device>, kernel: &Kernel, cache_data: &[u8]) -> Result<Self> {
+        Self::with_flags(device, kernel, cache_data, vk::PipelineCreateFlags::empty())
+    }
+
+    fn with_flags(
+        device: &Arc<Device>,
+        kernel: &Kernel,
+        cache_data: &[u8],
+        flags: vk::PipelineCreateFlags,
+    ) -> Result<Self> {
+        let mut pipeline = Self::with_layout(device, kernel)?;
+        let mut parts = Parts { device, module: vk::ShaderModule::null(), cache: vk::PipelineCache::null() };
+        let module = vk::ShaderModuleCreateInfo::default().code(&kernel.spirv);
+        // SAFETY: the compiler made the module for this device's target.
+        parts.module = unsafe { device.raw.create_shader_module(&module, None) }.of("vkCreateShaderModule")?;
+        let mut cache = vk::PipelineCacheCreateInfo::default();
+        if !cache_data.is_empty() {
+            cache = cache.initial_data(cache_data);
+        }
+        // SAFETY: the caller vouches for the data.
+        parts.cache = unsafe { device.raw.create_pipeline_cache(&cache, None) }.of("vkCreatePipelineCache")?;
+
+        let adapter = &device.adapter;
+        let mut stage = vk::PipelineShaderStageCreateInfo::default()
+            .stage(vk::ShaderStageFlags::COMPUTE)
+            .module(parts.module)
+            .name(c"main");
+        let mut required = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default();
+        if let Some(size) = kernel.subgroup_size {
+            if on(adapter.features.subgroups.compute_full_subgroups) {
+                stage = stage.flags(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS);
+            }
+            if !adapter.properties.has_one_subgroup_size() {
+                required.required_subgroup_size = size;
+                stage = stage.push_next(&mut required);
+            }
+        }
+        let mut info = vk::ComputePipelineCreateInfo::default().flags(flags).stage(stage).layout(pipeline.layout);
+        let (mut feedback, mut stage_feedback) = Default::default();
+        let mut request = vk::PipelineCreationFeedbackCreateInfo::default()
+            .pipeline_creation_feedback(&mut feedback)
+            .pipeline_stage_creation_feedbacks(std::slice::from_mut(&mut stage_feedback));
+        if adapter.features.has(ext::pipeline_creation_feedback::NAME) {
+            info = info.push_next(&mut request);
+        }
+        // SAFETY: `info` points only to locals and live objects, and asks only for enabled features.
+        let made = unsafe { device.raw.create_compute_pipelines(parts.cache, &[info], None) };
+        pipeline.raw = made.map_err(|(_, result)| result).of("vkCreateComputePipelines")?[0];
+        pipeline.cache_hit = !cache_data.is_empty()
+            && feedback.flags.contains(vk::PipelineCreationFeedbackFlags::APPLICATION_PIPELINE_CACHE_HIT);
+        // SAFETY: the cache is alive.
+        let data = unsafe { device.raw.get_pipeline_cache_data(parts.cache) }.of("vkGetPipelineCacheData")?;
+        pipeline.cache_data = data.into();
+        Ok(pipeline)
+    }
+
+    fn with_layout(device: &Arc<Device>, kernel: &Kernel) -> Result<Self> {
+        let mut pipeline = Self {
+            cache_data: Bytes::new(),
+            cache_hit: false,
+            raw: vk::Pipeline::null(),
+            layout: vk::PipelineLayout::null(),
+            set_layout: vk::DescriptorSetLayout::null(),
+            device: device.clone(),
+        };
+        let compute = vk::ShaderStageFlags::COMPUTE;
+        let table_address = [vk::PushConstantRange::default().stage_flags(compute).size(8)];
+        let mut info = vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&table_address);
+        if !kernel.texel_bindings.is_empty() {
+            let texels = vk::DescriptorSetLayoutBinding::default()
+                .descriptor_type(vk::DescriptorType::UNIFORM_TEXEL_BUFFER)
+                .descriptor_count(1)
+                .stage_flags(compute);
+            let bindings: Vec<_> = (0..kernel.texel_bindings.len() as u32).map(|at| texels.binding(at)).collect();
+            let set = vk::DescriptorSetLayoutCreateInfo::default()
+                .flags(vk::DescriptorSetLayoutCreateFlags::PUSH_DESCRIPTOR_KHR)
+                .bindings(&bindings);
+            // SAFETY: a target allows texel buffers only where push descriptors are enabled.
+            pipeline.set_layout =
+                unsafe { device.raw.create_descriptor_set_layout(&set, None) }.of("vkCreateDescriptorSetLayout")?;
+            info = info.set_layouts(std::slice::from_ref(&pipeline.set_layout));
+        }
+        // SAFETY: `info` points only to locals and live objects.
+        pipeline.layout = unsafe { device.raw.create_pipeline_layout(&info, None) }.of("vkCreatePipelineLayout")?;
+        Ok(pipeline)
+    }
+
+    /// Builds the kernel afresh, and asks the driver about the code that it made.
+    pub fn report(device: &Arc<Device>, kernel: &Kernel) -> Result<KernelReport> {
+        let adapter = &device.adapter;
+        let offered = on(adapter.features.reports.pipeline_executable_info);
+        ensure!(offered, Unimplemented, "{} does not report on its kernels", adapter.name);
+        let flags = vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR
+            | vk::PipelineCreateFlags::CAPTURE_INTERNAL_REPRESENTATIONS_KHR;
+        let pipeline = Self::with_flags(device, kernel, &[], flags)?;
+        let functions = khr::pipeline_executable_properties::Device::new(&adapter.instance.raw, &device.raw);
+        let executable = vk::PipelineExecutableInfoKHR::default().pipeline(pipeline.raw);
+
+        let mut report = KernelReport::default();
+        // SAFETY: the pipeline captured its statistics, and each one's format says which field is set.
+        unsafe {
+            use vk::PipelineExecutableStatisticFormatKHR as Format;
+            let statistics = functions.get_pipeline_executable_statistics(&executable);
+            for statistic in statistics.of("vkGetPipelineExecutableStatisticsKHR")? {
+                let value = match statistic.format {
+                    Format::BOOL32 => statistic.value.b32.into(),
+                    Format::INT64 => statistic.value.i64 as f64,
+                    Format::UINT64 => statistic.value.u64 as f64,
+                    _ => statistic.value.f64,
+                };
+                report.statistics.insert(text(statistic.name_as_c_str()), value);
+            }
+        }
+        const LIST: &str = "vkGetPipelineExecutableInternalRepresentationsKHR";
+        // SAFETY: the pipeline captured its listings. The first call gives their sizes, and the second
+        // fills buffers of those sizes.
+        unsafe {
+            let mut listings = functions.get_pipeline_executable_internal_representations(&executable).of(LIST)?;
+            let mut texts: Vec<_> = listings.iter().map(|listing| vec![0u8; listing.data_size]).collect();
+            listings.iter_mut().zip(&mut texts).for_each(|(listing, to)| listing.p_data = to.as_mut_ptr().cast());
+            let fill = functions.fp().get_pipeline_executable_internal_representations_khr;
+            let mut count = listings.len() as u32;
+            fill(device.raw.handle(), &executable, &mut count, listings.as_mut_ptr()).result().of(LIST)?;
+            for (listing, bytes) in listings.iter().zip(texts) {
+                let content = String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned();
+                report.listings.insert(text(listing.name_as_c_str()), content);
+            }
+        }
+        Ok(report)
+    }
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        // SAFETY: unfinished commands hold their pipelines, and a null handle is ignored.
+        unsafe {
+            self.device.raw.destroy_pipeline(self.raw, None);
+            self.device.raw.destroy_pipeline_layout(self.layout, None);
+            self.device.raw.destroy_descriptor_set_layout(self.set_layout, None);
+        }
+    }
+}
+
+/// What is needed only while a pipeline is built.
+struct Parts<'a> {
+    device: &'a Device,
+    module: vk::ShaderModule,
+    cache: vk::PipelineCache,
+}
+
+impl Drop for Parts<'_> {
+    fn drop(&mut self) {
+        // SAFETY: a pipeline needs neither once it is built, and a null handle is ignored.
+        unsafe {
+            self.device.raw.destroy_shader_module(self.module, None);
+            self.device.raw.destroy_pipeline_cache(self.cache, None);
+        }
+    }
+}
