@@ -1,1 +1,31 @@
-fn main() {}
+//! Generates the blob manifest's types, and the build id that keys cached plans.
+
+use std::error::Error;
+use std::fs;
+use std::path::Path;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    prost_build::Config::new()
+        .bytes(["."])
+        .compile_fds(protox::compile(["vkpjrt_blob.proto"], ["proto"])?)?;
+
+    let mut hasher = blake3::Hasher::new();
+    for input in ["src", "Cargo.lock"].map(Path::new).into_iter().filter(|input| input.exists()) {
+        println!("cargo::rerun-if-changed={}", input.display());
+        hash_tree(input, &mut hasher)?;
+    }
+    println!("cargo::rustc-env=VKPJRT_BUILD_ID={}", &hasher.finalize().to_hex()[..32]);
+    Ok(())
+}
+
+fn hash_tree(path: &Path, hasher: &mut blake3::Hasher) -> std::io::Result<()> {
+    if path.is_file() {
+        hasher.update(path.as_os_str().as_encoded_bytes()).update(blake3::hash(&fs::read(path)?).as_bytes());
+        return Ok(());
+    }
+    let mut children =
+        fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    children.sort();
+    children.iter().try_for_each(|child| hash_tree(child, hasher))
+}

@@ -1,1 +1,25 @@
-//! store
+//! What outlives a process: fingerprints, blobs, the disk cache and mapped weights.
+
+mod blob;
+mod blob_reader;
+mod blob_writer;
+mod disk;
+mod driver_cache;
+mod files;
+mod fingerprint;
+mod report;
+mod weights;
+
+/// The types of `proto/vkpjrt_blob.proto`.
+pub mod manifest {
+    include!(concat!(env!("OUT_DIR"), "/vkpjrt.blob.rs"));
+}
+
+pub use blob::{Binding, Blob, Parts, constant_name};
+pub use blob_writer::{BlobContents, ProgramCache};
+pub use disk::{DiskCache, Entry, Reading};
+pub use driver_cache::{CachePolicy, DriverCache, DriverIdentity};
+pub use files::map_range;
+pub use fingerprint::{BUILD_ID, digest_of, fingerprint, hex};
+pub use report::{LoadReport, Use};
+pub use weights::Weights;

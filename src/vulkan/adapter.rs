@@ -79,7 +79,11 @@ impl Adapter {
         let compiles_only = name.starts_with("Null hardware");
         ensure!(core.api_version >= vk::API_VERSION_1_2, Unavailable, "{name} lacks Vulkan 1.2");
         let features = Features::query(instance, raw)?;
-        ensure!(on(features.core12.buffer_device_address), Unavailable, "{name} lacks buffer device addresses");
+        ensure!(
+            on(features.core12.buffer_device_address),
+            Unavailable,
+            "{name} lacks buffer device addresses"
+        );
         ensure!(on(features.core12.timeline_semaphore), Unavailable, "{name} lacks timeline semaphores");
         let queue_family = families
             .iter()
@@ -88,7 +92,8 @@ impl Adapter {
 
         let properties = Properties::query(instance, raw, &features);
         let driver = &properties.core12;
-        let driver = format!("{} {}", text(driver.driver_name_as_c_str()), text(driver.driver_info_as_c_str()));
+        let driver =
+            format!("{} {}", text(driver.driver_name_as_c_str()), text(driver.driver_info_as_c_str()));
         let kind = match core.device_type {
             vk::PhysicalDeviceType::INTEGRATED_GPU => DeviceKind::IntegratedGpu,
             vk::PhysicalDeviceType::DISCRETE_GPU => DeviceKind::DiscreteGpu,
@@ -107,11 +112,16 @@ impl Adapter {
                     .get_physical_device_cooperative_matrix_properties(raw)
                     .of("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")?
                     .iter()
-                    .map(|shape| ([shape.a_type, shape.b_type, shape.c_type, shape.result_type], matrix(shape)))
+                    .map(|shape| {
+                        ([shape.a_type, shape.b_type, shape.c_type, shape.result_type], matrix(shape))
+                    })
                     .collect::<Vec<_>>()
             };
             let find = |input, sum| {
-                shapes.iter().filter(|(types, _)| *types == [input, input, sum, sum]).find_map(|shape| shape.1)
+                shapes
+                    .iter()
+                    .filter(|(types, _)| *types == [input, input, sum, sum])
+                    .find_map(|shape| shape.1)
             };
             target.matrix_f16 = find(Type::FLOAT16, Type::FLOAT32).filter(|_| on(core12.shader_float16));
             target.matrix_i8 = find(Type::SINT8, Type::SINT32).filter(|_| on(core12.shader_int8));
@@ -233,7 +243,8 @@ fn stops_long_loops(properties: &Properties) -> bool {
 }
 
 fn compute_units(kind: DeviceKind, Properties { amd, nvidia, .. }: &Properties) -> u32 {
-    let amd = amd.shader_engine_count * amd.shader_arrays_per_engine_count * amd.compute_units_per_shader_array;
+    let amd =
+        amd.shader_engine_count * amd.shader_arrays_per_engine_count * amd.compute_units_per_shader_array;
     match (kind, amd.max(nvidia.shader_sm_count)) {
         (DeviceKind::Cpu, _) => std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
         (DeviceKind::DiscreteGpu, 0) => 32,

@@ -90,7 +90,8 @@ impl Buffer {
         // SAFETY: the buffer was just made.
         let requirements = unsafe { device.raw.get_buffer_memory_requirements(raw) };
         let id = IDS.fetch_add(1, Relaxed);
-        let buffer = Self { device: device.clone(), raw, size: info.size, id, address: 0, views: Mutex::default() };
+        let buffer =
+            Self { device: device.clone(), raw, size: info.size, id, address: 0, views: Mutex::default() };
         Ok((buffer, requirements))
     }
 

@@ -26,7 +26,8 @@ impl Commands {
         let mut commands = Self { raw: vk::CommandBuffer::null(), pool, device: device.clone() };
         let info = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
         // SAFETY: nothing else knows the pool.
-        commands.raw = unsafe { device.raw.allocate_command_buffers(&info) }.of("vkAllocateCommandBuffers")?[0];
+        commands.raw =
+            unsafe { device.raw.allocate_command_buffers(&info) }.of("vkAllocateCommandBuffers")?[0];
         Ok(commands)
     }
 
@@ -39,7 +40,9 @@ impl Commands {
         }
         // SAFETY: unfinished commands are held elsewhere, so `&mut self` shows that these are not pending.
         unsafe {
-            device.reset_command_pool(self.pool, vk::CommandPoolResetFlags::empty()).of("vkResetCommandPool")?;
+            device
+                .reset_command_pool(self.pool, vk::CommandPoolResetFlags::empty())
+                .of("vkResetCommandPool")?;
             device.begin_command_buffer(self.raw, &info).of("vkBeginCommandBuffer")?;
         }
         let mut recorder = Recorder { device: &self.device, raw: self.raw, bound: vk::Pipeline::null() };
@@ -72,7 +75,8 @@ impl Recorder<'_> {
         [x, y, z]: [u32; 3],
     ) -> Result<()> {
         let views: SmallVec<[_; MAX_TEXEL_BUFFERS]> = texels.map(Region::texels).collect::<Result<_>>()?;
-        let write = vk::WriteDescriptorSet::default().descriptor_type(vk::DescriptorType::UNIFORM_TEXEL_BUFFER);
+        let write =
+            vk::WriteDescriptorSet::default().descriptor_type(vk::DescriptorType::UNIFORM_TEXEL_BUFFER);
         let writes: SmallVec<[_; MAX_TEXEL_BUFFERS]> = (0..)
             .zip(&views)
             .map(|(binding, view)| write.dst_binding(binding).texel_buffer_view(slice::from_ref(view)))
@@ -85,7 +89,13 @@ impl Recorder<'_> {
                 device.cmd_bind_pipeline(self.raw, compute, pipeline.raw);
             }
             if !writes.is_empty() {
-                self.device.push_descriptors.cmd_push_descriptor_set(self.raw, compute, pipeline.layout, 0, &writes);
+                self.device.push_descriptors.cmd_push_descriptor_set(
+                    self.raw,
+                    compute,
+                    pipeline.layout,
+                    0,
+                    &writes,
+                );
             }
             device.cmd_push_constants(self.raw, pipeline.layout, vk::ShaderStageFlags::COMPUTE, 0, &table);
             device.cmd_dispatch(self.raw, x, y, z);
@@ -109,12 +119,21 @@ impl Recorder<'_> {
         let stages = vk::PipelineStageFlags::COMPUTE_SHADER | vk::PipelineStageFlags::TRANSFER;
         let writes = vk::AccessFlags::SHADER_WRITE | vk::AccessFlags::TRANSFER_WRITE;
         let reads = vk::AccessFlags::SHADER_READ | vk::AccessFlags::TRANSFER_READ;
-        let barrier =
-            [vk::MemoryBarrier::default().src_access_mask(writes).dst_access_mask(reads | writes | more_access)];
+        let barrier = [vk::MemoryBarrier::default()
+            .src_access_mask(writes)
+            .dst_access_mask(reads | writes | more_access)];
         let flags = vk::DependencyFlags::empty();
         // SAFETY: the buffer is being recorded, on a queue that has these stages.
         unsafe {
-            self.device.raw.cmd_pipeline_barrier(self.raw, stages, stages | more_stages, flags, &barrier, &[], &[]);
+            self.device.raw.cmd_pipeline_barrier(
+                self.raw,
+                stages,
+                stages | more_stages,
+                flags,
+                &barrier,
+                &[],
+                &[],
+            );
         }
     }
 
@@ -126,7 +145,12 @@ impl Recorder<'_> {
             if index == 0 {
                 device.cmd_reset_query_pool(self.raw, timestamps.raw, 0, timestamps.count);
             }
-            device.cmd_write_timestamp(self.raw, vk::PipelineStageFlags::BOTTOM_OF_PIPE, timestamps.raw, index);
+            device.cmd_write_timestamp(
+                self.raw,
+                vk::PipelineStageFlags::BOTTOM_OF_PIPE,
+                timestamps.raw,
+                index,
+            );
         }
     }
 }
@@ -139,7 +163,12 @@ pub struct Timestamps {
 
 impl Timestamps {
     pub fn new(device: &Arc<Device>, count: u32) -> Result<Self> {
-        ensure!(device.adapter.timestamp_bits > 0, Unimplemented, "{} has no timestamps", device.adapter.name);
+        ensure!(
+            device.adapter.timestamp_bits > 0,
+            Unimplemented,
+            "{} has no timestamps",
+            device.adapter.name
+        );
         let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::TIMESTAMP).query_count(count);
         // SAFETY: `info` points to nothing.
         let raw = unsafe { device.raw.create_query_pool(&info, None) }.of("vkCreateQueryPool")?;

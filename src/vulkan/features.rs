@@ -49,7 +49,8 @@ impl Features {
         // SAFETY: the device is this instance's.
         let offers = unsafe { instance.raw.enumerate_device_extension_properties(device) }
             .of("vkEnumerateDeviceExtensionProperties")?;
-        let is_offered = |name: &&CStr| offers.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name));
+        let is_offered =
+            |name: &&CStr| offers.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name));
         let extensions = ENABLED.into_iter().chain(QUERIED).filter(is_offered).collect();
 
         let mut offered = Self { extensions, ..Self::default() };

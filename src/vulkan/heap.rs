@@ -6,7 +6,9 @@ use std::slice;
 use std::sync::Arc;
 
 use ash::vk::{self, MemoryPropertyFlags as Flags};
-use gpu_allocator::vulkan::{Allocation, AllocationCreateDesc, AllocationScheme, Allocator, AllocatorCreateDesc};
+use gpu_allocator::vulkan::{
+    Allocation, AllocationCreateDesc, AllocationScheme, Allocator, AllocatorCreateDesc,
+};
 use gpu_allocator::{AllocationSizes, MemoryLocation};
 use parking_lot::{Mutex, RwLock};
 
@@ -103,7 +105,10 @@ impl Heap {
         let mut state = self.state.lock();
         let chunk = self.find_chunk(&mut state, class, size).map_err(|cause| {
             let (name, used) = (&self.device.adapter.name, state.statistics.bytes_in_use);
-            cause.context(format!("cannot allocate {size} bytes on {name}, with {used} of {} in use", self.limit))
+            cause.context(format!(
+                "cannot allocate {size} bytes on {name}, with {used} of {} in use",
+                self.limit
+            ))
         })?;
         if class == Class::Device {
             let statistics = &mut state.statistics;
@@ -113,7 +118,8 @@ impl Heap {
             statistics.largest_allocation = statistics.largest_allocation.max(size);
         }
         drop(state);
-        let block = Block { chunk: Some(chunk), class, size, host_access: RwLock::new(()), heap: self.clone() };
+        let block =
+            Block { chunk: Some(chunk), class, size, host_access: RwLock::new(()), heap: self.clone() };
         if self.guard > 0 {
             block.write_all(|bytes| bytes.as_chunks_mut().0.fill(GUARD_PATTERN))?;
         }
@@ -126,7 +132,11 @@ impl Heap {
 
     fn find_chunk(&self, state: &mut State, class: Class, size: u64) -> Result<Chunk> {
         let largest = self.device.adapter.target.max_allocation_bytes;
-        ensure!(size <= largest - 2 * self.guard, ResourceExhausted, "the device allows {largest} in one piece");
+        ensure!(
+            size <= largest - 2 * self.guard,
+            ResourceExhausted,
+            "the device allows {largest} in one piece"
+        );
         let room = self.limit - state.statistics.bytes_in_use;
         ensure!(class != Class::Device || size <= room, ResourceExhausted, "out of device memory");
 
@@ -144,11 +154,13 @@ impl Heap {
     }
 
     fn create_chunk(&self, state: &mut State, class: Class, capacity: u64) -> Result<Chunk> {
-        let (mut buffer, mut requirements) = Buffer::new(&self.device, vk::BufferCreateInfo::default().size(capacity))?;
+        let (mut buffer, mut requirements) =
+            Buffer::new(&self.device, vk::BufferCreateInfo::default().size(capacity))?;
         requirements.alignment = requirements.alignment.max(256);
         let location = match class {
             Class::Device if self.unified => {
-                let cached = Flags::DEVICE_LOCAL | Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED;
+                let cached =
+                    Flags::DEVICE_LOCAL | Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED;
                 match requirements.memory_type_bits & self.device.adapter.memory_types(cached) {
                     0 => {}
                     types => requirements.memory_type_bits = types,
@@ -160,7 +172,8 @@ impl Heap {
             Class::Table => MemoryLocation::CpuToGpu,
         };
         let allocation_scheme = AllocationScheme::GpuAllocatorManaged;
-        let request = AllocationCreateDesc { name: "", requirements, location, linear: true, allocation_scheme };
+        let request =
+            AllocationCreateDesc { name: "", requirements, location, linear: true, allocation_scheme };
         let allocation = state.allocator.allocate(&request).of("vkAllocateMemory")?;
         // SAFETY: the allocation was made for this buffer, and is freed only after it.
         let bound = unsafe { buffer.bind(allocation.memory(), allocation.offset()) };
@@ -229,10 +242,10 @@ impl Block {
         self.class != Class::Device || self.heap.unified
     }
 
-    /// False also for uncached memory, which is far quicker to copy out than to read.
+    /// False also for much uncached memory, which is far quicker to copy out than to read.
     pub fn host_can_read(&self) -> bool {
         let cached = self.chunk().allocation.memory_properties().contains(Flags::HOST_CACHED);
-        self.class == Class::Host || (self.host_can_write() && cached)
+        self.class == Class::Host || (self.host_can_write() && (cached || self.size <= 4096))
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
@@ -271,7 +284,9 @@ impl Block {
 
     fn mapping(&self) -> Result<*mut u8> {
         let pointer = self.chunk().allocation.mapped_ptr();
-        pointer.map(|pointer| pointer.as_ptr().cast()).ok_or_else(|| error!(Internal, "the memory is not mapped"))
+        pointer
+            .map(|pointer| pointer.as_ptr().cast())
+            .ok_or_else(|| error!(Internal, "the memory is not mapped"))
     }
 
     fn chunk(&self) -> &Chunk {

@@ -24,8 +24,10 @@ impl Device {
 
     /// The device's own driver, or every loaded driver when a layer hides which one that is.
     pub fn driver_libraries(&self) -> Vec<Library> {
-        let mut drivers =
-            os::libraries_exporting(&[c"vk_icdGetInstanceProcAddr", c"vk_icdNegotiateLoaderICDInterfaceVersion"]);
+        let mut drivers = os::libraries_exporting(&[
+            c"vk_icdGetInstanceProcAddr",
+            c"vk_icdNegotiateLoaderICDInterfaceVersion",
+        ]);
         let function = self.raw.fp_v1_0().create_compute_pipelines as usize;
         match drivers.iter().position(|driver| driver.contains(function)) {
             Some(own) => vec![drivers.swap_remove(own)],

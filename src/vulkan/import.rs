@@ -31,11 +31,23 @@ impl Import {
         let adapter = &device.adapter;
         let page = crate::os::page_size();
         let alignment = adapter.properties.imports.min_imported_host_pointer_alignment;
-        ensure!((1..=page).contains(&alignment) && importable(device), Unavailable, "the driver cannot import");
+        ensure!(
+            (1..=page).contains(&alignment) && importable(device),
+            Unavailable,
+            "the driver cannot import"
+        );
         let offset = bytes.as_ptr().addr() as u64 % page;
-        ensure!(offset.is_multiple_of(ALIGNMENT), Unavailable, "they do not start at a multiple of {ALIGNMENT}");
+        ensure!(
+            offset.is_multiple_of(ALIGNMENT),
+            Unavailable,
+            "they do not start at a multiple of {ALIGNMENT}"
+        );
         let size = (offset + bytes.len() as u64).next_multiple_of(page);
-        ensure!(!bytes.is_empty() && size <= adapter.target.max_allocation_bytes, Unavailable, "of their size");
+        ensure!(
+            !bytes.is_empty() && size <= adapter.target.max_allocation_bytes,
+            Unavailable,
+            "of their size"
+        );
         let allowed = adapter.properties.core.limits.max_memory_allocation_count / 2;
         ensure!(LIVE.load(Relaxed) < allowed, Unavailable, "{allowed} ranges are imported already");
 
@@ -54,7 +66,8 @@ impl Import {
         let types = offered.memory_type_bits & needs.memory_type_bits & coherent;
         ensure!(types != 0 && needs.size <= size, Unavailable, "no memory type can hold them");
 
-        let mut import = vk::ImportMemoryHostPointerInfoEXT::default().handle_type(HANDLE).host_pointer(start);
+        let mut import =
+            vk::ImportMemoryHostPointerInfoEXT::default().handle_type(HANDLE).host_pointer(start);
         let mut flags = vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
         let info = vk::MemoryAllocateInfo::default()
             .allocation_size(size)
@@ -84,7 +97,9 @@ fn importable(device: &Device) -> bool {
     let info = vk::PhysicalDeviceExternalBufferInfo::default().usage(Buffer::USAGE).handle_type(HANDLE);
     let mut found = vk::ExternalBufferProperties::default();
     // SAFETY: the device is this instance's, and offers the extension that defines the handle type.
-    unsafe { adapter.instance.raw.get_physical_device_external_buffer_properties(adapter.raw, &info, &mut found) };
+    unsafe {
+        adapter.instance.raw.get_physical_device_external_buffer_properties(adapter.raw, &info, &mut found)
+    };
     let features = found.external_memory_properties.external_memory_features;
     features.contains(vk::ExternalMemoryFeatureFlags::IMPORTABLE)
         && !features.contains(vk::ExternalMemoryFeatureFlags::DEDICATED_ONLY)

@@ -25,10 +25,14 @@ impl Instance {
             .of("vkEnumerateInstanceExtensionProperties")
             .map_err(advise)?;
 
-        let application = vk::ApplicationInfo::default().engine_name(c"vkpjrt").api_version(vk::API_VERSION_1_2);
+        let application =
+            vk::ApplicationInfo::default().engine_name(c"vkpjrt").api_version(vk::API_VERSION_1_2);
         let mut info = vk::InstanceCreateInfo::default().application_info(&application);
         let portability = [khr::portability_enumeration::NAME.as_ptr()];
-        if offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(khr::portability_enumeration::NAME)) {
+        if offered
+            .iter()
+            .any(|offer| offer.extension_name_as_c_str() == Ok(khr::portability_enumeration::NAME))
+        {
             info = info
                 .enabled_extension_names(&portability)
                 .flags(vk::InstanceCreateFlags::ENUMERATE_PORTABILITY_KHR);
@@ -41,8 +45,9 @@ impl Instance {
     /// Every physical device, or why it cannot be used. There is at least one.
     pub fn adapters(self: &Arc<Self>) -> Result<Vec<Result<Adapter>>> {
         // SAFETY: the instance is alive.
-        let devices =
-            unsafe { self.raw.enumerate_physical_devices() }.of("vkEnumeratePhysicalDevices").map_err(advise)?;
+        let devices = unsafe { self.raw.enumerate_physical_devices() }
+            .of("vkEnumeratePhysicalDevices")
+            .map_err(advise)?;
         if devices.is_empty() {
             return Err(advise(error!(Unavailable, "no driver has a device")));
         }

@@ -47,13 +47,15 @@ impl Pipeline {
         let mut parts = Parts { device, module: vk::ShaderModule::null(), cache: vk::PipelineCache::null() };
         let module = vk::ShaderModuleCreateInfo::default().code(&kernel.spirv);
         // SAFETY: the compiler made the module for this device's target.
-        parts.module = unsafe { device.raw.create_shader_module(&module, None) }.of("vkCreateShaderModule")?;
+        parts.module =
+            unsafe { device.raw.create_shader_module(&module, None) }.of("vkCreateShaderModule")?;
         let mut cache = vk::PipelineCacheCreateInfo::default();
         if !cache_data.is_empty() {
             cache = cache.initial_data(cache_data);
         }
         // SAFETY: the caller vouches for the data.
-        parts.cache = unsafe { device.raw.create_pipeline_cache(&cache, None) }.of("vkCreatePipelineCache")?;
+        parts.cache =
+            unsafe { device.raw.create_pipeline_cache(&cache, None) }.of("vkCreatePipelineCache")?;
 
         let adapter = &device.adapter;
         let mut stage = vk::PipelineShaderStageCreateInfo::default()
@@ -70,7 +72,8 @@ impl Pipeline {
                 stage = stage.push_next(&mut required);
             }
         }
-        let mut info = vk::ComputePipelineCreateInfo::default().flags(flags).stage(stage).layout(pipeline.layout);
+        let mut info =
+            vk::ComputePipelineCreateInfo::default().flags(flags).stage(stage).layout(pipeline.layout);
         let (mut feedback, mut stage_feedback) = Default::default();
         let mut request = vk::PipelineCreationFeedbackCreateInfo::default()
             .pipeline_creation_feedback(&mut feedback)
@@ -106,17 +109,19 @@ impl Pipeline {
                 .descriptor_type(vk::DescriptorType::UNIFORM_TEXEL_BUFFER)
                 .descriptor_count(1)
                 .stage_flags(compute);
-            let bindings: Vec<_> = (0..kernel.texel_bindings.len() as u32).map(|at| texels.binding(at)).collect();
+            let bindings: Vec<_> =
+                (0..kernel.texel_bindings.len() as u32).map(|at| texels.binding(at)).collect();
             let set = vk::DescriptorSetLayoutCreateInfo::default()
                 .flags(vk::DescriptorSetLayoutCreateFlags::PUSH_DESCRIPTOR_KHR)
                 .bindings(&bindings);
             // SAFETY: a target allows texel buffers only where push descriptors are enabled.
-            pipeline.set_layout =
-                unsafe { device.raw.create_descriptor_set_layout(&set, None) }.of("vkCreateDescriptorSetLayout")?;
+            pipeline.set_layout = unsafe { device.raw.create_descriptor_set_layout(&set, None) }
+                .of("vkCreateDescriptorSetLayout")?;
             info = info.set_layouts(std::slice::from_ref(&pipeline.set_layout));
         }
         // SAFETY: `info` points only to locals and live objects.
-        pipeline.layout = unsafe { device.raw.create_pipeline_layout(&info, None) }.of("vkCreatePipelineLayout")?;
+        pipeline.layout =
+            unsafe { device.raw.create_pipeline_layout(&info, None) }.of("vkCreatePipelineLayout")?;
         Ok(pipeline)
     }
 
@@ -150,9 +155,13 @@ impl Pipeline {
         // SAFETY: the pipeline captured its listings. The first call gives their sizes, and the second
         // fills buffers of those sizes.
         unsafe {
-            let mut listings = functions.get_pipeline_executable_internal_representations(&executable).of(LIST)?;
+            let mut listings =
+                functions.get_pipeline_executable_internal_representations(&executable).of(LIST)?;
             let mut texts: Vec<_> = listings.iter().map(|listing| vec![0u8; listing.data_size]).collect();
-            listings.iter_mut().zip(&mut texts).for_each(|(listing, to)| listing.p_data = to.as_mut_ptr().cast());
+            listings
+                .iter_mut()
+                .zip(&mut texts)
+                .for_each(|(listing, to)| listing.p_data = to.as_mut_ptr().cast());
             let fill = functions.fp().get_pipeline_executable_internal_representations_khr;
             let mut count = listings.len() as u32;
             fill(device.raw.handle(), &executable, &mut count, listings.as_mut_ptr()).result().of(LIST)?;

@@ -47,10 +47,14 @@ impl Queue {
         self.check()?;
         let (semaphores, points) = ([self.timeline], [*submitted + 1]);
         let mut signal = vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&points);
-        let info =
-            vk::SubmitInfo::default().command_buffers(&buffers).signal_semaphores(&semaphores).push_next(&mut signal);
+        let info = vk::SubmitInfo::default()
+            .command_buffers(&buffers)
+            .signal_semaphores(&semaphores)
+            .push_next(&mut signal);
         // SAFETY: we hold the queue's lock, and the caller holds what the commands use until the point.
-        match unsafe { self.device.raw.queue_submit(self.raw, &[info], vk::Fence::null()) }.of("vkQueueSubmit") {
+        match unsafe { self.device.raw.queue_submit(self.raw, &[info], vk::Fence::null()) }
+            .of("vkQueueSubmit")
+        {
             Ok(()) => *submitted += 1,
             // Vulkan promises that a submission that fails for want of memory has changed nothing.
             Err(cause) if cause.code == Code::ResourceExhausted => return Err(cause),

@@ -19,7 +19,9 @@ impl<T> Translate<T> for VkResult<T> {
                 vk::Result::ERROR_OUT_OF_DEVICE_MEMORY => (Code::ResourceExhausted, "out of device memory"),
                 vk::Result::ERROR_MEMORY_MAP_FAILED => (Code::ResourceExhausted, "out of address space"),
                 vk::Result::ERROR_TOO_MANY_OBJECTS => (Code::ResourceExhausted, "too many objects"),
-                vk::Result::ERROR_DEVICE_LOST => (Code::Unavailable, "the device is lost; create a new client"),
+                vk::Result::ERROR_DEVICE_LOST => {
+                    (Code::Unavailable, "the device is lost; create a new client")
+                }
                 vk::Result::ERROR_INCOMPATIBLE_DRIVER | vk::Result::ERROR_INITIALIZATION_FAILED => {
                     (Code::Unavailable, "no driver could start")
                 }

@@ -1,0 +1,98 @@
+//! A handle to one of a client's devices.
+
+use std::sync::Arc;
+
+use super::client::{Core, DeviceState};
+use super::engine::Engine;
+use super::{DeviceKind, KernelReport, MemoryStatistics, Settings};
+use crate::error::Result;
+use crate::ir::Digest;
+use crate::os::Unforked;
+use crate::plan::Kernel;
+use crate::store::DriverIdentity;
+use crate::target::Target;
+use crate::vulkan::{Adapter, Pipeline};
+
+#[derive(Clone)]
+pub struct Device {
+    pub(super) core: Arc<Unforked<Core>>,
+    pub(super) id: usize,
+}
+
+impl Device {
+    /// Its position in [`Client::devices`](super::Client::devices).
+    pub fn id(&self) -> usize {
+        self.id
+    }
+
+    pub fn name(&self) -> &str {
+        &self.adapter().name
+    }
+
+    pub fn kind(&self) -> DeviceKind {
+        self.adapter().kind
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.adapter().target
+    }
+
+    /// Whether the host reaches its memory without staging.
+    pub fn is_unified(&self) -> bool {
+        self.state().engine.heap.unified
+    }
+
+    /// The driver's name and version.
+    pub fn driver(&self) -> &str {
+        &self.adapter().driver
+    }
+
+    /// Covers what Vulkan reports of the driver, and the driver's binary.
+    pub fn driver_identity(&self) -> Digest {
+        self.identity().digest()
+    }
+
+    pub fn memory_statistics(&self) -> MemoryStatistics {
+        self.engine().map(|engine| engine.heap.statistics()).unwrap_or_default()
+    }
+
+    /// The driver's statistics and assembly for a kernel, where it offers them.
+    pub fn kernel_report(&self, kernel: &Kernel) -> Result<KernelReport> {
+        Pipeline::report(&self.engine()?.device, kernel)
+    }
+
+    pub(super) fn engine(&self) -> Result<&Arc<Engine>> {
+        Ok(&self.core.usable()?.devices[self.id].engine)
+    }
+
+    pub(super) fn state(&self) -> &DeviceState {
+        &self.core.devices[self.id]
+    }
+
+    pub(super) fn settings(&self) -> &Settings {
+        &self.core.settings
+    }
+
+    pub(super) fn identity(&self) -> &DriverIdentity {
+        let state = self.state();
+        state.identity.get_or_init(|| DriverIdentity::of(&state.engine.device, self.core.disk.as_ref().ok()))
+    }
+
+    fn adapter(&self) -> &Adapter {
+        &self.state().engine.device.adapter
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.core, &other.core) && self.id == other.id
+    }
+}
+
+impl Eq for Device {}
+
+impl std::fmt::Display for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "device {} ({})", self.id, self.name())
+    }
+}

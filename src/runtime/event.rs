@@ -1,0 +1,137 @@
+//! The outcome of work that may not have finished.
+//!
+//! An event passes through up to three states: pending, submitted to a device, and resolved. Work for
+//! the same device can follow a submitted event without waiting, since the queue keeps the order.
+
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::threads::contain;
+use super::timeline::Timeline;
+use crate::error::Result;
+use crate::os::Process;
+
+#[derive(Clone)]
+pub struct Event(Arc<Shared>);
+
+struct Shared {
+    outcome: OnceLock<Result<()>>,
+    waiting: Mutex<Waiting>,
+    changed: Condvar,
+    process: Process,
+}
+
+#[derive(Default)]
+struct Waiting {
+    submitted: Option<(Weak<Timeline>, u64)>,
+    followers: Vec<(Weak<Timeline>, Follower)>,
+    callbacks: Vec<Box<dyn FnOnce(Result<()>) + Send>>,
+}
+
+/// Work that starts when the last event that holds it lets it go.
+pub(super) type Follower = Arc<dyn Send + Sync>;
+
+impl Event {
+    pub fn pending() -> Self {
+        Self::new(OnceLock::new())
+    }
+
+    pub fn ready(outcome: Result<()>) -> Self {
+        Self::new(outcome.into())
+    }
+
+    fn new(outcome: OnceLock<Result<()>>) -> Self {
+        let process = Process::current();
+        Self(Arc::new(Shared { outcome, waiting: Mutex::default(), changed: Condvar::new(), process }))
+    }
+
+    /// The first outcome stands.
+    pub fn resolve(&self, outcome: Result<()>) {
+        if !self.0.process.is_current() || self.0.outcome.set(outcome.clone()).is_err() {
+            return;
+        }
+        let Waiting { followers, callbacks, .. } = std::mem::take(&mut *self.0.waiting.lock());
+        self.0.changed.notify_all();
+        // Followers go first, since a callback may wait for them.
+        drop(followers);
+        for callback in callbacks {
+            // A callback's panic has nobody to go to, and must not stop the others.
+            _ = contain(|| {
+                callback(outcome.clone());
+                Ok(())
+            });
+        }
+    }
+
+    pub fn poll(&self) -> Option<Result<()>> {
+        self.0.outcome.get().cloned().or_else(|| self.0.process.check().err().map(Err))
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        if let Some(outcome) = self.poll() {
+            return outcome;
+        }
+        let mut waiting = self.0.waiting.lock();
+        let mut has_helped = false;
+        loop {
+            if let Some(outcome) = self.poll() {
+                return outcome;
+            }
+            let submitted = waiting.submitted.as_ref().filter(|_| !has_helped);
+            match submitted.and_then(|(timeline, point)| Some((timeline.upgrade()?, *point))) {
+                // Waiting for the device here, and not for the completion thread, saves a wake-up.
+                Some((timeline, point)) => {
+                    parking_lot::MutexGuard::unlocked(&mut waiting, move || timeline.finish(point));
+                    has_helped = true;
+                }
+                None => self.0.changed.wait(&mut waiting),
+            }
+        }
+    }
+
+    /// The callback runs on whichever thread resolves the event, or at once if that has happened.
+    pub fn on_ready(&self, callback: impl FnOnce(Result<()>) + Send + 'static) {
+        if let Some(outcome) = self.poll() {
+            return callback(outcome);
+        }
+        let mut waiting = self.0.waiting.lock();
+        match self.poll() {
+            None => waiting.callbacks.push(Box::new(callback)),
+            Some(outcome) => {
+                drop(waiting);
+                callback(outcome);
+            }
+        }
+    }
+
+    pub(super) fn mark_submitted(&self, timeline: &Arc<Timeline>, point: u64) {
+        let timeline = Arc::downgrade(timeline);
+        let mut waiting = self.0.waiting.lock();
+        let released: Vec<_> =
+            waiting.followers.extract_if(.., |(theirs, _)| theirs.ptr_eq(&timeline)).collect();
+        waiting.submitted = Some((timeline, point));
+        drop(waiting);
+        self.0.changed.notify_all();
+        drop(released);
+    }
+
+    /// Whether work that is submitted to the timeline now is sure to come after this.
+    pub(super) fn precedes(&self, timeline: &Arc<Timeline>) -> bool {
+        self.0.outcome.get().is_some() || self.0.waiting.lock().is_on(timeline)
+    }
+
+    /// Holds the follower until this event precedes the timeline's new work.
+    pub(super) fn delay(&self, timeline: &Arc<Timeline>, follower: &Follower) {
+        let mut waiting = self.0.waiting.lock();
+        if self.0.outcome.get().is_none() && !waiting.is_on(timeline) {
+            waiting.followers.push((Arc::downgrade(timeline), follower.clone()));
+        }
+    }
+}
+
+impl Waiting {
+    fn is_on(&self, timeline: &Arc<Timeline>) -> bool {
+        self.submitted.as_ref().is_some_and(|(ours, _)| ours.as_ptr() == Arc::as_ptr(timeline))
+    }
+}

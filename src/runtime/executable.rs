@@ -1,0 +1,250 @@
+//! A program that is ready to run on one device, with its weights in place.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use rustc_hash::FxHashMap;
+
+use super::library::Found;
+use super::memory::Memory;
+use super::run::Runnable;
+use super::statistics::Counters;
+use super::threads::contain;
+use super::{Blob, Device, Footprint, LoadReport, Parts, RunStatistics, Use};
+use crate::error::{Result, ensure, error};
+use crate::ir::{Digest, Donation, Literal, Signature};
+use crate::os::Unforked;
+use crate::plan::{Constant, Plan};
+use crate::stablehlo::{self, Module};
+use crate::store::{self, Binding, BlobContents, ProgramCache, constant_name};
+use crate::vulkan::Class;
+
+#[derive(Clone)]
+pub struct LoadedExecutable(pub(super) Arc<Unforked<Loaded>>);
+
+pub(super) struct Loaded {
+    name: String,
+    fingerprint: Digest,
+    fingerprint_hex: String,
+    signature: Signature,
+    report: LoadReport,
+    origin: Origin,
+    bindings: Vec<Binding>,
+    /// For each parameter of the plan, what supplies it.
+    pub inputs: Vec<Input>,
+    pub runnable: Arc<Runnable>,
+    pub counters: Arc<Counters>,
+    device: Device,
+}
+
+pub(super) enum Input {
+    Argument(usize),
+    Weight(Arc<Memory>),
+}
+
+/// What an executable is made from.
+pub(super) struct Recipe {
+    pub name: String,
+    pub fingerprint: Digest,
+    pub origin: Origin,
+    pub found: Found,
+    /// They include the plan's external constants.
+    pub literals: Vec<Literal>,
+    /// In order of parameter.
+    pub bindings: Vec<Binding>,
+    pub tensors: Use,
+}
+
+/// The program as it came, kept for serializing.
+#[derive(Default)]
+pub(super) struct Origin {
+    pub source: Bytes,
+    /// False when the source is a blob's program, which refers to `constants`.
+    pub is_original: bool,
+    pub constants: Vec<Literal>,
+    pub host_options: Bytes,
+}
+
+impl Origin {
+    pub fn read(&self) -> Result<Module> {
+        let named: FxHashMap<_, _> = (0..).map(constant_name).zip(&self.constants).collect();
+        stablehlo::read(self.source.clone(), &|name| named.get(name).copied().cloned())
+    }
+}
+
+impl LoadedExecutable {
+    pub(super) fn new(device: &Device, recipe: Recipe) -> Result<Self> {
+        let Recipe { name, fingerprint, origin, found, literals, bindings, tensors } = recipe;
+        let Found { compiled, plan, driver_cache } = found;
+        let signature = without_bound(&compiled.plan.signature, &bindings)?;
+        let (inputs, constants) = match device.engine()?.device.adapter.compiles_only {
+            true => Default::default(),
+            false => {
+                (inputs(device, &compiled.plan, &bindings)?, constants(device, &compiled.plan, &literals)?)
+            }
+        };
+        Ok(Self(Arc::new(Unforked::new(Loaded {
+            name,
+            fingerprint,
+            fingerprint_hex: store::hex(&fingerprint),
+            signature,
+            report: LoadReport { tensors, plan, driver_cache },
+            origin,
+            bindings,
+            inputs,
+            runnable: Arc::new(Runnable::new(compiled, constants.into())),
+            counters: device.core.counters.insert(fingerprint, Arc::default()),
+            device: device.clone(),
+        }))))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// Bound parameters are left out.
+    pub fn signature(&self) -> &Signature {
+        &self.0.signature
+    }
+
+    pub fn fingerprint(&self) -> &Digest {
+        &self.0.fingerprint
+    }
+
+    pub fn fingerprint_hex(&self) -> &str {
+        &self.0.fingerprint_hex
+    }
+
+    pub fn load_report(&self) -> &LoadReport {
+        &self.0.report
+    }
+
+    /// Executables of one client that have the same fingerprint count together.
+    pub fn statistics(&self) -> RunStatistics {
+        self.0.usable().map(|loaded| loaded.counters.read()).unwrap_or_default()
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.0.runnable.compiled.plan
+    }
+
+    pub fn footprint(&self) -> Footprint {
+        Footprint::of(self.plan())
+    }
+
+    /// What it was compiled from, unless it was deserialized.
+    pub fn source(&self) -> Option<&Bytes> {
+        self.0.origin.is_original.then_some(&self.0.origin.source)
+    }
+
+    /// StableHLO text with every constant in it.
+    pub fn program_text(&self) -> Result<String> {
+        self.with_module(|module| module.print(&mut |_| None))
+    }
+
+    pub fn serialize(&self, parts: Parts) -> Result<Blob> {
+        self.with_module(|module| {
+            let mut constants = Vec::new();
+            let program = module.print(&mut |literal| {
+                (parts.tensors && Constant::is_external(literal)).then(|| {
+                    constants.push(literal.clone());
+                    constant_name(constants.len() - 1)
+                })
+            });
+            let (device, compiled) = (self.device(), &self.0.runnable.compiled);
+            Blob::new(BlobContents {
+                name: self.name(),
+                fingerprint: self.fingerprint(),
+                host_options: &self.0.origin.host_options,
+                program,
+                constants: &constants,
+                bindings: &self.0.bindings,
+                holds_tensors: parts.tensors,
+                program_cache: parts.program_cache.then(|| ProgramCache {
+                    target: device.target(),
+                    plan: &compiled.plan,
+                    driver: device.driver_cache(compiled),
+                }),
+            })
+        })
+    }
+
+    fn with_module<T: Send>(&self, work: impl FnOnce(&Module) -> T + Send) -> Result<T> {
+        let pool = &self.device().core.usable()?.compile_pool;
+        pool.install(|| contain(|| Ok(work(&self.0.origin.read()?))))
+    }
+}
+
+/// Also checks the bindings, which may come from a blob.
+fn without_bound(whole: &Signature, bindings: &[Binding]) -> Result<Signature> {
+    for (index, Binding { parameter, name, tensor }) in bindings.iter().enumerate() {
+        let is_new = index == 0 || bindings[index - 1].parameter < *parameter;
+        ensure!(is_new, InvalidArgument, "parameter {parameter} is bound twice");
+        let fits = whole
+            .parameters
+            .get(*parameter)
+            .is_some_and(|port| port.ty.bytes() == tensor.bytes().len() as u64);
+        ensure!(fits, InvalidArgument, "the weight {name:?} does not fit parameter {parameter}");
+    }
+    let argument = |parameter| argument_for(bindings, parameter).ok();
+    let parameters =
+        whole.parameters.iter().enumerate().filter(|&(parameter, _)| argument(parameter).is_some());
+    let donations =
+        whole.donations.iter().filter_map(|it| Some(Donation { parameter: argument(it.parameter)?, ..*it }));
+    Ok(Signature {
+        parameters: parameters.map(|(_, port)| port.clone()).collect(),
+        results: whole.results.clone(),
+        donations: donations.collect(),
+    })
+}
+
+/// A parameter's position among the caller's arguments, or else its binding.
+fn argument_for(bindings: &[Binding], parameter: usize) -> Result<usize, &Binding> {
+    match bindings.binary_search_by_key(&parameter, |binding| binding.parameter) {
+        Ok(bound) => Err(&bindings[bound]),
+        Err(bound_before) => Ok(parameter - bound_before),
+    }
+}
+
+fn inputs(device: &Device, plan: &Plan, bindings: &[Binding]) -> Result<Vec<Input>> {
+    let input = |parameter| match argument_for(bindings, parameter) {
+        Ok(argument) => Ok(Input::Argument(argument)),
+        Err(binding) => place(device, &binding.tensor).map(Input::Weight),
+    };
+    (0..plan.signature.parameters.len()).map(input).collect()
+}
+
+fn constants(device: &Device, plan: &Plan, literals: &[Literal]) -> Result<Vec<Arc<Memory>>> {
+    let literals: FxHashMap<_, _> = literals.iter().map(|literal| (literal.digest(), literal)).collect();
+    let constant = |constant: &Constant| match constant {
+        Constant::Packed(bytes) => {
+            let packed =
+                device.engine()?.upload(Class::Device, bytes.len() as u64, |to| to.copy_from_slice(bytes))?;
+            packed.ready.wait().map(|()| packed.lease)
+        }
+        Constant::External { digest, size } => {
+            let literal = literals.get(digest).filter(|literal| literal.bytes().len() as u64 == *size);
+            place(
+                device,
+                literal
+                    .ok_or_else(|| error!(Internal, "the plan needs a constant that the program lacks"))?,
+            )
+        }
+    };
+    plan.constants.iter().map(constant).collect()
+}
+
+/// Executables that take a tensor from the same mapping share one import or copy of it.
+fn place(device: &Device, tensor: &Literal) -> Result<Arc<Memory>> {
+    let (tensors, key) = (&device.state().tensors, (*tensor.digest(), tensor.bytes().as_ptr().addr()));
+    if let Some(placed) = tensors.get(&key) {
+        return Ok(placed);
+    }
+    let contents = device.engine()?.adopt(tensor.bytes(), device.settings())?;
+    contents.ready.wait()?;
+    Ok(tensors.insert(key, contents.lease))
+}

@@ -1,0 +1,157 @@
+//! Queues one run: checks the arguments, finds memory for the results, and honours donation.
+
+use std::sync::Arc;
+
+use super::engine::Engine;
+use super::executable::Input;
+use super::job::Account;
+use super::memory::{Contents, Memory, class_of};
+use super::slot::Spaces;
+use super::{Backing, Buffer, Event, LoadedExecutable};
+use crate::error::{Result, ensure};
+use crate::ir::{Element, Port};
+use crate::vulkan::Block;
+
+#[derive(Clone, Default)]
+pub struct ExecuteOptions {
+    /// Arguments that stay valid though the program donates them.
+    pub keep: Vec<usize>,
+    pub callbacks: Option<Arc<dyn HostCallbacks>>,
+}
+
+/// The host's side of a program's sends and receives. A callback may use the client.
+pub trait HostCallbacks: Send + Sync {
+    fn send(&self, channel: i64, data: &[u8]) -> Result<()>;
+    /// Returns when `data` is filled.
+    fn receive(&self, channel: i64, data: &mut [u8]) -> Result<()>;
+}
+
+pub struct Execution {
+    pub results: Vec<Buffer>,
+    pub done: Event,
+}
+
+impl LoadedExecutable {
+    /// Returns without waiting for the run, unless the device is far behind.
+    pub fn execute(&self, arguments: &[Buffer], options: ExecuteOptions) -> Result<Execution> {
+        let (device, loaded) = (self.device(), &**self.0);
+        let engine = device.engine()?;
+        engine.timeline.queue.check()?;
+        let (mut leases, inputs) = self.lease(arguments)?;
+        let runnable = loaded.runnable.clone();
+        let (signature, lane) = (&self.plan().signature, runnable.compiled.script.lane());
+
+        // Whatever is likely to fail comes before the donations, which cannot be undone.
+        let arenas = runnable.reserve_arenas(engine)?;
+        let mut donors = vec![None; signature.results.len()];
+        signature.donations.iter().for_each(|donation| donors[donation.result] = Some(donation.parameter));
+        let mut blocks = Vec::with_capacity(donors.len());
+        for (port, donor) in signature.results.iter().zip(&donors) {
+            blocks.push(donor.is_none().then(|| allocate(engine, port)).transpose()?);
+        }
+        let mut bytes: u64 = blocks.iter().flatten().map(|block| block.size()).sum();
+        let mut copies = Vec::new();
+        for donation in &signature.donations {
+            let (port, lease) = (&signature.results[donation.result], &mut leases[donation.parameter]);
+            let taken = match loaded.inputs[donation.parameter] {
+                Input::Argument(index) if !options.keep.contains(&index) => {
+                    take(&arguments[index], lease, port)
+                }
+                _ => None,
+            };
+            blocks[donation.result] = Some(match taken {
+                Some(block) => block,
+                None => {
+                    let block = allocate(engine, port)?;
+                    bytes += block.size();
+                    copies.push((Memory::clone(lease), block.clone()));
+                    block
+                }
+            });
+        }
+
+        let blocks: Vec<_> = blocks.into_iter().flatten().collect();
+        let spaces = Spaces {
+            arguments: leases.iter().map(|lease| Memory::clone(lease)).collect(),
+            results: blocks.clone(),
+            arenas,
+            constants: runnable.constants.clone(),
+        };
+        loaded.counters.start();
+        let account = Account { bytes, counters: Some(loaded.counters.clone()) };
+        let done = engine.schedule(lane, inputs, account, move |job| {
+            let _until_submitted = leases;
+            job.copy(copies)?;
+            runnable.run(job, spaces, options.callbacks.as_deref())
+        });
+        let results = signature.results.iter().zip(blocks).map(|(port, block)| {
+            Buffer::new(
+                device,
+                port.ty.clone(),
+                port.memory,
+                Backing::Owned,
+                Contents::new(block, done.clone()),
+            )
+        });
+        Ok(Execution { results: results.collect(), done })
+    }
+
+    /// The memory of each of the plan's parameters, and the events that the run must follow.
+    fn lease(&self, arguments: &[Buffer]) -> Result<(Vec<Arc<Memory>>, Vec<Event>)> {
+        let (name, ports) = (self.name(), &self.signature().parameters);
+        let given = arguments.len();
+        ensure!(
+            given == ports.len(),
+            InvalidArgument,
+            "{name} takes {} arguments, but got {given}",
+            ports.len()
+        );
+        let mut events = Vec::new();
+        let leases = self.0.inputs.iter().map(|input| match *input {
+            Input::Weight(ref memory) => Ok(memory.clone()),
+            Input::Argument(index) => {
+                let contents = self.check_argument(&arguments[index], &ports[index]);
+                let Contents { lease, ready } =
+                    contents.map_err(|it| it.context(format!("argument {index} of {name}")))?;
+                if ready.poll() != Some(Ok(())) {
+                    events.push(ready);
+                }
+                Ok(lease)
+            }
+        });
+        Ok((leases.collect::<Result<_>>()?, events))
+    }
+
+    fn check_argument(&self, argument: &Buffer, port: &Port) -> Result<Contents> {
+        let (theirs, ours) = (argument.device(), self.device());
+        let client = if Arc::ptr_eq(&theirs.core, &ours.core) { "" } else { " of another client" };
+        ensure!(
+            theirs == ours,
+            InvalidArgument,
+            "it is on {theirs}{client}, but the executable is on {ours}"
+        );
+        let ty = argument.ty();
+        // Hosts have no token type, and pass any empty array for one.
+        let is_token = [ty, &port.ty].iter().any(|ty| ty.element == Element::Token) && port.ty.bytes() == 0;
+        ensure!(*ty == port.ty || is_token, InvalidArgument, "it is {ty}, but the program takes {}", port.ty);
+        argument.contents()
+    }
+}
+
+fn allocate(engine: &Engine, port: &Port) -> Result<Arc<Block>> {
+    engine.allocate(class_of(port.memory), port.ty.bytes())
+}
+
+/// Deletes a donated argument, and returns its block if nobody else has yet to read that.
+fn take(argument: &Buffer, lease: &mut Arc<Memory>, result: &Port) -> Option<Arc<Block>> {
+    if argument.backing() != Backing::Owned {
+        return None;
+    }
+    argument.delete();
+    match Arc::get_mut(lease)? {
+        Memory::Owned(block) if argument.memory() == result.memory && block.size() == result.ty.bytes() => {
+            Some(block.clone())
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,95 @@
+//! An array in the host's memory, with any strides, and its copy into dense row-major order.
+
+use crate::error::{Result, ensure, error};
+use crate::ir::TensorType;
+
+#[derive(Clone, Copy)]
+pub struct HostArray<'a> {
+    pub bytes: &'a [u8],
+    /// Where in `bytes` the element with all indices zero is.
+    pub origin: usize,
+    /// May be negative or zero. `None` is dense and row-major.
+    pub byte_strides: Option<&'a [i64]>,
+}
+
+impl HostArray<'_> {
+    pub fn dense(bytes: &[u8]) -> HostArray<'_> {
+        HostArray { bytes, origin: 0, byte_strides: None }
+    }
+
+    /// How many of the array's bytes lie before its first element, and how many it spans in all.
+    pub fn extent(ty: &TensorType, byte_strides: Option<&[i64]>) -> Result<(usize, usize)> {
+        let rank = byte_strides.map_or(ty.dims.len(), <[i64]>::len);
+        ensure!(rank == ty.dims.len(), InvalidArgument, "{ty} needs {} strides, not {rank}", ty.dims.len());
+        let (mut before, mut length) = (0u64, ty.bytes());
+        if let Some(strides) = byte_strides.filter(|_| length > 0) {
+            length = ty.element.bytes() as u64;
+            for (&size, &stride) in ty.dims.iter().zip(strides) {
+                let reach = stride.unsigned_abs().saturating_mul(size as u64 - 1);
+                length = length.saturating_add(reach);
+                before = before.saturating_add(if stride < 0 { reach } else { 0 });
+            }
+        }
+        let length =
+            isize::try_from(length).map_err(|_| error!(InvalidArgument, "{ty} spans too many bytes"))?;
+        Ok((before as usize, length as usize))
+    }
+
+    pub(super) fn check(&self, ty: &TensorType) -> Result<()> {
+        let (before, length) = Self::extent(ty, self.byte_strides)?;
+        let end = self.origin.checked_sub(before).and_then(|start| start.checked_add(length));
+        let given = self.bytes.len();
+        let fits = if self.byte_strides.is_none() {
+            end == Some(given)
+        } else {
+            end.is_some_and(|end| end <= given)
+        };
+        ensure!(fits, InvalidArgument, "{ty} spans {length} bytes, which do not match the {given} given");
+        Ok(())
+    }
+
+    /// The array has been checked against the type, and `dense` has the type's size.
+    pub(super) fn gather(&self, ty: &TensorType, dense: &mut [u8]) {
+        if dense.is_empty() {
+            return;
+        }
+        let Some(strides) = self.byte_strides else {
+            return dense.copy_from_slice(&self.bytes[self.origin..]);
+        };
+        let mut axes: Vec<_> =
+            ty.dims.iter().copied().zip(strides.iter().map(|&stride| stride as isize)).collect();
+        axes.retain(|&(size, _)| size > 1);
+        // Inner axes that are dense already join into one run of bytes.
+        let mut run = ty.element.bytes();
+        while let Some((size, _)) = axes.pop_if(|(_, stride)| *stride == run as isize) {
+            run *= size;
+        }
+        self.gather_axes(&axes, self.origin, dense);
+    }
+
+    fn gather_axes(&self, axes: &[(usize, isize)], start: usize, dense: &mut [u8]) {
+        let [(size, stride), inner @ ..] = axes else {
+            return dense.copy_from_slice(&self.bytes[start..][..dense.len()]);
+        };
+        let starts = (0..*size).map(|index| start.wrapping_add_signed(index as isize * stride));
+        match (inner, dense.len() / size) {
+            ([], 1) => self.gather_elements::<1>(starts, dense),
+            ([], 2) => self.gather_elements::<2>(starts, dense),
+            ([], 4) => self.gather_elements::<4>(starts, dense),
+            ([], 8) => self.gather_elements::<8>(starts, dense),
+            (_, part) => {
+                dense
+                    .chunks_exact_mut(part)
+                    .zip(starts)
+                    .for_each(|(to, start)| self.gather_axes(inner, start, to));
+            }
+        }
+    }
+
+    /// With the size known, each copy is one load and one store.
+    fn gather_elements<const SIZE: usize>(&self, starts: impl Iterator<Item = usize>, dense: &mut [u8]) {
+        for (to, start) in dense.as_chunks_mut::<SIZE>().0.iter_mut().zip(starts) {
+            to.copy_from_slice(&self.bytes[start..][..SIZE]);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! One piece of work for a device: it submits commands, holds what they use, and resolves one event.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Event;
+use super::engine::Engine;
+use super::memory::Memory;
+use super::statistics::Counters;
+use super::threads::contain;
+use super::timeline::Unfinished;
+use crate::error::Result;
+use crate::vulkan::{Block, Class, Commands};
+
+/// What a job counts towards.
+#[derive(Default)]
+pub struct Account {
+    /// The memory that was allocated for it, for back-pressure.
+    pub bytes: u64,
+    pub counters: Option<Arc<Counters>>,
+}
+
+pub struct Job<'a> {
+    pub engine: &'a Engine,
+    /// Since when it has had commands in flight, and the point of the latest.
+    in_flight: Option<(Instant, u64)>,
+    device_time: Duration,
+    releases: Vec<Box<dyn FnOnce() -> Result<()> + Send>>,
+}
+
+impl Job<'_> {
+    pub fn run(engine: &Engine, done: &Event, account: Account, work: impl FnOnce(&mut Job) -> Result<()>) {
+        let mut job = Job { engine, in_flight: None, device_time: Duration::ZERO, releases: Vec::new() };
+        let outcome = contain(|| work(&mut job));
+        if outcome.is_err() {
+            // It must not count as submitted: what follows would run on results that it never made.
+            _ = job.wait();
+        }
+        let Job { in_flight, device_time, releases, .. } = job;
+        let (event, timeline) = (done.clone(), engine.timeline.clone());
+        let complete = move |device: Result<Duration>| {
+            let device_time = device_time + *device.as_ref().unwrap_or(&Duration::ZERO);
+            // Memory goes back first, so that whoever sees the event can reuse it.
+            let released = releases.into_iter().map(contain).fold(Ok(()), Result::and);
+            if let Some(counters) = account.counters {
+                counters.finish(device_time);
+            }
+            move || event.resolve(outcome.and(device).and(released))
+        };
+        match in_flight {
+            None => complete(Ok(Duration::ZERO))(),
+            Some((submitted, point)) => {
+                let release = Box::new(|device| Box::new(complete(device)) as Box<dyn FnOnce()>);
+                timeline.add(point, Unfinished { bytes: account.bytes, submitted, release });
+                done.mark_submitted(&timeline, point);
+            }
+        }
+    }
+
+    /// What the commands use must be given to [`Job::afterwards`] before the work returns.
+    pub fn submit<'a>(&mut self, commands: impl IntoIterator<Item = &'a Commands>) -> Result<u64> {
+        let since = self.in_flight.map_or_else(Instant::now, |(since, _)| since);
+        let point = self.engine.timeline.queue.submit(commands)?;
+        self.in_flight = Some((since, point));
+        Ok(point)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.in_flight.is_none()
+    }
+
+    /// Waits for all that this job has submitted.
+    pub fn wait(&mut self) -> Result<()> {
+        let Some((since, point)) = self.in_flight.take() else { return Ok(()) };
+        let outcome = self.engine.timeline.queue.wait(point);
+        self.device_time += since.elapsed();
+        outcome
+    }
+
+    /// Runs once the device has finished with this job, whatever the outcome.
+    pub fn afterwards(&mut self, release: impl FnOnce() -> Result<()> + Send + 'static) {
+        self.releases.push(Box::new(release));
+    }
+
+    /// Copies between pairs of one size.
+    pub fn copy(&mut self, pairs: Vec<(Memory, Arc<Block>)>) -> Result<()> {
+        if pairs.iter().all(|(_, to)| to.size() == 0) {
+            return Ok(());
+        }
+        let spare = self.engine.spare_commands.clone();
+        let commands = spare.lock().pop();
+        let mut commands = commands.map_or_else(|| Commands::new(&self.engine.device), Ok)?;
+        commands.record(false, |recorder| {
+            pairs.iter().for_each(|(from, to)| recorder.copy(from.region(), to.writable(), to.size()));
+            Ok(())
+        })?;
+        self.submit([&commands])?;
+        self.afterwards(move || {
+            spare.lock().push(commands);
+            drop(pairs);
+            Ok(())
+        });
+        Ok(())
+    }
+
+    /// Fills a block that the device is not using, through staging if the host cannot reach it.
+    pub fn fill(&mut self, block: &Arc<Block>, fill: impl FnOnce(&mut [u8])) -> Result<()> {
+        if block.host_can_write() {
+            return block.write(fill);
+        }
+        let staging = self.engine.allocate(Class::Host, block.size())?;
+        staging.write(fill)?;
+        self.copy(vec![(Memory::Owned(staging), block.clone())])
+    }
+}

@@ -1,0 +1,157 @@
+//! Finds a program's plan and pipelines: in memory, on disk, or by compiling it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rayon::prelude::*;
+
+use super::dump::Dump;
+use super::script::Script;
+use super::weak_map::WeakMap;
+use super::{BUILD_ID, CachePolicy, Device, LogLevel, Use};
+use crate::compiler;
+use crate::error::Result;
+use crate::ir::{Digest, Program};
+use crate::plan::{Kernel, Plan};
+use crate::store::{DiskCache, DriverCache, Entry, Reading, digest_of};
+use crate::vulkan::Pipeline;
+
+/// How many plans stay in memory after their last executable has gone.
+const RECENT_PLANS: usize = 32;
+
+/// A plan that is ready to run on one device. Equal programs share it.
+pub struct Compiled {
+    pub plan: Plan,
+    pub script: Script,
+    pub pipelines: Vec<Arc<Pipeline>>,
+}
+
+/// A compiled plan, and where it came from.
+pub struct Found {
+    pub compiled: Arc<Compiled>,
+    pub plan: Use,
+    pub driver_cache: Use,
+}
+
+#[derive(Default)]
+pub struct Library {
+    pipelines: WeakMap<Kernel, Pipeline>,
+    plans: WeakMap<Digest, Compiled>,
+    recent: Mutex<VecDeque<Arc<Compiled>>>,
+}
+
+impl Device {
+    /// `digest` is the program's own.
+    pub(super) fn find_or_compile(&self, program: &Program, digest: &Digest) -> Result<Found> {
+        let library = &self.state().library;
+        if self.settings().dump_dir.is_some() {
+            return self.compile_afresh(program, digest, "the setting dump_dir bypasses the caches");
+        }
+        if let Some(compiled) = library.plans.get(digest) {
+            let plan = Use::yes("this client had compiled an equal program");
+            return Ok(Found { compiled, plan, driver_cache: Use::no("the pipelines were in memory") });
+        }
+        let mut found = match &self.core.disk {
+            Ok(disk) => self.find_on_disk_or_compile(disk, program, digest)?,
+            Err(reason) => self.compile_afresh(program, digest, reason)?,
+        };
+        found.compiled = library.plans.insert(*digest, found.compiled);
+        let mut recent = library.recent.lock();
+        recent.push_front(found.compiled.clone());
+        recent.truncate(RECENT_PLANS);
+        Ok(found)
+    }
+
+    fn find_on_disk_or_compile(&self, disk: &DiskCache, program: &Program, digest: &Digest) -> Result<Found> {
+        let key =
+            digest_of(&(digest, BUILD_ID, self.target(), self.state().engine.device.reported_identity()));
+        let saved = disk.read(&key).and_then(|Entry::<Plan> { plan, driver }| {
+            let mark = disk.mark_reading(&key);
+            let driver = match &mark {
+                Reading::Marked(_) => driver.ok_or("the cache policy left it out of the disk cache"),
+                Reading::Unmarked => Err("the disk cache is not writable, so a crash could not be recorded"),
+                Reading::SetAside => {
+                    Err("a process died while its driver read this entry, so it was set aside")
+                }
+            };
+            self.restore(plan, driver.map_err(str::to_owned), "from the disk cache")
+        });
+        let found = saved.or_else(|reason| self.compile_afresh(program, digest, &reason))?;
+        if !found.driver_cache.used {
+            let entry = Entry { plan: &found.compiled.plan, driver: self.driver_cache(&found.compiled) };
+            if (!found.plan.used || entry.driver.is_some())
+                && let Err(cause) = disk.write(&key, &entry)
+            {
+                self.settings()
+                    .log(LogLevel::Warning, format_args!("cannot write to the disk cache: {cause}"));
+            }
+        }
+        Ok(found)
+    }
+
+    /// `reason` says why no saved plan is used.
+    pub(super) fn compile_afresh(&self, program: &Program, digest: &Digest, reason: &str) -> Result<Found> {
+        let mut dump = Dump::new(self.settings(), &program.name, digest);
+        let plan = compiler::compile(program, self.target(), &mut |pass, state| {
+            dump.iter_mut().for_each(|dump| dump.pass(pass, state));
+        })?;
+        dump.inspect(|dump| dump.plan(&plan));
+        let compiled = self.build(plan, &[])?.0;
+        Ok(Found { compiled, plan: Use::no(reason), driver_cache: Use::no("it goes with the saved plan") })
+    }
+
+    /// Builds a saved plan. An error, here as in `driver`, says why that part cannot be used.
+    pub(super) fn restore(
+        &self,
+        plan: Plan,
+        driver: Result<DriverCache, String>,
+        source: &str,
+    ) -> Result<Found, String> {
+        let allowed = driver
+            .as_ref()
+            .map_err(String::clone)
+            .and_then(|cache| cache.kernels_for(self.settings().cache_policy, self.identity()));
+        let (compiled, built) = self
+            .build(plan, allowed.as_deref().unwrap_or_default())
+            .map_err(|cause| format!("the saved plan could not be built: {cause}"))?;
+        let hits = built.iter().filter(|pipeline| pipeline.cache_hit).count();
+        let driver_cache = allowed.map_or_else(Use::no, |_| {
+            Use::yes(format!(
+                "{source}; the driver reported hits for {hits} of {} new pipelines",
+                built.len()
+            ))
+        });
+        Ok(Found { compiled, plan: Use::yes(source), driver_cache })
+    }
+
+    /// Also returns the pipelines that this device did not have yet.
+    pub(super) fn build(
+        &self,
+        plan: Plan,
+        cache_data: &[Bytes],
+    ) -> Result<(Arc<Compiled>, Vec<Arc<Pipeline>>)> {
+        let (library, device) = (&self.state().library, &self.state().engine.device);
+        let script = Script::new(&plan, self.kind())?;
+        let built = Mutex::new(Vec::new());
+        let pipeline = |(index, kernel): (usize, &Kernel)| match library.pipelines.get(kernel) {
+            Some(known) => Ok(known),
+            None => {
+                let new =
+                    Arc::new(Pipeline::new(device, kernel, cache_data.get(index).map_or(&[], |data| data))?);
+                built.lock().push(new.clone());
+                Ok(library.pipelines.insert(kernel.clone(), new))
+            }
+        };
+        let pipelines = plan.kernels.par_iter().enumerate().map(pipeline).collect::<Result<_>>()?;
+        Ok((Arc::new(Compiled { plan, script, pipelines }), built.into_inner()))
+    }
+
+    /// What the policy lets us save of the driver's work.
+    pub(super) fn driver_cache(&self, compiled: &Compiled) -> Option<DriverCache> {
+        let policy = Some(self.settings().cache_policy).filter(|&policy| policy != CachePolicy::Never)?;
+        let kernels = compiled.pipelines.iter().map(|pipeline| pipeline.cache_data.clone());
+        DriverCache::new(policy, self.identity(), kernels.collect())
+    }
+}

@@ -1,0 +1,166 @@
+//! A client's settings. One table makes each both a client option and an environment variable.
+
+use std::path::PathBuf;
+
+use super::{CachePolicy, LogCallback, LogLevel};
+use crate::error::{Result, error};
+use crate::target::Family;
+
+#[derive(Clone)]
+pub struct Settings {
+    pub devices: DeviceChoice,
+    /// `None` is the family that suits the device.
+    pub schedule: Option<Family>,
+    pub staging: bool,
+    pub memory_limit: Option<u64>,
+    pub cache: bool,
+    pub cache_dir: Option<PathBuf>,
+    pub cache_limit: u64,
+    pub cache_policy: CachePolicy,
+    pub dump_dir: Option<PathBuf>,
+    pub trace: Option<PathBuf>,
+    pub guards: bool,
+    /// `None` until it is set; then the most detailed level that is wanted, if any is.
+    pub log: Option<Option<LogLevel>>,
+    pub log_callback: Option<LogCallback>,
+    /// Stands in for the system's Vulkan loader. Tests watch and fail calls through it.
+    pub loader: Option<ash::Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DeviceChoice {
+    /// The GPUs, or the CPU drivers when there is none.
+    Auto,
+    All,
+    Gpu,
+    Cpu,
+    /// Positions in the loader's list.
+    Indices(Vec<usize>),
+    /// Part of a device's or its driver's name, in lower case.
+    Name(String),
+}
+
+struct Setting {
+    name: &'static str,
+    takes: &'static str,
+    set: fn(&mut Settings, &str) -> Option<()>,
+}
+
+macro_rules! table {
+    ($($field:ident: $takes:expr, $parse:expr;)+) => {
+        &[$(Setting {
+            name: stringify!($field),
+            takes: $takes,
+            set: |settings, text| ($parse)(text).map(|value| settings.$field = value),
+        }),+]
+    };
+}
+
+const SWITCH: &str = "true or false";
+const SIZE: &str = "a number of bytes, with K, M, G or T after it if wanted";
+
+const TABLE: &[Setting] = table! {
+    devices: "auto, all, gpu, cpu, indices such as 0,2, or part of a name", devices;
+    schedule: "auto, gpu or cpu", schedule;
+    staging: SWITCH, switch;
+    memory_limit: SIZE, |text| size(text).map(Some);
+    cache: SWITCH, switch;
+    cache_dir: "a directory", path;
+    cache_limit: SIZE, size;
+    cache_policy: "auto, trust_driver or never", policy;
+    dump_dir: "a directory", path;
+    trace: "a file", path;
+    guards: SWITCH, switch;
+    log: "off, warning, info or debug", |text| level(text).map(Some);
+};
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            devices: DeviceChoice::Auto,
+            schedule: None,
+            staging: false,
+            memory_limit: None,
+            cache: true,
+            cache_dir: None,
+            cache_limit: 1 << 30,
+            cache_policy: CachePolicy::Auto,
+            dump_dir: None,
+            trace: None,
+            guards: false,
+            log: None,
+            log_callback: None,
+            loader: None,
+        }
+    }
+}
+
+impl Settings {
+    /// The defaults, changed by any `VKPJRT_*` variables that are set and not empty.
+    pub fn from_environment() -> Result<Self> {
+        let mut settings = Self::default();
+        for name in Self::names() {
+            let variable = format!("VKPJRT_{}", name.to_uppercase());
+            if let Some(value) = std::env::var_os(&variable).filter(|value| !value.is_empty()) {
+                let value =
+                    value.to_str().ok_or_else(|| error!(InvalidArgument, "{variable} is not UTF-8"))?;
+                settings.set(name, value).map_err(|cause| cause.context(variable))?;
+            }
+        }
+        Ok(settings)
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let setting = TABLE.iter().find(|setting| setting.name == name).ok_or_else(|| {
+            let names = Self::names().collect::<Vec<_>>().join(", ");
+            error!(InvalidArgument, "there is no setting named {name:?}; the settings are {names}")
+        })?;
+        (setting.set)(self, value).ok_or_else(|| {
+            error!(InvalidArgument, "the setting {name} takes {}, not {value:?}", setting.takes)
+        })
+    }
+
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        TABLE.iter().map(|setting| setting.name)
+    }
+}
+
+fn one_of<T, const N: usize>(text: &str, choices: [(&str, T); N]) -> Option<T> {
+    choices.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|(_, value)| value)
+}
+
+fn switch(text: &str) -> Option<bool> {
+    one_of(text, [("true", true), ("on", true), ("1", true), ("false", false), ("off", false), ("0", false)])
+}
+
+fn schedule(text: &str) -> Option<Option<Family>> {
+    one_of(text, [("auto", None), ("gpu", Some(Family::Gpu)), ("cpu", Some(Family::Cpu))])
+}
+
+fn policy(text: &str) -> Option<CachePolicy> {
+    use CachePolicy::*;
+    one_of(text, [("auto", Auto), ("trust_driver", TrustDriver), ("never", Never)])
+}
+
+fn level(text: &str) -> Option<Option<LogLevel>> {
+    use LogLevel::*;
+    one_of(text, [("off", None), ("warning", Some(Warning)), ("info", Some(Info)), ("debug", Some(Debug))])
+}
+
+fn devices(text: &str) -> Option<DeviceChoice> {
+    use DeviceChoice::*;
+    let indices = text.split(',').map(|index| index.trim().parse().ok()).collect::<Option<_>>();
+    one_of(text, [("auto", Auto), ("all", All), ("gpu", Gpu), ("cpu", Cpu)])
+        .or(indices.map(Indices))
+        .or_else(|| (!text.is_empty()).then(|| Name(text.to_lowercase())))
+}
+
+fn size(text: &str) -> Option<u64> {
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let shift = one_of(unit, [("", 0), ("K", 10), ("M", 20), ("G", 30), ("T", 40)])?;
+    number.parse::<u64>().ok()?.checked_mul(1 << shift)
+}
+
+fn path(text: &str) -> Option<Option<PathBuf>> {
+    (!text.is_empty()).then(|| Some(text.into()))
+}

@@ -1,0 +1,93 @@
+//! What an executable costs: counts of its runs, and the size of its plan.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::ir::Port;
+use crate::plan::{Constant, Plan, Step};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RunStatistics {
+    /// Every run that was ever asked for.
+    pub queued: u64,
+    pub in_flight: u64,
+    /// Failed runs count too.
+    pub done: u64,
+    /// From when the device could start each run until it finished, by the host's clock.
+    pub device_time: Duration,
+}
+
+#[derive(Default)]
+pub(super) struct Counters(Mutex<RunStatistics>);
+
+impl Counters {
+    pub fn start(&self) {
+        let mut counts = self.0.lock();
+        counts.queued += 1;
+        counts.in_flight += 1;
+    }
+
+    pub fn finish(&self, device_time: Duration) {
+        let mut counts = self.0.lock();
+        counts.in_flight -= 1;
+        counts.done += 1;
+        counts.device_time += device_time;
+    }
+
+    pub fn read(&self) -> RunStatistics {
+        *self.0.lock()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Footprint {
+    pub code_bytes: u64,
+    pub constant_bytes: u64,
+    pub temporary_bytes: u64,
+    pub argument_bytes: u64,
+    pub result_bytes: u64,
+    pub donated_bytes: u64,
+    /// In one run, where a loop of unknown length makes one trip and every branch is taken.
+    pub dispatches: u64,
+    pub flops: u64,
+}
+
+impl Footprint {
+    pub(super) fn of(plan: &Plan) -> Self {
+        let bytes = |ports: &[Port]| ports.iter().map(|port| port.ty.bytes()).sum();
+        let constant_bytes = |constant: &Constant| match constant {
+            Constant::Packed(bytes) => bytes.len() as u64,
+            Constant::External { size, .. } => *size,
+        };
+        let signature = &plan.signature;
+        let mut footprint = Self {
+            code_bytes: plan.kernels.iter().map(|kernel| size_of_val(&kernel.spirv[..]) as u64).sum(),
+            constant_bytes: plan.constants.iter().map(constant_bytes).sum(),
+            temporary_bytes: plan.arenas.iter().sum(),
+            argument_bytes: bytes(&signature.parameters),
+            result_bytes: bytes(&signature.results),
+            donated_bytes: signature.donations.iter().map(|it| signature.results[it.result].ty.bytes()).sum(),
+            ..Self::default()
+        };
+        footprint.count(&plan.steps, 1);
+        footprint
+    }
+
+    fn count(&mut self, steps: &[Step], times: u64) {
+        for step in steps {
+            match step {
+                Step::Dispatch(dispatch) => {
+                    self.dispatches = self.dispatches.saturating_add(times);
+                    self.flops = self.flops.saturating_add(dispatch.flops.saturating_mul(times));
+                }
+                Step::Repeat { count, body } => self.count(body, times.saturating_mul(*count)),
+                Step::While { condition, body, .. } => {
+                    [condition, body].iter().for_each(|it| self.count(it, times))
+                }
+                Step::Case { branches, .. } => branches.iter().for_each(|branch| self.count(branch, times)),
+                Step::Copy { .. } | Step::Barrier | Step::Send { .. } | Step::Receive { .. } => {}
+            }
+        }
+    }
+}

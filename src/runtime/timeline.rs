@@ -1,0 +1,119 @@
+//! The work that a device has been given and has not finished, in order.
+//!
+//! The completion thread finishes each piece as the device gets there, and so may any thread that has
+//! to wait for it anyway.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, RwLock};
+
+use crate::error::Result;
+use crate::vulkan::Queue;
+
+/// A count of unfinished jobs and of the memory that they brought.
+#[derive(Clone, Copy, Default)]
+pub struct Load {
+    pub jobs: usize,
+    pub bytes: u64,
+}
+
+impl Load {
+    /// Two jobs are always allowed, so that one is ready when the other ends.
+    pub fn is_full(self, byte_limit: u64) -> bool {
+        self.jobs >= 64 || (self.jobs >= 2 && self.bytes > byte_limit)
+    }
+}
+
+pub struct Timeline {
+    pub queue: Queue,
+    state: Mutex<State>,
+    changed: Condvar,
+    /// Shared by the threads that have taken work from `state` and not yet freed its memory.
+    releasing: RwLock<()>,
+}
+
+struct State {
+    unfinished: BTreeMap<u64, Unfinished>,
+    bytes: u64,
+    last_finish: Instant,
+    closed: bool,
+}
+
+pub struct Unfinished {
+    pub bytes: u64,
+    pub submitted: Instant,
+    pub release: Release,
+}
+
+/// Gets how long the device spent on the work, or why the device stopped. It frees the work's memory,
+/// and returns what tells the host.
+type Release = Box<dyn FnOnce(Result<Duration>) -> Box<dyn FnOnce()> + Send>;
+
+impl Timeline {
+    pub fn new(queue: Queue) -> Self {
+        let state =
+            State { unfinished: BTreeMap::new(), bytes: 0, last_finish: Instant::now(), closed: false };
+        Self { queue, state: Mutex::new(state), changed: Condvar::new(), releasing: RwLock::new(()) }
+    }
+
+    pub fn add(&self, point: u64, work: Unfinished) {
+        let mut state = self.state.lock();
+        state.bytes += work.bytes;
+        state.unfinished.insert(point, work);
+        drop(state);
+        self.changed.notify_one();
+    }
+
+    /// Waits for the device to reach the point, and completes the work up to there.
+    pub fn finish(&self, point: u64) {
+        let outcome = self.queue.wait(point);
+        let now = Instant::now();
+        loop {
+            let mut state = self.state.lock();
+            let Some(first) = state.unfinished.first_entry().filter(|first| *first.key() <= point) else {
+                return;
+            };
+            let work = first.remove();
+            let busy = now.saturating_duration_since(work.submitted.max(state.last_finish));
+            state.bytes -= work.bytes;
+            state.last_finish = state.last_finish.max(now);
+            let releasing = self.releasing.read_recursive();
+            drop(state);
+            let announce = (work.release)(outcome.clone().map(|()| busy));
+            drop(releasing);
+            announce();
+        }
+    }
+
+    /// Finishes the oldest work if `wanted` says so of the present load. Returns whether it did.
+    pub fn finish_oldest(&self, wanted: impl FnOnce(Load) -> bool) -> bool {
+        let state = self.state.lock();
+        let load = Load { jobs: state.unfinished.len(), bytes: state.bytes };
+        let oldest = state.unfinished.keys().next().copied().filter(|_| wanted(load));
+        drop(state);
+        oldest.inspect(|&point| self.finish(point)).is_some()
+    }
+
+    /// Waits until finished work has freed its memory. The wait is bounded, because freeing borrowed
+    /// memory calls the host, which may be the one that is waiting.
+    pub fn await_releases(&self) {
+        drop(self.releasing.try_write_for(Duration::from_secs(1)));
+    }
+
+    /// The completion thread. It returns when the timeline is closed and empty.
+    pub fn serve(&self) {
+        loop {
+            let mut state = self.state.lock();
+            self.changed.wait_while(&mut state, |state| state.unfinished.is_empty() && !state.closed);
+            let Some(&oldest) = state.unfinished.keys().next() else { return };
+            drop(state);
+            self.finish(oldest);
+        }
+    }
+
+    pub fn close(&self) {
+        self.state.lock().closed = true;
+        self.changed.notify_one();
+    }
+}

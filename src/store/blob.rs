@@ -1,0 +1,153 @@
+//! A serialized executable: a header, a manifest and page-aligned sections (`proto/vkpjrt_blob.proto`).
+//!
+//! Opening a blob checks only the manifest. Each section is checked when it is used, so damage to one
+//! leaves the others usable.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use prost::Message;
+
+use super::files;
+use super::manifest::Manifest;
+use crate::error::{Result, bail, ensure, error};
+use crate::ir::Literal;
+use crate::os;
+
+const MAGIC: &[u8] = b"VKPJRTBL";
+const FORMAT: u32 = 1;
+const HEADER_SIZE: usize = 48;
+pub(super) const PAGE: u64 = 4096;
+
+#[derive(Clone)]
+pub struct Blob(Arc<Pieces>);
+
+struct Pieces {
+    manifest: Manifest,
+    /// Where the first section starts.
+    sections: u64,
+    /// The blob is these, one after another. A new blob points to its weights rather than copy them.
+    pieces: Vec<Bytes>,
+    whole: OnceLock<Bytes>,
+}
+
+/// The optional parts of a blob.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parts {
+    pub tensors: bool,
+    pub program_cache: bool,
+}
+
+impl Parts {
+    pub const ALL: Self = Self { tensors: true, program_cache: true };
+}
+
+/// A parameter that is bound to a named weight.
+#[derive(Clone)]
+pub struct Binding {
+    pub parameter: usize,
+    pub name: String,
+    pub tensor: Literal,
+}
+
+/// How a blob's program refers to one of its constants.
+pub fn constant_name(index: usize) -> String {
+    format!("constant_{index}")
+}
+
+impl Blob {
+    pub fn from_bytes(bytes: Bytes) -> Result<Self> {
+        let is_ours = !bytes.is_empty() && bytes.iter().zip(MAGIC).all(|(found, wanted)| found == wanted);
+        ensure!(
+            is_ours,
+            InvalidArgument,
+            "this is not a serialized vkpjrt executable: it does not start with VKPJRTBL"
+        );
+        let Some(header) = bytes.first_chunk::<HEADER_SIZE>() else {
+            bail!(DataLoss, "the blob is truncated: it has only {} bytes", bytes.len());
+        };
+        let [format, size] = [2, 3].map(|word| u32::from_le_bytes(header.as_chunks().0[word]));
+        ensure!(
+            format <= FORMAT,
+            FailedPrecondition,
+            "the blob has format {format}, which is newer than this library's {FORMAT}: upgrade vkpjrt"
+        );
+        let encoded = files::slice(&bytes, HEADER_SIZE as u64, size.into());
+        let intact = encoded.filter(|encoded| format == FORMAT && blake3::hash(encoded) == header[16..]);
+        let manifest = intact.and_then(|encoded| Manifest::decode(encoded).ok());
+        let manifest =
+            manifest.ok_or_else(|| error!(DataLoss, "the blob's manifest is damaged or truncated"))?;
+        let sections = (HEADER_SIZE as u64 + u64::from(size)).next_multiple_of(PAGE);
+        Ok(Self(Arc::new(Pieces { manifest, sections, pieces: vec![bytes.clone()], whole: bytes.into() })))
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::from_bytes(files::map(path)?).map_err(|cause| cause.context(path.display()))
+    }
+
+    /// Maps a regular file from its start, and reads anything else to its end.
+    pub fn from_file(mut file: &File) -> Result<Self> {
+        let bytes = file.metadata().and_then(|metadata| {
+            if metadata.is_file() {
+                return os::map_file(file);
+            }
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes).map(|_| bytes.into())
+        });
+        Self::from_bytes(bytes.map_err(|cause| files::translate(&cause).context("cannot read the blob"))?)
+    }
+
+    pub(super) fn from_sections(manifest: Manifest, sections: Vec<Bytes>) -> Self {
+        let encoded = manifest.encode_to_vec();
+        let numbers = [FORMAT, encoded.len() as u32].map(u32::to_le_bytes);
+        let mut head = [MAGIC, numbers.as_flattened(), blake3::hash(&encoded).as_bytes(), &encoded].concat();
+        head.resize(head.len().next_multiple_of(PAGE as usize), 0);
+        let (start, pieces) = (head.len() as u64, [vec![head.into()], sections].concat());
+        Self(Arc::new(Pieces { manifest, sections: start, pieces, whole: OnceLock::new() }))
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        self.0.whole.get_or_init(|| self.0.pieces.concat().into())
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        files::replace(path, |file| {
+            self.0.pieces.iter().try_for_each(|piece| file.write_all(piece))?;
+            file.sync_data()
+        })
+        .map_err(|cause| files::translate(&cause).context(format!("cannot write {}", path.display())))
+    }
+
+    pub fn parts(&self) -> Parts {
+        Parts {
+            tensors: self.manifest().holds_tensors,
+            program_cache: self.manifest().program_cache.is_some(),
+        }
+    }
+
+    pub fn host_options(&self) -> &Bytes {
+        &self.manifest().host_options
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.0.manifest
+    }
+
+    /// Unchecked bytes at an offset from the first section. No section spans two pieces.
+    pub(super) fn slice(&self, offset: u64, size: u64) -> Option<Bytes> {
+        if size == 0 {
+            return Some(Bytes::new());
+        }
+        let mut offset = self.0.sections.checked_add(offset)?;
+        for piece in &self.0.pieces {
+            match offset.checked_sub(piece.len() as u64) {
+                Some(further) => offset = further,
+                None => return files::slice(piece, offset, size),
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,52 @@
+//! Maps files and replaces them atomically, with errors that name the file.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use bytes::Bytes;
+
+use crate::error::{Code, Error, Result, error};
+use crate::os;
+
+pub fn map_range(path: &Path, offset: u64, size: u64) -> Result<Bytes> {
+    let file = map(path)?;
+    slice(&file, offset, size).ok_or_else(|| {
+        let (path, length) = (path.display(), file.len());
+        error!(
+            InvalidArgument,
+            "{size} bytes at offset {offset} reach past the end of {path}, which has {length}"
+        )
+    })
+}
+
+pub(super) fn map(path: &Path) -> Result<Bytes> {
+    let mapped = File::open(path).and_then(|file| os::map_file(&file));
+    mapped.map_err(|cause| translate(&cause).context(format!("cannot map {}", path.display())))
+}
+
+pub(super) fn slice(bytes: &Bytes, offset: u64, size: u64) -> Option<Bytes> {
+    let end = offset.checked_add(size).filter(|&end| end <= bytes.len() as u64)?;
+    Some(bytes.slice(offset as usize..end as usize))
+}
+
+/// Readers see the old file or the whole new one.
+pub(super) fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // Opened as any new file is, so that it gets the usual permissions.
+    let mut temporary = tempfile::Builder::new().make_in(directory, |name| File::create_new(name))?;
+    write(temporary.as_file_mut())?;
+    temporary.persist(path)?;
+    Ok(())
+}
+
+pub(super) fn translate(cause: &io::Error) -> Error {
+    let code = match cause.kind() {
+        ErrorKind::NotFound => Code::NotFound,
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => Code::PermissionDenied,
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::OutOfMemory => Code::ResourceExhausted,
+        ErrorKind::InvalidInput | ErrorKind::IsADirectory | ErrorKind::NotADirectory => Code::InvalidArgument,
+        _ => Code::Unknown,
+    };
+    Error::new(code, cause.to_string())
+}
