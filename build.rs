@@ -1,4 +1,4 @@
-//! Generates the blob manifest's types, and the build id that keys cached plans.
+//! Generates the blob manifest's types and the build id that keys cached plans, and sets how we link.
 
 use std::error::Error;
 use std::fs;
@@ -16,6 +16,20 @@ fn main() -> Result<(), Box<dyn Error>> {
         hash_tree(input, &mut hasher)?;
     }
     println!("cargo::rustc-env=VKPJRT_BUILD_ID={}", &hasher.finalize().to_hex()[..32]);
+    configure_linking()
+}
+
+fn configure_linking() -> Result<(), Box<dyn Error>> {
+    // The header never breaks, so this number never changes.
+    const SONAME: &str = "libvkpjrt.so.0";
+    // `dlclose` leaves the code mapped: the host's threads may still run our thread-local destructors.
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,{SONAME},-z,nodelete");
+
+    // A program that links straight against cargo's output looks for the soname there.
+    let out = std::env::var("OUT_DIR")?;
+    if let Some(profile) = Path::new(&out).ancestors().nth(3) {
+        std::os::unix::fs::symlink("libvkpjrt.so", profile.join(SONAME)).ok();
+    }
     Ok(())
 }
 

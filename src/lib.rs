@@ -25,5 +25,7 @@ pub mod store;
 
 pub mod runtime;
 
+mod boundary;
+
 pub mod capi;
 pub mod pjrt;

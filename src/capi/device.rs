@@ -1,0 +1,116 @@
+//! `vkpjrt_device`: what a device is, what it can do, and how much of its memory is in use.
+
+use std::ffi::{CString, c_char};
+use std::sync::{Arc, OnceLock, Weak};
+
+use super::arguments::{c_string, query, write_sized};
+use super::enums::Kind;
+use super::error::{Failure, fallible};
+use crate::boundary::required;
+use crate::error::{Result, error};
+use crate::runtime::Device;
+
+/// A Vulkan device. It is never freed: it lives while its client, or a buffer or executable on it, does.
+pub struct DeviceHandle {
+    pub(super) core: Device,
+    this: Weak<Self>,
+    name: CString,
+    driver: CString,
+    driver_identity: OnceLock<CString>,
+}
+
+impl DeviceHandle {
+    pub(super) fn new(core: &Device) -> Arc<Self> {
+        let (name, driver) = (c_string(core.name()), c_string(core.driver()));
+        let driver_identity = OnceLock::new();
+        Arc::new_cyclic(|this| Self { core: core.clone(), this: this.clone(), name, driver, driver_identity })
+    }
+
+    /// For a new buffer or executable to keep the device alive.
+    pub(super) fn share(&self) -> Result<Arc<Self>> {
+        self.this.upgrade().ok_or_else(|| error!(FailedPrecondition, "the device's client is being freed"))
+    }
+}
+
+/// Bits of a mask. Every element type but F64 and C128 works on every device.
+#[repr(u32)]
+pub enum Feature {
+    /// The host can map the device's memory.
+    UnifiedMemory = 1,
+    Float64 = 2,
+    /// 64-bit integers are native, rather than emulated.
+    Int64 = 4,
+    /// There is hardware for products of f16 matrices.
+    MatrixF16 = 8,
+    MatrixI8 = 16,
+}
+
+#[repr(C)]
+pub struct MemoryStatisticsOutput {
+    struct_size: usize,
+    bytes_in_use: u64,
+    peak_bytes_in_use: u64,
+    /// Free, and kept for reuse.
+    bytes_pooled: u64,
+    bytes_limit: u64,
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_device_name(device: Option<&DeviceHandle>) -> *const c_char {
+    query(device, |device| device.name.as_ptr())
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_device_kind(device: Option<&DeviceHandle>) -> Kind {
+    query(device, |device| device.core.kind().into())
+}
+
+/// A mask of vkpjrt_feature.
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_device_features(device: Option<&DeviceHandle>) -> u32 {
+    query(device, |device| {
+        let target = device.core.target();
+        let features = [
+            (Feature::UnifiedMemory, device.core.is_unified()),
+            (Feature::Float64, target.float64),
+            (Feature::Int64, target.int64),
+            (Feature::MatrixF16, target.matrix_f16.is_some()),
+            (Feature::MatrixI8, target.matrix_i8.is_some()),
+        ];
+        features.into_iter().map(|(feature, is_present)| feature as u32 * u32::from(is_present)).sum()
+    })
+}
+
+/// The driver's name and version, for people to read.
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_device_driver(device: Option<&DeviceHandle>) -> *const c_char {
+    query(device, |device| device.driver.as_ptr())
+}
+
+/// 64 hexadecimal digits that change with the device, the driver's version and the driver's binary.
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_device_driver_identity(device: Option<&DeviceHandle>) -> *const c_char {
+    query(device, |device| {
+        let digits = || c_string(&blake3::Hash::from(device.core.driver_identity()).to_hex());
+        device.driver_identity.get_or_init(digits).as_ptr()
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkpjrt_device_memory_statistics(
+    device: Option<&DeviceHandle>,
+    statistics: *mut MemoryStatisticsOutput,
+) -> *mut Failure {
+    fallible(|| {
+        let now = required(device, "device")?.core.memory_statistics();
+        let output = MemoryStatisticsOutput {
+            struct_size: 0,
+            bytes_in_use: now.bytes_in_use,
+            peak_bytes_in_use: now.peak_bytes_in_use,
+            bytes_pooled: now.bytes_pooled,
+            bytes_limit: now.bytes_limit,
+        };
+        // SAFETY: the header's rule for structs that start with their size.
+        unsafe { write_sized(statistics, &output) }
+    })
+}

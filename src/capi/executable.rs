@@ -1,0 +1,223 @@
+//! `vkpjrt_executable`: its signature, running it, and saving it.
+
+use std::ffi::{CString, c_char};
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use super::arguments::{c_string, create, free, query, read_options, write_sized};
+use super::blob::{BlobHandle, read_parts};
+use super::buffer::BufferHandle;
+use super::device::DeviceHandle;
+use super::error::{Failure, fallible};
+use super::tensor_type::{OwnedType, Type};
+use crate::boundary::{array, array_mut, give, required};
+use crate::error::{Result, ensure, error};
+use crate::ir::Port;
+use crate::runtime::{Buffer, ExecuteOptions, LoadedExecutable};
+
+/// A compiled program, loaded on one device.
+pub struct ExecutableHandle {
+    core: LoadedExecutable,
+    device: Arc<DeviceHandle>,
+    parameters: Vec<OwnedType>,
+    results: Vec<OwnedType>,
+    fingerprint: CString,
+    load_report: CString,
+}
+
+impl ExecutableHandle {
+    pub(super) fn new(core: LoadedExecutable, device: Arc<DeviceHandle>) -> Result<Self> {
+        let types = |ports: &[Port]| ports.iter().map(|port| OwnedType::new(&port.ty)).collect::<Result<_>>();
+        Ok(Self {
+            parameters: types(&core.signature().parameters)?,
+            results: types(&core.signature().results)?,
+            fingerprint: c_string(core.fingerprint_hex()),
+            load_report: c_string(&core.load_report().to_string()),
+            core,
+            device,
+        })
+    }
+}
+
+#[repr(C)]
+pub struct ExecuteOptionsArgument {
+    struct_size: usize,
+    /// The indices of arguments that must stay valid even though the program donates them.
+    keep: *const usize,
+    keep_count: usize,
+}
+
+/// What an executable reused, from its blob or from a cache.
+#[repr(C)]
+pub struct LoadReportOutput {
+    struct_size: usize,
+    used_tensors: bool,
+    /// vkpjrt's compiler did not run.
+    used_plan: bool,
+    /// The driver was given a pipeline cache.
+    used_driver_cache: bool,
+    /// A line for each of the three, which says why it was not used.
+    text: *const c_char,
+}
+
+/// Counted together for all of a client's executables that have the same fingerprint.
+#[repr(C)]
+pub struct RunStatisticsOutput {
+    struct_size: usize,
+    /// Ever: those in flight plus those done.
+    runs_queued: u64,
+    runs_in_flight: u64,
+    /// Failed runs count too.
+    runs_done: u64,
+    device_nanoseconds: u64,
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_executable_device(executable: Option<&ExecutableHandle>) -> Option<&DeviceHandle> {
+    query(executable, |executable| Some(&*executable.device))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_executable_parameter_count(executable: Option<&ExecutableHandle>) -> usize {
+    query(executable, |executable| executable.parameters.len())
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_executable_parameter_type(
+    executable: Option<&ExecutableHandle>,
+    index: usize,
+) -> Option<&Type> {
+    query(executable, |executable| Some(&executable.parameters.get(index)?.view))
+}
+
+/// Whether the program reuses this parameter's memory for a result.
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_executable_parameter_is_donated(
+    executable: Option<&ExecutableHandle>,
+    index: usize,
+) -> bool {
+    query(executable, |executable| {
+        executable.core.signature().donations.iter().any(|donation| donation.parameter == index)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_executable_result_count(executable: Option<&ExecutableHandle>) -> usize {
+    query(executable, |executable| executable.results.len())
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_executable_result_type(
+    executable: Option<&ExecutableHandle>,
+    index: usize,
+) -> Option<&Type> {
+    query(executable, |executable| Some(&executable.results.get(index)?.view))
+}
+
+/// Queues a run and returns at once, with a new buffer for each result. If the run fails later,
+/// waiting for a result gives the error. The arguments must be on the executable's device.
+/// A donated argument loses its value and can only be freed, unless it is mapped or borrowed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkpjrt_executable_execute(
+    executable: Option<&ExecutableHandle>,
+    arguments: *const *mut BufferHandle,
+    argument_count: usize,
+    options: *const ExecuteOptionsArgument,
+    results: *mut MaybeUninit<*mut BufferHandle>,
+    result_count: usize,
+) -> *mut Failure {
+    fallible(|| {
+        let executable = required(executable, "executable")?;
+        let count = executable.results.len();
+        ensure!(
+            result_count == count,
+            InvalidArgument,
+            "the program has {count} results, not {result_count}"
+        );
+        // SAFETY: the header's rules for options, handles and arrays. `results` may overlap `arguments`,
+        // which have been read by the time that it is borrowed.
+        let (arguments, keep, results) = unsafe {
+            let options = read_options(options)?;
+            let keep = array(options.keep, options.keep_count, "keep")?.to_vec();
+            let handles = array(arguments.cast::<Option<&BufferHandle>>(), argument_count, "arguments")?;
+            (cores(handles)?, keep, array_mut(results, count, "results")?)
+        };
+        let execution = executable.core.execute(&arguments, ExecuteOptions { keep, callbacks: None })?;
+        let wrap = |result| BufferHandle::new(Some(&executable.device), |_| Ok(result));
+        let handles = execution.results.into_iter().map(wrap).collect::<Result<Vec<_>>>()?;
+        for (output, handle) in results.iter_mut().zip(handles) {
+            output.write(give(handle));
+        }
+        Ok(())
+    })
+}
+
+/// 64 hexadecimal digits that identify the program and its weights, on every device and in every
+/// process. They are stored, so asking costs nothing.
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_executable_fingerprint(executable: Option<&ExecutableHandle>) -> *const c_char {
+    query(executable, |executable| executable.fingerprint.as_ptr())
+}
+
+/// Makes a blob of the program and of `parts`, a mask of vkpjrt_part.
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_executable_serialize(
+    executable: Option<&ExecutableHandle>,
+    parts: u32,
+    blob: Option<&mut MaybeUninit<*mut BlobHandle>>,
+) -> *mut Failure {
+    create(blob, || required(executable, "executable")?.core.serialize(read_parts(parts)?).map(BlobHandle))
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkpjrt_executable_load_report(
+    executable: Option<&ExecutableHandle>,
+    report: *mut LoadReportOutput,
+) -> *mut Failure {
+    fallible(|| {
+        let executable = required(executable, "executable")?;
+        let parts = executable.core.load_report();
+        let output = LoadReportOutput {
+            struct_size: 0,
+            used_tensors: parts.tensors.used,
+            used_plan: parts.plan.used,
+            used_driver_cache: parts.driver_cache.used,
+            text: executable.load_report.as_ptr(),
+        };
+        // SAFETY: the header's rule for structs that start with their size.
+        unsafe { write_sized(report, &output) }
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkpjrt_executable_run_statistics(
+    executable: Option<&ExecutableHandle>,
+    statistics: *mut RunStatisticsOutput,
+) -> *mut Failure {
+    fallible(|| {
+        let runs = required(executable, "executable")?.core.statistics();
+        let output = RunStatisticsOutput {
+            struct_size: 0,
+            runs_queued: runs.queued,
+            runs_in_flight: runs.in_flight,
+            runs_done: runs.done,
+            device_nanoseconds: runs.device_time.as_nanos() as u64,
+        };
+        // SAFETY: the header's rule for structs that start with their size.
+        unsafe { write_sized(statistics, &output) }
+    })
+}
+
+/// Runs that are already queued still finish.
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_executable_free(executable: Option<Box<ExecutableHandle>>) {
+    free(executable);
+}
+
+fn cores(arguments: &[Option<&BufferHandle>]) -> Result<Vec<Buffer>> {
+    let core = |(index, argument): (usize, &Option<&BufferHandle>)| match argument {
+        Some(buffer) => Ok(buffer.core.clone()),
+        None => Err(error!(InvalidArgument, "argument {index} is null")),
+    };
+    arguments.iter().enumerate().map(core).collect()
+}

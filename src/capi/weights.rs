@@ -1,0 +1,69 @@
+//! `vkpjrt_weights`: a mapped safetensors file.
+
+use std::ffi::{CString, c_char};
+use std::mem::MaybeUninit;
+
+use super::arguments::{c_string, create, file_path, free, query, text};
+use super::buffer::BufferHandle;
+use super::device::DeviceHandle;
+use super::error::Failure;
+use super::tensor_type::{OwnedType, Type};
+use crate::boundary::required;
+use crate::runtime::{Buffer, Weights};
+
+/// A safetensors file, mapped read-only. The file must not change while anything made from it lives.
+pub struct WeightsHandle {
+    pub(super) core: Weights,
+    tensors: Vec<(CString, Option<OwnedType>)>,
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkpjrt_weights_open(
+    path: *const c_char,
+    weights: Option<&mut MaybeUninit<*mut WeightsHandle>>,
+) -> *mut Failure {
+    create(weights, || {
+        // SAFETY: the header's rule for strings.
+        let core = Weights::open(unsafe { file_path(path) }?)?;
+        let describe =
+            |name: &String| (c_string(name), core.ty(name).and_then(|ty| OwnedType::new(&ty)).ok());
+        Ok(WeightsHandle { tensors: core.names().iter().map(describe).collect(), core })
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_weights_count(weights: Option<&WeightsHandle>) -> usize {
+    query(weights, |weights| weights.tensors.len())
+}
+
+/// The tensors are sorted by name.
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_weights_name(weights: Option<&WeightsHandle>, index: usize) -> *const c_char {
+    query(weights, |weights| weights.tensors.get(index).map_or(std::ptr::null(), |tensor| tensor.0.as_ptr()))
+}
+
+/// NULL for a tensor whose element type cannot be mapped.
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_weights_type(weights: Option<&WeightsHandle>, index: usize) -> Option<&Type> {
+    query(weights, |weights| Some(&weights.tensors.get(index)?.1.as_ref()?.view))
+}
+
+/// Makes a buffer of one tensor. vkpjrt_buffer_backing says whether it had to be copied.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkpjrt_weights_get(
+    weights: Option<&WeightsHandle>,
+    device: Option<&DeviceHandle>,
+    name: *const c_char,
+    buffer: Option<&mut MaybeUninit<*mut BufferHandle>>,
+) -> *mut Failure {
+    create(buffer, || {
+        // SAFETY: the header's rule for strings.
+        let (weights, name) = (required(weights, "weights")?, unsafe { text(name, "name") }?);
+        BufferHandle::new(device, |device| Buffer::from_weights(device, &weights.core, name))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_weights_free(weights: Option<Box<WeightsHandle>>) {
+    free(weights);
+}
