@@ -221,6 +221,9 @@ fn convert(name: &str, value: Attribute) -> Option<Attribute> {
             Attribute::List(items.into_iter().map(symbol).collect())
         }
         ("value", value) => value,
+        ("version" | "index" | "exponent_bits" | "mantissa_bits", Attribute::Integer(value, _)) => {
+            Attribute::Integer(value, Element::I32)
+        }
         (_, Attribute::Dense(dense)) if dense.ty.dims.len() == 1 => {
             let element = if dense.ty.element == Element::Bool { Element::Bool } else { Element::I64 };
             let value = Attribute::Dense(dense);

@@ -5,10 +5,12 @@
 
 use super::Parser;
 use super::operations::Draft;
-use crate::error::{Code, Result, error};
+use crate::error::{Result, error};
 use crate::ir::Element;
 use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::syntax::Type;
+
+const DIALECTS: [&str; 4] = ["stablehlo.", "chlo.", "func.", "sdy."];
 
 /// What follows a keyword.
 #[derive(Clone, Copy)]
@@ -64,21 +66,42 @@ impl Parser<'_> {
             _ if !name.contains('.') => {
                 Err(self.scanner.invalid_at(start, format_args!("`{name}` is not an operation")))
             }
-            _ => self.plain(name, draft).map_err(|cause| {
-                let is_ours =
-                    ["stablehlo.", "chlo.", "func.", "sdy."].iter().any(|dialect| name.starts_with(dialect));
-                if (is_ours && name != "chlo.scan") || cause.code != Code::InvalidArgument {
-                    return cause;
-                }
-                self.scanner
-                    .locate_at(start, error!(Unimplemented, "the operation `{name}` is not supported"))
+            _ if DIALECTS.iter().any(|dialect| name.starts_with(dialect)) && name != "chlo.scan" => {
+                self.plain(name, draft)
+            }
+            _ => self.foreign(name, draft).map_err(|_| {
+                self.scanner.locate_at(start, error!(Unimplemented, "the operation `{name}` is not supported"))
             }),
         }
+    }
+
+    /// Guesses at another dialect's syntax, so that a function that is never called does no harm.
+    fn foreign(&mut self, name: &str, draft: &mut Draft) -> Result<()> {
+        self.separated(|parser| {
+            if parser.scanner.sees("%") {
+                return parser.item(name, draft);
+            }
+            if parser.scanner.peek_word() != "dense" {
+                parser.scanner.word()?;
+                parser.scanner.expect("=")?;
+            }
+            match parser.scanner.sees_digit() {
+                true => parser.scanner.integer().map(drop),
+                false => parser.attribute().map(drop),
+            }
+        })?;
+        self.optional_dictionary(&mut draft.attributes)?;
+        if self.scanner.sees(":") { self.types(name, draft) } else { Ok(()) }
     }
 
     fn plain(&mut self, name: &str, draft: &mut Draft) -> Result<()> {
         self.head(name, draft)?;
         self.optional_dictionary(&mut draft.attributes)?;
+        self.types(name, draft)
+    }
+
+    /// The colon and what follows it.
+    fn types(&mut self, name: &str, draft: &mut Draft) -> Result<()> {
         self.scanner.expect(":")?;
         if self.scanner.sees("(") {
             return self.signature(draft);
