@@ -6,7 +6,7 @@ use super::complex;
 use crate::error::{Result, bail, ensure};
 use crate::ir::{Builder, DotDimensions, Element, Tensor, TensorType};
 
-/// As with [`Tensor`], a bad elementwise operation is reported by [`Builder::check`].
+/// Operators broadcast as NumPy does. As with [`Tensor`], [`Builder::check`] reports a bad one.
 #[derive(Clone, Copy)]
 pub struct Array<'b> {
     pub re: Tensor<'b>,
@@ -137,9 +137,25 @@ impl<'b> Array<'b> {
 
     /// `self`, but `other` where the condition holds.
     pub fn replace_where(self, condition: Tensor<'b>, other: impl ArrayOperand<'b>) -> Self {
+        let (this, other) = self.aligned(condition).0.aligned(other);
+        let condition = this.aligned(condition).1.re;
+        let im = this.im.or(other.im).map(|_| condition.select(other.imag(), this.imag()));
+        Self { re: condition.select(other.re, this.re), im }
+    }
+
+    /// Both operands with one shape. If there is none, the operation that follows reports it.
+    fn aligned(self, other: impl ArrayOperand<'b>) -> (Self, Self) {
         let other = other.beside(self);
-        let im = self.im.or(other.im).map(|_| condition.select(other.imag(), self.imag()));
-        Self { re: condition.select(other.re, self.re), im }
+        let dims = broadcast_dims(&self.dims(), &other.dims());
+        let spread = |array: Self| array.each_part(|part| part.broadcast_to(&dims).unwrap_or(part));
+        (spread(self), spread(other))
+    }
+
+    /// Converts narrow floats to `f32`.
+    pub(super) fn widened(self) -> Result<Self> {
+        let element = self.re.element();
+        ensure!(element.is_float(), InvalidArgument, "expected floats or complex numbers, got {}", self.ty());
+        Ok(if element.bits() < 32 { self.convert(Element::F32) } else { self })
     }
 
     pub fn sum(self, axes: &[usize]) -> Result<Self> {
@@ -166,6 +182,24 @@ impl<'b> Array<'b> {
         self.bilinear(right, element, |left, right, part| left.dot_general(right, dimensions, part))
     }
 
+    pub fn reshape(self, dims: &[usize]) -> Result<Self> {
+        self.map_parts(|part| part.reshape(dims))
+    }
+
+    pub fn slice_axis(self, axis: usize, range: ops::Range<usize>) -> Result<Self> {
+        self.map_parts(|part| part.slice_axis(axis, range.clone()))
+    }
+
+    /// Adds zeros at the end of the axis, if it is shorter than `size`.
+    pub(super) fn pad_to(self, axis: usize, size: usize) -> Result<Self> {
+        let zero = self.builder().scalar(self.re.element(), 0.0);
+        self.map_parts(|part| part.pad_axis(zero, axis, 0, size.saturating_sub(part.dims()[axis]) as i64))
+    }
+
+    pub(super) fn join(self, other: Self, axis: usize) -> Result<Self> {
+        Self::zip_parts(&[self, other], |parts| self.builder().concatenate(parts, axis))
+    }
+
     pub(super) fn times_i(self) -> Self {
         Self::new(-self.imag(), self.re)
     }
@@ -190,35 +224,35 @@ impl<'b> ArrayOperand<'b> for Tensor<'b> {
 
 impl<'b> ArrayOperand<'b> for f64 {
     fn beside(self, other: Array<'b>) -> Array<'b> {
-        other.re.full_like(self).into()
+        other.builder().scalar(other.re.element(), self).into()
     }
 }
 
 impl<'b, T: ArrayOperand<'b>> ops::Add<T> for Array<'b> {
     type Output = Self;
     fn add(self, other: T) -> Self {
-        let other = other.beside(self);
-        let im = self.im.zip(other.im).map(|(a, b)| a + b);
-        Self { re: self.re + other.re, im: im.or(self.im).or(other.im) }
+        let (this, other) = self.aligned(other);
+        let im = this.im.zip(other.im).map(|(a, b)| a + b);
+        Self { re: this.re + other.re, im: im.or(this.im).or(other.im) }
     }
 }
 
 impl<'b, T: ArrayOperand<'b>> ops::Sub<T> for Array<'b> {
     type Output = Self;
     fn sub(self, other: T) -> Self {
-        let other = other.beside(self);
-        Self { re: self.re - other.re, im: other.im.map(|im| self.imag() - im).or(self.im) }
+        let (this, other) = self.aligned(other);
+        Self { re: this.re - other.re, im: other.im.map(|im| this.imag() - im).or(this.im) }
     }
 }
 
 impl<'b, T: ArrayOperand<'b>> ops::Mul<T> for Array<'b> {
     type Output = Self;
     fn mul(self, other: T) -> Self {
-        let other = other.beside(self);
-        match (self.im, other.im) {
-            (Some(b), Some(d)) => Self::new(self.re * other.re - b * d, self.re * d + b * other.re),
-            (_, None) => self.each_part(|part| part * other.re),
-            (None, _) => other.each_part(|part| self.re * part),
+        let (this, other) = self.aligned(other);
+        match (this.im, other.im) {
+            (Some(b), Some(d)) => Self::new(this.re * other.re - b * d, this.re * d + b * other.re),
+            (_, None) => this.each_part(|part| part * other.re),
+            (None, _) => other.each_part(|part| this.re * part),
         }
     }
 }
@@ -226,8 +260,8 @@ impl<'b, T: ArrayOperand<'b>> ops::Mul<T> for Array<'b> {
 impl<'b, T: ArrayOperand<'b>> ops::Div<T> for Array<'b> {
     type Output = Self;
     fn div(self, other: T) -> Self {
-        let other = other.beside(self);
-        if other.is_complex() { complex::divide(self, other) } else { self.each_part(|part| part / other.re) }
+        let (this, other) = self.aligned(other);
+        if other.is_complex() { complex::divide(this, other) } else { this.each_part(|part| part / other.re) }
     }
 }
 
@@ -236,4 +270,14 @@ impl ops::Neg for Array<'_> {
     fn neg(self) -> Self {
         self.each_part(|part| -part)
     }
+}
+
+/// The shape that NumPy broadcasts two shapes to, if they are compatible.
+pub fn broadcast_dims(left: &[usize], right: &[usize]) -> Vec<usize> {
+    let (long, short) = if left.len() < right.len() { (right, left) } else { (left, right) };
+    let mut dims = long.to_vec();
+    for (size, &other) in dims.iter_mut().rev().zip(short.iter().rev()).filter(|(size, _)| **size == 1) {
+        *size = other;
+    }
+    dims
 }
