@@ -72,8 +72,8 @@ TARGETS: list[tuple[str, str, Function, float, float]] = [
         1 / 64,
         1 / 64,
     ),
-    ("BESSEL_NEAR", "i1e(t) / t", lambda t: i1e(t) / t, 12, 12),
-    ("BESSEL_FAR", "sqrt(x) i1e(x), for t = 1 / x", lambda t: i1e(1 / t) / mp.sqrt(t), 1 / 12, 1 / 12),
+    ("BESSEL_NEAR", "i1e(t) / t", lambda t: i1e(t) / t, 20, 20),
+    ("BESSEL_FAR", "sqrt(x) i1e(x), for t = 1 / x", lambda t: i1e(1 / t) / mp.sqrt(t), 1 / 20, 1 / 20),
 ]
 
 
@@ -86,8 +86,7 @@ def fit(points: list[tuple[Number, Number]], size: int) -> tuple[Number, list[Nu
         for t, y in points:
             weight = 1 / (y * mp.polyval(denominator, t))
             rows.append(
-                [weight * t**k for k in range(above)]
-                + [-weight * y * t**k for k in range(1, below + 1)]
+                [weight * t**k for k in range(above)] + [-weight * y * t**k for k in range(1, below + 1)]
             )
             sides.append(weight * y)
         normal = [[mp.fdot(a, b) for b in zip(*rows, strict=True)] for a in zip(*rows, strict=True)]

@@ -142,5 +142,5 @@ fn positive_zeta<'b>(s: Tensor<'b>, q: Tensor<'b>) -> Result<Tensor<'b>> {
 
 pub fn bessel_i1e(x: Tensor<'_>) -> Tensor<'_> {
     let size = x.abs();
-    size.le(12.0).select(size * BESSEL_NEAR.at(size), BESSEL_FAR.at(1.0 / size) / size.sqrt()).copy_sign(x)
+    size.le(20.0).select(size * BESSEL_NEAR.at(size), BESSEL_FAR.at(1.0 / size) / size.sqrt()).copy_sign(x)
 }

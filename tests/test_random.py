@@ -1,0 +1,81 @@
+"""Random bits: the published vectors, and XLA's order of output."""
+
+import jax
+import numpy as np
+import pytest
+from helpers import assert_matches_cpu, run_on
+from jax import lax
+from jax.extend.random import threefry_2x32
+
+pytestmark = pytest.mark.usefixtures("x64")
+
+THREEFRY, PHILOX = lax.RandomAlgorithm.RNG_THREE_FRY, lax.RandomAlgorithm.RNG_PHILOX
+ONES = 0xFFFFFFFF
+
+
+def generate(algorithm, words, count):
+    state = np.array(words, np.uint32).view(np.uint64)
+    return run_on("vulkan", lambda s: lax.rng_bit_generator(s, (count,), np.uint32, algorithm), state)
+
+
+# The known answers that come with Random123.
+@pytest.mark.parametrize(
+    ("key", "counter", "expected"),
+    [
+        ([0, 0], [0, 0], [0x6B200159, 0x99BA4EFE]),
+        ([ONES, ONES], [ONES, ONES], [0x1CB996FC, 0xBB002BE7]),
+        ([0x13198A2E, 0x03707344], [0x243F6A88, 0x85A308D3], [0xC4923A9C, 0x483DF7A0]),
+    ],
+)
+def test_published_threefry(key, counter, expected):
+    assert generate(THREEFRY, key + counter, 2)[1].tolist() == expected
+    assert run_on("vulkan", threefry_2x32, np.uint32(key), np.uint32(counter)).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("key", "counter", "expected"),
+    [
+        ([0, 0], [0, 0, 0, 0], [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]),
+        ([ONES, ONES], [ONES] * 4, [0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD]),
+        (
+            [0xA4093822, 0x299F31D0],
+            [0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344],
+            [0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1],
+        ),
+    ],
+)
+def test_published_philox(key, counter, expected):
+    assert generate(PHILOX, key + counter, 4)[1].tolist() == expected
+
+
+@pytest.mark.parametrize(("algorithm", "words"), [(THREEFRY, 2), (PHILOX, 2), (PHILOX, 3)])
+def test_same_bits_as_xla_while_the_counter_wraps(algorithm, words):
+    outputs = [
+        ((), np.uint32),
+        ((3, 5), np.uint8),
+        ((3, 4, 2), np.uint16),
+        ((7,), np.uint64),
+        ((0,), np.uint32),
+    ]
+    state = np.array([0x123456789ABCDEF, 2**64 - 2, 5][:words], np.uint64)
+    assert_matches_cpu(lambda s: [lax.rng_bit_generator(s, *output, algorithm) for output in outputs], state)
+
+
+@pytest.mark.parametrize("generator", ["threefry2x32", "rbg"])
+def test_jax_random(generator):
+    def sample(seed):
+        first, second = jax.random.split(jax.random.key(seed, impl=generator))
+        return jax.random.normal(first, (1000,), np.float32), jax.random.randint(second, (50,), -7, 100)
+
+    assert_matches_cpu(sample, np.uint32(42))
+
+
+def test_rng_uniform():
+    def sample(low, high):
+        return [lax.rng_uniform(low, high, (20000,)) for _ in range(2)]
+
+    first, second = run_on("vulkan", sample, np.float32(-1), np.float32(3))
+    assert -1 <= first.min() and first.max() < 3
+    np.testing.assert_allclose(np.quantile(first, [0.25, 0.5, 0.75]), [0, 1, 2], atol=0.05)
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.03
+    assert set(run_on("vulkan", sample, np.int32(-2), np.int32(3))[0]) == {-2, -1, 0, 1, 2}
