@@ -4,10 +4,12 @@ import os
 
 import pytest
 
+import vkpjrt
+
 os.environ.setdefault("JAX_PLATFORMS", "vulkan,cpu")
 pytest.register_assert_rewrite("helpers")
 
-from helpers import has_validation_message  # noqa: E402 (JAX reads JAX_PLATFORMS on import)
+from helpers import ROOT, has_validation_message, run  # noqa: E402 (JAX reads JAX_PLATFORMS on import)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -19,3 +21,37 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "failed"
         report.longrepr = "the validation layer reported a fault: see the captured output"
     return report
+
+
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory):
+    """A C install of the library under test, outside the checkout."""
+    folder = tmp_path_factory.mktemp("prefix")
+    run(ROOT / "scripts/install.sh", os.path.dirname(vkpjrt.library_path()), folder)
+    return folder
+
+
+@pytest.fixture
+def build(prefix, tmp_path):
+    """Compiles a C or C++ file against the install, through pkg-config, and gives the program."""
+
+    def build(source, *flags, linked=True):
+        compiler = ("c++", "-std=c++17") if source.endswith(".cpp") else ("cc", "-std=c99")
+        query = ("--cflags", "--libs") if linked else ("--cflags",)
+        found = run("pkg-config", *query, "vkpjrt", PKG_CONFIG_PATH=prefix / "lib/pkgconfig").stdout.split()
+        strict = ("-Wall", "-Wextra", "-pedantic", "-Werror", "-g", "-pthread")
+        program = tmp_path / "program"
+        run(
+            *compiler,
+            *strict,
+            *flags,
+            ROOT / source,
+            *found,
+            f"-Wl,-rpath,{prefix}/lib",
+            "-ldl",
+            "-o",
+            program,
+        )
+        return program
+
+    return build

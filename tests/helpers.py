@@ -96,7 +96,7 @@ def run_python(code, **options):
 
 
 def run_tests(*selection, **variables):
-    """Runs tests again in a new process, for example `run_tests(__file__, "-k", "matmul", **driver("mesa22"))`."""
+    """Runs tests in a new process: `run_tests(__file__, "-k", "matmul", **driver("mesa22"))`."""
     run(
         sys.executable,
         "-m",

@@ -7,22 +7,21 @@
 
 pub mod element;
 
-use std::any::Any;
 use std::cell::Cell;
-use std::panic::{self, AssertUnwindSafe, PanicHookInfo};
+use std::panic::{self, PanicHookInfo};
 use std::sync::OnceLock;
 
 use crate::error::{Result, ensure, error};
 use crate::ir::{Element, TensorType};
-use crate::runtime::HostArray;
+use crate::runtime::{HostArray, contain};
 
 /// Runs the body of an exported function, and turns a panic into an error without printing it.
 pub fn guard<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
     OTHER_HOOK.get_or_init(install_hook);
     let was_guarded = GUARDED.replace(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(body));
+    let outcome = contain(body);
     GUARDED.set(was_guarded);
-    outcome.unwrap_or_else(|payload| Err(error!(Internal, "a bug in vkpjrt: {}", panic_message(&*payload))))
+    outcome
 }
 
 pub fn give<T>(value: T) -> *mut T {
@@ -130,9 +129,4 @@ fn install_hook() -> Hook {
         }
     }));
     other
-}
-
-fn panic_message(payload: &(dyn Any + Send)) -> &str {
-    let text = payload.downcast_ref::<String>().map(String::as_str);
-    text.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("a panic with no message")
 }

@@ -16,7 +16,7 @@ use crate::error::{Result, ensure};
 use crate::ir::TensorType;
 use crate::runtime::{Buffer, Device, HostArray};
 
-/// A tensor in one memory of one device. It never moves, and its value never changes.
+/// A tensor in one memory of one device. It never moves, and only donation ends its value.
 pub struct BufferHandle {
     pub(super) core: Buffer,
     device: Arc<DeviceHandle>,

@@ -38,6 +38,7 @@ pub use load::{CompileOptions, LoadOptions};
 pub use log::{LogCallback, LogLevel};
 pub use settings::{DeviceChoice, Settings};
 pub use statistics::{Footprint, RunStatistics};
+pub use threads::contain;
 
 pub use crate::store::{BUILD_ID, Blob, CachePolicy, LoadReport, Parts, Use, Weights};
 pub use crate::vulkan::{DeviceKind, KernelReport, MemoryStatistics};

@@ -1,0 +1,49 @@
+# make            build the library and the command
+# make run        generate text with DistilGPT-2 through JAX; ARGS="--help" lists its flags
+# make test       run the linters and the tests
+# make test-slow  test the wheel and the framework examples, and run the C tests under Valgrind
+# make install    install the C library and the command under PREFIX
+# make header     write include/vkpjrt.h again
+
+PREFIX ?= /usr/local
+RELEASE := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)/release
+LIBRARY := $(RELEASE)/libvkpjrt.so
+SOURCES := Cargo.toml Cargo.lock build.rs $(shell find src proto -type f)
+# Python, with the package and the release library of this checkout.
+PYTHON := VKPJRT_LIBRARY="$(LIBRARY)" PYTHONPATH="$(CURDIR)/python" .venv/bin/python
+
+.PHONY: all run test test-slow install header driver test-tools
+
+all: $(LIBRARY)
+
+$(LIBRARY): $(SOURCES)
+	scripts/setup.sh compiler
+	cargo build --locked --release --features command
+	touch "$@"
+
+# A dependency group of pyproject.toml.
+.venv/group-%: pyproject.toml
+	scripts/setup.sh python $*
+	touch $@
+
+driver:
+	scripts/setup.sh driver
+
+test-tools:
+	scripts/setup.sh compiler
+	scripts/setup.sh test-tools
+
+run: driver .venv/group-gpt2 $(LIBRARY)
+	$(PYTHON) examples/gpt2/generate.py $(ARGS)
+
+test: .venv/group-test test-tools
+	scripts/test.sh
+
+test-slow: .venv/group-test .venv/group-frameworks test-tools $(LIBRARY)
+	. scripts/test-environment.sh && $(PYTHON) -m pytest -m slow
+
+install: $(LIBRARY)
+	scripts/install.sh "$(RELEASE)" "$(PREFIX)"
+
+header:
+	VKPJRT_TEST_WRITE_HEADER=1 cargo test --locked --features command --test core header

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.16)
+project(first C)
+find_package(vkpjrt 0.1 REQUIRED)
+add_executable(first first.c)
+target_link_libraries(first PRIVATE vkpjrt::vkpjrt)

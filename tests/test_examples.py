@@ -1,0 +1,41 @@
+"""Every example runs as its first lines say, against a C install outside the checkout."""
+
+import sys
+
+from helpers import ROOT, run
+
+EXAMPLES = ROOT / "examples"
+SQUARES = "1 4 9 16"
+
+
+def test_c_with_pkg_config(build):
+    assert run(build("examples/c/first.c")).stdout.startswith(SQUARES)
+
+
+def test_c_with_cmake(prefix, tmp_path):
+    run("cmake", "-S", EXAMPLES / "c", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path)
+    assert run(tmp_path / "first").stdout.startswith(SQUARES)
+
+
+def test_python_with_ctypes(prefix):
+    done = run(sys.executable, "-I", "-S", EXAMPLES / "python/first_ctypes.py", prefix / "lib/libvkpjrt.so.0")
+    assert done.stdout.strip() == SQUARES
+
+
+def test_lua(prefix):
+    assert run("luajit", EXAMPLES / "lua/first.lua", prefix).stdout.strip() == SQUARES
+
+
+def test_gpt2_gives_the_same_tokens_in_jax_on_the_cpu_and_in_cpp(build, prefix, tmp_path):
+    """Downloads DistilGPT-2, 350 MB, the first time."""
+    in_jax = run(sys.executable, EXAMPLES / "gpt2/generate.py", "--tokens=12", "--check").stdout
+    assert "tokens per second" in in_jax
+
+    run(sys.executable, EXAMPLES / "gpt2/export.py", tmp_path / "exported", "--positions=32")
+    host = build("examples/cpp/gpt2.cpp", linked=False)
+    in_cpp = run(host, prefix / "lib/libvkpjrt.so.0", tmp_path / "exported", 12).stdout
+
+    jax_tokens, cpp_tokens = (output.rpartition(":")[2].split() for output in (in_jax, in_cpp))
+    assert len(jax_tokens) == 12
+    assert cpp_tokens == jax_tokens
