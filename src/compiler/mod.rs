@@ -1,17 +1,30 @@
-//! Turns a program into a plan.
+//! Turns a program into a plan. It is a pure function of the program and the target.
+//!
+//! 1. [`legalize`] rewrites what no single kernel can do, or do well, on the target.
+//! 2. [`fuse`] chooses the values that are stored, and groups the rest into kernels.
+//! 3. [`schedule`] gives each stored value a buffer, in place where it can, and orders the work.
+//! 4. [`assemble`] generates the kernels, while [`memory`] and [`barriers`] lay out buffers and hazards.
+
+mod assemble;
+mod barriers;
+mod fuse;
+mod legalize;
+mod loops;
+mod memory;
+mod schedule;
 
 use std::fmt::Display;
 
-use crate::error::{Result, bail};
+use crate::error::Result;
 use crate::ir::Program;
 use crate::plan::Plan;
 use crate::target::Target;
 
-pub fn compile(
-    program: &Program,
-    _target: &Target,
-    dump: &mut dyn FnMut(&str, &dyn Display),
-) -> Result<Plan> {
+/// `dump` is shown the program after each pass that changes it.
+pub fn compile(program: &Program, target: &Target, dump: &mut dyn FnMut(&str, &dyn Display)) -> Result<Plan> {
     dump("input", program);
-    bail!(Unimplemented, "kernels are not built yet")
+    let graph = legalize::legalize(&program.graph, target)?;
+    dump("legalized", &graph);
+    let schedule = schedule::schedule(&graph, &program.signature, target)?;
+    assemble::assemble(&schedule, &program.signature, target)
 }

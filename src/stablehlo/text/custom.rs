@@ -279,7 +279,9 @@ impl Parser<'_> {
                 self.revisit(start, |parser| parser.scanner.skip_past(":").and_then(|()| parser.ty()))?
             }
             _ => {
-                return Err(self.scanner.invalid_at(start, "expected a tensor constant, `dense<...> : type`"));
+                return Err(self
+                    .scanner
+                    .invalid_at(start, "expected a tensor constant, `dense<...> : type`"));
             }
         });
         draft.attributes.push("value", value);

@@ -175,7 +175,9 @@ impl<'a> Parser<'a> {
         let value = match self.scopes.names.get(name) {
             Some(binding) if index < binding.count => ValueId(binding.first.0 + index),
             Some(_) => {
-                return Err(self.scanner.invalid_at(position, format_args!("`{name}` has no result {index}")));
+                return Err(self
+                    .scanner
+                    .invalid_at(position, format_args!("`{name}` has no result {index}")));
             }
             None => return Err(self.scanner.invalid_at(position, format_args!("`{name}` is not defined"))),
         };

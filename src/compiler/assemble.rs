@@ -1,0 +1,163 @@
+//! Generates the kernels of a schedule, in parallel, and writes its items down as a plan's steps.
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::barriers::with_barriers;
+use super::memory::{Layout, lay_out};
+use super::schedule::{Item, Schedule};
+use crate::error::{Error, Result};
+use crate::ir::{Location, Signature};
+use crate::kernels::{BufferId, Form, Generated, ResidentLoop, Stage, Task, generate, generate_resident};
+use crate::plan::{Binding, Dispatch, Kernel, Plan, Range, Step};
+use crate::target::Target;
+
+/// A loop runs inside one workgroup when a trip has at most this many stages, and each is this small.
+const RESIDENT_STAGES: usize = 48;
+const RESIDENT_STAGE_FLOPS: u64 = 1 << 19;
+const RESIDENT_STAGE_ELEMENTS: usize = 1 << 13;
+
+pub fn assemble(schedule: &Schedule<'_>, signature: &Signature, target: &Target) -> Result<Plan> {
+    let mut assembly = Assembly {
+        layout: lay_out(schedule, target.max_allocation_bytes),
+        target,
+        kernels: FxHashMap::default(),
+    };
+    let steps = assembly.steps(&schedule.items)?;
+    let mut kernels: Vec<_> = assembly.kernels.into_iter().collect();
+    kernels.sort_unstable_by_key(|(_, number)| *number);
+    let Layout { arenas, constants, .. } = assembly.layout;
+    Ok(Plan {
+        signature: signature.clone(),
+        arenas,
+        constants,
+        kernels: kernels.into_iter().map(|(kernel, _)| kernel).collect(),
+        steps,
+    })
+}
+
+struct Assembly<'a> {
+    layout: Layout,
+    target: &'a Target,
+    kernels: FxHashMap<Kernel, u32>,
+}
+
+impl Assembly<'_> {
+    fn steps(&mut self, items: &[Item<'_>]) -> Result<Vec<Step>> {
+        let mut steps = Vec::with_capacity(items.len());
+        // In batches, so that a long program holds few duplicate kernels at a time.
+        for batch in items.chunks(256) {
+            let kernel_of = |item: &Item<'_>| {
+                if let Item::Kernel(task, _) = item { Some(generate(task, self.target)) } else { None }
+            };
+            let generated: Vec<_> = batch.par_iter().with_min_len(4).map(kernel_of).collect();
+            for (item, generated) in batch.iter().zip(generated) {
+                steps.push(self.step(item, generated)?);
+            }
+        }
+        Ok(with_barriers(steps))
+    }
+
+    fn step(&mut self, item: &Item<'_>, generated: Option<Result<Generated>>) -> Result<Step> {
+        Ok(match (item, generated) {
+            (Item::Kernel(task, location), generated) => {
+                let label = label(&describe(task), location);
+                let generated = generated
+                    .unwrap_or_else(|| generate(task, self.target))
+                    .map_err(|error: Error| error.context(&label))?;
+                self.dispatch(generated, label, task.flops)
+            }
+            (&Item::Copy { from, to }, _) => Step::Copy { from: self.range(from), to: self.range(to) },
+            (Item::Loop { trips, condition, predicate, body, location }, _) => {
+                match (self.resident(condition, *predicate, body, location), *trips) {
+                    (Some((dispatch, each)), Some(trips)) => {
+                        Step::Repeat { count: trips.div_ceil(each), body: vec![dispatch] }
+                    }
+                    (Some((dispatch, _)), None) => Step::While {
+                        condition: vec![dispatch],
+                        predicate: self.range(*predicate),
+                        body: Vec::new(),
+                    },
+                    (None, Some(count)) => Step::Repeat { count, body: self.steps(body)? },
+                    (None, None) => Step::While {
+                        condition: self.steps(condition)?,
+                        predicate: self.range(*predicate),
+                        body: self.steps(body)?,
+                    },
+                }
+            }
+            (Item::Case { index, branches }, _) => Step::Case {
+                index: self.range(*index),
+                branches: branches.iter().map(|branch| self.steps(branch)).collect::<Result<_>>()?,
+            },
+            (&Item::Send { channel, data }, _) => Step::Send { channel, data: self.range(data) },
+            (&Item::Receive { channel, data }, _) => Step::Receive { channel, data: self.range(data) },
+        })
+    }
+
+    /// The loop as one dispatch with the most trips that it makes, if the loop is small enough.
+    fn resident(
+        &mut self,
+        condition: &[Item<'_>],
+        predicate: BufferId,
+        body: &[Item<'_>],
+        location: &Location,
+    ) -> Option<(Step, u64)> {
+        let (condition, body) = (self.stages(condition)?, self.stages(body)?);
+        let flops: u64 = condition.iter().chain(&body).map(|stage| stage.flops()).sum();
+        if condition.len() + body.len() > RESIDENT_STAGES {
+            return None;
+        }
+        // It fails where one trip alone is over the driver's limit on loops; separate kernels then serve.
+        let (generated, trips) =
+            generate_resident(&ResidentLoop { condition, predicate, body }, self.target).ok()?;
+        Some((self.dispatch(generated, label("loop", location), flops * trips), trips))
+    }
+
+    fn stages<'a>(&self, items: &'a [Item<'a>]) -> Option<Vec<Stage<'a>>> {
+        let stage = |item: &'a Item<'a>| match item {
+            Item::Kernel(task, _) => {
+                let small = task.flops <= RESIDENT_STAGE_FLOPS && task.elements() <= RESIDENT_STAGE_ELEMENTS;
+                small.then_some(Stage::Task(task))
+            }
+            &Item::Copy { from, to } => {
+                let bytes = self.range(to).size;
+                (bytes <= 4 * RESIDENT_STAGE_ELEMENTS as u64).then_some(Stage::Copy { from, to, bytes })
+            }
+            _ => None,
+        };
+        items.iter().map(stage).collect()
+    }
+
+    fn dispatch(
+        &mut self,
+        Generated { kernel, bindings, workgroups }: Generated,
+        label: String,
+        flops: u64,
+    ) -> Step {
+        let next = self.kernels.len() as u32;
+        let kernel = *self.kernels.entry(kernel).or_insert(next);
+        let bindings = bindings
+            .into_iter()
+            .map(|(buffer, written)| Binding { range: self.range(buffer), written })
+            .collect();
+        Step::Dispatch(Dispatch { kernel, bindings, workgroups, label, flops })
+    }
+
+    fn range(&self, buffer: BufferId) -> Range {
+        self.layout.ranges[buffer.0]
+    }
+}
+
+fn describe(task: &Task<'_>) -> String {
+    let name = match &task.form {
+        Form::Loop => "map",
+        Form::Rows { .. } => "reduce",
+        Form::Matmul(node) | Form::Single(node) => task.graph.node(*node).op.name(),
+    };
+    format!("{name} {}", task.graph.ty(task.outputs[0].0))
+}
+
+fn label(work: &str, location: &Location) -> String {
+    location.as_ref().map_or_else(|| work.to_owned(), |location| format!("{work} at {location}"))
+}

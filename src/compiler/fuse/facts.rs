@@ -1,0 +1,105 @@
+//! What fusion needs to know about a node's ancestors, found in one pass from the parameters.
+
+use smallvec::SmallVec;
+
+use crate::ir::{Binary, Graph, Node, NodeId, Op, ScalarOp, Unary, Value};
+
+/// The most nodes that reading one element of an always-inlined value may expand to.
+const MOST_INLINED: usize = 64;
+
+#[derive(Clone, Default)]
+pub struct Facts {
+    /// Set when readers compute it themselves, however many they are.
+    pub inlined: Option<Tree>,
+    /// The row length of a reduction whose result this is an elementwise function of.
+    pub row_length: Option<usize>,
+}
+
+/// What computing one element takes.
+#[derive(Clone, Default)]
+pub struct Tree {
+    nodes: usize,
+    arithmetic: usize,
+    /// The values of more than one element that it reads.
+    leaves: SmallVec<[Value; 2]>,
+    /// Whether it reads an unstored value element for element, and so would rather fuse with that.
+    continues: bool,
+}
+
+pub fn gather(graph: &Graph) -> Vec<Facts> {
+    let mut facts: Vec<Facts> = Vec::with_capacity(graph.nodes().len());
+    for (id, node) in graph.nodes() {
+        let same_order = matches!(node.op, Op::Map(_))
+            || (matches!(node.op, Op::View(_)) && graph.reshaped(id.result(0)).is_some());
+        let row_length = match node.op {
+            Op::Reduce { columns, .. } => Some(columns),
+            _ if same_order => {
+                node.operands.iter().find_map(|operand| facts[operand.node.index()].row_length)
+            }
+            _ => None,
+        };
+        facts.push(Facts { inlined: inlined(graph, &facts, id, same_order), row_length });
+    }
+    facts
+}
+
+fn inlined(graph: &Graph, facts: &[Facts], id: NodeId, same_order: bool) -> Option<Tree> {
+    let node = graph.node(id);
+    if !matches!(
+        node.op,
+        Op::Splat(_) | Op::Iota | Op::Map(_) | Op::View(_) | Op::Pad { .. } | Op::Concatenate { .. }
+    ) {
+        return None;
+    }
+    let mut tree = Tree { nodes: 1, arithmetic: arithmetic(node), ..Tree::default() };
+    for &operand in &node.operands {
+        let leaves = match &facts[operand.node.index()].inlined {
+            Some(inner) => {
+                tree.nodes += inner.nodes;
+                tree.arithmetic += inner.arithmetic;
+                tree.continues |= same_order && inner.continues;
+                &inner.leaves[..]
+            }
+            None => {
+                tree.continues |=
+                    same_order && matches!(graph.op(operand), Op::Map(_) | Op::Matmul(_) | Op::Reduce { .. });
+                &[operand]
+            }
+        };
+        for &leaf in leaves {
+            if graph.ty(leaf).count() > 1 && !tree.leaves.contains(&leaf) {
+                tree.leaves.push(leaf);
+            }
+        }
+    }
+    let ty = &node.types[0];
+    let cheap = match &node.op {
+        // A reshape has no memory of its own, and a broadcast may be far too large to store.
+        Op::View(view)
+            if same_order || (view.shifts.is_empty() && ty.count() > graph.ty(node.operands[0]).count()) =>
+        {
+            return Some(tree);
+        }
+        Op::Map(_) => {
+            let read: u64 = tree.leaves.iter().map(|&leaf| graph.ty(leaf).bytes()).sum();
+            let most = if ty.count() == 1 { 24 } else { 6 };
+            !tree.continues
+                && tree.arithmetic <= most
+                && (tree.leaves.len() <= 1 || 3 * read <= 2 * ty.bytes())
+        }
+        _ => true,
+    };
+    (cheap && tree.nodes <= MOST_INLINED).then_some(tree)
+}
+
+/// Roughly how many instructions one element takes.
+pub fn arithmetic(node: &Node) -> usize {
+    use Unary::*;
+    match node.op {
+        Op::Map(ScalarOp::Unary(Abs | Negate | Sign | Not | IsFinite | Ceil | Floor | RoundEven)) => 1,
+        Op::Map(ScalarOp::Unary(_) | ScalarOp::Binary(Binary::Power | Binary::Atan2)) => 25,
+        Op::Map(ScalarOp::Binary(Binary::Divide | Binary::Remainder)) => 4,
+        Op::Map(_) => 1,
+        _ => 0,
+    }
+}

@@ -1,0 +1,371 @@
+//! Decides which values are stored, and which kernel computes each of the others.
+//!
+//! Nodes are visited from the results backwards, so all of a node's readers have their kernels already,
+//! and it is known at which symbolic position each one reads it. A node then
+//!
+//! - is computed by every reader, if it only moves data or is very cheap;
+//! - joins its readers' kernel, if there is just one and that computes no element much more than once;
+//! - becomes one more output of the first kernel that reads it, if that reads it element for element;
+//! - or else starts a kernel.
+//!
+//! A kernel runs where the node that started it stood, which keeps every dependency in order.
+
+mod facts;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::ir::{Graph, Node, NodeId, Op, Value};
+use crate::kernels::Form;
+use crate::kernels::access::{access, through_view};
+use crate::kernels::index::{Index, IndexId, Indices};
+use facts::{Facts, arithmetic};
+
+/// Bounds the size of a kernel, and the depth of the recursion that generates it.
+const MOST_MEMBERS: usize = 600;
+const MOST_REDUCTIONS: usize = 6;
+/// This many elements are cheaper to compute again than a dispatch is to start.
+const FEW: u64 = 1024;
+
+pub struct Group {
+    /// The node at whose place in the graph the kernel runs.
+    pub root: NodeId,
+    pub form: Form,
+    pub outputs: Vec<Value>,
+    /// With whether each is read only at the position that is being written.
+    pub inputs: FxHashMap<Value, bool>,
+    pub flops: u64,
+    members: usize,
+    /// The position being written, over `0..count`.
+    position: IndexId,
+    count: usize,
+    /// The position in the input of its reductions.
+    cell: Option<IndexId>,
+}
+
+#[derive(Clone, Copy)]
+struct Use {
+    group: usize,
+    at: IndexId,
+    result: u32,
+    /// How many elements the kernel computes in all through this use.
+    evaluations: u64,
+}
+
+struct Fusion<'a> {
+    graph: &'a Graph,
+    facts: Vec<Facts>,
+    indices: &'a Indices,
+    groups: Vec<Group>,
+    uses: Vec<Vec<Use>>,
+    /// Values that something other than a fused load needs in memory, with the first node that does.
+    demands: FxHashMap<Value, NodeId>,
+}
+
+/// The kernels, in the order in which they run, and the splats that are small enough to be constants.
+pub fn fuse(graph: &Graph) -> (Vec<Group>, FxHashSet<Value>) {
+    let indices = Indices::default();
+    let uses = vec![Vec::new(); graph.nodes().len()];
+    let mut fusion = Fusion {
+        graph,
+        facts: facts::gather(graph),
+        indices: &indices,
+        groups: Vec::new(),
+        uses,
+        demands: FxHashMap::default(),
+    };
+    graph.results().iter().for_each(|&result| fusion.demand(result, NodeId(u32::MAX)));
+    graph.nodes().rev().for_each(|(id, node)| fusion.place(id, node));
+    let constants = fusion.demands.keys().copied().filter(|&value| is_small_splat(graph, value)).collect();
+    fusion.groups.reverse();
+    for group in &mut fusion.groups {
+        if let Form::Rows { reductions, .. } = &mut group.form {
+            reductions.reverse();
+            if reductions.is_empty() {
+                group.form = Form::Loop;
+            }
+        }
+    }
+    (fusion.groups, constants)
+}
+
+/// The value whose memory this one shares: itself, unless it is only a new shape for a stored value.
+pub fn storage(graph: &Graph, mut value: Value) -> Value {
+    loop {
+        let kept = (*graph.op(value) == Op::Keep).then(|| graph.node(value.node).operands[0]);
+        let in_memory = |&source: &Value| {
+            let source = graph.reshaped(source).unwrap_or(source);
+            matches!(graph.op(source), Op::Parameter(_) | Op::Constant(_)) || is_small_splat(graph, source)
+        };
+        match graph.reshaped(value).or(kept.filter(in_memory)) {
+            Some(source) => value = source,
+            None => return value,
+        }
+    }
+}
+
+/// The operands whose memory a node takes over and changes, one for each of its first results.
+pub fn targets(node: &Node) -> &[Value] {
+    match node.op {
+        Op::Update(_) | Op::Scatter { .. } => &node.operands[..node.types.len()],
+        _ => &[],
+    }
+}
+
+fn is_small_splat(graph: &Graph, value: Value) -> bool {
+    matches!(graph.op(value), Op::Splat(_)) && graph.ty(value).bytes() <= FEW
+}
+
+impl<'a> Fusion<'a> {
+    fn place(&mut self, id: NodeId, node: &Node) {
+        let mut uses = std::mem::take(&mut self.uses[id.index()]);
+        uses.sort_unstable_by_key(|reader| {
+            (reader.group, reader.at, reader.result, u64::MAX - reader.evaluations)
+        });
+        uses.dedup_by_key(|reader| (reader.group, reader.at, reader.result));
+        let demanded =
+            (0..node.types.len()).filter_map(|result| self.demands.get(&id.result(result))).min().copied();
+        match node.op {
+            Op::While { .. } | Op::Case { .. } | Op::Send { .. } => {
+                node.operands.iter().for_each(|&operand| self.demand(operand, id));
+                self.load(id, &uses);
+            }
+            _ if uses.is_empty() && demanded.is_none() => {}
+            Op::Parameter(_) | Op::Constant(_) | Op::Receive { .. } => self.load(id, &uses),
+            Op::Keep if storage(self.graph, id.result(0)) != id.result(0) => {
+                self.demand(id.result(0), id);
+                self.load(id, &uses);
+            }
+            Op::Update(_) | Op::Scatter { .. } | Op::Scan { .. } | Op::Merge { .. } => {
+                self.start_single(id, node);
+                self.load(id, &uses);
+            }
+            _ if self.facts[id.index()].inlined.is_some() => {
+                self.inline_everywhere(id, node, uses, demanded.is_some())
+            }
+            _ => self.place_once(id, node, &uses, demanded),
+        }
+    }
+
+    fn inline_everywhere(&mut self, id: NodeId, node: &Node, uses: Vec<Use>, demanded: bool) {
+        let is_reshape = self.graph.reshaped(id.result(0)).is_some();
+        let (loaded, inlined): (Vec<_>, Vec<_>) =
+            uses.into_iter().partition(|reader| !is_reshape && self.reads_target(node, reader.group));
+        if (demanded && !is_small_splat(self.graph, id.result(0))) || !loaded.is_empty() {
+            self.start(id, node);
+            self.load(id, &loaded);
+        }
+        inlined.into_iter().for_each(|reader| self.compute(id, node, reader));
+    }
+
+    fn place_once(&mut self, id: NodeId, node: &Node, uses: &[Use], demanded: Option<NodeId>) {
+        // Groups are made backwards, so the last one runs first.
+        let (others, own) =
+            uses.split_at(uses.partition_point(|reader| reader.group < uses[uses.len() - 1].group));
+        let stored = demanded.is_some() || !others.is_empty() || node.op == Op::Keep;
+        match own.first() {
+            Some(&first)
+                if own.iter().all(|reader| reader.at == first.at)
+                    && demanded.is_none_or(|demander| demander > self.groups[first.group].root)
+                    && self.admit(id, node, first, stored) =>
+            {
+                if stored {
+                    self.groups[first.group]
+                        .outputs
+                        .extend((0..node.types.len()).map(|result| id.result(result)));
+                    self.load(id, others);
+                }
+                self.compute(id, node, first);
+            }
+            _ => {
+                self.start(id, node);
+                self.load(id, uses);
+            }
+        }
+    }
+
+    /// Whether the reader's kernel can compute the node, and store it if need be. If so its form is updated.
+    fn admit(&mut self, id: NodeId, node: &Node, reader: Use, stored: bool) -> bool {
+        let (count, reads_target) = (node.types[0].count(), self.reads_target(node, reader.group));
+        let group = &mut self.groups[reader.group];
+        let aligned = reader.at == group.position && count == group.count;
+        let can_store = aligned && node.op != Op::Keep && matches!(group.form, Form::Loop | Form::Matmul(_));
+        if reads_target || group.members >= MOST_MEMBERS || (stored && !can_store) {
+            return false;
+        }
+        // The form in which the node has one element for each row of that length.
+        let as_rows = |columns: usize| {
+            match &group.form {
+                Form::Rows { rows, columns: same, reductions }
+                    if (*rows, *same) == (count, columns) && reductions.len() < MOST_REDUCTIONS =>
+                {
+                    Some(())
+                }
+                Form::Loop if aligned || count * columns == group.count => Some(()),
+                _ => None,
+            }
+            .filter(|()| {
+                aligned
+                    || (count * columns == group.count
+                        && reader.at == self.indices.get(group.position).divide(columns).0.id)
+            })
+            .map(|()| {
+                if group.form == Form::Loop {
+                    Form::Rows { rows: count, columns, reductions: Vec::new() }
+                } else {
+                    group.form.clone()
+                }
+            })
+        };
+
+        let form = match node.op {
+            Op::Matmul(_) => (aligned && group.form == Form::Loop).then_some(Form::Matmul(id)),
+            Op::Reduce { columns, .. } => as_rows(columns),
+            _ if reader.evaluations <= (count as u64 + count as u64 / 4).max(FEW) && aligned => return true,
+            _ => {
+                let once_per_row = self.facts[id.index()].row_length.and_then(as_rows);
+                if once_per_row.is_none() {
+                    return reader.evaluations <= (count as u64 + count as u64 / 4).max(FEW);
+                }
+                once_per_row
+            }
+        };
+        form.map(|form| group.form = form).is_some()
+    }
+
+    /// Starts a kernel that stores the node.
+    fn start(&mut self, id: NodeId, node: &Node) {
+        let count = node.types[0].count();
+        let form = match node.op {
+            Op::Matmul(_) => Form::Matmul(id),
+            Op::Reduce { columns, .. } => Form::Rows { rows: count, columns, reductions: Vec::new() },
+            _ => Form::Loop,
+        };
+        let own = self.open(id, form, count);
+        self.compute(id, node, own);
+    }
+
+    fn start_single(&mut self, id: NodeId, node: &Node) {
+        let targets = targets(node);
+        targets.iter().for_each(|&target| self.demand(target, id));
+        let operands = &node.operands[targets.len()..];
+        let own = self.open(id, Form::Single(id), self.graph.ty(operands[0]).count());
+        match &node.op {
+            Op::Update(view) => {
+                let (dims, at) = (&self.graph.ty(operands[0]).dims, self.indices.get(own.at));
+                self.read(operands[0], at, own);
+                through_view(self.graph, view, dims, &operands[1..], at)
+                    .1
+                    .iter()
+                    .for_each(|index| self.read(index.value, index.at, own));
+            }
+            Op::Merge { .. } => operands.iter().for_each(|&operand| self.read_freely(operand, own, 4)),
+            _ => operands.iter().for_each(|&operand| self.read(operand, self.indices.get(own.at), own)),
+        }
+        self.groups[own.group].flops += own.evaluations;
+    }
+
+    fn open(&mut self, root: NodeId, form: Form, count: usize) -> Use {
+        let position = self.indices.variable(count).id;
+        let outputs = (0..self.graph.node(root).types.len()).map(|result| root.result(result)).collect();
+        self.groups.push(Group {
+            root,
+            form,
+            outputs,
+            inputs: FxHashMap::default(),
+            flops: 0,
+            members: 0,
+            position,
+            count,
+            cell: None,
+        });
+        Use { group: self.groups.len() - 1, at: position, result: 0, evaluations: count as u64 }
+    }
+
+    /// Records what the reader's kernel reads in order to compute the node.
+    fn compute(&mut self, id: NodeId, node: &Node, reader: Use) {
+        let (group, count) = (&mut self.groups[reader.group], node.types[0].count());
+        group.members += usize::from(self.facts[id.index()].inlined.is_none());
+        match node.op {
+            Op::Matmul(shape) => {
+                group.flops += 2 * count as u64 * shape.depth as u64;
+                self.read_freely(node.operands[0], reader, shape.columns);
+                self.read_freely(node.operands[1], reader, shape.rows);
+            }
+            Op::Reduce { columns, .. } => {
+                if let Form::Rows { reductions, .. } = &mut group.form {
+                    reductions.push(id);
+                }
+                let fresh = || {
+                    if count == group.count {
+                        self.indices.variable(count * columns).id
+                    } else {
+                        group.position
+                    }
+                };
+                let cell = group.cell.unwrap_or_else(fresh);
+                let sweep = Use { evaluations: (count * columns) as u64, ..reader };
+                (group.cell, group.flops) = (Some(cell), group.flops + sweep.evaluations);
+                let (inputs, identities) = node.operands.split_at(node.types.len());
+                inputs.iter().for_each(|&input| self.read(input, self.indices.get(cell), sweep));
+                identities.iter().for_each(|&identity| self.read(identity, self.indices.constant(0), reader));
+            }
+            _ => {
+                let once_per_row = matches!(group.form, Form::Rows { rows, .. } if rows == count && self.facts[id.index()].row_length.is_some());
+                let evaluations = match node.op {
+                    // Interleaved parts are computed once by the thread that takes their neighbours.
+                    Op::Concatenate { axis }
+                        if node.operands.len() == 2 && node.types[0].dims[axis..] == [2] =>
+                    {
+                        reader.evaluations / 2
+                    }
+                    _ if once_per_row && reader.evaluations == group.count as u64 => count as u64,
+                    _ => reader.evaluations,
+                };
+                group.flops = group
+                    .flops
+                    .saturating_add(evaluations.min(group.count.max(count) as u64) * arithmetic(node) as u64);
+                let access = access(self.graph, node, self.indices.get(reader.at));
+                for entry in access.operands.into_iter().map(|(entry, _)| entry).chain(access.indices) {
+                    self.read(entry.value, entry.at, Use { evaluations, ..reader });
+                }
+            }
+        }
+    }
+
+    fn read(&mut self, value: Value, at: Index<'_>, reader: Use) {
+        self.uses[value.node.index()].push(Use { at: at.id, result: value.result, ..reader });
+    }
+
+    /// Records that a template reads every element, in an order of its own, this many times.
+    fn read_freely(&mut self, value: Value, reader: Use, times: usize) {
+        let count = self.graph.ty(value).count();
+        self.read(
+            value,
+            self.indices.variable(count),
+            Use { evaluations: (count as u64).saturating_mul(times as u64), ..reader },
+        );
+    }
+
+    fn load(&mut self, id: NodeId, uses: &[Use]) {
+        for reader in uses {
+            let (group, value) = (&mut self.groups[reader.group], id.result(reader.result as usize));
+            let aligned = reader.at == group.position && self.graph.ty(value).count() == group.count;
+            *group.inputs.entry(value).or_insert(true) &= aligned;
+        }
+    }
+
+    fn demand(&mut self, value: Value, by: NodeId) {
+        let first = self.demands.entry(storage(self.graph, value)).or_insert(by);
+        *first = by.min(*first);
+    }
+
+    /// Whether computing the node inside an in-place kernel would read what that kernel overwrites.
+    fn reads_target(&self, node: &Node, group: usize) -> bool {
+        let targets = targets(self.graph.node(self.groups[group].root));
+        let stored = |value: &Value| storage(self.graph, *value);
+        let is_target = |operand: &Value| targets.iter().any(|target| stored(target) == stored(operand));
+        node.operands
+            .iter()
+            .any(|operand| is_target(operand) && self.facts[stored(operand).node.index()].inlined.is_none())
+    }
+}

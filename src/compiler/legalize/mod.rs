@@ -1,0 +1,92 @@
+//! Rewrites operations into ones that a single kernel can do, within the target's limits and at speed.
+//!
+//! Each rule takes a node's new operands and gives its new results, or `None` to keep the node.
+
+mod concatenate;
+mod matmul;
+mod reduce;
+mod scatter;
+mod sort;
+
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::ir::{Builder, Graph, Node, Op, Tensor, TensorType};
+use crate::target::{Family, Target};
+
+pub fn legalize(graph: &Graph, target: &Target) -> Result<Graph> {
+    let builder = Builder::default();
+    let rules = Rules { builder: &builder, target };
+    let mut rewritten: Vec<Vec<Tensor<'_>>> = Vec::with_capacity(graph.nodes().len());
+    let renamed = |rewritten: &[Vec<_>], values: &[crate::ir::Value]| -> Vec<_> {
+        values.iter().map(|value| rewritten[value.node.index()][value.result as usize]).collect()
+    };
+    for (_, node) in graph.nodes() {
+        builder.locate(node.location.clone());
+        let results = rules.rewrite(graph, node, &renamed(&rewritten, &node.operands))?;
+        rewritten.push(
+            results
+                .into_iter()
+                .zip(&node.types)
+                .map(|(result, ty)| shaped(result, ty))
+                .collect::<Result<_>>()?,
+        );
+    }
+    builder.finish(&renamed(&rewritten, graph.results()))
+}
+
+fn shaped<'b>(tensor: Tensor<'b>, ty: &TensorType) -> Result<Tensor<'b>> {
+    if tensor.dims() == ty.dims { Ok(tensor) } else { tensor.reshape(&ty.dims) }
+}
+
+struct Rules<'b> {
+    builder: &'b Builder,
+    target: &'b Target,
+}
+
+impl<'b> Rules<'b> {
+    fn rewrite(&self, graph: &Graph, node: &Node, operands: &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>> {
+        let inner = |graph: &Arc<Graph>| legalize(graph, self.target).map(Arc::new);
+        let op = match &node.op {
+            &Op::Concatenate { axis } => return Ok(vec![self.concatenate(operands, axis)?]),
+            &Op::Matmul(shape) => return Ok(vec![self.matmul(graph, node, operands, shape)?]),
+            Op::Reduce { columns, combiner } => {
+                return self.reduce(operands, *columns, combiner, &node.types[0].dims);
+            }
+            Op::Scan { length, inner, combiner } => return self.scan(operands, *length, *inner, combiner),
+            Op::Scatter { unique, combiner } => return self.scatter(operands, *unique, combiner),
+            Op::Sort { length, comparator } => return self.sort(operands, *length, comparator),
+            Op::While { condition, body } => Op::While { condition: inner(condition)?, body: inner(body)? },
+            Op::Case { branches } => {
+                Op::Case { branches: branches.iter().map(inner).collect::<Result<_>>()? }
+            }
+            op => op.clone(),
+        };
+        self.builder.node(op, operands, node.types.clone())
+    }
+
+    /// How many threads it takes to keep the device busy.
+    fn threads_to_fill(&self) -> usize {
+        self.target.compute_units as usize * if self.target.family == Family::Gpu { 512 } else { 16 }
+    }
+}
+
+/// Cuts `length` into about `parts` pieces, exactly if it can. Gives their number and their length.
+fn cut(length: usize, parts: usize) -> (usize, usize) {
+    let piece = length.div_ceil(parts).next_multiple_of(4);
+    let exact =
+        (piece / 2..=piece).rev().find(|&piece| piece.is_multiple_of(4) && length.is_multiple_of(piece));
+    let piece = exact.unwrap_or(piece);
+    (length.div_ceil(piece), piece)
+}
+
+fn types_of(tensors: &[Tensor<'_>]) -> Vec<TensorType> {
+    tensors.iter().map(|tensor| tensor.ty()).collect()
+}
+
+fn each<'b>(
+    tensors: &[Tensor<'b>],
+    change: impl Fn(Tensor<'b>) -> Result<Tensor<'b>>,
+) -> Result<Vec<Tensor<'b>>> {
+    tensors.iter().copied().map(change).collect()
+}

@@ -1,0 +1,84 @@
+//! Long reductions and scans are cut into pieces, so that the whole device works on them.
+
+use std::sync::Arc;
+
+use super::{Rules, cut, each, types_of};
+use crate::error::Result;
+use crate::ir::{Element, Graph, Op, Tensor, TensorType, element_count};
+use crate::target::Family;
+
+const LONGEST_ROW: usize = 1 << 16;
+const LONGEST_SCAN: usize = 2048;
+/// Fewer elements than this are not worth another dispatch.
+const SMALL: usize = 1 << 15;
+
+impl<'b> Rules<'b> {
+    pub fn reduce(
+        &self,
+        operands: &[Tensor<'b>],
+        columns: usize,
+        combiner: &Arc<Graph>,
+        dims: &[usize],
+    ) -> Result<Vec<Tensor<'b>>> {
+        let (inputs, identities) = operands.split_at(operands.len() / 2);
+        let (rows, team) = (element_count(dims), if self.target.family == Family::Gpu { 32 } else { 8 });
+        let to_fill = if rows * columns > SMALL {
+            (self.threads_to_fill() / (rows * team)).min(columns / 1024)
+        } else {
+            1
+        };
+        let parts = to_fill.max(columns.div_ceil(LONGEST_ROW));
+        if parts < 2 || (parts < 4 && columns <= LONGEST_ROW && rows > 1) {
+            let types = inputs.iter().map(|input| TensorType::new(input.element(), dims)).collect();
+            return self.builder.node(Op::Reduce { columns, combiner: combiner.clone() }, operands, types);
+        }
+        let (parts, piece) = cut(columns, parts.max(columns.div_ceil(LONGEST_ROW / 4)));
+        let padded = inputs.iter().zip(identities).map(|(input, &identity)| {
+            input.reshape(&[rows, columns])?.pad_axis(identity, 1, 0, (parts * piece - columns) as i64)
+        });
+        let padded = padded.collect::<Result<Vec<_>>>()?;
+        let partial = self.reduce(&[&padded, identities].concat(), piece, combiner, &[rows, parts])?;
+        self.reduce(&[&partial, identities].concat(), parts, combiner, dims)
+    }
+
+    /// Scans each piece, scans the pieces' totals, and combines each piece with the total before it.
+    pub fn scan(
+        &self,
+        inputs: &[Tensor<'b>],
+        length: usize,
+        inner: usize,
+        combiner: &Arc<Graph>,
+    ) -> Result<Vec<Tensor<'b>>> {
+        let (builder, lines) = (self.builder, inputs[0].count() / length);
+        let piece = if self.target.family == Family::Gpu { 32 } else { 256 };
+        if length <= 4 * piece || (length <= LONGEST_SCAN && lines >= self.threads_to_fill()) {
+            return builder.node(
+                Op::Scan { length, inner, combiner: combiner.clone() },
+                inputs,
+                types_of(inputs),
+            );
+        }
+        let (outer, (parts, piece)) = (lines / inner, cut(length, length.div_ceil(piece)));
+        let dims = [outer, parts, piece, inner];
+        let pieces = each(inputs, |input| {
+            let (zero, missing) = (builder.scalar(input.element(), 0.0), (parts * piece - length) as i64);
+            input.reshape(&[outer, length, inner])?.pad_axis(zero, 1, 0, missing)?.reshape(&dims)
+        })?;
+        let within = self.scan(&pieces, piece, inner, combiner)?;
+        let totals =
+            self.scan(&each(&within, |prefixes| prefixes.take(2, piece - 1))?, parts, inner, combiner)?;
+        let before = each(&totals, |totals| {
+            totals.pad_axis(builder.scalar(totals.element(), 0.0), 1, 1, -1)?.broadcast(&dims, &[0, 1, 3])
+        })?;
+        let is_first = builder.iota(Element::I32, &dims, 1)?.equal(0.0);
+        let combined = builder.map_graph(combiner, &[&before[..], &within].concat())?;
+        let whole = combined.into_iter().zip(within).map(|(combined, alone)| {
+            is_first
+                .select(alone, combined)
+                .reshape(&[outer, parts * piece, inner])?
+                .slice_axis(1, 0..length)?
+                .reshape(&inputs[0].dims())
+        });
+        whole.collect()
+    }
+}

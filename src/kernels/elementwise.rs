@@ -1,0 +1,68 @@
+//! Kernels whose elements do not depend on each other: fused loops, updates and scatters.
+
+use super::access::through_view;
+use super::emitter::Emitter;
+use super::index::Index;
+use crate::ir::{Binary, Graph, Node, Op, View};
+
+/// Below this, four elements to a thread cost more to compile than they save.
+const LEAST_FOR_QUADS: usize = 2048;
+
+pub fn map(emitter: &Emitter<'_, '_>) {
+    for_each_run(emitter, emitter.output_count(), |positions| emitter.store_outputs(positions, |_| ()));
+}
+
+/// The output already holds the target.
+pub fn update(emitter: &Emitter<'_, '_>, node: &Node, view: &View) {
+    let (update, indices) = (node.operands[1], &node.operands[2..]);
+    let ty = emitter.graph.ty(update);
+    for_each_run(emitter, ty.count(), |positions| {
+        let targets: Vec<_> =
+            positions.iter().map(|&at| through_view(emitter.graph, view, &ty.dims, indices, at).0).collect();
+        let scalars: Vec<_> = positions.iter().map(|&at| emitter.element(update, at)).collect();
+        emitter.store(0, &targets, &scalars);
+    });
+}
+
+/// The outputs already hold the targets. Updates may collide only in one target of at most 32 bits.
+pub fn scatter(emitter: &Emitter<'_, '_>, node: &Node, unique: bool, combiner: &Graph) {
+    let count = node.types.len();
+    let (places, updates) = (node.operands[count], &node.operands[count + 1..]);
+    let outputs: Vec<_> = (0..count).map(|output| emitter.output(output)).collect();
+    let replaces_a_word =
+        *combiner.op(combiner.results()[0]) == Op::Parameter(1) && node.types[0].element.bits() == 32;
+    for_each_run(emitter, emitter.graph.ty(places).count(), |positions| {
+        let load = |&at| (emitter.element(places, at).value(), emitter.elements(updates, at));
+        for (place, updates) in positions.iter().map(load).collect::<Vec<_>>() {
+            emitter.when(place.lt(emitter.output_count() as u32), || {
+                if unique || replaces_a_word {
+                    let old = outputs.iter().map(|output| output.load(place, 0, false));
+                    let new = emitter.call(combiner, &old.chain(updates).collect::<Vec<_>>());
+                    outputs.iter().zip(new).for_each(|(output, scalar)| output.store(place, 0, scalar));
+                } else if combiner.as_commutative_op() == Some(Binary::Add) {
+                    outputs[0].atomic_add(place, updates[0]);
+                } else {
+                    outputs[0].atomic_update(place, |old| emitter.call(combiner, &[old, updates[0]])[0]);
+                }
+            });
+        }
+    });
+}
+
+/// Gives each thread four neighbouring positions, or one of those left over.
+fn for_each_run<'t>(emitter: &Emitter<'t, '_>, count: usize, body: impl Fn(&[Index<'t>])) {
+    let quads = if count < LEAST_FOR_QUADS { 0 } else { count / 4 };
+    let singles = count - 4 * quads;
+    let quad = |thread: Index<'t>| body(&[0, 1, 2, 3].map(|place| thread * 4 + place));
+    emitter.threads(quads + singles, |thread| match (quads, singles) {
+        (0, _) => body(&[thread]),
+        (_, 0) => quad(thread),
+        _ => {
+            let number = emitter.number(thread);
+            emitter.when(number.lt(quads as u32), || quad(emitter.index(number, quads)));
+            emitter.when(number.ge(quads as u32), || {
+                body(&[emitter.index(number - quads as u32, singles) + 4 * quads])
+            });
+        }
+    });
+}

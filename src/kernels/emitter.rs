@@ -1,0 +1,253 @@
+//! Computes any element of any value of a task, by loading inputs and inlining everything else.
+
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+
+use super::Task;
+use super::access::{self, Entry};
+use super::index::{Atom, AtomId, Index, IndexId, Indices, Sum, Within};
+use super::shader::Shader;
+use crate::error::error;
+use crate::ir::{Element, Graph, Op, Value};
+use crate::spirv::{self, Buffer, Builder, Scalar};
+use crate::target::Target;
+
+/// `'t` is the life of the task's generation, and `'c` that of the code.
+pub struct Emitter<'t, 'c> {
+    pub task: &'t Task<'t>,
+    pub graph: &'t Graph,
+    pub shader: &'t Shader<'c>,
+    pub code: &'c Builder,
+    pub target: &'c Target,
+    pub indices: &'t Indices,
+    variables: RefCell<Vec<spirv::Value<'c>>>,
+    /// What has been computed in each open block of code.
+    scopes: RefCell<Vec<Scope<'c>>>,
+    provided: RefCell<FxHashMap<Value, Scalar<'c>>>,
+}
+
+#[derive(Default)]
+struct Scope<'c> {
+    elements: FxHashMap<(Value, IndexId), Scalar<'c>>,
+    atoms: FxHashMap<AtomId, spirv::Value<'c>>,
+}
+
+impl<'t, 'c> Emitter<'t, 'c> {
+    pub fn new(task: &'t Task<'t>, shader: &'t Shader<'c>, indices: &'t Indices) -> Self {
+        Self {
+            task,
+            graph: task.graph,
+            shader,
+            code: shader.code,
+            target: shader.code.target(),
+            indices,
+            variables: RefCell::default(),
+            scopes: RefCell::new(vec![Scope::default()]),
+            provided: RefCell::default(),
+        }
+    }
+
+    pub fn element(&self, value: Value, at: Index<'t>) -> Scalar<'c> {
+        if let Some(&provided) = self.provided.borrow().get(&value) {
+            return provided;
+        }
+        if let Some(known) = self.recall(|scope| scope.elements.get(&(value, at.id)).copied()) {
+            return known;
+        }
+        let scalar = match self.task.inputs.get(&value) {
+            Some(&id) => {
+                let (base, offset) = self.address(at);
+                self.shader.buffer(id, self.graph.ty(value), false).load(base, offset, at.quad().is_some())
+            }
+            None => self.compute(value, at),
+        };
+        self.remember(|scope| scope.elements.insert((value, at.id), scalar));
+        scalar
+    }
+
+    pub fn elements(&self, values: &[Value], at: Index<'t>) -> Vec<Scalar<'c>> {
+        values.iter().map(|&value| self.element(value, at)).collect()
+    }
+
+    fn compute(&self, value: Value, at: Index<'t>) -> Scalar<'c> {
+        let node = self.graph.node(value.node);
+        match node.op {
+            Op::Splat(bits) => self.code.constant(node.types[0].element, bits),
+            Op::Iota => Scalar::from_value(Element::I32, self.number(at)),
+            Op::Map(op) => Scalar::apply(op, &self.elements(&node.operands, at)),
+            Op::View(_) | Op::Pad { .. } | Op::Concatenate { .. } | Op::Keep => {
+                let choices = access::access(self.graph, node, at).operands.into_iter().rev();
+                let chosen =
+                    choices.fold(None, |otherwise, (Entry { value, at }, tests)| {
+                        let scalar = self.element(value, at);
+                        Some(otherwise.map_or(scalar, |otherwise| {
+                            Scalar::select(self.all_hold(tests), scalar, otherwise)
+                        }))
+                    });
+                chosen.unwrap_or_else(|| unreachable!("an element of {value} comes from nowhere"))
+            }
+            _ => unreachable!("{value} is neither an input nor inlined"),
+        }
+    }
+
+    /// Gives the template's own result to the elements that are computed next, whatever their position.
+    pub fn provide(&self, value: Value, scalar: Scalar<'c>) {
+        self.provided.borrow_mut().insert(value, scalar);
+    }
+
+    /// Calls a combiner or a comparator.
+    pub fn call(&self, function: &Graph, arguments: &[Scalar<'c>]) -> Vec<Scalar<'c>> {
+        let mut values: Vec<Scalar<'c>> = Vec::new();
+        for (_, node) in function.nodes() {
+            let operands: Vec<_> = node.operands.iter().map(|operand| values[operand.node.index()]).collect();
+            values.push(match node.op {
+                Op::Parameter(index) => arguments[index],
+                Op::Splat(bits) => self.code.constant(node.types[0].element, bits),
+                Op::Map(op) => Scalar::apply(op, &operands),
+                _ => operands[0],
+            });
+        }
+        function.results().iter().map(|result| values[result.node.index()]).collect()
+    }
+
+    /// Computes all outputs at these positions and stores them. `prepare` runs before each position.
+    pub fn store_outputs(&self, positions: &[Index<'t>], prepare: impl Fn(usize)) {
+        let values: Vec<_> = self.task.outputs.iter().map(|output| output.0).collect();
+        let compute = |(lane, &at)| {
+            prepare(lane);
+            self.elements(&values, at)
+        };
+        // An output may overwrite an input, so nothing is stored until everything is loaded.
+        let lanes: Vec<_> = positions.iter().enumerate().map(compute).collect();
+        for output in 0..values.len() {
+            self.store(output, positions, &lanes.iter().map(|lane| lane[output]).collect::<Vec<_>>());
+        }
+    }
+
+    pub fn store(&self, output: usize, positions: &[Index<'t>], scalars: &[Scalar<'c>]) {
+        let buffer = self.output(output);
+        let is_quad = positions[0].quad().is_some_and(|(_, place)| place == 0)
+            && positions.iter().enumerate().all(|(lane, at)| at.id == (positions[0] + lane).id);
+        if let (true, Ok(quad)) = (is_quad, scalars.try_into()) {
+            let (base, offset) = self.address(positions[0]);
+            return buffer.store4(base, offset, quad);
+        }
+        for (&at, &scalar) in positions.iter().zip(scalars) {
+            let (base, offset) = self.address(at);
+            buffer.store(base, offset, scalar);
+        }
+    }
+
+    pub fn output(&self, output: usize) -> Buffer<'c> {
+        let (value, id) = self.task.outputs[output];
+        self.shader.buffer(id, self.graph.ty(value), true)
+    }
+
+    pub fn output_count(&self) -> usize {
+        self.graph.ty(self.task.outputs[0].0).count()
+    }
+
+    /// See [`access::load_costs`].
+    pub fn load_costs(&self, value: Value, dims: [usize; 2]) -> [usize; 2] {
+        access::load_costs(self.graph, value, dims, &|value| self.task.inputs.contains_key(&value))
+    }
+
+    /// Makes an index of a number that the caller knows to be in `0..extent`.
+    pub fn index(&self, number: spirv::Value<'c>, extent: usize) -> Index<'t> {
+        self.variables.borrow_mut().push(number);
+        self.indices.variable(extent)
+    }
+
+    pub fn number(&self, index: Index<'t>) -> spirv::Value<'c> {
+        let Sum { terms, constant } = index.sum();
+        let sum =
+            terms.iter().fold(self.code.u32(0), |sum, &(atom, factor)| sum + self.atom(atom) * factor as u32);
+        sum + constant as u32
+    }
+
+    pub fn all_hold(&self, tests: impl IntoIterator<Item = Within<'t>>) -> spirv::Value<'c> {
+        let holds = |test: Within<'t>| self.exact_number(test.index.id, test.limit).lt(test.limit as u32);
+        tests.into_iter().fold(self.code.bool(true), |all, test| all & holds(test))
+    }
+
+    pub fn when(&self, condition: spirv::Value<'c>, then: impl FnOnce()) {
+        match condition.as_constant() {
+            Some(1) => then(),
+            _ => self.code.when(condition, || self.scoped(then)),
+        }
+    }
+
+    pub fn repeat(&self, count: usize, body: impl FnOnce(Index<'t>)) {
+        match count {
+            1 => body(self.indices.constant(0)),
+            _ => self.code.repeat(count as u32, |trip| self.scoped(|| body(self.index(trip, count)))),
+        }
+    }
+
+    /// Forgets afterwards what `block` computed. Code in a branch or a loop must run inside this.
+    pub fn scoped<T>(&self, block: impl FnOnce() -> T) -> T {
+        self.scopes.borrow_mut().push(Scope::default());
+        let result = block();
+        self.scopes.borrow_mut().pop();
+        result
+    }
+
+    fn recall<T>(&self, find: impl Fn(&Scope<'c>) -> Option<T>) -> Option<T> {
+        self.scopes.borrow().iter().rev().find_map(find)
+    }
+
+    fn remember<T>(&self, insert: impl FnOnce(&mut Scope<'c>) -> T) {
+        self.scopes.borrow_mut().last_mut().map(insert);
+    }
+
+    /// A position as a part that neighbours share, which is never negative, and a constant.
+    fn address(&self, at: Index<'t>) -> (spirv::Value<'c>, u32) {
+        let constant = at.sum().constant;
+        let offset = match at.quad() {
+            _ if constant >= 0 && at.range().0 >= constant => constant,
+            Some((_, place)) => place as i64,
+            None => 0,
+        };
+        (self.number(at.offset(-offset)), offset as u32)
+    }
+
+    fn atom(&self, id: AtomId) -> spirv::Value<'c> {
+        if let Some(known) = self.recall(|scope| scope.atoms.get(&id).copied()) {
+            return known;
+        }
+        let number = match self.indices.atom(id) {
+            Atom::Variable(number) => return self.variables.borrow()[number],
+            Atom::Quotient(dividend, divisor) => self.exact_number(dividend, 0) / divisor as u32,
+            Atom::Remainder { dividend, divisor, .. } if divisor.count_ones() == 1 => {
+                self.exact_number(dividend, 0) % divisor as u32
+            }
+            Atom::Remainder { dividend, divisor, quotient } => {
+                self.number(self.indices.get(dividend))
+                    - self.number(self.indices.get(quotient)) * divisor as u32
+            }
+            Atom::Confined(index, max) => self.exact_number(index, max).min(max as u32),
+            Atom::Read(tensor, at, max) => {
+                self.check_width(max, i32::MAX.into());
+                self.element(tensor, self.indices.get(at)).clamp_index(max as u32)
+            }
+        };
+        self.remember(|scope| scope.atoms.insert(id, number));
+        number
+    }
+
+    /// Sums may wrap, but what is divided or compared must fit 32 bits, with negative values above `limit`.
+    fn exact_number(&self, id: IndexId, limit: i64) -> spirv::Value<'c> {
+        let index = self.indices.get(id);
+        let (low, high) = index.range();
+        self.check_width(high.max(limit) - low.min(0), u32::MAX.into());
+        self.number(index)
+    }
+
+    fn check_width(&self, span: i64, most: i64) {
+        if span > most {
+            self.shader
+                .fail(error!(ResourceExhausted, "an index spans {span} positions, over the limit of {most}"));
+        }
+    }
+}

@@ -1,0 +1,354 @@
+//! Symbolic positions: sums of atoms with known ranges.
+//!
+//! The ranges let most divisions cancel, and show when four neighbours can load as one vector.
+//! Everything is interned, so equal expressions have equal ids.
+
+use std::cell::RefCell;
+use std::ops::{Add, Mul, Sub};
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::ir::Value;
+
+#[derive(Default)]
+pub struct Indices(RefCell<Tables>);
+
+#[derive(Clone, Copy)]
+pub struct Index<'a> {
+    arena: &'a Indices,
+    pub id: IndexId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct IndexId(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct AtomId(u32);
+
+/// A number from zero up to a known maximum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Atom {
+    /// Variables are numbered in the order in which they are made.
+    Variable(usize),
+    Quotient(IndexId, i64),
+    Remainder {
+        dividend: IndexId,
+        divisor: i64,
+        quotient: IndexId,
+    },
+    /// The index where it is within `0..=max`, and otherwise any number there.
+    Confined(IndexId, i64),
+    /// An element of an integer tensor, clamped to `0..=max`.
+    Read(Value, IndexId, i64),
+}
+
+/// Holds where `0 <= index < limit`.
+#[derive(Clone, Copy)]
+pub struct Within<'a> {
+    pub index: Index<'a>,
+    pub limit: i64,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Sum {
+    /// Atoms with their factors; those that change least often come first.
+    pub terms: SmallVec<[(AtomId, i64); 4]>,
+    pub constant: i64,
+}
+
+#[derive(Default)]
+struct Tables {
+    atoms: Vec<AtomFacts>,
+    atom_ids: FxHashMap<Atom, AtomId>,
+    sums: Vec<Sum>,
+    sum_ids: FxHashMap<Sum, IndexId>,
+    variables: usize,
+}
+
+#[derive(Clone, Copy)]
+struct AtomFacts {
+    atom: Atom,
+    max: i64,
+    /// The newest variable in it, which belongs to the innermost loop.
+    newest: usize,
+}
+
+impl Indices {
+    pub fn constant(&self, constant: usize) -> Index<'_> {
+        self.intern(Sum { constant: constant as i64, ..Sum::default() })
+    }
+
+    /// The next variable, over `0..extent`.
+    pub fn variable(&self, extent: usize) -> Index<'_> {
+        let number = self.0.borrow().variables;
+        self.0.borrow_mut().variables += 1;
+        self.atom_index(Atom::Variable(number), extent as i64 - 1, number)
+    }
+
+    pub fn get(&self, id: IndexId) -> Index<'_> {
+        Index { arena: self, id }
+    }
+
+    pub fn atom(&self, id: AtomId) -> Atom {
+        self.facts(id).atom
+    }
+
+    fn facts(&self, id: AtomId) -> AtomFacts {
+        self.0.borrow().atoms[id.0 as usize]
+    }
+
+    fn atom_index(&self, atom: Atom, max: i64, newest: usize) -> Index<'_> {
+        let mut sum = Sum::default();
+        if max > 0 {
+            let Tables { atoms, atom_ids, .. } = &mut *self.0.borrow_mut();
+            let id = *atom_ids.entry(atom).or_insert_with(|| {
+                atoms.push(AtomFacts { atom, max, newest });
+                AtomId(atoms.len() as u32 - 1)
+            });
+            sum.terms.push((id, 1));
+        }
+        self.intern(sum)
+    }
+
+    fn intern(&self, mut sum: Sum) -> Index<'_> {
+        let Tables { atoms, sums, sum_ids, .. } = &mut *self.0.borrow_mut();
+        sum.terms.sort_unstable_by_key(|&(atom, _)| (atoms[atom.0 as usize].newest, atom));
+        sum.terms.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1 += next.1).is_some());
+        sum.terms.retain(|term| term.1 != 0);
+        let id = *sum_ids.entry(sum).or_insert_with_key(|sum| {
+            sums.push(sum.clone());
+            IndexId(sums.len() as u32 - 1)
+        });
+        self.get(id)
+    }
+}
+
+impl<'a> Index<'a> {
+    pub fn arena(self) -> &'a Indices {
+        self.arena
+    }
+
+    pub fn sum(self) -> Sum {
+        self.arena.0.borrow().sums[self.id.0 as usize].clone()
+    }
+
+    /// The least and the greatest value.
+    pub fn range(self) -> (i64, i64) {
+        let Sum { terms, constant } = self.sum();
+        let reaches = terms.iter().map(|&(atom, factor)| self.arena.facts(atom).max * factor);
+        reaches.fold((constant, constant), |(low, high), reach| (low + reach.min(0), high + reach.max(0)))
+    }
+
+    pub fn offset(self, by: i64) -> Self {
+        let sum = self.sum();
+        self.arena.intern(Sum { constant: sum.constant + by, ..sum })
+    }
+
+    pub fn scaled(self, by: i64) -> Self {
+        let Sum { terms, constant } = self.sum();
+        let terms = terms.iter().map(|&(atom, factor)| (atom, factor * by)).collect();
+        self.arena.intern(Sum { terms, constant: constant * by })
+    }
+
+    /// The group of four elements that it lies in, when its place in the group is known.
+    pub fn quad(self) -> Option<(Self, usize)> {
+        let (whole, rest) = self.split(4);
+        let rest = rest.sum();
+        rest.terms.is_empty().then_some((whole, rest.constant as usize))
+    }
+
+    pub fn divide(self, divisor: usize) -> (Self, Self) {
+        let divisor = divisor as i64;
+        let (whole, rest) = self.split(divisor);
+        let max = rest.range().1;
+        if max < divisor {
+            return (whole, rest);
+        }
+        // (g * high + low) / (g * k) is high / k, when low < g.
+        let Sum { mut terms, constant } = rest.sum();
+        terms.sort_unstable_by_key(|term| -term.1.abs());
+        let mut common = divisor;
+        for &(_, factor) in &terms {
+            common = greatest_common_divisor(common, factor.abs());
+            let (high, low) = rest.split(common);
+            if common > 1 && low.range().1 < common {
+                let (quotient, remainder) = high.divide((divisor / common) as usize);
+                return (whole + quotient, remainder.scaled(common) + low);
+            }
+        }
+        let quotient = match (&terms[..], self.arena.atom(terms[0].0)) {
+            // (x / a + c) / b is (x + c * a) / (a * b).
+            ([(_, 1)], Atom::Quotient(inner, by)) if constant == 0 => {
+                self.arena.get(inner).divide((by * divisor) as usize).0
+            }
+            _ => rest.wrapped(Atom::Quotient(rest.id, divisor), max / divisor),
+        };
+        let remainder = Atom::Remainder { dividend: rest.id, divisor, quotient: quotient.id };
+        (whole + quotient, rest.wrapped(remainder, divisor - 1))
+    }
+
+    /// An index in `0..size` that equals this one where this one is there too, and the test for that.
+    pub fn confine(self, size: usize) -> (Self, Option<Within<'a>>) {
+        let (limit, (low, high)) = (size as i64, self.range());
+        if low >= 0 && high < limit {
+            return (self, None);
+        }
+        match self.quad() {
+            // Neighbours stay neighbours, and share one test.
+            Some((quad, place)) if size.is_multiple_of(4) && low < high => {
+                let (quad, test) = quad.confine(size / 4);
+                (quad * 4 + place, test)
+            }
+            _ => (
+                self.wrapped(Atom::Confined(self.id, limit - 1), limit - 1),
+                Some(Within { index: self, limit }),
+            ),
+        }
+    }
+
+    /// The element of `tensor` at this position, as an index.
+    pub fn read(self, tensor: Value, max: usize) -> Self {
+        self.wrapped(Atom::Read(tensor, self.id, max as i64), max as i64)
+    }
+
+    /// Turns each `x / d * d + x % d` back into `x`.
+    pub fn recombined(self) -> Self {
+        let terms = self.sum().terms;
+        for &(atom, factor) in &terms {
+            if let Atom::Remainder { dividend, divisor, quotient } = self.arena.atom(atom) {
+                let multiple = self.arena.get(quotient).scaled(divisor * factor);
+                if multiple.sum().terms.iter().all(|term| terms.contains(term)) {
+                    let remainder =
+                        self.arena.intern(Sum { terms: [(atom, factor)][..].into(), constant: 0 });
+                    return (self - remainder - multiple + self.arena.get(dividend).scaled(factor))
+                        .recombined();
+                }
+            }
+        }
+        self
+    }
+
+    /// `whole * divisor + rest`, where the least value of `rest` is in `0..divisor`.
+    fn split(self, divisor: i64) -> (Self, Self) {
+        let Sum { terms, constant } = self.sum();
+        let (mut whole, mut rest) = (Sum::default(), Sum { constant, ..Sum::default() });
+        let mut least = constant;
+        for (atom, factor) in terms {
+            if factor % divisor == 0 {
+                whole.terms.push((atom, factor / divisor));
+            } else {
+                rest.terms.push((atom, factor));
+                least += (self.arena.facts(atom).max * factor).min(0);
+            }
+        }
+        whole.constant = least.div_euclid(divisor);
+        rest.constant -= whole.constant * divisor;
+        (self.arena.intern(whole), self.arena.intern(rest))
+    }
+
+    fn wrapped(self, atom: Atom, max: i64) -> Self {
+        let newest = self.sum().terms.last().map_or(0, |&(atom, _)| self.arena.facts(atom).newest);
+        self.arena.atom_index(atom, max, newest)
+    }
+}
+
+impl Within<'_> {
+    pub fn never_holds(self) -> bool {
+        let (low, high) = self.index.range();
+        high < 0 || low >= self.limit
+    }
+}
+
+impl Add for Index<'_> {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        let (mut sum, other) = (self.sum(), other.sum());
+        sum.terms.extend(other.terms);
+        sum.constant += other.constant;
+        self.arena.intern(sum)
+    }
+}
+
+impl Sub for Index<'_> {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        self.add(other.scaled(-1))
+    }
+}
+
+impl Add<usize> for Index<'_> {
+    type Output = Self;
+    fn add(self, offset: usize) -> Self {
+        self.offset(offset as i64)
+    }
+}
+
+impl Mul<usize> for Index<'_> {
+    type Output = Self;
+    fn mul(self, factor: usize) -> Self {
+        self.scaled(factor as i64)
+    }
+}
+
+fn greatest_common_divisor(a: i64, b: i64) -> i64 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn evaluate(index: Index, variables: &[i64]) -> i64 {
+        let inner = |id| evaluate(index.arena.get(id), variables);
+        let atom = |id| match index.arena.atom(id) {
+            Atom::Variable(number) => variables[number],
+            Atom::Quotient(dividend, divisor) => inner(dividend) / divisor,
+            Atom::Remainder { dividend, divisor, quotient } => inner(dividend) - inner(quotient) * divisor,
+            Atom::Confined(id, max) => (inner(id) as u64).min(max as u64) as i64,
+            Atom::Read(..) => unreachable!(),
+        };
+        let Sum { terms, constant } = index.sum();
+        constant + terms.iter().map(|&(id, factor)| atom(id) * factor).sum::<i64>()
+    }
+
+    proptest! {
+        #[test]
+        fn chains_of_divisions_agree_with_arithmetic(
+            variables in prop::collection::vec((1..30i64, 0..30i64, -24..48i64), 1..4),
+            steps in prop::collection::vec((1..25i64, -8..25i64, -3..9i64, -20..20i64), 1..5),
+        ) {
+            let indices = Indices::default();
+            let values: Vec<_> = variables.iter().map(|(extent, value, _)| value % extent).collect();
+            let (mut index, mut number) = (indices.constant(0), 0);
+            for ((extent, _, factor), value) in variables.iter().zip(&values) {
+                index = index + indices.variable(*extent as usize).scaled(*factor);
+                number += value * factor;
+            }
+            for (divisor, high, low, offset) in steps {
+                let (quotient, remainder) = index.divide(divisor as usize);
+                index = (quotient.scaled(high) + remainder.scaled(low)).offset(offset).recombined();
+                number = number.div_euclid(divisor) * high + number.rem_euclid(divisor) * low + offset;
+                prop_assert_eq!(evaluate(index, &values), number);
+                prop_assert!((index.range().0..=index.range().1).contains(&number));
+                let (confined, test) = index.confine(divisor as usize);
+                let holds = test.is_none_or(|test| (0..test.limit).contains(&evaluate(test.index, &values)));
+                prop_assert_eq!(holds, (0..divisor).contains(&number));
+                prop_assert!((0..divisor).contains(&evaluate(confined, &values)));
+                prop_assert!(!holds || evaluate(confined, &values) == number);
+            }
+        }
+    }
+
+    #[test]
+    fn neighbours_in_a_row_share_their_row() {
+        let indices = Indices::default();
+        let thread = indices.variable(1000);
+        let (first, last) = ((thread * 4).divide(40), (thread * 4 + 3).divide(40));
+        assert_eq!(first.0.id, last.0.id);
+        assert_eq!((first.1 + 3).id, last.1.id);
+        assert_eq!((first.0 * 40 + first.1).recombined().id, (thread * 4).id);
+    }
+}

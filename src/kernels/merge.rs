@@ -1,0 +1,70 @@
+//! One pass of a stable merge sort.
+//!
+//! Each thread finds by bisection how many of the elements before its tile come from the left run, and
+//! merges its tile from there. Positions are clamped, so even a comparator that lies stays in bounds.
+
+use super::emitter::Emitter;
+use crate::ir::{Element, Graph, Node};
+use crate::spirv::{Scalar, Value};
+
+pub fn emit<'c>(emitter: &Emitter<'_, 'c>, node: &Node, length: usize, tile: usize, comparator: &Graph) {
+    let (code, inputs) = (emitter.code, &node.operands[..node.types.len()]);
+    let (tiles, end) = (length.div_ceil(tile), length as u32);
+    let counter = |initial| code.variable(Scalar::from_value(Element::U32, initial));
+    let word = |value| Scalar::from_value(Element::U32, value);
+    emitter.threads(emitter.output_count() / length * tiles, |thread| {
+        let (row, own_tile) = thread.divide(tiles);
+        let load = |column: Value<'c>| {
+            emitter.elements(inputs, row * length + emitter.index(column.min(end - 1), length))
+        };
+        let precedes = |a: &[Scalar<'c>], b: &[Scalar<'c>]| {
+            let pairs: Vec<_> = a.iter().zip(b).flat_map(|(&a, &b)| [a, b]).collect();
+            emitter.call(comparator, &pairs)[0].value()
+        };
+
+        let width = emitter.element(node.operands[inputs.len()], emitter.indices.constant(0)).value();
+        let first = emitter.number(own_tile * tile);
+        let start = first & !(width * 2 - 1);
+        let (middle, limit) = ((start + width).min(end), (start + width * 2).min(end));
+        let before = first - start;
+        let (low, high) =
+            (counter(before.max(limit - middle) - (limit - middle)), counter(before.min(middle - start)));
+        let bisect = || {
+            let (from, to) = (low.get().value(), high.get().value());
+            let guess = (from + to) / 2;
+            let too_many = precedes(&load(middle + before - guess - 1), &load(start + guess));
+            low.set(word(too_many.select(from, guess + 1)));
+            high.set(word(too_many.select(guess, to)));
+        };
+        code.repeat_while(
+            length.ilog2() + 1,
+            || low.get().value().lt(high.get().value()),
+            || emitter.scoped(bisect),
+        );
+
+        let taken = low.get().value();
+        let places = [counter(start + taken), counter(middle + before - taken)];
+        let heads = places.map(|place| {
+            load(place.get().value()).into_iter().map(|scalar| code.variable(scalar)).collect::<Vec<_>>()
+        });
+        emitter.repeat(tile, |step| {
+            let [left, right] = places.map(|place| place.get().value());
+            let [left_head, right_head] =
+                heads.each_ref().map(|head| head.iter().map(|part| part.get()).collect::<Vec<_>>());
+            let from_right = left.ge(middle) | (right.lt(limit) & precedes(&right_head, &left_head));
+            let (column, exists) = (own_tile * tile + step).confine(length);
+            emitter.when(emitter.all_hold(exists), || {
+                for output in 0..inputs.len() {
+                    let least = Scalar::select(from_right, right_head[output], left_head[output]);
+                    emitter.store(output, &[row * length + column], &[least]);
+                }
+            });
+            places[0].set(word(from_right.select(left, left + 1)));
+            places[1].set(word(from_right.select(right + 1, right)));
+            for (part, next) in load(from_right.select(right, left) + 1).into_iter().enumerate() {
+                heads[0][part].set(Scalar::select(from_right, left_head[part], next));
+                heads[1][part].set(Scalar::select(from_right, next, right_head[part]));
+            }
+        });
+    });
+}

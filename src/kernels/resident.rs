@@ -1,0 +1,96 @@
+//! A whole loop in one kernel, for loops whose trips are too small to be worth a dispatch each.
+//!
+//! One workgroup runs the tasks in turn, with a barrier after each. It stops after a bounded number of
+//! trips, to stay within the driver's limits, and leaves the predicate set when there are more.
+
+use super::shader::{Generated, Shader};
+use super::threads::{cpu_lanes, widest_workgroup};
+use super::{BufferId, Task};
+use crate::error::Result;
+use crate::ir::{Element, TensorType};
+use crate::spirv::{Builder, Scalar};
+use crate::target::{Family, Target};
+
+/// The arithmetic that one dispatch may do, so that a single workgroup ends in milliseconds.
+const FLOPS_PER_DISPATCH: u64 = 1 << 27;
+
+#[derive(Clone, Copy)]
+pub enum Stage<'a> {
+    Task(&'a Task<'a>),
+    Copy { from: BufferId, to: BufferId, bytes: u64 },
+}
+
+impl Stage<'_> {
+    pub fn flops(self) -> u64 {
+        match self {
+            Self::Task(task) => task.flops + task.elements() as u64,
+            Self::Copy { bytes, .. } => bytes / 4,
+        }
+    }
+}
+
+pub struct ResidentLoop<'a> {
+    pub condition: Vec<Stage<'a>>,
+    pub predicate: BufferId,
+    pub body: Vec<Stage<'a>>,
+}
+
+/// The kernel, and the most trips that one dispatch of it makes.
+pub fn generate_resident(resident: &ResidentLoop<'_>, target: &Target) -> Result<(Generated, u64)> {
+    let flops = resident.stages().map(|stage| stage.flops());
+    let mut trips = (FLOPS_PER_DISPATCH / flops.sum::<u64>().max(1)).clamp(1, 1 << 14);
+    if let Some(limit) = target.iteration_limit {
+        let trial = Builder::new(target);
+        resident.emit(&trial, 1);
+        trips = trips.min((u64::from(limit) / trial.iterations()).max(2) - 1);
+    }
+    Ok((resident.emit(&Builder::new(target), trips as u32).finish()?, trips))
+}
+
+impl ResidentLoop<'_> {
+    fn stages(&self) -> impl Iterator<Item = &Stage<'_>> {
+        self.condition.iter().chain(&self.body)
+    }
+
+    fn emit<'c>(&self, code: &'c Builder, most_trips: u32) -> Shader<'c> {
+        let written = self.stages().flat_map(|stage| match stage {
+            Stage::Task(task) => task.outputs.iter().map(|output| output.1).collect(),
+            Stage::Copy { to, .. } => vec![*to],
+        });
+        let target = code.target();
+        let size = if target.family == Family::Cpu { cpu_lanes(target) } else { widest_workgroup(target) };
+        let shader = Shader::new(code, written.collect(), Some(size));
+        let run = |stages: &[Stage<'_>]| {
+            for stage in stages {
+                match *stage {
+                    Stage::Task(task) => super::emit(task, &shader),
+                    Stage::Copy { from, to, bytes } => copy(&shader, from, to, bytes.div_ceil(4) as u32),
+                }
+                code.memory_barrier();
+            }
+        };
+        let trips = code.variable(code.constant(Element::U32, 0));
+        let goes_on = || {
+            run(&self.condition);
+            let predicate = shader.buffer(self.predicate, &TensorType::new(Element::Bool, &[]), false);
+            let (holds, done) = (predicate.load(code.u32(0), 0, false).value(), trips.get().value());
+            // Every thread has read the predicate before any goes on to overwrite it.
+            code.memory_barrier();
+            trips.set(Scalar::from_value(Element::U32, done + 1));
+            holds & done.lt(most_trips)
+        };
+        code.repeat_while(most_trips + 1, goes_on, || run(&self.body));
+        shader
+    }
+}
+
+fn copy(shader: &Shader<'_>, from: BufferId, to: BufferId, words: u32) {
+    let (code, ty, size) =
+        (shader.code, TensorType::new(Element::U32, &[words as usize]), shader.workgroup_size() as u32);
+    code.repeat(words.div_ceil(size), |turn| {
+        let word = turn * size + code.local_index();
+        code.when(word.lt(words), || {
+            shader.buffer(to, &ty, true).store(word, 0, shader.buffer(from, &ty, false).load(word, 0, false))
+        });
+    });
+}

@@ -1,0 +1,176 @@
+//! How work is handed to threads: singly, in whole workgroups, or in teams that pool their results.
+
+use super::emitter::Emitter;
+use super::index::{Index, Within};
+use crate::spirv::{self, Scalar};
+use crate::target::{Family, Target};
+
+/// The most values that a team exchanges through shared memory at once.
+pub const MAX_EXCHANGED: usize = 4;
+
+/// Threads that work on one job. A workgroup holds several teams.
+#[derive(Clone, Copy)]
+pub struct Team {
+    /// A power of two.
+    pub size: usize,
+    /// Whether neighbouring threads are in one team, rather than on neighbouring jobs.
+    pub adjacent: bool,
+}
+
+/// One thread's place in its team.
+pub struct Member<'t, 'c> {
+    /// Spare teams repeat some job, so that they reach every barrier, and store nothing.
+    pub job: Index<'t>,
+    pub has_job: Option<Within<'t>>,
+    pub rank: Index<'t>,
+    size: usize,
+    /// How many threads apart the members are.
+    spacing: usize,
+    local: spirv::Value<'c>,
+}
+
+pub fn widest_workgroup(target: &Target) -> usize {
+    1 << target.max_workgroup_size.min(256).ilog2()
+}
+
+/// The lanes that a CPU driver runs at once.
+pub fn cpu_lanes(target: &Target) -> usize {
+    target.subgroup_size.map_or(8, |size| size as usize).min(widest_workgroup(target))
+}
+
+impl Team {
+    pub const SOLO: Self = Self { size: 1, adjacent: true };
+
+    /// A team on a GPU, of at most `steps` threads, just large enough for the jobs to fill the device.
+    pub fn filling(target: &Target, jobs: usize, steps: usize, adjacent: bool) -> Self {
+        let filling = (target.compute_units as usize * 1024).div_ceil(jobs);
+        // Neighbouring threads must read neighbouring memory, in runs of 128 bytes or more.
+        let (least, most) =
+            if adjacent { (32, widest_workgroup(target)) } else { (1, widest_workgroup(target) / 8) };
+        Self { size: 1 << filling.max(least).min(most).min(steps.max(1)).ilog2(), adjacent }
+    }
+}
+
+impl<'t, 'c> Emitter<'t, 'c> {
+    /// Runs `body` for each of `0..count`, on threads that do not cooperate.
+    pub fn threads(&self, count: usize, body: impl FnOnce(Index<'t>)) {
+        let guarded = |first: spirv::Value<'c>, size: usize| {
+            let thread = first * size as u32 + self.local_number(size, false);
+            let inside =
+                if count.is_multiple_of(size) { self.code.bool(true) } else { thread.lt(count as u32) };
+            self.when(inside, || body(self.index(thread, count)));
+        };
+        match self.shader.resident {
+            Some(size) => self.repeat(count.div_ceil(size), |turn| guarded(self.number(turn), size)),
+            None => {
+                let size = self.workgroup_size(count);
+                self.workgroups(count.div_ceil(size), size, |group| guarded(self.number(group), size));
+            }
+        }
+    }
+
+    /// Runs `body` on `count` workgroups.
+    pub fn workgroups(&self, count: usize, size: usize, body: impl FnOnce(Index<'t>)) {
+        let rows = count.div_ceil(self.target.max_workgroup_count as usize);
+        let width = count.div_ceil(rows);
+        self.shader.launch([width as u32, rows as u32, 1], size);
+        let row = if rows > 1 { self.code.workgroup_id(1) } else { self.code.u32(0) };
+        let group = row * width as u32 + self.code.workgroup_id(0);
+        let inside = if rows * width == count { self.code.bool(true) } else { group.lt(count as u32) };
+        self.when(inside, || body(self.index(group, count)));
+    }
+
+    /// The thread's number in its workgroup. With `by_subgroup`, each subgroup's numbers are consecutive.
+    pub fn local_number(&self, size: usize, by_subgroup: bool) -> spirv::Value<'c> {
+        // A CPU driver finds its own local index by division.
+        let wanted = by_subgroup || self.target.family == Family::Cpu;
+        match self.target.subgroup_size {
+            Some(lanes) if wanted && size == lanes as usize => self.code.subgroup_lane(),
+            Some(lanes) if wanted && size.is_multiple_of(lanes as usize) => {
+                self.code.subgroup_id() * lanes + self.code.subgroup_lane()
+            }
+            _ => self.code.local_index(),
+        }
+    }
+
+    pub fn teams(&self, jobs: usize, team: Team, body: impl FnOnce(&Member<'t, 'c>)) {
+        if team.size == 1 {
+            let (rank, local) = (self.indices.constant(0), self.code.u32(0));
+            return self
+                .threads(jobs, |job| body(&Member { job, has_job: None, rank, size: 1, spacing: 1, local }));
+        }
+        let size = match self.target.family {
+            Family::Gpu if !team.adjacent => widest_workgroup(self.target),
+            _ => self.workgroup_size(jobs * team.size).max(team.size),
+        };
+        let teams = size / team.size;
+        self.workgroups(jobs.div_ceil(teams), size, |group| {
+            let local = self.local_number(size, true);
+            let (high, low) = self.index(local, size).divide(if team.adjacent { team.size } else { teams });
+            let (slot, rank, spacing) = if team.adjacent { (high, low, 1) } else { (low, high, teams) };
+            let (job, has_job) = (group * teams + slot).confine(jobs);
+            body(&Member { job, has_job, rank, size: team.size, spacing, local });
+        });
+    }
+
+    /// Gives every member the combination of all members' tuples, for each tuple in the list.
+    pub fn pool(
+        &self,
+        member: &Member<'t, 'c>,
+        tuples: &mut [Vec<Scalar<'c>>],
+        combine: impl Fn(&[Scalar<'c>], &[Scalar<'c>]) -> Vec<Scalar<'c>>,
+    ) {
+        let lanes = self
+            .target
+            .subgroup_size
+            .filter(|&lanes| self.shader.workgroup_size().is_multiple_of(lanes as usize));
+        let (mut distance, end) = (member.spacing as u32, (member.spacing * member.size) as u32);
+        while distance < end.min(lanes.unwrap_or(1)) {
+            for tuple in tuples.iter_mut() {
+                *tuple = combine(
+                    tuple,
+                    &tuple.iter().map(|scalar| scalar.shuffle_xor(distance)).collect::<Vec<_>>(),
+                );
+            }
+            distance *= 2;
+        }
+        let width = tuples[0].len();
+        while distance < end {
+            let partners = (end / distance).min(8);
+            let first = member.local & !((partners - 1) * distance);
+            for batch in tuples.chunks_mut((MAX_EXCHANGED / width).max(1)) {
+                let scalars = batch.iter().flatten().enumerate();
+                let arrays: Vec<_> = scalars
+                    .map(|(number, scalar)| (self.shader.scratch(scalar.element(), number), *scalar))
+                    .collect();
+                arrays.iter().for_each(|(array, scalar)| array.store(member.local, *scalar));
+                self.code.barrier();
+                for (tuple, arrays) in batch.iter_mut().zip(arrays.chunks(width)) {
+                    let of = |partner: u32| {
+                        arrays
+                            .iter()
+                            .map(|(array, _)| array.load(first + partner * distance))
+                            .collect::<Vec<_>>()
+                    };
+                    *tuple = (1..partners).fold(of(0), |pooled, partner| combine(&pooled, &of(partner)));
+                }
+                self.code.barrier();
+            }
+            distance *= partners;
+        }
+    }
+
+    /// Whether this is the one member that stores the team's result.
+    pub fn leads(&self, member: &Member<'t, 'c>) -> spirv::Value<'c> {
+        self.all_hold(member.has_job.into_iter().chain(member.rank.confine(1).1))
+    }
+
+    fn workgroup_size(&self, threads: usize) -> usize {
+        let widest = widest_workgroup(self.target);
+        match self.target.family {
+            Family::Gpu => threads.next_power_of_two().clamp(64, widest),
+            // Small workgroups let every core have some; large ones cost less to start.
+            Family::Cpu => (threads / 64).next_power_of_two().clamp(cpu_lanes(self.target), widest),
+        }
+    }
+}
