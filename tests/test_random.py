@@ -75,7 +75,7 @@ def test_rng_uniform():
         return [lax.rng_uniform(low, high, (20000,)) for _ in range(2)]
 
     first, second = run_on("vulkan", sample, np.float32(-1), np.float32(3))
-    assert -1 <= first.min() and first.max() < 3
+    assert first.min() >= -1 and first.max() < 3
     np.testing.assert_allclose(np.quantile(first, [0.25, 0.5, 0.75]), [0, 1, 2], atol=0.05)
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.03
     assert set(run_on("vulkan", sample, np.int32(-2), np.int32(3))[0]) == {-2, -1, 0, 1, 2}
