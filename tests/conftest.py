@@ -9,7 +9,8 @@ import vkpjrt
 os.environ.setdefault("JAX_PLATFORMS", "vulkan,cpu")
 pytest.register_assert_rewrite("helpers")
 
-from helpers import ROOT, has_validation_message, run  # noqa: E402 (JAX reads JAX_PLATFORMS on import)
+import jax  # noqa: E402 (JAX reads JAX_PLATFORMS on import)
+from helpers import ROOT, has_validation_message, run  # noqa: E402
 
 
 @pytest.hookimpl(wrapper=True)
@@ -21,6 +22,13 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "failed"
         report.longrepr = "the validation layer reported a fault: see the captured output"
     return report
+
+
+@pytest.fixture
+def x64():
+    """Turns on JAX's 64-bit types for one test."""
+    with jax.enable_x64(True):
+        yield
 
 
 @pytest.fixture(scope="session")
