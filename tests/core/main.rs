@@ -1,3 +1,5 @@
 //! The Rust integration tests, in one binary so that it links once.
 mod header;
 mod pjrt_layout;
+mod stablehlo_errors;
+mod stablehlo_reading;

@@ -220,7 +220,7 @@ fn convert(name: &str, value: Attribute) -> Option<Attribute> {
         ("called_computations", Attribute::List(items)) => {
             Attribute::List(items.into_iter().map(symbol).collect())
         }
-        ("value", value) => value,
+        ("value" | "source_target_pairs", value) => value,
         ("version" | "index" | "exponent_bits" | "mantissa_bits", Attribute::Integer(value, _)) => {
             Attribute::Integer(value, Element::I32)
         }

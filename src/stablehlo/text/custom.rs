@@ -85,10 +85,8 @@ impl Parser<'_> {
                 parser.scanner.word()?;
                 parser.scanner.expect("=")?;
             }
-            match parser.scanner.sees_digit() {
-                true => parser.scanner.integer().map(drop),
-                false => parser.attribute().map(drop),
-            }
+            // A number here has no type of its own.
+            if parser.scanner.sees_digit() { parser.scanner.skip() } else { parser.attribute().map(drop) }
         })?;
         self.optional_dictionary(&mut draft.attributes)?;
         if self.scanner.sees(":") { self.types(name, draft) } else { Ok(()) }

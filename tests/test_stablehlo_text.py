@@ -1,0 +1,249 @@
+"""StableHLO that JAX never emits, sent as text and as bytecode, and compared with NumPy."""
+
+import re
+
+import numpy as np
+import pypjrt
+import pytest
+from jaxlib.mlir.dialects import stablehlo
+
+import vkpjrt
+from helpers import assert_close, random
+
+# Each NumPy type's name in MLIR and its number in PJRT.
+TYPES = {"bool": ("i1", 1), "int8": ("i8", 2), "int32": ("i32", 4), "uint32": ("ui32", 8)}
+TYPES |= {"float16": ("f16", 10), "float32": ("f32", 11), "complex64": ("complex<f32>", 14)}
+DTYPES = {code: name for name, (_, code) in TYPES.items()}
+
+X, Y = random((4, 6)), random((4, 6), seed=1)
+Z, W = random((4, 6), np.complex64, seed=2), random((6, 3), np.complex64, seed=3)
+
+
+@pytest.fixture(scope="module")
+def client():
+    return pypjrt.Client.create(vkpjrt.library_path())
+
+
+@pytest.fixture(params=["text", "1.0.0", "newest"])
+def check(request, client):
+    """Checks a function body. It sees %a, %b, ... and ends by defining %r; `<4xf32>` is a tensor type."""
+
+    def check(body, arguments, *expected, **tolerances):
+        expected = [np.asarray(array) for array in expected]
+        parameters = ", ".join(
+            f"%{name}: {type_of(array)}" for name, array in zip("abcde", arguments, strict=False)
+        )
+        values = ", ".join(f"%r#{index}" for index in range(len(expected)))
+        types = ", ".join(map(type_of, expected))
+        source = f"func.func @main({parameters}) -> ({types}) {{ {body}\n return {values} : {types} }}"
+        source = re.sub(r"(?<![\w>])<(?=(\d+x)*(u?i|f|complex<f)\d)", "tensor<", source)
+        if request.param != "text":
+            if "chlo." in body:
+                pytest.skip("bytecode holds no CHLO")
+            version = stablehlo.get_current_version() if request.param == "newest" else request.param
+            source = stablehlo.serialize_portable_artifact_str(source, version)
+        for actual, wanted in zip(execute(client, source, arguments), expected, strict=True):
+            assert_close(actual, wanted, **tolerances)
+
+    return check
+
+
+def type_of(array):
+    return f"<{''.join(f'{size}x' for size in array.shape)}{TYPES[array.dtype.name][0]}>"
+
+
+def execute(client, source, arguments):
+    with client.compile(source) as executable, client.device() as device:
+        buffers = [
+            client.buffer_from_host(bytearray(x.tobytes()), TYPES[x.dtype.name][1], x.shape, device)
+            for x in arguments
+        ]
+        return [
+            np.frombuffer(out.to_host(), DTYPES[out.element_type]).reshape(out.dimensions)
+            for out in executable(*buffers)
+        ]
+
+
+def binary_region(op, ty):
+    return f"({{ ^bb0(%p: {ty}, %q: {ty}): %s = stablehlo.{op} %p, %q : {ty}\n stablehlo.return %s : {ty} }})"
+
+
+def test_batch_norm_training_and_inference(check):
+    scale, offset, mean, variance = Y[0], Y[1], X.mean(0), X.var(0)
+    output = (X - mean) / np.sqrt(variance + 0.25) * scale + offset
+    options = "{epsilon = 0.25 : f32, feature_index = 1}"
+    body = f"""%r:3 = "stablehlo.batch_norm_training"(%a, %b, %c) {options}
+        : (<4x6xf32>, <6xf32>, <6xf32>) -> (<4x6xf32>, <6xf32>, <6xf32>)"""
+    check(body, [X, scale, offset], output, mean, variance)
+    body = f"""%r = "stablehlo.batch_norm_inference"(%a, %b, %c, %d, %e) {options}
+        : (<4x6xf32>, <6xf32>, <6xf32>, <6xf32>, <6xf32>) -> <4x6xf32>"""
+    check(body, [X, scale, offset, mean, variance], output)
+
+
+def test_batch_norm_grad_matches_finite_differences(check):
+    def loss(x, scale, offset):
+        return (((x - x.mean(0)) / np.sqrt(x.var(0) + 0.25) * scale + offset) * Y).sum()
+
+    def gradient(which):
+        point = [X.astype(float), Y[0].astype(float), np.zeros(6)]
+        steps = 1e-6 * np.eye(point[which].size).reshape(-1, *point[which].shape)
+        moved = [loss(*point[:which], point[which] + step, *point[which + 1 :]) for step in steps]
+        return ((np.array(moved) - loss(*point)) / 1e-6).reshape(point[which].shape).astype(np.float32)
+
+    body = """%r:3 = "stablehlo.batch_norm_grad"(%a, %b, %c, %d, %e) {epsilon = 0.25 : f32, feature_index = 1}
+        : (<4x6xf32>, <6xf32>, <6xf32>, <6xf32>, <4x6xf32>) -> (<4x6xf32>, <6xf32>, <6xf32>)"""
+    check(body, [X, Y[0], X.mean(0), X.var(0), Y], *map(gradient, range(3)))
+
+
+def test_map(check):
+    body = f"""%r = "stablehlo.map"(%a, %b) {binary_region("subtract", "<f32>")} {{dimensions = array<i64: 0, 1>}}
+        : (<4x6xf32>, <4x6xf32>) -> <4x6xf32>"""
+    check(body, [X, Y], X - Y)
+
+
+def test_broadcast_and_clamp_with_scalars(check):
+    body = """%0 = stablehlo.broadcast %b, sizes = [2] : (<4x6xf32>) -> <2x4x6xf32>
+        %r = stablehlo.clamp %a, %0, %c : (<f32>, <2x4x6xf32>, <f32>) -> <2x4x6xf32>"""
+    check(body, [np.float32(-0.5), X, np.float32(0.25)], np.stack([X.clip(-0.5, 0.25)] * 2))
+
+
+@pytest.mark.parametrize(("left", "right"), [(X[0], Y[0]), (X, Y[0]), (X, Y.T), (Z, W)])
+def test_dot(check, left, right):
+    product = np.asarray(left @ right)
+    body = f"%r = stablehlo.dot %a, %b : ({type_of(left)}, {type_of(right)}) -> {type_of(product)}"
+    check(body, [left, right], product)
+
+
+@pytest.mark.parametrize("formula", ["ab,ab->ba", "ab,cb->ca", "ab,cd->db", "ab,ab->"])
+def test_einsum(check, formula):
+    product = np.einsum(formula, X, Y)
+    body = (
+        f'%r = stablehlo.einsum %a, %b, config = "{formula}" : (<4x6xf32>, <4x6xf32>) -> {type_of(product)}'
+    )
+    check(body, [X, Y], product)
+
+
+def test_unary_einsum(check):
+    cube = X.reshape(4, 2, 3)
+    body = '%r = stablehlo.unary_einsum %a, config = "abc->ca" : (<4x2x3xf32>) -> <3x4xf32>'
+    check(body, [cube], cube.sum(1).T)
+
+
+def test_results_may_be_wider_than_operands(check):
+    small = random((4, 6), np.int8)
+    wide = small.astype(np.int32)
+    body = f"""%zero = stablehlo.constant dense<0> : <i8>
+        %r = "stablehlo.reduce"(%a, %zero) {binary_region("add", "<i32>")} {{dimensions = array<i64: 1>}}
+        : (<4x6xi8>, <i8>) -> <4xi32>"""
+    check(body, [small], wide.sum(1, np.int32))
+    body = (
+        "%r = stablehlo.dot_general %a, %a, contracting_dims = [1] x [1] : (<4x6xi8>, <4x6xi8>) -> <4x4xi32>"
+    )
+    check(body, [small], wide @ wide.T)
+
+
+@pytest.mark.parametrize("flip", [True, False])
+def test_tuples_and_tokens_pass_through_branches(check, flip):
+    pair = "tuple<tensor<4x6xcomplex<f32>>, !stablehlo.token>"
+    body = f"""%token = stablehlo.create_token : !stablehlo.token
+        %pair = "stablehlo.if"(%b) ({{
+          %negated = stablehlo.negate %a : <4x6xcomplex<f32>>
+          %0 = stablehlo.tuple %negated, %token : {pair}
+          stablehlo.return %0 : {pair}
+        }}, {{
+          %later = stablehlo.after_all %token, %token : !stablehlo.token
+          %0 = stablehlo.tuple %a, %later : {pair}
+          stablehlo.return %0 : {pair}
+        }}) : (<i1>) -> {pair}
+        %first = stablehlo.get_tuple_element %pair[0] : ({pair}) -> <4x6xcomplex<f32>>
+        %r = stablehlo.optimization_barrier %first : <4x6xcomplex<f32>>"""
+    check(body, [Z, np.bool_(flip)], -Z if flip else Z)
+
+
+def test_dynamic_operations_with_shapes_that_are_known(check):
+    body = """%size = stablehlo.get_dimension_size %a, dim = 0 : (<4x6xf32>) -> <i32>
+        %shape = stablehlo.broadcast %size, sizes = [2] : (<i32>) -> <2xi32>
+        %low = stablehlo.constant dense<[1, -1]> : <2xi32>
+        %none = stablehlo.constant dense<0> : <2xi32>
+        %r = stablehlo.dynamic_pad %a, %b, %low, %shape, %none
+        : (<4x6xf32>, <f32>, <2xi32>, <2xi32>, <2xi32>) -> <9x9xf32>"""
+    check(body, [X, np.float32(7)], np.pad(X[:, 1:], [(1, 4), (0, 4)], constant_values=7))
+    body = """%shape = stablehlo.constant dense<[3, 24]> : <2xi32>
+        %flat = stablehlo.constant dense<24> : <1xi32>
+        %0 = stablehlo.dynamic_reshape %a, %flat : (<4x6xf32>, <1xi32>) -> <24xf32>
+        %1 = stablehlo.dynamic_broadcast_in_dim %0, %shape, dims = [1] : (<24xf32>, <2xi32>) -> <3x24xf32>
+        %2 = stablehlo.dynamic_iota %shape, dim = 0 : (<2xi32>) -> <3x24xf32>
+        %r = stablehlo.add %1, %2 : <3x24xf32>"""
+    check(body, [X], X.ravel() + np.arange(3, dtype=np.float32)[:, None])
+
+
+def test_real_dynamic_slice(check):
+    body = """%strides = stablehlo.constant dense<[1, 2]> : <2xi32>
+        %r = stablehlo.real_dynamic_slice %a, %b, %c, %strides : (<4x6xf32>, <2xi32>, <2xi32>, <2xi32>) -> <2x3xf32>"""
+    check(body, [X, np.int32([2, 1]), np.int32([4, 6])], X[2:4, 1:6:2])
+
+
+def test_dynamic_gather(check):
+    body = """%sizes = stablehlo.constant dense<[1, 2]> : <2xi32>
+        %r = "stablehlo.dynamic_gather"(%a, %b, %sizes) {dimension_numbers = #stablehlo.gather<
+          offset_dims = [1], collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1>}
+        : (<4x6xf32>, <3xi32>, <2xi32>) -> <3x2xf32>"""
+    check(body, [X, np.int32([3, 0, 9])], X[[3, 0, 3], :2])
+
+
+def test_dynamic_convolution_with_a_reversed_window(check):
+    body = """%padding = stablehlo.constant dense<[[5, 5]]> : <1x2xi32>
+        %r = "stablehlo.dynamic_conv"(%a, %b, %padding) {
+          dimension_numbers = #stablehlo.conv<[b, f, 0]x[o, i, 0]->[b, f, 0]>, window_reversal = array<i1: true>,
+          feature_group_count = 1, batch_group_count = 1
+        } : (<1x1x24xf32>, <1x1x6xf32>, <1x2xi32>) -> <1x1x29xf32>"""
+    check(body, [X.reshape(1, 1, 24), Y[None, :1]], np.convolve(X.ravel(), Y[0])[None, None])
+
+
+def test_torch_index_select(check):
+    cube, indices = X.reshape(2, 4, 3), np.int32([[3, 1], [0, 0]])
+    template = """%r = "stablehlo.torch_index_select"(%a, %b) {{dim = 1, batch_dims = {}}}
+        : (<2x4x3xf32>, <2x2xi32>) -> {}"""
+    check(template.format(0, "<2x2x2x3xf32>"), [cube, indices], cube[:, indices])
+    check(template.format(1, "<2x2x3xf32>"), [cube, indices], cube[[[0], [1]], indices])
+
+
+def test_collectives_over_one_device(check):
+    groups, same = "replica_groups = dense<0> : <1x1xi64>", ": (<4x6xf32>) -> <4x6xf32>"
+    add = binary_region("add", "<f32>")
+    body = f"""%0 = "stablehlo.all_reduce"(%a) {add} {{{groups}}} {same}
+        %1 = "stablehlo.all_gather"(%0) {{all_gather_dim = 0, {groups}}} {same}
+        %2 = "stablehlo.reduce_scatter"(%1) {add} {{scatter_dimension = 1, {groups}}} {same}
+        %3 = "stablehlo.all_to_all"(%2) {{split_dimension = 0, concat_dimension = 1, split_count = 1, {groups}}} {same}
+        %4 = "stablehlo.collective_broadcast"(%3) {{{groups}}} {same}
+        %5 = "stablehlo.collective_permute"(%4) {{source_target_pairs = dense<0> : <1x2xi64>}} {same}
+        %6 = "stablehlo.collective_permute"(%4) {{source_target_pairs = dense<> : <0x2xi64>}} {same}
+        %7 = stablehlo.replica_id : <ui32>
+        %r:3 = stablehlo.optimization_barrier %5, %6, %7 : <4x6xf32>, <4x6xf32>, <ui32>"""
+    check(body, [X], X, np.zeros_like(X), np.uint32(0))
+
+
+def test_sort_and_reduce_of_complex_numbers(check):
+    body = """%r:2 = "stablehlo.sort"(%a, %b) ({
+        ^bb0(%p: <complex<f32>>, %q: <complex<f32>>, %s: <f32>, %t: <f32>):
+          %0 = stablehlo.imag %p : (<complex<f32>>) -> <f32>
+          %1 = stablehlo.imag %q : (<complex<f32>>) -> <f32>
+          %2 = stablehlo.compare LT, %0, %1 : (<f32>, <f32>) -> <i1>
+          stablehlo.return %2 : <i1>
+        }) : (<4x6xcomplex<f32>>, <4x6xf32>) -> (<4x6xcomplex<f32>>, <4x6xf32>)"""
+    check(body, [Z, X], *(np.take_along_axis(array, Z.imag.argsort(1), 1) for array in (Z, X)))
+    body = """%one = stablehlo.constant dense<(1.0, 0.0)> : <complex<f32>>
+        %r = stablehlo.reduce(%a init: %one) applies stablehlo.multiply across dimensions = [0]
+        : (<4x6xcomplex<f32>>, <complex<f32>>) -> <6xcomplex<f32>>"""
+    check(body, [Z], Z.prod(0))
+
+
+def test_chlo_broadcasting(check):
+    body = """%0 = chlo.broadcast_multiply %a, %b {broadcast_dimensions = array<i64: 0>}
+          : (<4x6xf32>, <4xf32>) -> <4x6xf32>
+        %1 = "chlo.constant_like"(%c) {value = 0.5 : f32} : (<6xf32>) -> <6xf32>
+        %2 = chlo.broadcast_compare %0, %1 {comparison_direction = #chlo<comparison_direction GT>}
+          : (<4x6xf32>, <6xf32>) -> <4x6xi1>
+        %r = chlo.broadcast_select %2, %0, %c : (<4x6xi1>, <4x6xf32>, <6xf32>) -> <4x6xf32>"""
+    product = X * Y[:, :1]
+    check(body, [X, Y[:, 0], Y[1]], np.where(product > 0.5, product, Y[1]))
