@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
-from helpers import driver, parent_only, random, run_on, run_tests
 from jax import lax
+
+from helpers import driver, parent_only, random, run_on, run_tests
 
 SAMPLES = 1 << 14
 FLOATS = [np.float32, np.float64]
@@ -33,8 +34,8 @@ UNARY = {
 
 
 @pytest.fixture(autouse=True)
-def wide_types_and_quiet_overflow():
-    with jax.enable_x64(True), np.errstate(all="ignore"):
+def wide_types_and_quiet_overflow(x64):
+    with np.errstate(all="ignore"):
         yield
 
 
@@ -68,7 +69,7 @@ def all_pairs(values):
 
 
 def float_pairs(dtype):
-    """The last quarter has powers that reach from underflow to overflow."""
+    """The last part has powers that reach from underflow to overflow."""
     base, reach = uniform(0.5, 2), np.finfo(dtype).maxexp
     parts = [
         all_pairs(special_floats(dtype)),
@@ -213,6 +214,15 @@ def test_every_narrow_float_widens_exactly_and_ties_round_to_even(dtype):
     widened, narrowed = on_device(lambda narrow, x: (narrow.astype(jnp.float32), x.astype(dtype)), narrow, x)
     assert_same_bits(widened, wide, "widened")
     assert_same_bits(narrowed, x.astype(dtype), "narrowed")
+
+
+def test_a_subnormal_is_zero_to_every_operation_or_to_none():
+    """Otherwise `where(p > 0, p * log(p), 0)` would be NaN or infinite."""
+    x = np.array([1e-45, 1e-42, 1e-39], np.float32)
+    positive, logarithm, root = on_device(lambda x: (x > 0, lax.log(x), lax.pow(x, np.float32(0.25))), x)
+    seen = np.where(positive, x, 0).astype(np.longdouble)
+    assert_within(4, "log", logarithm, np.log(seen), x)
+    assert_within(4, "pow", root, seen**0.25, x)
 
 
 def test_whole_powers_are_exact():
