@@ -9,6 +9,7 @@ import scipy.linalg
 from helpers import assert_matches_cpu, random, run_on
 from jax import lax
 from jax.scipy import linalg as jax_linalg
+from operations import run_operation
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -48,6 +49,30 @@ def test_cholesky_reads_one_triangle_and_fails_with_nan(dtype, size):
     good, bad = run_on("vulkan", lambda a: lax.linalg.cholesky(a, symmetrize_input=False), garbage)
     assert_near(good @ adjoint(good), a[0])
     assert np.isnan(bad[np.tril_indices(size)]).all()
+
+
+def test_cholesky_of_the_upper_triangle():
+    a = random((5, 5), np.complex64)
+    a = a @ adjoint(a)
+    factor = run_operation("stablehlo.cholesky", np.triu(a), attributes="lower = false")
+    assert_near(adjoint(factor) @ np.triu(factor), a)
+
+
+@pytest.mark.parametrize(
+    ("target", "shapes", "message"),
+    [
+        ("Eigh", [(2, 3)], "expected square matrices"),
+        ("Qr", [(3,)], "expected matrices"),
+        ("vkpjrt.svd", [(2, 2), (2, 2)], "expected one operand"),
+        ("ProductOfElementaryHouseholderReflectors", [(3, 2), (3,)], "cannot hold 3 reflectors"),
+        ("ProductOfElementaryHouseholderReflectors", [(4, 3, 2), (5, 2)], "is not a batch of"),
+    ],
+)
+def test_bad_custom_calls(target, shapes, message):
+    with pytest.raises(Exception, match=message):
+        run_operation(
+            "stablehlo.custom_call", *map(random, shapes), attributes=f'call_target_name = "{target}"'
+        )
 
 
 def test_triangular_solve_with_every_flag():

@@ -6,6 +6,7 @@ import pytest
 from helpers import assert_matches_cpu, run_on
 from jax import lax
 from jax.extend.random import threefry_2x32
+from operations import run_operation
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -15,7 +16,9 @@ ONES = 0xFFFFFFFF
 
 def generate(algorithm, words, count):
     state = np.array(words, np.uint32).view(np.uint64)
-    return run_on("vulkan", lambda s: lax.rng_bit_generator(s, (count,), np.uint32, algorithm), state)
+    attribute = f"rng_algorithm = #stablehlo<rng_algorithm {algorithm.name.removeprefix('RNG_')}>"
+    like = [state, np.zeros(count, np.uint32)]
+    return run_operation("stablehlo.rng_bit_generator", state, like=like, attributes=attribute)
 
 
 # The known answers that come with Random123.
@@ -48,8 +51,14 @@ def test_published_philox(key, counter, expected):
     assert generate(PHILOX, key + counter, 4)[1].tolist() == expected
 
 
-@pytest.mark.parametrize(("algorithm", "words"), [(THREEFRY, 2), (PHILOX, 2), (PHILOX, 3)])
-def test_same_bits_as_xla_while_the_counter_wraps(algorithm, words):
+def test_the_philox_counter_carries_into_its_high_word():
+    state, bits = generate(PHILOX, [1, 2, ONES, ONES, 5, 0], 8)
+    assert state.view(np.uint32).tolist() == [1, 2, 1, 0, 6, 0]
+    assert bits[4:].tolist() == generate(PHILOX, [1, 2, 0, 0, 6, 0], 4)[1].tolist()
+
+
+@pytest.mark.parametrize("algorithm", [THREEFRY, PHILOX])
+def test_same_bits_as_xla_while_the_counter_wraps(algorithm):
     outputs = [
         ((), np.uint32),
         ((3, 5), np.uint8),
@@ -57,7 +66,7 @@ def test_same_bits_as_xla_while_the_counter_wraps(algorithm, words):
         ((7,), np.uint64),
         ((0,), np.uint32),
     ]
-    state = np.array([0x123456789ABCDEF, 2**64 - 2, 5][:words], np.uint64)
+    state = np.array([0x123456789ABCDEF, 2**64 - 2], np.uint64)
     assert_matches_cpu(lambda s: [lax.rng_bit_generator(s, *output, algorithm) for output in outputs], state)
 
 
@@ -79,3 +88,16 @@ def test_rng_uniform():
     np.testing.assert_allclose(np.quantile(first, [0.25, 0.5, 0.75]), [0, 1, 2], atol=0.05)
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.03
     assert set(run_on("vulkan", sample, np.int32(-2), np.int32(3))[0]) == {-2, -1, 0, 1, 2}
+
+
+def test_rng_normal():
+    (values,) = run_operation(
+        "stablehlo.rng",
+        np.float32(3),
+        np.float32(2),
+        like=[np.zeros(20000, np.float32)],
+        attributes="rng_distribution = #stablehlo<rng_distribution NORMAL>",
+        prelude="%shape = stablehlo.constant dense<20000> : tensor<1xi64>",
+        operands=[("%shape", "tensor<1xi64>")],
+    )
+    np.testing.assert_allclose(np.quantile(values, [0.0228, 0.1587, 0.5, 0.9772]), [-1, 1, 3, 7], atol=0.1)

@@ -4,8 +4,9 @@ import jax.numpy as jnp
 import mpmath
 import numpy as np
 import pytest
-from helpers import assert_matches_cpu, random, run_on
+from helpers import assert_close, assert_matches_cpu, random, run_on
 from jax import lax
+from operations import run_operation
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -45,10 +46,10 @@ FUNCTIONS = {
 }
 
 
-def worst_error(function, reference, dtype, *points):
+def worst_error(name, reference, dtype, *points):
     points = [np.asarray(column, dtype) for column in points]
-    actual = run_on("vulkan", function, *points)
-    with mpmath.workdps(40):
+    actual = run_operation(f"chlo.{name}", *points)
+    with mpmath.workdps(120):
         exact = [reference(*map(mpmath.mpf, map(float, row))) for row in zip(*points, strict=True)]
         limits = np.finfo(dtype)
         normal = [
@@ -66,21 +67,23 @@ def worst_error(function, reference, dtype, *points):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_accuracy(name, dtype):
     reference, points, limit = FUNCTIONS[name]
-    assert worst_error(getattr(lax, name), reference, dtype, points) <= limit
+    assert worst_error(name, reference, dtype, points) <= limit
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_zeta_and_polygamma(dtype):
     s, q = np.meshgrid([1.01, 1.5, 2, 3, 7.25, 20], [0.125, 1, 2.5, 30, 1e4])
-    assert worst_error(lax.zeta, mpmath.zeta, dtype, s.flat, q.flat) <= 8
+    assert worst_error("zeta", mpmath.zeta, dtype, s.flat, q.flat) <= 8
     order, x = np.meshgrid([1, 2, 3, 6], [-20.25, -3.75, -0.25, 0.125, 1, 50])
-    assert worst_error(lax.polygamma, lambda n, x: mpmath.psi(int(n), x), dtype, order.flat, x.flat) <= 8
+    assert worst_error("polygamma", lambda n, x: mpmath.psi(int(n), x), dtype, order.flat, x.flat) <= 8
 
 
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float16, np.float32, np.float64])
 def test_special_values_and_negative_arguments(dtype):
     points = np.array([0, -0.0, 1, -1, 2, -2, -0.3, -1.5, -4.25, -11.5, np.inf, -np.inf, np.nan], dtype)
-    assert_matches_cpu(lambda x: {name: getattr(lax, name)(x) for name in FUNCTIONS}, points)
+    expected = run_on("cpu", lambda x: {name: getattr(lax, name)(x) for name in FUNCTIONS}, points)
+    for name in FUNCTIONS:
+        assert_close(run_operation(f"chlo.{name}", points), expected[name])
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
@@ -91,7 +94,9 @@ def test_next_after(dtype):
     )
     start, goal = np.meshgrid(values, values)
     with np.errstate(all="ignore"):
-        np.testing.assert_array_equal(run_on("vulkan", lax.nextafter, start, goal), np.nextafter(start, goal))
+        np.testing.assert_array_equal(
+            run_operation("chlo.next_after", start, goal), np.nextafter(start, goal)
+        )
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.uint32, np.int64, np.uint64])

@@ -20,8 +20,8 @@ fn hyperbolic(x: Tensor<'_>) -> [Tensor<'_>; 3] {
     let (power, half) = (less_one + 1.0, less_one * 0.5);
     let fraction = less_one / power;
     [
-        (half + 0.5 * fraction).replace_where(large, half).copy_sign(x),
-        (1.0 + half * fraction).replace_where(large, half),
+        (half + 0.5 * fraction).replace_where(large, 0.5 * power).copy_sign(x),
+        (1.0 + half * fraction).replace_where(large, 0.5 * power),
         power.replace_where(!large, 1.0),
     ]
 }
