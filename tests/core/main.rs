@@ -3,3 +3,4 @@ mod header;
 mod pjrt_layout;
 mod stablehlo_errors;
 mod stablehlo_reading;
+mod runtime;

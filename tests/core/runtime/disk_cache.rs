@@ -1,0 +1,166 @@
+//! The disk cache: hits, its limit, damage, deaths and races.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+
+use vkpjrt::runtime::*;
+
+use super::common::*;
+use super::spy::{self, SPY};
+
+fn cached(directory: &Path, changes: &[(&str, &str)]) -> Settings {
+    Settings { cache: true, cache_dir: Some(directory.into()), ..settings(changes) }
+}
+
+/// Compiles and runs a program on a new client.
+fn start(settings: Settings, amount: u32) -> LoadReport {
+    let executable = compile(&open_with(settings).0, &adder(amount));
+    check_adder(&executable, amount);
+    executable.load_report().clone()
+}
+
+fn files(directory: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(directory.join("vkpjrt-programs")).unwrap();
+    entries.map(|entry| entry.unwrap().path()).filter(|path| !path.ends_with("usage")).collect()
+}
+
+#[test]
+fn a_second_start_hits_and_the_policy_decides_about_the_driver() {
+    let directory = tempfile::tempdir().unwrap();
+    let used = |policy| {
+        let report = start(cached(directory.path(), &[("cache_policy", policy)]), 1);
+        [report.plan.used, report.driver_cache.used]
+    };
+    let starts = ["never", "auto", "auto", "never", "trust_driver"].map(used);
+    assert_eq!(starts, [[false, false], [true, false], [true, true], [true, false], [true, true]]);
+    assert!(!start(Settings { cache: false, ..cached(directory.path(), &[]) }, 1).plan.used);
+    let mode = fs::metadata(directory.path().join("vkpjrt-programs")).unwrap().permissions().mode();
+    assert_eq!(mode & 0o777, 0o700);
+}
+
+#[test]
+fn damage_costs_one_compilation() {
+    let directory = tempfile::tempdir().unwrap();
+    start(cached(directory.path(), &[]), 1);
+    let damages: [fn(&mut Vec<u8>); 4] =
+        [Vec::clear, |it| it.fill(0), |it| it.truncate(it.len() / 2), |it| it[40] ^= 1];
+    for damage in damages {
+        for path in files(directory.path()) {
+            let mut bytes = fs::read(&path).unwrap();
+            damage(&mut bytes);
+            fs::write(path, bytes).unwrap();
+        }
+        assert!(start(cached(directory.path(), &[]), 1).plan.reason.contains("damaged"));
+        assert!(start(cached(directory.path(), &[]), 1).driver_cache.used);
+    }
+}
+
+#[test]
+fn a_cache_that_cannot_be_used_costs_only_speed() {
+    let directory = tempfile::tempdir().unwrap();
+    let (file, programs) = (directory.path().join("file"), directory.path().join("vkpjrt-programs"));
+    fs::write(&file, "").unwrap();
+    assert!(start(cached(&file, &[]), 1).plan.reason.contains("cannot be used"));
+
+    start(cached(directory.path(), &[]), 1);
+    fs::set_permissions(&programs, Permissions::from_mode(0o500)).unwrap();
+    assert!(start(cached(directory.path(), &[]), 1).plan.used);
+    assert!(!start(cached(directory.path(), &[]), 2).plan.used);
+    fs::set_permissions(&programs, Permissions::from_mode(0o777)).unwrap();
+    assert!(start(cached(directory.path(), &[]), 1).plan.reason.contains("another user can write"));
+}
+
+#[test]
+fn the_least_recently_used_entries_are_evicted() {
+    let directory = tempfile::tempdir().unwrap();
+    let limited = || cached(directory.path(), &[("cache_limit", "64K")]);
+    start(limited(), 100);
+    let (client, _) = open_with(limited());
+    for amount in 1..40 {
+        compile(&client, &adder(amount));
+        // File times are as coarse as the kernel's tick.
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        assert!(amount % 3 != 0 || compile(&open_with(limited()).0, &adder(100)).load_report().plan.used);
+        assert!(
+            files(directory.path()).iter().map(|path| fs::metadata(path).unwrap().len()).sum::<u64>()
+                <= 64 << 10
+        );
+    }
+    assert!(start(limited(), 39).plan.used && !start(limited(), 1).plan.used);
+}
+
+/// A limit on the size of files stops the write midway: with a signal, or as a full disk does.
+#[test]
+#[expect(unsafe_code, reason = "resource limits and signals have no safe interface")]
+fn a_writer_that_dies_or_runs_out_of_space_leaves_no_entry() {
+    if let Some((role, directory)) = role() {
+        let (client, device) = open_with(cached(&directory, &[("cache_policy", "never")]));
+        // Lavapipe's memory is a file too, so it is allocated before the limit.
+        let _memory = upload(&device, &[0]);
+        let limit = |bytes| libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
+        // SAFETY: the limits outlive the calls, and they and the signal's action are this child's own.
+        unsafe {
+            libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+            libc::signal(libc::SIGXFSZ, if role == "full" { libc::SIG_IGN } else { libc::SIG_DFL });
+            libc::setrlimit(libc::RLIMIT_FSIZE, &limit(100));
+            let executable = compile(&client, &adder(1));
+            libc::setrlimit(libc::RLIMIT_FSIZE, &limit(libc::RLIM_INFINITY));
+            return check_adder(&executable, 1);
+        }
+    }
+    let directory = tempfile::tempdir().unwrap();
+    let writer = |role| {
+        let mut command = child(role, directory.path());
+        command.env("MESA_SHADER_CACHE_DISABLE", "true");
+        command
+    };
+    succeeds(&mut writer("full"));
+    assert!(files(directory.path()).is_empty());
+    assert_eq!(writer("killed").output().unwrap().status.signal(), Some(libc::SIGXFSZ));
+    assert_eq!(fs::metadata(&files(directory.path())[0]).unwrap().len(), 100);
+    assert!(start(cached(directory.path(), &[]), 1).plan.reason.contains("no entry"));
+    assert!(start(cached(directory.path(), &[]), 1).plan.used);
+}
+
+#[test]
+fn an_entry_that_killed_a_driver_is_set_aside() {
+    if let Some((role, directory)) = role() {
+        SPY.lock().dies_on_cache_bytes = role == "fragile";
+        let report =
+            start(Settings { loader: spy::loader("vkCreatePipelineCache"), ..cached(&directory, &[]) }, 1);
+        return fs::write(directory.join("report"), report.to_string()).unwrap();
+    }
+    let directory = tempfile::tempdir().unwrap();
+    let report = |role| {
+        succeeds(&mut child(role, directory.path()));
+        fs::read_to_string(directory.path().join("report")).unwrap()
+    };
+    report("fragile");
+    assert_eq!(child("fragile", directory.path()).output().unwrap().status.signal(), Some(libc::SIGKILL));
+    assert!(report("fragile").contains("set aside"));
+    assert!(report("sound").contains("driver cache used"));
+}
+
+#[test]
+fn eight_processes_race_on_one_cache() {
+    if let Some((limit, directory)) = role() {
+        for _ in 0..2 {
+            let (client, _) = open_with(cached(&directory, &[("cache_limit", &limit)]));
+            for amount in 1..10 {
+                let executable = compile(&client, &adder(amount));
+                let report = executable.load_report().to_string();
+                assert!(!report.contains("damaged") && !report.contains("died"), "{report}");
+                check_adder(&executable, amount);
+            }
+        }
+        return;
+    }
+    for limit in ["1G", "24K"] {
+        let directory = tempfile::tempdir().unwrap();
+        let racers = [(); 8].map(|()| child(limit, directory.path()));
+        std::thread::scope(|scope| racers.map(|mut racer| _ = scope.spawn(move || succeeds(&mut racer))));
+        assert!(limit != "1G" || start(cached(directory.path(), &[]), 9).driver_cache.used);
+    }
+}

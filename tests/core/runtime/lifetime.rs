@@ -1,0 +1,159 @@
+//! Threads, handles dropped in any order, flat memory, exit and fork.
+
+#![expect(clippy::print_stdout, reason = "reports the memory that was measured")]
+
+use std::any::Any;
+use std::time::{Duration, Instant};
+
+use vkpjrt::error::Code;
+use vkpjrt::ir::MemoryKind;
+use vkpjrt::plan::Step;
+use vkpjrt::runtime::*;
+
+use super::common::*;
+use super::handmade::*;
+
+#[test]
+fn sixteen_threads_share_one_client() {
+    on_both_paths(|client, device| {
+        let shared = load(client, 1, vec![add(X, X, TEMPORARY), Step::Barrier, add(TEMPORARY, X, OUT)]);
+        let looping = load(client, 1, countdown());
+        let work = |thread: u32| {
+            for round in 0..scale(6, 300) {
+                let amount = (thread + round) % 5 + 1;
+                let sum = call(&compile(client, &adder(amount)), &[&upload(device, &[thread; 4])]);
+                let copy =
+                    call(&shared, &[&sum]).copy_to(device, MemoryKind::ALL[round as usize % 3]).unwrap();
+                let counted = call(&looping, &[&upload(device, &[round % 3; 4])]);
+                assert_eq!(download(&copy), [3 * (thread + amount); 4]);
+                assert_eq!(download(&counted), [3 * (round % 3); 4]);
+            }
+        };
+        std::thread::scope(|scope| (0..16).for_each(|thread| _ = scope.spawn(move || work(thread))));
+    });
+}
+
+fn our_threads() -> usize {
+    let names = std::fs::read_dir("/proc/self/task").unwrap().flatten().map(|task| task.path().join("comm"));
+    names.filter(|name| std::fs::read_to_string(name).is_ok_and(|name| name.starts_with("vkpjrt"))).count()
+}
+
+/// A thread is listed for a moment after it has been joined.
+fn expect_no_threads() {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while our_threads() > 0 {
+        assert!(Instant::now() < deadline, "threads are left");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+#[test]
+fn the_last_handle_finishes_the_work_and_ends_the_threads() {
+    alone(|| {
+        for first in 0..4 {
+            let (client, device) = open(&[]);
+            let executable = load(&client, 1, countdown());
+            let result = call(&executable, &[&call(&executable, &[&upload(&device, &[9; 4])])]);
+            let done = result.ready();
+            let mut handles: [Box<dyn Any>; 4] =
+                [Box::new(client), Box::new(device), Box::new(executable), Box::new(result)];
+            handles.rotate_left(first);
+            drop(handles);
+            assert_eq!(done.poll(), Some(Ok(())));
+            expect_no_threads();
+        }
+
+        let (client, _) = open(&[]);
+        let (sender, pending) = promise(&client);
+        pending.ready().on_ready(move |_| drop((client, pending)));
+        std::thread::sleep(Duration::from_millis(100));
+        assert!(our_threads() > 0);
+        sender.send(Ok(vec![0; 4])).unwrap();
+        expect_no_threads();
+    });
+}
+
+/// How much the process grows over the rounds, after a quarter as many to warm up.
+fn growth(rounds: u32, mut round: impl FnMut(u32)) -> u64 {
+    (0..rounds / 4).for_each(&mut round);
+    let before = process_memory("RssAnon");
+    (rounds..2 * rounds).for_each(round);
+    let growth = process_memory("RssAnon").saturating_sub(before);
+    println!("{growth} bytes of growth over {rounds} rounds");
+    growth
+}
+
+#[test]
+fn memory_is_flat_over_runs() {
+    alone(|| {
+        let (client, device) = open(&[]);
+        let executable = compile(&client, &adder(1));
+        let mut value = upload(&device, &[0; 4]);
+        assert!(growth(scale(8000, 100_000), |_| value = call(&executable, &[&value])) < 1 << 20);
+    });
+}
+
+#[test]
+fn memory_is_flat_over_compiles() {
+    alone(|| {
+        let (client, _) = open(&[]);
+        assert!(
+            growth(scale(200, 1000), |amount| check_adder(&compile(&client, &adder(amount)), amount))
+                < 4 << 20
+        );
+    });
+}
+
+#[test]
+fn a_process_can_exit_with_work_in_flight() {
+    let Some((delay, _)) = role() else {
+        let directory = tempfile::tempdir().unwrap();
+        for delay in 0..scale(6, 60) {
+            // With no shader cache, lavapipe is compiling when the process exits.
+            succeeds(child(&delay.to_string(), directory.path()).env("MESA_SHADER_CACHE_DISABLE", "true"));
+        }
+        return;
+    };
+    let (client, device) = open(&[]);
+    let endless = load(&client, 1, vec![Step::Repeat { count: u64::MAX, body: vec![add(X, ONES, OUT)] }]);
+    let executables: Vec<_> =
+        (1..20).map(|amount| compile(&client, &adder(amount))).chain([endless]).collect();
+    let _in_flight =
+        executables.iter().fold(upload(&device, &[0; 4]), |value, executable| call(executable, &[&value]));
+    std::thread::sleep(Duration::from_millis(delay.parse::<u64>().unwrap().pow(2) % 100));
+    std::process::exit(0);
+}
+
+#[test]
+#[expect(unsafe_code, reason = "fork has no safe interface")]
+fn use_after_fork_is_an_error() {
+    alone(|| {
+        let (client, device) = open(&[]);
+        let executable = load(&client, 1, countdown());
+        let (x, (sender, pending)) = (upload(&device, &[1; 4]), promise(&client));
+        let event = pending.ready();
+        // SAFETY: the child makes no call that another thread's lock could stop, which is what is tested.
+        let forked = unsafe { libc::fork() };
+        if forked == 0 {
+            let errors = [
+                x.to_vec().err(),
+                event.wait().err(),
+                try_upload(&device, &[1]).err(),
+                executable.execute(std::slice::from_ref(&x), Default::default()).err(),
+                executable.serialize(Parts::ALL).err(),
+                client.compile(&device, adder(1).into(), &Default::default()).err(),
+            ];
+            drop((client, device, executable, x, pending, event));
+            let all_refused =
+                errors.iter().all(|it| it.as_ref().is_some_and(|it| it.code == Code::FailedPrecondition));
+            // SAFETY: it ends the child without running the parent's exit handlers.
+            unsafe { libc::_exit(i32::from(!all_refused)) };
+        }
+        let mut status = -1;
+        // SAFETY: `status` outlives the call.
+        unsafe { libc::waitpid(forked, &mut status, 0) };
+        assert_eq!(status, 0);
+        sender.send(Ok(vec![2; 4])).unwrap();
+        assert_eq!(download(&call(&executable, &[&pending])), [6; 4]);
+    });
+}

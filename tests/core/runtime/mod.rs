@@ -1,0 +1,15 @@
+//! The safe core, tested through its Rust interface on a real driver.
+
+mod blobs;
+mod buffers;
+mod common;
+mod disk_cache;
+mod drivers;
+mod faults;
+mod fingerprints;
+mod handmade;
+mod lifetime;
+mod ordering;
+mod plans;
+mod settings;
+mod spy;

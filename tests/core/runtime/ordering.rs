@@ -1,0 +1,153 @@
+//! Donation, pending inputs, failures and callbacks: what may overtake what.
+
+use std::sync::mpsc::channel;
+use std::time::Duration;
+
+use vkpjrt::error::{Code, Error};
+use vkpjrt::ir::MemoryKind;
+use vkpjrt::plan::Step;
+use vkpjrt::runtime::*;
+
+use super::common::*;
+use super::handmade::*;
+
+#[test]
+fn donation_takes_the_argument_s_memory() {
+    on_both_paths(|client, device| {
+        let increment = load_donating(client, 1, vec![add(OUT, ONES, OUT)]);
+        let first = upload(device, &[0; 4]);
+        let address = first.address().unwrap();
+        let earlier_reader = call(&load(client, 1, vec![add(X, X, OUT)]), &[&first]);
+        let last = (0..20).fold(first.clone(), |value, _| call(&increment, &[&value]));
+        assert!(first.is_deleted());
+        assert_eq!(last.address().unwrap(), address);
+        assert_eq!((download(&last), download(&earlier_reader)), (vec![20; 4], vec![0; 4]));
+    });
+}
+
+#[test]
+fn a_run_with_no_commands_still_follows_its_input() {
+    let (client, device) = open(&[]);
+    let slow =
+        load(&client, 1, vec![copy(X, OUT), Step::Repeat { count: 500, body: vec![add(OUT, ONES, OUT)] }]);
+    let identity = load_donating(&client, 1, vec![]);
+    assert_eq!(download(&call(&identity, &[&call(&slow, &[&upload(&device, &[0; 4])])])), [500; 4]);
+}
+
+#[test]
+fn donation_copies_what_is_still_needed() {
+    on_both_paths(|client, device| {
+        let twice = load_donating(client, 2, vec![add(OUT, Y, OUT), Step::Barrier, add(OUT, Y, OUT)]);
+        let x = upload(device, &[1; 4]);
+        assert_eq!(download(&call(&twice, &[&x, &x])), [3; 4]);
+
+        let (kept, y) = (upload(device, &[1; 4]), upload(device, &[5; 4]));
+        let options = ExecuteOptions { keep: vec![0], ..Default::default() };
+        assert_eq!(
+            download(&twice.execute(&[kept.clone(), y.clone()], options).unwrap().results[0]),
+            [11; 4]
+        );
+        assert_eq!(download(&kept), [1; 4]);
+
+        let (sender, pending) = promise(client);
+        let deferred_reader = call(&load(client, 2, vec![add(X, Y, OUT)]), &[&kept, &pending]);
+        assert_eq!(download(&call(&twice, &[&kept, &y])), [11; 4]);
+
+        let (bytes, read) = channel();
+        pending.read_with(move |_, content| bytes.send(content.to_vec()).unwrap()).unwrap();
+        let overwritten = call(&twice, &[&pending, &y]);
+        sender.send(Ok(vec![100; 4])).unwrap();
+        assert_eq!((download(&overwritten), download(&deferred_reader)), (vec![110; 4], vec![101; 4]));
+        assert_eq!(read.recv().unwrap(), bytes_of(&[100; 4]));
+    });
+}
+
+#[test]
+fn a_donated_mapping_is_never_written() {
+    on_both_paths(|client, device| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(file.path(), bytes_of(&[4; 4])).unwrap();
+        let mapped = Buffer::from_file(device, words(4), file.path(), 0).unwrap();
+        assert_eq!(download(&call(&load_donating(client, 1, vec![add(OUT, ONES, OUT)]), &[&mapped])), [5; 4]);
+        assert_eq!(download(&mapped), [4; 4]);
+        assert_eq!(std::fs::read(file.path()).unwrap(), bytes_of(&[4; 4]));
+    });
+}
+
+#[test]
+fn an_error_reaches_all_that_depends_on_it() {
+    on_both_paths(|client, device| {
+        let (_, other) = open(&[]);
+        let (increment, looping) = (load(client, 1, vec![add(X, ONES, OUT)]), load(client, 1, countdown()));
+        let (sender, pending) = promise(client);
+        let derived = call(&increment, &[&call(&looping, &[&pending])]);
+        let copies = [device, &other].map(|to| derived.copy_to(to, MemoryKind::PinnedHost).unwrap());
+        assert!(derived.ready().poll().is_none());
+        sender.send(Err(Error::new(Code::NotFound, "no luck"))).unwrap();
+        for buffer in [&derived, &copies[0], &copies[1]] {
+            expect_error(buffer.to_vec(), Code::NotFound, "no luck");
+        }
+        expect_error(call(&increment, &[&derived]).ready().wait(), Code::NotFound, "no luck");
+        assert_eq!(download(&call(&increment, &[&upload(device, &[1; 4])])), [2; 4]);
+    });
+}
+
+#[test]
+fn a_callback_can_run_programs_of_every_kind() {
+    on_both_paths(|client, device| {
+        let receive = load(client, 0, vec![Step::Receive { channel: 1, data: OUT }]);
+        let (increment, looping) = (load(client, 1, vec![add(X, ONES, OUT)]), load(client, 1, countdown()));
+        let (inner, device) = (receive.clone(), device.clone());
+        let answer = Answer(move || {
+            let received = inner.execute(&[], with_callbacks(Answer(|| Ok(vec![2; 4]))))?.results.remove(0);
+            let copy = received.copy_to(&device, MemoryKind::Device)?;
+            try_download(&call(&increment, &[&call(&looping, &[&copy])]))
+        });
+        assert_eq!(download(&receive.execute(&[], with_callbacks(answer)).unwrap().results[0]), [7; 4]);
+    });
+}
+
+#[test]
+fn a_panic_in_a_callback_is_the_run_s_error() {
+    let (client, _) = open(&[]);
+    let receive = load(&client, 0, vec![Step::Receive { channel: 1, data: OUT }]);
+    let run = |answer: fn() -> _| receive.execute(&[], with_callbacks(Answer(answer))).unwrap().done.wait();
+    expect_error(run(|| panic!("on purpose")), Code::Internal, "on purpose");
+    run(|| Ok(vec![0; 4])).unwrap();
+}
+
+#[test]
+fn an_event_s_callback_can_wait_for_later_work() {
+    let (client, device) = open(&[]);
+    let increment = load(&client, 1, vec![add(X, ONES, OUT)]);
+    let (sender, receiver) = channel();
+    let (go, pending) = promise(&client);
+    pending
+        .ready()
+        .on_ready(move |_| sender.send(download(&call(&increment, &[&upload(&device, &[1; 4])]))).unwrap());
+    go.send(Ok(vec![0; 4])).unwrap();
+    assert_eq!(receiver.recv_timeout(Duration::from_secs(60)).unwrap(), [2; 4]);
+}
+
+#[test]
+fn a_host_that_queues_too_fast_is_slowed_down() {
+    let (client, device) = open(&[]);
+    let slow =
+        load(&client, 1, vec![copy(X, OUT), Step::Repeat { count: 20, body: vec![add(OUT, ONES, OUT)] }]);
+    let mut value = upload(&device, &[0; 4]);
+    for _ in 0..300 {
+        value = call(&slow, &[&value]);
+        assert!(slow.statistics().in_flight <= 66);
+    }
+    assert_eq!(download(&value), [6000; 4]);
+
+    let (sender, pending) = promise(&client);
+    std::thread::scope(|scope| {
+        let queueing = scope.spawn(|| (0..100).fold(pending, |value, _| call(&slow, &[&value])));
+        std::thread::sleep(Duration::from_millis(300));
+        let is_held_back = !queueing.is_finished();
+        sender.send(Ok(vec![0; 4])).unwrap();
+        assert_eq!(download(&queueing.join().unwrap()), [2000; 4]);
+        assert!(is_held_back);
+    });
+}
