@@ -1,0 +1,223 @@
+"""Each kernel template, at sizes that reach each of its schedules and edges, on every kind of target."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import assert_close, assert_matches_cpu, driver, parent_only, random, run_on, run_tests
+from jax import lax
+
+
+def randoms(*shapes, dtype=np.float32):
+    return [random(shape, dtype, seed) for seed, shape in enumerate(shapes)]
+
+
+def whole_numbers(*shapes, dtype=np.float32):
+    """Sums of these are exact in any order, so the comparison can be too."""
+    return [np.round(2 * array).astype(dtype) for array in randoms(*shapes)]
+
+
+@pytest.mark.parametrize(
+    ("equation", "left", "right"),
+    [
+        ("mk,kn->mn", (3, 5), (5, 2)),
+        ("mk,kn->mn", (128, 64), (64, 256)),
+        ("mk,kn->mn", (67, 131), (131, 75)),
+        ("mk,nk->mn", (72, 100), (52, 100)),
+        ("km,kn->mn", (96, 44), (96, 136)),
+        ("mk,kn->mn", (16, 5000), (5000, 12)),
+        ("bmk,bnk->bnm", (3, 40, 66), (3, 37, 66)),
+        ("qhd,khd->hqk", (36, 3, 64), (44, 3, 64)),
+        ("k,kn->n", (300,), (300, 260)),
+        ("nk,k->n", (131, 260), (260,)),
+        ("mk,nk->mn", (5, 257), (70, 257)),
+        ("k,kn->n", (70_001,), (70_001, 5)),
+    ],
+)
+def test_dot(equation, left, right):
+    assert_matches_cpu(lambda a, b: jnp.einsum(equation, a, b), *whole_numbers(left, right), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("dtype", "result"), [(jnp.float16, jnp.float32), (jnp.int8, jnp.int32)])
+@pytest.mark.parametrize(("equation", "shape"), [("mk,kn->mn", (80, 72)), ("mk,nk->mn", (75, 80))])
+def test_dot_of_narrow_types(dtype, result, equation, shape):
+    def product(a, b):
+        return jnp.einsum(equation, a, b, preferred_element_type=result) + 1
+
+    assert_matches_cpu(product, *whole_numbers((70, 80), shape, dtype=dtype), rtol=0, atol=0)
+
+
+def test_dot_with_fused_scales_and_epilogue():
+    def layer(x, weights, scales, bias):
+        return x + jax.nn.relu(x @ (weights.astype(np.float32) * scales) + bias)
+
+    x, scales, bias = whole_numbers((64, 96), (96,), (96,))
+    assert_matches_cpu(layer, x, random((96, 96), np.int8), scales, bias, rtol=0, atol=0)
+
+
+def test_infinity_does_not_leak_past_the_end_of_the_depth():
+    left, right = whole_numbers((40, 301), (301, 40))
+    left[3, -1] = np.inf
+    assert_matches_cpu(jnp.matmul, left, abs(right) + 1, rtol=0, atol=0)
+
+
+NHWC, NCHW = ("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")
+
+
+@pytest.mark.parametrize(
+    ("image", "kernel", "options"),
+    [
+        ((2, 14, 15, 16), (3, 3, 16, 32), dict(dimension_numbers=NHWC)),
+        ((1, 33, 31, 3), (7, 7, 3, 20), dict(dimension_numbers=NHWC, window_strides=(2, 2))),
+        ((2, 12, 13, 14), (24, 12, 3, 2), dict(dimension_numbers=NCHW, rhs_dilation=(2, 1))),
+        (
+            (1, 9, 9, 8),
+            (3, 3, 8, 6),
+            dict(dimension_numbers=NHWC, lhs_dilation=(2, 3), padding=[(2, -1)] * 2),
+        ),
+        ((2, 10, 10, 24), (3, 3, 1, 24), dict(dimension_numbers=NHWC, feature_group_count=24)),
+        ((2, 10, 10, 24), (3, 3, 8, 48), dict(dimension_numbers=NHWC, feature_group_count=3)),
+        ((4, 6, 7, 7), (10, 6, 3, 3), dict(dimension_numbers=NCHW, batch_group_count=2)),
+    ],
+)
+def test_convolution(image, kernel, options):
+    options = dict(window_strides=(1, 1), padding="SAME") | options
+    convolve = jax.tree_util.Partial(lax.conv_general_dilated, **options)
+    assert_matches_cpu(lambda x, k: convolve(x, k), *whole_numbers(image, kernel), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((5, 7), 1), ((37, 1000), 1), ((301, 132), 0), ((9, 65, 33), (0, 2)), ((3, 70_001), 1), ((600_000,), 0)],
+)
+def test_reduction(shape, axis):
+    assert_matches_cpu(lambda x: x.sum(axis), *whole_numbers(shape), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((33, 515), 1), ((260, 20), 0), ((100_003,), 0)])
+def test_argmax_takes_the_first_of_equals(shape, axis):
+    assert_matches_cpu(lambda x: x.argmax(axis), *whole_numbers(shape))
+
+
+@pytest.mark.parametrize("shape", [(7, 3), (19, 1031), (6, 4096)])
+def test_row_functions(shape):
+    def normalised(x, gain):
+        return jax.nn.softmax(x) + jax.nn.standardize(x) * gain
+
+    assert_matches_cpu(normalised, *randoms(shape, shape[1:]))
+
+
+def test_pooling_and_its_gradient():
+    def pooled(x):
+        return lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
+
+    assert_matches_cpu(
+        lambda x: (pooled(x), jax.grad(lambda x: pooled(x).sum())(x)), *whole_numbers((2, 17, 18, 8))
+    )
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((6, 50), 1), ((1500, 6), 0), ((70_003,), 0)])
+def test_scan(shape, axis):
+    assert_matches_cpu(
+        lambda x: (lax.cumsum(x, axis), lax.cummax(x, axis, reverse=True)), random(shape, np.int32)
+    )
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((13,), 0), ((3, 37, 5), 1), ((2, 5003), 1)])
+def test_sort_is_stable(shape, axis):
+    assert_matches_cpu(lambda x: jnp.argsort(x, axis, stable=True), *whole_numbers(shape))
+
+
+@pytest.mark.parametrize(
+    ("method", "dtype"),
+    [("add", np.float32), ("add", np.int8), ("max", np.float16), ("mul", np.int32), ("add", np.complex64)],
+)
+def test_scatter_with_colliding_indices(method, dtype):
+    target, updates = whole_numbers((11, 6), (700, 6), dtype=dtype)
+    indices = random(700, np.int32) % 13 - 1
+    assert_matches_cpu(lambda x, i, u: getattr(x.at[i], method)(u), target, indices, updates, rtol=0, atol=0)
+
+
+def test_colliding_assignments_keep_one_whole_update():
+    updates = np.arange(1, 501) * np.complex64(1 + 1j)
+    indices = np.arange(500, dtype=np.int32) % 3
+    result = run_on(
+        "vulkan", lambda i, u: jnp.zeros(3, u.dtype).at[i].set(u), indices, updates.astype(np.complex64)
+    )
+    assert_close(result.real, result.imag)
+    assert ((result.real - 1) % 3 == np.arange(3)).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8, np.bool_])
+@pytest.mark.parametrize("shape", [(5, 7), (61, 67), (64, 72)])
+def test_data_movement(dtype, shape):
+    def shuffle(x, start):
+        padded = lax.pad(x.T[::-1, 1::2], x[0, 0], [(2, -1, 1), (4, 4, 0)])
+        window = lax.dynamic_slice(x, (start, start), (2, 4))
+        return jnp.concatenate([padded, padded[::2]]), lax.dynamic_update_slice(x, window, (start + 1, 0))
+
+    assert_matches_cpu(shuffle, random(shape, dtype), np.int32(2), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("size", [3, 9000])
+def test_long_concatenation(size):
+    parts = randoms(*[(size + number, 2) for number in range(11)])
+    assert_matches_cpu(lambda *parts: jnp.concatenate(parts), *parts, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("size", [5, 20_000])
+def test_loops_that_swap_and_update_their_state(size):
+    def step(state):
+        count, a, b, history = state
+        return count + 1, b, a + b[::-1], history.at[count].set(history[count - 1] + a)
+
+    def both(a, b, limit):
+        state = (0, a, b, jnp.zeros((8, size), a.dtype))
+        counted = lax.fori_loop(0, 7, lambda _, state: step(state), state)
+        return counted, lax.while_loop(lambda state: state[0] < limit, step, state), a
+
+    assert_matches_cpu(both, *randoms(size, size, dtype=np.int32), np.int32(5))
+
+
+def test_recurrent_network():
+    def run(weights, inputs):
+        def step(hidden, x):
+            hidden = jax.nn.softmax(jnp.concatenate([x, hidden], -1) @ weights)
+            return hidden, hidden
+
+        return lax.scan(step, jnp.zeros((3, 32)), inputs)
+
+    assert_matches_cpu(run, *randoms((48, 32), (20, 3, 16)))
+
+
+def test_branches_inside_a_loop():
+    def run(x, choices):
+        branches = [lambda y: y + x, lambda y: y[::-1], lambda y: y.at[0].add(1), lambda y: y]
+        return lax.scan(lambda y, choice: (lax.switch(choice, branches, y), y.sum()), x, choices)
+
+    assert_matches_cpu(run, random(9, np.int32), np.array([0, 2, 1, 7, 3, -1, 2], np.int32))
+
+
+TEMPLATES = "dot or convolution or reduction or argmax or row_functions or recurrent"
+
+
+@parent_only
+@pytest.mark.parametrize(
+    ("name", "family", "selection"),
+    [
+        ("mesa26", "gpu", "test_"),
+        ("mesa22", "cpu", "test_"),
+        ("mesa22", "gpu", TEMPLATES),
+        ("swiftshader", "gpu", "test_"),
+        ("swiftshader", "cpu", TEMPLATES),
+    ],
+)
+def test_on_other_targets(name, family, selection):
+    run_tests(__file__, "-k", selection, VKPJRT_SCHEDULE=family, VKPJRT_GUARDS=1, **driver(name))
+
+
+@parent_only
+@pytest.mark.parametrize("lanes", [4, 16])
+def test_at_other_subgroup_sizes(lanes, tmp_path):
+    width = dict(LP_NATIVE_VECTOR_WIDTH=32 * lanes, MESA_SHADER_CACHE_DIR=tmp_path)
+    run_tests(__file__, "-k", TEMPLATES, VKPJRT_SCHEDULE="gpu", **width, **driver("mesa26"))
