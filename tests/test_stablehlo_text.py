@@ -96,8 +96,8 @@ def test_batch_norm_grad_matches_finite_differences(check):
 
 
 def test_map(check):
-    body = f"""%r = "stablehlo.map"(%a, %b) {binary_region("subtract", "<f32>")} {{dimensions = array<i64: 0, 1>}}
-        : (<4x6xf32>, <4x6xf32>) -> <4x6xf32>"""
+    body = f"""%r = "stablehlo.map"(%a, %b) {binary_region("subtract", "<f32>")}
+        {{dimensions = array<i64: 0, 1>}} : (<4x6xf32>, <4x6xf32>) -> <4x6xf32>"""
     check(body, [X, Y], X - Y)
 
 
@@ -143,20 +143,20 @@ def test_results_may_be_wider_than_operands(check):
 
 
 @pytest.mark.parametrize("flip", [True, False])
-def test_tuples_and_tokens_pass_through_branches(check, flip):
-    pair = "tuple<tensor<4x6xcomplex<f32>>, !stablehlo.token>"
+def test_tokens_branches_and_tuples(check, flip):
+    matrix = "tensor<4x6xcomplex<f32>>"
+    pair = f"tuple<!stablehlo.token, {matrix}>"
     body = f"""%token = stablehlo.create_token : !stablehlo.token
-        %pair = "stablehlo.if"(%b) ({{
-          %negated = stablehlo.negate %a : <4x6xcomplex<f32>>
-          %0 = stablehlo.tuple %negated, %token : {pair}
-          stablehlo.return %0 : {pair}
+        %chosen:2 = "stablehlo.if"(%b) ({{
+          %negated = stablehlo.negate %a : {matrix}
+          stablehlo.return %token, %negated : !stablehlo.token, {matrix}
         }}, {{
           %later = stablehlo.after_all %token, %token : !stablehlo.token
-          %0 = stablehlo.tuple %a, %later : {pair}
-          stablehlo.return %0 : {pair}
-        }}) : (<i1>) -> {pair}
-        %first = stablehlo.get_tuple_element %pair[0] : ({pair}) -> <4x6xcomplex<f32>>
-        %r = stablehlo.optimization_barrier %first : <4x6xcomplex<f32>>"""
+          stablehlo.return %later, %a : !stablehlo.token, {matrix}
+        }}) : (<i1>) -> (!stablehlo.token, {matrix})
+        %pair = stablehlo.tuple %chosen#0, %chosen#1 : {pair}
+        %second = stablehlo.get_tuple_element %pair[1] : ({pair}) -> {matrix}
+        %r = stablehlo.optimization_barrier %second : {matrix}"""
     check(body, [Z, np.bool_(flip)], -Z if flip else Z)
 
 
@@ -179,7 +179,8 @@ def test_dynamic_operations_with_shapes_that_are_known(check):
 
 def test_real_dynamic_slice(check):
     body = """%strides = stablehlo.constant dense<[1, 2]> : <2xi32>
-        %r = stablehlo.real_dynamic_slice %a, %b, %c, %strides : (<4x6xf32>, <2xi32>, <2xi32>, <2xi32>) -> <2x3xf32>"""
+        %r = stablehlo.real_dynamic_slice %a, %b, %c, %strides
+        : (<4x6xf32>, <2xi32>, <2xi32>, <2xi32>) -> <2x3xf32>"""
     check(body, [X, np.int32([2, 1]), np.int32([4, 6])], X[2:4, 1:6:2])
 
 
@@ -194,8 +195,8 @@ def test_dynamic_gather(check):
 def test_dynamic_convolution_with_a_reversed_window(check):
     body = """%padding = stablehlo.constant dense<[[5, 5]]> : <1x2xi32>
         %r = "stablehlo.dynamic_conv"(%a, %b, %padding) {
-          dimension_numbers = #stablehlo.conv<[b, f, 0]x[o, i, 0]->[b, f, 0]>, window_reversal = array<i1: true>,
-          feature_group_count = 1, batch_group_count = 1
+          dimension_numbers = #stablehlo.conv<[b, f, 0]x[o, i, 0]->[b, f, 0]>,
+          window_reversal = array<i1: true>, feature_group_count = 1, batch_group_count = 1
         } : (<1x1x24xf32>, <1x1x6xf32>, <1x2xi32>) -> <1x1x29xf32>"""
     check(body, [X.reshape(1, 1, 24), Y[None, :1]], np.convolve(X.ravel(), Y[0])[None, None])
 
@@ -214,7 +215,8 @@ def test_collectives_over_one_device(check):
     body = f"""%0 = "stablehlo.all_reduce"(%a) {add} {{{groups}}} {same}
         %1 = "stablehlo.all_gather"(%0) {{all_gather_dim = 0, {groups}}} {same}
         %2 = "stablehlo.reduce_scatter"(%1) {add} {{scatter_dimension = 1, {groups}}} {same}
-        %3 = "stablehlo.all_to_all"(%2) {{split_dimension = 0, concat_dimension = 1, split_count = 1, {groups}}} {same}
+        %3 = "stablehlo.all_to_all"(%2)
+          {{split_dimension = 0, concat_dimension = 1, split_count = 1, {groups}}} {same}
         %4 = "stablehlo.collective_broadcast"(%3) {{{groups}}} {same}
         %5 = "stablehlo.collective_permute"(%4) {{source_target_pairs = dense<0> : <1x2xi64>}} {same}
         %6 = "stablehlo.collective_permute"(%4) {{source_target_pairs = dense<> : <0x2xi64>}} {same}

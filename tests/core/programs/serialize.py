@@ -1,4 +1,4 @@
-"""Writes operations.mlir as bytecode of the oldest and newest StableHLO versions. Needs JAX 0.12.1 or later."""
+"""Writes operations.mlir as the oldest and the newest bytecode that is read. Needs JAX 0.12.1 or later."""
 
 from pathlib import Path
 
