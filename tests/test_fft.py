@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
+
 from helpers import random, run_on
 
 pytestmark = pytest.mark.usefixtures("x64")

@@ -6,9 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.linalg
-from helpers import assert_matches_cpu, random, run_on
 from jax import lax
 from jax.scipy import linalg as jax_linalg
+
+from helpers import assert_matches_cpu, random, run_on
 from operations import run_operation
 
 pytestmark = pytest.mark.usefixtures("x64")

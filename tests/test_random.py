@@ -3,9 +3,10 @@
 import jax
 import numpy as np
 import pytest
-from helpers import assert_matches_cpu, run_on
 from jax import lax
 from jax.extend.random import threefry_2x32
+
+from helpers import assert_matches_cpu, run_on
 from operations import run_operation
 
 pytestmark = pytest.mark.usefixtures("x64")

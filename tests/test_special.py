@@ -4,8 +4,9 @@ import jax.numpy as jnp
 import mpmath
 import numpy as np
 import pytest
-from helpers import assert_close, assert_matches_cpu, random, run_on
 from jax import lax
+
+from helpers import assert_close, assert_matches_cpu, random, run_on
 from operations import run_operation
 
 pytestmark = pytest.mark.usefixtures("x64")
