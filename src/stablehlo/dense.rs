@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use crate::error::{Result, ensure};
 use crate::ir::{Element, Literal, TensorType};
 
@@ -13,17 +15,20 @@ pub struct Dense {
 }
 
 impl Dense {
-    /// Takes MLIR's raw form. The bytes are kept as they are, unless they are booleans packed as bits.
-    pub fn from_raw(ty: Arc<TensorType>, mut data: Literal) -> Result<Self> {
-        let (count, bytes) = (ty.count(), data.bytes());
-        if ty.element == Element::Bool {
-            if bytes[..] == [0xff] {
-                data = Literal::new(vec![1]);
-            } else if bytes.len() != count && bytes.len() == count.div_ceil(8) {
-                let unpacked: Vec<_> = (0..count).map(|index| bytes[index / 8] >> (index % 8) & 1).collect();
-                data = Literal::new(unpacked);
+    /// Takes MLIR's raw form, which differs from ours only in that booleans may be packed as bits.
+    pub fn from_raw(ty: Arc<TensorType>, raw: Bytes) -> Result<Self> {
+        let count = ty.count();
+        let data = match ty.element {
+            Element::Bool if raw[..] == [0xff] => vec![1].into(),
+            Element::Bool if raw.len() != count && raw.len() == count.div_ceil(8) => {
+                (0..count).map(|index| raw[index / 8] >> (index % 8) & 1).collect()
             }
-        }
+            _ => raw,
+        };
+        Self::new(ty, Literal::new(data))
+    }
+
+    pub fn new(ty: Arc<TensorType>, data: Literal) -> Result<Self> {
         let length = data.bytes().len();
         ensure!(
             ty.element != Element::Token && (length as u64 == ty.bytes() || length == ty.element.bytes()),

@@ -15,7 +15,8 @@ use crate::ir::{Element, Literal, TensorType};
 const LONGEST_INLINE_CONSTANT: usize = 64;
 
 /// A custom call's attributes that say how its buffers are laid out.
-const MEMORY_HINTS: [&str; 4] = ["operand_layouts", "output_operand_aliases", "result_layouts", "result_tilings"];
+const MEMORY_HINTS: [&str; 4] =
+    ["operand_layouts", "output_operand_aliases", "result_layouts", "result_tilings"];
 
 impl Module {
     /// A constant for which `external` gives a name is written as `dense_resource<name>`.
@@ -78,9 +79,10 @@ impl Printer<'_> {
     }
 
     fn entries(&mut self, attributes: &Attributes, dialect: &str) -> fmt::Result {
-        let kept = attributes.0.iter().filter(|(name, value)| {
-            !matches!(value, Attribute::Ignored) && !MEMORY_HINTS.contains(&&**name)
-        });
+        let kept = attributes
+            .0
+            .iter()
+            .filter(|(name, value)| !matches!(value, Attribute::Ignored) && !MEMORY_HINTS.contains(&&**name));
         for (index, (name, value)) in kept.enumerate() {
             write!(self.body, "{}{} = ", if index == 0 { "" } else { ", " }, Word(name))?;
             self.attribute(value, dialect)?;

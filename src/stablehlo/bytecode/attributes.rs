@@ -4,7 +4,7 @@ use super::Reader;
 use super::cursor::Cursor;
 use super::tables::Dialect::{self, Builtin, Vhlo};
 use crate::error::Result;
-use crate::ir::{Element, Literal, Location};
+use crate::ir::{Element, Location};
 use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::dense::Dense;
 use crate::stablehlo::limits::MAX_NESTING;
@@ -61,10 +61,9 @@ impl Reader<'_> {
             (Builtin, 7) => Attribute::Unit,
             (Builtin, 8 | 9) | (Vhlo, 8 | 9) => self.number(data)?,
             (Builtin, 18) | (Vhlo, 15) => match self.ty(data)? {
-                Type::Tensor(ty) => Attribute::Dense(Dense::from_raw(
-                    ty,
-                    Literal::new(self.source.slice_ref(data.blob()?.rest())),
-                )?),
+                Type::Tensor(ty) => {
+                    Attribute::Dense(Dense::from_raw(ty, self.source.slice_ref(data.blob()?.rest()))?)
+                }
                 _ => Attribute::Ignored,
             },
             (Vhlo, 2) => Attribute::Bool(data.number()? != 0),

@@ -18,18 +18,22 @@ impl Parser<'_> {
         let start = self.scanner.position();
         self.scanner.skip_past(">")?;
         let Some(ty) = self.constant_type()? else { return Ok(Attribute::Ignored) };
-        let data = self.revisit(start, |parser| {
-            let mut data = Vec::new();
-            match parser.scanner.peek() {
+        let dense = self.revisit(start, |parser| {
+            let (first, mut data) = (parser.scanner.peek(), Vec::new());
+            match first {
                 Some(b'"') => data = parser.hexadecimal()?,
                 Some(b'>') => {}
                 Some(b'[') => parser.rows(&ty, 0, &mut data)?,
                 _ => parser.element(ty.element, &mut data)?,
             }
             parser.scanner.expect(">")?;
-            Ok(data)
+            Ok(if first == Some(b'"') {
+                Dense::from_raw(ty, data.into())
+            } else {
+                Dense::new(ty, Literal::new(data))
+            })
         })?;
-        self.constant(ty, Literal::new(data), start)
+        self.constant(dense, start)
     }
 
     /// What follows `dense_resource`.

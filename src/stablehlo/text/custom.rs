@@ -70,7 +70,8 @@ impl Parser<'_> {
                 self.plain(name, draft)
             }
             _ => self.foreign(name, draft).map_err(|_| {
-                self.scanner.locate_at(start, error!(Unimplemented, "the operation `{name}` is not supported"))
+                self.scanner
+                    .locate_at(start, error!(Unimplemented, "the operation `{name}` is not supported"))
             }),
         }
     }
