@@ -240,6 +240,13 @@ def test_sort_and_reduce_of_complex_numbers(check):
     check(body, [Z], Z.prod(0))
 
 
+def test_bitcast_between_complex_types(check):
+    body = """%0 = stablehlo.bitcast_convert %a : (<12x2xcomplex<f32>>) -> <12xcomplex<f64>>
+        %1 = stablehlo.imag %0 : (<12xcomplex<f64>>) -> <12xf64>
+        %r = stablehlo.bitcast_convert %1 : (<12xf64>) -> <12x2xf32>"""
+    check(body, [Z.reshape(12, 2)], Z.view(np.float32).reshape(12, 4)[:, 2:])
+
+
 def test_chlo_broadcasting(check):
     body = """%0 = chlo.broadcast_multiply %a, %b {broadcast_dimensions = array<i64: 0>}
           : (<4x6xf32>, <4xf32>) -> <4x6xf32>

@@ -133,6 +133,7 @@ fn constants_have_many_spellings() {
     assert_same(constant("dense<3.0>", ty), constant("dense<[[3.0, 3.0], [3.0, 3.0]]>", ty));
     assert_same(constant("dense<[255, -1]>", "tensor<2xi8>"), constant("dense<-1>", "tensor<2xi8>"));
     assert_same(constant("dense<>", "tensor<0x1xf32>"), constant("dense<[]>", "tensor<0x1xf32>"));
+    assert_same(constant("dense<true>", "tensor<2xi1>"), constant("dense<[true, true]>", "tensor<2xi1>"));
     for packed_or_not in ["05", "010001"] {
         let bools = constant(&format!("dense<\"0x{packed_or_not}\">"), "tensor<3xi1>");
         assert_same(bools, constant("dense<[true, false, 1]>", "tensor<3xi1>"));

@@ -2,15 +2,16 @@
 
 use super::dispatch::unknown_operation;
 use super::step::{Results, Step, one};
+use super::value::{Value, stored_type};
 use crate::error::Result;
-use crate::ir::{Binary, Comparison, ScalarOp, Unary};
+use crate::ir::{Binary, Comparison, Element, ScalarOp, Unary};
 use crate::stablehlo::expand::{self, Array};
 
 pub fn lower<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
     let apply = |op, operands: &[Array<'b>]| expand::elementwise(step.builder, op, operands);
     let attributes = step.attributes;
     one(match name {
-        "bitcast_convert" => step.arrays::<1>()?[0].bitcast(step.result()?.element)?,
+        "bitcast_convert" => return bitcast(step),
         "clamp" => {
             let [low, operand, high] = step.arrays()?;
             let raised = apply(ScalarOp::Binary(Binary::Max), &[operand, low])?;
@@ -35,6 +36,16 @@ pub fn lower<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
             _ => return Err(unknown_operation()),
         },
     })
+}
+
+/// Between complex types, the bits are those of the parts as they lie in memory.
+fn bitcast<'b>(step: &Step<'_, 'b>) -> Results<'b> {
+    let ([operand], ty) = (step.arrays()?, step.result()?);
+    if !operand.is_complex() || !matches!(ty.element, Element::Complex(_)) {
+        return one(operand.bitcast(ty.element)?);
+    }
+    let stored = Value::from(operand).to_stored(step.builder)?.bitcast(stored_type(ty).element)?;
+    one(Value::from_stored(stored, ty)?)
 }
 
 fn comparison(step: &Step<'_, '_>) -> Result<ScalarOp> {

@@ -48,7 +48,7 @@ impl Parser<'_> {
         }
         let embedded = self.embedded_resources.as_ref().and_then(|blobs| blobs.get(&name).cloned());
         match embedded.or_else(|| (self.external_resources)(&name)) {
-            Some(data) => self.constant(ty, data, start),
+            Some(data) => self.constant(Dense::new(ty, data), start),
             None if name == "__elided__" => Err(self.scanner.invalid_at(
                 start,
                 "this constant's data was left out when the program was printed: print it in full, or pass bytecode",
@@ -86,10 +86,8 @@ impl Parser<'_> {
         Ok(if let Type::Tensor(ty) = self.ty()? { Some(ty) } else { None })
     }
 
-    fn constant(&self, ty: Arc<TensorType>, data: Literal, position: usize) -> Result<Attribute> {
-        Dense::from_raw(ty, data)
-            .map(Attribute::Dense)
-            .map_err(|error| self.scanner.locate_at(position, error))
+    fn constant(&self, dense: Result<Dense>, position: usize) -> Result<Attribute> {
+        dense.map(Attribute::Dense).map_err(|error| self.scanner.locate_at(position, error))
     }
 
     fn rows(&mut self, ty: &TensorType, axis: usize, data: &mut Vec<u8>) -> Result<()> {
