@@ -2,10 +2,12 @@
 
 #![allow(unsafe_code, reason = "file mappings and the dynamic linker have no safe interface")]
 
+mod exit;
 mod files;
 mod libraries;
 mod process;
 
+pub use exit::{BeforeExit, at_exit, thread_id, watch_thread};
 pub use files::{file_version, make_private_directory, map_file, page_size};
 pub use libraries::{Library, libraries_exporting};
 pub use process::{Process, Unforked, physical_memory};

@@ -16,6 +16,7 @@ use super::timeline::{Load, Timeline};
 use super::trace::Trace;
 use super::{Event, Settings};
 use crate::error::{Code, Result};
+use crate::os;
 use crate::vulkan::{self, Block, Class, Commands, Heap, HeapOptions, Queue};
 
 pub struct Engine {
@@ -78,6 +79,7 @@ impl Engine {
         account: Account,
         work: impl FnOnce(&mut Job) -> Result<()> + Send + 'static,
     ) -> Event {
+        os::watch_thread();
         let is_direct = lane == Lane::Direct && inputs.iter().all(|input| input.precedes(&self.timeline));
         // In the queue, it would wait for the very program whose callback is asking for it.
         let is_reentrant = lane == Lane::Callbacks && Role::current() == Role::Callbacks;

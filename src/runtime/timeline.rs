@@ -4,6 +4,7 @@
 //! to wait for it anyway.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, RwLock};
@@ -26,7 +27,7 @@ impl Load {
 }
 
 pub struct Timeline {
-    pub queue: Queue,
+    pub queue: Arc<Queue>,
     state: Mutex<State>,
     changed: Condvar,
     /// Shared by the threads that have taken work from `state` and not yet freed its memory.
@@ -51,7 +52,7 @@ pub struct Unfinished {
 type Release = Box<dyn FnOnce(Result<Duration>) -> Box<dyn FnOnce()> + Send>;
 
 impl Timeline {
-    pub fn new(queue: Queue) -> Self {
+    pub fn new(queue: Arc<Queue>) -> Self {
         let state =
             State { unfinished: BTreeMap::new(), bytes: 0, last_finish: Instant::now(), closed: false };
         Self { queue, state: Mutex::new(state), changed: Condvar::new(), releasing: RwLock::new(()) }

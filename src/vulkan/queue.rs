@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 
 use super::result::Translate;
 use super::{Commands, Device};
-use crate::error::{Code, Error, Result, error};
+use crate::error::{Code, Error, Result, ensure, error};
+use crate::os;
 
 pub struct Queue {
     raw: vk::Queue,
@@ -17,11 +18,13 @@ pub struct Queue {
     timeline: vk::Semaphore,
     /// Why nothing that the device did or will do can be trusted.
     lost: OnceLock<Error>,
+    /// The thread that is ending the process. No other may start work under the driver's destructors.
+    exiting: OnceLock<usize>,
     device: Arc<Device>,
 }
 
 impl Queue {
-    pub fn new(device: &Arc<Device>) -> Result<Self> {
+    pub fn new(device: &Arc<Device>) -> Result<Arc<Self>> {
         // SAFETY: the device was made with this queue.
         let raw = unsafe { device.raw.get_device_queue(device.adapter.queue_family, 0) };
         let (timeline, lost) = if device.adapter.compiles_only {
@@ -33,7 +36,10 @@ impl Queue {
             // SAFETY: timeline semaphores are enabled.
             (unsafe { device.raw.create_semaphore(&info, None) }.of("vkCreateSemaphore")?, OnceLock::new())
         };
-        Ok(Self { raw, submitted: Mutex::new(0), timeline, lost, device: device.clone() })
+        let (submitted, exiting) = Default::default();
+        let queue = Arc::new(Self { raw, submitted, timeline, lost, exiting, device: device.clone() });
+        os::at_exit(Arc::<Self>::downgrade(&queue));
+        Ok(queue)
     }
 
     pub fn check(&self) -> Result<()> {
@@ -45,6 +51,11 @@ impl Queue {
         let buffers: SmallVec<[_; 4]> = commands.into_iter().map(|commands| commands.raw).collect();
         let mut submitted = self.submitted.lock();
         self.check()?;
+        ensure!(
+            self.exiting.get().is_none_or(|&id| id == os::thread_id()),
+            Cancelled,
+            "the process is exiting"
+        );
         let (semaphores, points) = ([self.timeline], [*submitted + 1]);
         let mut signal = vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&points);
         let info = vk::SubmitInfo::default()
@@ -80,6 +91,16 @@ impl Queue {
         // SAFETY: we hold the queue's lock. This returns once nothing runs, also on a lost device.
         _ = unsafe { self.device.raw.queue_wait_idle(self.raw) };
         self.lost.get_or_init(|| cause.context(format!("{} has stopped", self.device.adapter.name))).clone()
+    }
+}
+
+impl os::BeforeExit for Queue {
+    fn before_exit(&self) {
+        _ = self.exiting.set(os::thread_id());
+        let latest = *self.submitted.lock();
+        if latest > 0 {
+            _ = self.wait(latest);
+        }
     }
 }
 

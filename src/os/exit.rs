@@ -1,0 +1,65 @@
+//! Runs hooks when the process exits, before a driver's own destructors pull its state from under it.
+//!
+//! Exit handlers run latest first, and a driver adds some as it works. So ours is added again from the
+//! destructor of a thread's local, which `exit` runs before any handler.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock, Weak};
+
+use super::Process;
+
+/// Threads that merely end add the handler too, and the C library never frees one.
+const MAX_HANDLERS: u32 = 10_000;
+
+pub trait BeforeExit: Send + Sync {
+    /// May be called more than once.
+    fn before_exit(&self);
+}
+
+static HOOKS: Mutex<Vec<Weak<dyn BeforeExit>>> = Mutex::new(Vec::new());
+static OWNER: OnceLock<Process> = OnceLock::new();
+
+pub fn at_exit(hook: Weak<dyn BeforeExit>) {
+    // In a forked child the lock may be held for ever.
+    if OWNER.get_or_init(Process::current).is_current()
+        && let Ok(mut hooks) = HOOKS.lock()
+    {
+        hooks.retain(|hook| hook.strong_count() > 0);
+        hooks.push(hook);
+    }
+    add_handler();
+    watch_thread();
+}
+
+/// Makes the hooks run first if it is this thread that exits.
+pub fn watch_thread() {
+    struct Watch;
+    impl Drop for Watch {
+        fn drop(&mut self) {
+            add_handler();
+        }
+    }
+    thread_local!(static WATCH: Watch = const { Watch });
+    _ = WATCH.try_with(|_| ());
+}
+
+/// Names the calling thread, even after its locals have been destroyed.
+pub fn thread_id() -> usize {
+    // SAFETY: `pthread_self` has no preconditions.
+    unsafe { libc::pthread_self() as usize }
+}
+
+fn add_handler() {
+    static ADDED: AtomicU32 = AtomicU32::new(0);
+    if ADDED.fetch_add(1, Relaxed) < MAX_HANDLERS {
+        // SAFETY: the C library runs the handler, and forgets it, before we are unloaded.
+        unsafe { libc::atexit(run_hooks) };
+    }
+}
+
+extern "C" fn run_hooks() {
+    if OWNER.get().is_some_and(|owner| owner.is_current()) {
+        let hooks = HOOKS.lock().map(|hooks| hooks.clone()).unwrap_or_default();
+        hooks.iter().filter_map(Weak::upgrade).for_each(|hook| hook.before_exit());
+    }
+}
