@@ -119,6 +119,7 @@ fn external_constants_are_named_and_supplied_again() {
 #[test]
 fn line_endings_marks_and_comments_change_nothing() {
     assert_same(format!("\u{feff}{}", TEXT.replace('\n', "\r\n")), TEXT);
+    assert_same(TEXT.replace('\n', "\r"), TEXT);
     assert_same(TEXT.replace('\n', " // a \"naïve { comment\n\t"), TEXT);
 }
 

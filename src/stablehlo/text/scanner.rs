@@ -219,7 +219,7 @@ impl<'a> Scanner<'a> {
         let (taken, mut rest) = self.rest().split_at(length);
         rest = rest.trim_ascii_start();
         while rest.starts_with("//") {
-            rest = rest.split_once('\n').map_or("", |(_, next)| next.trim_ascii_start());
+            rest = rest.split_once(['\n', '\r']).map_or("", |(_, next)| next.trim_ascii_start());
         }
         self.position = self.text.len() - rest.len();
         taken
