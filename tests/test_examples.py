@@ -1,6 +1,10 @@
 """Every example runs as its first lines say, against a C install outside the checkout."""
 
+import re
 import sys
+
+import numpy as np
+import pytest
 
 from helpers import ROOT, run
 
@@ -39,3 +43,28 @@ def test_gpt2_gives_the_same_tokens_in_jax_on_the_cpu_and_in_cpp(build, prefix, 
     jax_tokens, cpp_tokens = (output.rpartition(":")[2].split() for output in (in_jax, in_cpp))
     assert len(jax_tokens) == 12
     assert cpp_tokens == jax_tokens
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["flax_optax", "keras_fit", "pytorch_torchax", "resnet"])
+def test_frameworks(name):
+    """Each compares its own result with the CPU's."""
+    output = run(sys.executable, EXAMPLES / f"frameworks/{name}.py").stdout
+    assert output.startswith("vulkan: espresso" if name == "resnet" else "vulkan")
+
+
+def run_python_in(page, folder):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    return run(sys.executable, "-c", code, cwd=folder).stdout
+
+
+def test_the_code_in_the_jax_page(tmp_path):
+    assert run_python_in("jax.md", tmp_path).startswith("vulkan:0")
+
+
+def test_the_export_in_the_c_page(prefix, tmp_path):
+    run_python_in("c-api.md", tmp_path)
+    np.save(tmp_path / "x.npy", np.ones((1, 8), np.float32))
+    line = "run model.mlir x.npy --weights model.safetensors --bind 0=bias --bind 1=matrix -o y.npy"
+    run(prefix / "bin/vkpjrt", *line.split(), cwd=tmp_path)
+    assert np.load(tmp_path / "y.npy").tolist() == [[8, 8, 8, 8]]

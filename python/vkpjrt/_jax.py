@@ -112,7 +112,7 @@ def _linear_algebra() -> None:
 
 def _export() -> None:
     stable = _private("export._export")._CUSTOM_CALL_TARGETS_GUARANTEED_STABLE
-    stable.update({"Eigh", "Qr", "ProductOfElementaryHouseholderReflectors"})
+    stable.update(importlib.import_module("vkpjrt._linalg").CUSTOM_CALLS)
 
 
 _FEATURES: dict[str, Callable[[], None]] = {
@@ -125,6 +125,6 @@ _FEATURES: dict[str, Callable[[], None]] = {
     "debug.print": lambda: _lowering("debugging", "debug_print_p", "debug_print_lowering_rule"),
     "checkify": lambda: _lowering("checkify", "check_p", "check_lowering_rule"),
     "device_put inside jit": lambda: _lowering("dispatch", "device_put_p", "_tpu_gpu_device_put_lowering"),
-    "eigh and svd": _linear_algebra,
-    "exporting QR and eigh": _export,
+    "linear algebra": _linear_algebra,
+    "exporting linear algebra": _export,
 }

@@ -2,8 +2,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use etcetera::BaseStrategy;
-
 use super::engine::Engine;
 use super::library::Library;
 use super::memory::Memory;
@@ -120,9 +118,7 @@ fn open_disk_cache(settings: &Settings) -> Result<DiskCache, String> {
     if !settings.cache {
         return Err("the disk cache is turned off".into());
     }
-    let default = || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("vkpjrt"));
-    let root =
-        settings.cache_dir.clone().or_else(default).ok_or("there is no home directory; set cache_dir")?;
+    let root = settings.cache_root().map_err(|cause| cause.message)?;
     DiskCache::open(&root, settings.cache_limit)
         .map_err(|cause| format!("the disk cache in {} cannot be used: {cause}", root.display()))
         .inspect_err(|reason| settings.log(LogLevel::Warning, format_args!("{reason}")))

@@ -73,7 +73,7 @@ impl Device {
         &self.core.settings
     }
 
-    pub(super) fn identity(&self) -> &DriverIdentity {
+    pub fn identity(&self) -> &DriverIdentity {
         let state = self.state();
         state.identity.get_or_init(|| DriverIdentity::of(&state.engine.device, self.core.disk.as_ref().ok()))
     }

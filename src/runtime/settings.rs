@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use etcetera::BaseStrategy;
+
 use super::{CachePolicy, LogCallback, LogLevel};
 use crate::error::{Result, error};
 use crate::target::Family;
@@ -118,6 +120,13 @@ impl Settings {
         (setting.set)(self, value).ok_or_else(|| {
             error!(InvalidArgument, "the setting {name} takes {}, not {value:?}", setting.takes)
         })
+    }
+
+    /// `cache_dir`, or our folder in the user's cache directory.
+    pub fn cache_root(&self) -> Result<PathBuf> {
+        let default = || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("vkpjrt"));
+        let root = self.cache_dir.clone().or_else(default);
+        root.ok_or_else(|| error!(NotFound, "there is no home directory; set cache_dir"))
     }
 
     pub fn names() -> impl Iterator<Item = &'static str> {

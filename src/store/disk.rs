@@ -60,6 +60,11 @@ impl DiskCache {
         Ok(Self { directory, limit })
     }
 
+    /// Holds nothing but the cache, and may be removed at any time.
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
     /// An error says why it is a miss.
     pub fn read<T: DeserializeOwned>(&self, key: &Digest) -> Result<T, String> {
         let read = || {

@@ -46,6 +46,11 @@ impl DriverIdentity {
         Self { name: device.adapter.driver.clone(), reported: device.reported_identity(), binaries }
     }
 
+    /// Whether `auto` can tell this driver from another build of it.
+    pub fn knows_binary(&self) -> bool {
+        self.binaries.is_some()
+    }
+
     pub fn digest(&self) -> Digest {
         digest_of(&(&self.reported, self.binaries))
     }

@@ -22,4 +22,4 @@ pub use driver_cache::{CachePolicy, DriverCache, DriverIdentity};
 pub use files::map_range;
 pub use fingerprint::{BUILD_ID, digest_of, fingerprint, hex};
 pub use report::{LoadReport, Use};
-pub use weights::Weights;
+pub use weights::{Weights, safetensors_dtype};

@@ -67,22 +67,33 @@ impl Weights {
     }
 }
 
+/// The types whose elements are whole bytes.
+const DTYPES: [(Dtype, Element); 19] = [
+    (Dtype::BOOL, Element::Bool),
+    (Dtype::I8, Element::Signed(8)),
+    (Dtype::I16, Element::Signed(16)),
+    (Dtype::I32, Element::Signed(32)),
+    (Dtype::I64, Element::Signed(64)),
+    (Dtype::U8, Element::Unsigned(8)),
+    (Dtype::U16, Element::Unsigned(16)),
+    (Dtype::U32, Element::Unsigned(32)),
+    (Dtype::U64, Element::Unsigned(64)),
+    (Dtype::F8_E4M3, Element::Float(Float::F8E4M3FN)),
+    (Dtype::F8_E4M3FNUZ, Element::Float(Float::F8E4M3FNUZ)),
+    (Dtype::F8_E5M2, Element::Float(Float::F8E5M2)),
+    (Dtype::F8_E5M2FNUZ, Element::Float(Float::F8E5M2FNUZ)),
+    (Dtype::F8_E8M0, Element::Float(Float::F8E8M0FNU)),
+    (Dtype::BF16, Element::Float(Float::BF16)),
+    (Dtype::F16, Element::Float(Float::F16)),
+    (Dtype::F32, Element::Float(Float::F32)),
+    (Dtype::F64, Element::Float(Float::F64)),
+    (Dtype::C64, Element::Complex(Float::F32)),
+];
+
 fn element(dtype: Dtype) -> Option<Element> {
-    let bits = dtype.bitsize() as u8;
-    Some(match dtype {
-        Dtype::BOOL => Element::Bool,
-        Dtype::I8 | Dtype::I16 | Dtype::I32 | Dtype::I64 => Element::Signed(bits),
-        Dtype::U8 | Dtype::U16 | Dtype::U32 | Dtype::U64 => Element::Unsigned(bits),
-        Dtype::F8_E4M3 => Element::Float(Float::F8E4M3FN),
-        Dtype::F8_E4M3FNUZ => Element::Float(Float::F8E4M3FNUZ),
-        Dtype::F8_E5M2 => Element::Float(Float::F8E5M2),
-        Dtype::F8_E5M2FNUZ => Element::Float(Float::F8E5M2FNUZ),
-        Dtype::F8_E8M0 => Element::Float(Float::F8E8M0FNU),
-        Dtype::BF16 => Element::Float(Float::BF16),
-        Dtype::F16 => Element::F16,
-        Dtype::F32 => Element::F32,
-        Dtype::F64 => Element::F64,
-        Dtype::C64 => Element::Complex(Float::F32),
-        _ => return None,
-    })
+    DTYPES.iter().find(|row| row.0 == dtype).map(|row| row.1)
+}
+
+pub fn safetensors_dtype(element: Element) -> Option<Dtype> {
+    DTYPES.iter().find(|row| row.1 == element).map(|row| row.0)
 }

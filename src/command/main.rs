@@ -1,0 +1,100 @@
+//! The `vkpjrt` command. Each subcommand returns a report, which is printed as text or as JSON.
+
+mod arrays;
+mod cache;
+mod compile;
+mod devices;
+mod inspect;
+mod report;
+mod run;
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use serde_json::Value;
+use vkpjrt::error::{Code, Error, Result};
+use vkpjrt::runtime::{Settings, contain};
+
+/// Compiles StableHLO and runs it on any Vulkan device.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 success, 1 failure, 2 bad usage, 3 no device, 4 bad input, 5 not supported."
+)]
+struct Arguments {
+    /// Print the report, or the error, as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// A setting, which overrides its VKPJRT_* variable: for example devices=1 or log=info
+    #[arg(long = "set", global = true, value_name = "NAME=VALUE", value_parser = pair::<String>)]
+    settings: Vec<(String, String)>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the devices with their features and drivers, or say why there is none
+    Devices,
+    /// Compile StableHLO, and weights, to a blob
+    Compile(compile::Arguments),
+    /// Run StableHLO or a blob, and time it
+    Run(run::Arguments),
+    /// Show a blob's parts, and whether each is valid on this machine
+    Inspect(inspect::Arguments),
+    /// Show or clear the disk cache
+    #[command(subcommand)]
+    Cache(cache::Action),
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let outcome = contain(|| perform(&arguments));
+    let printed = report::print(&outcome, arguments.json);
+    ExitCode::from(match outcome.map_err(|error| error.code) {
+        Ok(_) => u8::from(printed.is_err_and(|cause| cause.kind() != ErrorKind::BrokenPipe)),
+        Err(Code::Unavailable) => 3,
+        Err(Code::InvalidArgument | Code::NotFound | Code::DataLoss) => 4,
+        Err(Code::Unimplemented) => 5,
+        Err(_) => 1,
+    })
+}
+
+fn perform(arguments: &Arguments) -> Result<Value> {
+    let mut settings = Settings::from_environment()?;
+    for (name, value) in &arguments.settings {
+        settings.set(name, value)?;
+    }
+    match &arguments.command {
+        Command::Devices => devices::list(settings),
+        Command::Compile(arguments) => compile::compile(settings, arguments),
+        Command::Run(arguments) => run::run(settings, arguments),
+        Command::Inspect(arguments) => inspect::inspect(settings, arguments),
+        Command::Cache(action) => cache::perform(&settings, action),
+    }
+}
+
+fn pair<K: std::str::FromStr<Err: Display>>(text: &str) -> Result<(K, String), String> {
+    let (key, value) = text.split_once('=').ok_or("it has no `=`")?;
+    Ok((key.parse().map_err(|cause: K::Err| cause.to_string())?, value.into()))
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(Code::InvalidArgument, message)
+}
+
+/// For `map_err`: names the file that an operation failed on.
+fn at<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Error {
+    move |cause| {
+        let cause = cause.into();
+        let code = match cause.kind() {
+            ErrorKind::NotFound => Code::NotFound,
+            ErrorKind::InvalidData | ErrorKind::UnexpectedEof => Code::DataLoss,
+            _ => Code::Unknown,
+        };
+        Error::new(code, format!("{}: {cause}", path.display()))
+    }
+}

@@ -1,0 +1,63 @@
+//! What the user sees: progress while work goes on, then the report or the error.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::{Value, json};
+use vkpjrt::error::Result;
+
+pub fn print(outcome: &Result<Value>, as_json: bool) -> io::Result<()> {
+    match outcome {
+        Ok(report) if as_json => writeln!(io::stdout(), "{report:#}"),
+        Ok(report) => write_text(&mut io::stdout(), report, 0),
+        Err(error) if as_json => {
+            let report = json!({"error": {"code": format!("{:?}", error.code), "message": error.message}});
+            writeln!(io::stdout(), "{report:#}")
+        }
+        Err(error) => writeln!(io::stderr(), "error: {error}"),
+    }
+}
+
+/// A spinner with the time so far, until it is dropped. It shows only on a terminal.
+pub fn progress(doing: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {prefix} {msg} ({elapsed})");
+    let bar = ProgressBar::new_spinner().with_prefix(doing).with_finish(ProgressFinish::AndClear);
+    bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+    bar.enable_steady_tick(Duration::from_millis(100));
+    bar
+}
+
+/// To the microsecond.
+pub fn milliseconds(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1e3
+}
+
+fn write_text(out: &mut impl Write, value: &Value, indent: usize) -> io::Result<()> {
+    match value {
+        Value::Object(fields) => fields.iter().try_for_each(|(name, field)| {
+            write!(out, "{:indent$}{}:", "", name.replace('_', " "))?;
+            match one_line(field) {
+                Some(line) => writeln!(out, " {line}"),
+                None => writeln!(out).and_then(|()| write_text(out, field, indent + 2)),
+            }
+        }),
+        Value::Array(items) => items.iter().enumerate().try_for_each(|(index, item)| {
+            out.write_all(if index > 0 { b"\n" } else { b"" })?;
+            write_text(out, item, indent)
+        }),
+        _ => writeln!(out, "{:indent$}{value}", ""),
+    }
+}
+
+fn one_line(value: &Value) -> Option<String> {
+    Some(match value {
+        Value::Object(_) => return None,
+        Value::Array(items) if items.is_empty() => "none".into(),
+        Value::Array(items) => items.iter().map(one_line).collect::<Option<Vec<_>>>()?.join(", "),
+        Value::Null => "unknown".into(),
+        Value::Bool(flag) => if *flag { "yes" } else { "no" }.into(),
+        Value::String(text) => text.clone(),
+        Value::Number(number) => number.to_string(),
+    })
+}

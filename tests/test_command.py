@@ -1,0 +1,119 @@
+"""The `vkpjrt` command, as installed."""
+
+import json
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from helpers import driver, random, run
+
+PROGRAM = """
+func.func @main(%x: tensor<2x3xf32>, %y: tensor<2x3xf32>) -> (tensor<2x3xf32>, tensor<2x3xi1>) {
+  %difference = stablehlo.subtract %x, %y : tensor<2x3xf32>
+  %greater = stablehlo.compare GT, %x, %y : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xi1>
+  return %difference, %greater : tensor<2x3xf32>, tensor<2x3xi1>
+}"""
+X, Y = random((2, 3)), random((2, 3), seed=1)
+BIND = "--weights arrays.safetensors --bind 1=y"
+
+
+@pytest.fixture
+def vkpjrt(prefix, tmp_path):
+    """Runs the command in a folder of sample files, and gives its JSON report."""
+    (tmp_path / "program.mlir").write_text(PROGRAM)
+    np.save(tmp_path / "x.npy", np.asfortranarray(X))
+    np.savez_compressed(tmp_path / "arrays.npz", x=X, y=Y)
+    save_file({"x": X, "y": Y}, tmp_path / "arrays.safetensors")
+
+    def vkpjrt(line, **options):
+        done = run(
+            prefix / "bin/vkpjrt", "--json", *line.split(), cwd=tmp_path, VKPJRT_CACHE_DIR="cache", **options
+        )
+        return json.loads(done.stdout)
+
+    return vkpjrt
+
+
+def assert_results(path):
+    results = np.load(path) if path.suffix == ".npz" else load_file(path)
+    np.testing.assert_array_equal(results["result_0"], X - Y, strict=True)
+    np.testing.assert_array_equal(results["result_1"], X > Y, strict=True)
+
+
+def test_devices(vkpjrt, prefix):
+    (device,) = vkpjrt("devices")["devices"]
+    assert (device["kind"], device["driver_cache_is_safe"], len(device["driver_identity"])) == (
+        "cpu",
+        True,
+        64,
+    )
+    assert f"  name: {device['name']}\n" in run(prefix / "bin/vkpjrt", "devices").stdout
+    assert (
+        "mesa-vulkan-drivers"
+        in vkpjrt("devices", status=3, VK_ICD_FILENAMES="/no/driver.json")["error"]["message"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("inputs", "output"),
+    [
+        ("arrays.npz", "out.safetensors"),
+        ("arrays.safetensors", "out.npz"),
+        ("x.npy arrays.npz:y", "out.npz"),
+        (f"arrays.safetensors:x {BIND}", "out.npz"),
+    ],
+)
+def test_run(vkpjrt, tmp_path, inputs, output):
+    report = vkpjrt(f"run program.mlir {inputs} -o {output} --repeat 3")
+    assert 0 < report["fastest_run_milliseconds"] <= report["median_run_milliseconds"]
+    assert_results(tmp_path / output)
+
+
+def test_compile_inspect_and_run_a_blob(vkpjrt, tmp_path):
+    fingerprint = vkpjrt(f"compile program.mlir {BIND} -o full.blob")["fingerprint"]
+    report = vkpjrt("inspect full.blob")
+    assert (report["fingerprint"], report["parts"]["tensors"]["bytes"]) == (fingerprint, Y.nbytes)
+    assert all(report["parts"][part]["valid_here"] for part in ("program", "tensors", "plan"))
+    assert not vkpjrt("run full.blob x.npy -o out.npz --set cache=off")["compiler_ran"]
+    assert_results(tmp_path / "out.npz")
+
+    elsewhere = vkpjrt("inspect full.blob", **driver("swiftshader"))["parts"]
+    assert [elsewhere[part]["valid_here"] for part in ("program", "tensors", "plan")] == [True, True, False]
+
+
+def test_a_blob_with_no_optional_part(vkpjrt, tmp_path):
+    (tmp_path / "names.txt").write_text("\ny\n")
+    weights = "--weights arrays.safetensors"
+    vkpjrt(
+        f"compile program.mlir {weights} --bind-list names.txt --no-tensors --no-program-cache -o bare.blob"
+    )
+    assert list(vkpjrt("inspect bare.blob")["parts"]) == ["program"]
+    vkpjrt("run bare.blob x.npy", status=4)
+    vkpjrt(f"run bare.blob x.npy {weights} -o out.npz")
+    assert_results(tmp_path / "out.npz")
+
+
+def test_cache(vkpjrt):
+    compiled = [vkpjrt("run program.mlir arrays.npz")["compiler_ran"] for _ in range(2)]
+    assert compiled == [True, False]
+    assert vkpjrt("cache show")["bytes"] == vkpjrt("cache clear")["removed_bytes"] > 0
+    assert vkpjrt("cache show")["bytes"] == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("run missing.mlir", "missing.mlir"),
+        ("run program.mlir x.npy", "2 arguments"),
+        ("run program.mlir arrays.npz:z", '"z"'),
+        ("run program.mlir short.npy x.npy", "the file holds 20"),
+        ("run program.mlir arrays.npz -o out.npy", "2 results"),
+        ("run program.mlir arrays.npz -o out.txt", "out.txt"),
+        ("inspect program.mlir", "not a serialized"),
+        ("devices --set colour=blue", "colour"),
+    ],
+)
+def test_bad_input(vkpjrt, tmp_path, line, words):
+    (tmp_path / "short.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-4])
+    assert words in vkpjrt(line, status=4)["error"]["message"]
