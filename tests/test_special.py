@@ -83,6 +83,8 @@ def test_zeta_and_polygamma(dtype):
 def test_special_values_and_negative_arguments(dtype):
     points = np.array([0, -0.0, 1, -1, 2, -2, -0.3, -1.5, -4.25, -11.5, np.inf, -np.inf, np.nan], dtype)
     expected = run_on("cpu", lambda x: {name: getattr(lax, name)(x) for name in FUNCTIONS}, points)
+    # As in SciPy and newer XLA; older XLA gives NaN at zero.
+    expected["digamma"] = np.concatenate([np.array([-np.inf, np.inf], dtype), expected["digamma"][2:]])
     for name in FUNCTIONS:
         assert_close(run_operation(f"chlo.{name}", points), expected[name])
 

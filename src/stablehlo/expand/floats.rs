@@ -47,9 +47,10 @@ impl<'b> Tensor<'b> {
         (bits & self.builder().scalar_bits(bits.element(), u64::MAX << count)).reinterpret(self.element())
     }
 
+    /// A select, because Mesa 22 miscompiles the bitwise form when its result is chosen against `source`.
     pub(super) fn copy_sign(self, source: Self) -> Self {
-        let sign = source.truncated(self.element().bits() - 1);
-        (self.abs().bits() | sign.bits()).reinterpret(self.element())
+        let negative = source.reinterpret(Element::Signed(source.element().bits() as u8)).lt(0.0);
+        negative.select(-self.abs(), self.abs())
     }
 
     /// Three terms that add up to its square, with no need for a fused multiply-add.

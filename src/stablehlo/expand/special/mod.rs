@@ -78,7 +78,7 @@ pub fn digamma(x: Tensor<'_>) -> Tensor<'_> {
         + PI / ((size - size.round()) * PI).unary(Unary::Tan);
     x.lt(0.0)
         .select(reflected, shifted.replace_where(small, shifted - inverse))
-        .replace_where(is_pole(x), f64::NAN)
+        .replace_where(x.lt(0.0) & is_whole(x), f64::NAN)
 }
 
 fn is_whole(x: Tensor<'_>) -> Tensor<'_> {
