@@ -61,6 +61,18 @@ def test_infinity_does_not_leak_past_the_end_of_the_depth():
     assert_matches_cpu(jnp.matmul, left, abs(right) + 1, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize(("queries", "keys", "width"), [(128, 128, 64), (45, 150, 20)])
+def test_attention(queries, keys, width):
+    def attend(q, k, v):
+        # The first keys are hidden from everyone, so a whole tile of logits is minus infinity.
+        visible = (jnp.arange(keys) >= 70) & (jnp.arange(keys) <= 70 + jnp.arange(queries)[:, None])
+        weights = jax.nn.softmax(jnp.where(visible, jnp.einsum("qhd,khd->hqk", q, k) / 8, -jnp.inf))
+        plain = jax.nn.softmax(q[:, 0] @ k[:, 0].T) @ v[:, 0]
+        return jnp.einsum("hqk,khd->qhd", weights, v), plain + 1, jax.nn.dot_product_attention(q, k, v)
+
+    assert_matches_cpu(attend, *randoms((queries, 2, width), *[(keys, 2, width)] * 2), atol=5e-5)
+
+
 NHWC, NCHW = ("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")
 
 
@@ -159,6 +171,10 @@ def test_data_movement(dtype, shape):
     assert_matches_cpu(shuffle, random(shape, dtype), np.int32(2), rtol=0, atol=0)
 
 
+def test_large_transposition():
+    assert_matches_cpu(lambda x: x.transpose(2, 0, 1) + 1, random((12, 40, 72)), rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("size", [3, 9000])
 def test_long_concatenation(size):
     parts = randoms(*[(size + number, 2) for number in range(11)])
@@ -198,7 +214,7 @@ def test_branches_inside_a_loop():
     assert_matches_cpu(run, random(9, np.int32), np.array([0, 2, 1, 7, 3, -1, 2], np.int32))
 
 
-TEMPLATES = "dot or convolution or reduction or argmax or row_functions or recurrent"
+TEMPLATES = "dot or attention or convolution or reduction or argmax or row_functions or recurrent"
 
 
 @parent_only

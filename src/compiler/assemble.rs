@@ -117,7 +117,9 @@ impl Assembly<'_> {
     fn stages<'a>(&self, items: &'a [Item<'a>]) -> Option<Vec<Stage<'a>>> {
         let stage = |item: &'a Item<'a>| match item {
             Item::Kernel(task, _) => {
-                let small = task.flops <= RESIDENT_STAGE_FLOPS && task.elements() <= RESIDENT_STAGE_ELEMENTS;
+                let small = !matches!(task.form, Form::Attention(_))
+                    && task.flops <= RESIDENT_STAGE_FLOPS
+                    && task.elements() <= RESIDENT_STAGE_ELEMENTS;
                 small.then_some(Stage::Task(task))
             }
             &Item::Copy { from, to } => {
@@ -152,6 +154,7 @@ impl Assembly<'_> {
 fn describe(task: &Task<'_>) -> String {
     let name = match &task.form {
         Form::Loop => "map",
+        Form::Attention(_) => "attention",
         Form::Rows { .. } => "reduce",
         Form::Matmul(node) | Form::Single(node) => task.graph.node(*node).op.name(),
     };

@@ -12,11 +12,14 @@ mod legalize;
 mod loops;
 mod memory;
 mod schedule;
+mod tuning;
 
 use std::fmt::Display;
 
+pub use tuning::{trial_plans, tunable_shapes};
+
 use crate::error::Result;
-use crate::ir::Program;
+use crate::ir::{Graph, Program, Signature};
 use crate::plan::Plan;
 use crate::target::Target;
 
@@ -25,6 +28,9 @@ pub fn compile(program: &Program, target: &Target, dump: &mut dyn FnMut(&str, &d
     dump("input", program);
     let graph = legalize::legalize(&program.graph, target)?;
     dump("legalized", &graph);
-    let schedule = schedule::schedule(&graph, &program.signature, target)?;
-    assemble::assemble(&schedule, &program.signature, target)
+    plan(&graph, &program.signature, target)
+}
+
+fn plan(legal: &Graph, signature: &Signature, target: &Target) -> Result<Plan> {
+    assemble::assemble(&schedule::schedule(legal, signature, target)?, signature, target)
 }

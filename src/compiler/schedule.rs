@@ -139,7 +139,7 @@ impl<'g, 'r, 't> Run<'g, 'r, 't> {
         parameters: &[BufferId],
         destinations: &[BufferId],
     ) -> Result<Self> {
-        let (groups, constants) = fuse(graph);
+        let (groups, constants) = fuse(graph, buffers.target);
         let owned = destinations.iter().map(|&buffer| (buffer, None)).collect();
         let mut run = Self {
             graph,

@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Graph, Literal, ScalarOp, row_major_strides};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -93,7 +95,7 @@ pub struct Shift {
 }
 
 /// `[batch, rows, depth] x [batch, depth, columns]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MatmulShape {
     pub batch: usize,
     pub rows: usize,

@@ -18,7 +18,7 @@ mod threads;
 
 use rustc_hash::FxHashMap;
 
-pub use matmul::is_tiled;
+pub use matmul::{Oriented, is_tiled, suits_attention, variant_count};
 pub use resident::{ResidentLoop, Stage, generate_resident};
 pub use shader::Generated;
 
@@ -41,11 +41,23 @@ pub enum Form {
     Loop,
     /// The outputs are an elementwise function of this matrix product.
     Matmul(NodeId),
+    /// The outputs are an elementwise function of a softmax times a matrix.
+    Attention(Attention),
     /// Reductions over the rows of `[rows, columns]`, in order. The outputs have an element for each row,
     /// or one for each row and column.
     Rows { rows: usize, columns: usize, reductions: Vec<NodeId> },
     /// An update, scatter, scan or merge, whose results are the outputs.
     Single(NodeId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Attention {
+    /// The product of the softmax, `[queries, keys]`, and the values.
+    pub output: Oriented,
+    /// What the softmax is of, as `[batch, queries, keys]`.
+    pub logits: Value,
+    /// The product of queries and keys, when the logits are computed from it in the kernel.
+    pub scores: Option<Oriented>,
 }
 
 /// The work of one kernel. Whatever lies between its inputs and its outputs is computed inside.
@@ -84,6 +96,7 @@ fn emit<'c>(task: &Task<'_>, shader: &Shader<'c>) {
     match &task.form {
         Form::Loop => elementwise::map(&emitter),
         Form::Matmul(node) => matmul::emit(&emitter, *node),
+        Form::Attention(attention) => matmul::attention::emit(&emitter, attention),
         Form::Rows { rows, columns, reductions } => reduce::emit(&emitter, *rows, *columns, reductions),
         Form::Single(id) => {
             let node = task.graph.node(*id);

@@ -55,7 +55,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
     /// Runs `body` for each of `0..count`, on threads that do not cooperate.
     pub fn threads(&self, count: usize, body: impl FnOnce(Index<'t>)) {
         let guarded = |first: spirv::Value<'c>, size: usize| {
-            let thread = first * size as u32 + self.local_number(size, false);
+            let thread = first * size as u32 + self.code.local_index();
             let inside =
                 if count.is_multiple_of(size) { self.code.bool(true) } else { thread.lt(count as u32) };
             self.when(inside, || body(self.index(thread, count)));
@@ -80,13 +80,11 @@ impl<'t, 'c> Emitter<'t, 'c> {
         self.when(inside, || body(self.index(group, count)));
     }
 
-    /// The thread's number in its workgroup. With `by_subgroup`, each subgroup's numbers are consecutive.
-    pub fn local_number(&self, size: usize, by_subgroup: bool) -> spirv::Value<'c> {
-        // A CPU driver finds its own local index by division.
-        let wanted = by_subgroup || self.target.family == Family::Cpu;
+    /// The thread's number in its workgroup, such that each subgroup's numbers are consecutive.
+    pub fn subgroup_ordered_number(&self, size: usize) -> spirv::Value<'c> {
         match self.target.subgroup_size {
-            Some(lanes) if wanted && size == lanes as usize => self.code.subgroup_lane(),
-            Some(lanes) if wanted && size.is_multiple_of(lanes as usize) => {
+            Some(lanes) if size == lanes as usize => self.code.subgroup_lane(),
+            Some(lanes) if size.is_multiple_of(lanes as usize) => {
                 self.code.subgroup_id() * lanes + self.code.subgroup_lane()
             }
             _ => self.code.local_index(),
@@ -105,7 +103,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
         };
         let teams = size / team.size;
         self.workgroups(jobs.div_ceil(teams), size, |group| {
-            let local = self.local_number(size, true);
+            let local = self.subgroup_ordered_number(size);
             let (high, low) = self.index(local, size).divide(if team.adjacent { team.size } else { teams });
             let (slot, rank, spacing) = if team.adjacent { (high, low, 1) } else { (low, high, teams) };
             let (job, has_job) = (group * teams + slot).confine(jobs);

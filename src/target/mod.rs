@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::ir::MatmulShape;
+
 /// Which kernel shapes to generate. Each is right on every device and fast on one kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Family {
@@ -49,6 +51,8 @@ pub struct Target {
     pub matrix_f16: Option<MatrixShape>,
     /// Cooperative matrices of i8 into i32. They come with `Int8` and the Vulkan memory model.
     pub matrix_i8: Option<MatrixShape>,
+    /// For each matrix product that was timed on the device, the variant of its kernel that was fastest.
+    pub tuned: Vec<(MatmulShape, usize)>,
 }
 
 impl Target {
@@ -73,6 +77,11 @@ impl Target {
             preserves_specials64: false,
             matrix_f16: None,
             matrix_i8: None,
+            tuned: Vec::new(),
         }
+    }
+
+    pub fn tuned_variant(&self, shape: MatmulShape) -> Option<usize> {
+        self.tuned.iter().find(|(tuned, _)| *tuned == shape).map(|&(_, variant)| variant)
     }
 }

@@ -220,6 +220,7 @@ fn target(kind: DeviceKind, features: &Features, properties: &Properties) -> Tar
         preserves_specials64: on(properties.core12.shader_signed_zero_inf_nan_preserve_float64),
         matrix_f16: None,
         matrix_i8: None,
+        tuned: Vec::new(),
     }
 }
 

@@ -1,6 +1,6 @@
 //! The Rust integration tests, in one binary so that it links once.
 mod header;
 mod pjrt_layout;
+mod runtime;
 mod stablehlo_errors;
 mod stablehlo_reading;
-mod runtime;

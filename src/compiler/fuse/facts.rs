@@ -13,6 +13,8 @@ pub struct Facts {
     pub inlined: Option<Tree>,
     /// The row length of a reduction whose result this is an elementwise function of.
     pub row_length: Option<usize>,
+    /// How many operands and results it is.
+    pub readers: usize,
 }
 
 /// What computing one element takes.
@@ -38,7 +40,10 @@ pub fn gather(graph: &Graph) -> Vec<Facts> {
             }
             _ => None,
         };
-        facts.push(Facts { inlined: inlined(graph, &facts, id, same_order), row_length });
+        facts.push(Facts { inlined: inlined(graph, &facts, id, same_order), row_length, readers: 0 });
+    }
+    for value in graph.nodes().flat_map(|(_, node)| &node.operands).chain(graph.results()) {
+        facts[value.node.index()].readers += 1;
     }
     facts
 }
@@ -80,6 +85,8 @@ fn inlined(graph: &Graph, facts: &[Facts], id: NodeId, same_order: bool) -> Opti
         {
             return Some(tree);
         }
+        // Storing the narrower value is always better.
+        Op::Map(ScalarOp::Convert(to)) if to.bytes() > graph.ty(node.operands[0]).element.bytes() => true,
         Op::Map(_) => {
             let read: u64 = tree.leaves.iter().map(|&leaf| graph.ty(leaf).bytes()).sum();
             let most = if ty.count() == 1 { 24 } else { 6 };

@@ -10,14 +10,16 @@
 //!
 //! A kernel runs where the node that started it stood, which keeps every dependency in order.
 
+mod attention;
 mod facts;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Graph, Node, NodeId, Op, Value};
-use crate::kernels::Form;
+use crate::ir::{Element, Graph, Node, NodeId, Op, Value};
 use crate::kernels::access::{access, through_view};
 use crate::kernels::index::{Index, IndexId, Indices};
+use crate::kernels::{Attention, Form, Oriented};
+use crate::target::Target;
 use facts::{Facts, arithmetic};
 
 /// Bounds the size of a kernel, and the depth of the recursion that generates it.
@@ -38,7 +40,7 @@ pub struct Group {
     /// The position being written, over `0..count`.
     position: IndexId,
     count: usize,
-    /// The position in the input of its reductions.
+    /// The position in the input of its reductions, or in its logits.
     cell: Option<IndexId>,
 }
 
@@ -53,6 +55,7 @@ struct Use {
 
 struct Fusion<'a> {
     graph: &'a Graph,
+    target: &'a Target,
     facts: Vec<Facts>,
     indices: &'a Indices,
     groups: Vec<Group>,
@@ -62,11 +65,12 @@ struct Fusion<'a> {
 }
 
 /// The kernels, in the order in which they run, and the splats that are small enough to be constants.
-pub fn fuse(graph: &Graph) -> (Vec<Group>, FxHashSet<Value>) {
+pub fn fuse(graph: &Graph, target: &Target) -> (Vec<Group>, FxHashSet<Value>) {
     let indices = Indices::default();
     let uses = vec![Vec::new(); graph.nodes().len()];
     let mut fusion = Fusion {
         graph,
+        target,
         facts: facts::gather(graph),
         indices: &indices,
         groups: Vec::new(),
@@ -185,51 +189,62 @@ impl<'a> Fusion<'a> {
 
     /// Whether the reader's kernel can compute the node, and store it if need be. If so its form is updated.
     fn admit(&mut self, id: NodeId, node: &Node, reader: Use, stored: bool) -> bool {
-        let (count, reads_target) = (node.types[0].count(), self.reads_target(node, reader.group));
-        let group = &mut self.groups[reader.group];
+        let (count, group) = (node.types[0].count(), &self.groups[reader.group]);
         let aligned = reader.at == group.position && count == group.count;
-        let can_store = aligned && node.op != Op::Keep && matches!(group.form, Form::Loop | Form::Matmul(_));
-        if reads_target || group.members >= MOST_MEMBERS || (stored && !can_store) {
+        let can_store =
+            aligned && node.op != Op::Keep && !matches!(group.form, Form::Rows { .. } | Form::Single(_));
+        if self.reads_target(node, reader.group) || group.members >= MOST_MEMBERS || (stored && !can_store) {
             return false;
         }
-        // The form in which the node has one element for each row of that length.
-        let as_rows = |columns: usize| {
-            match &group.form {
-                Form::Rows { rows, columns: same, reductions }
-                    if (*rows, *same) == (count, columns) && reductions.len() < MOST_REDUCTIONS =>
-                {
-                    Some(())
-                }
-                Form::Loop if aligned || count * columns == group.count => Some(()),
-                _ => None,
-            }
-            .filter(|()| {
-                aligned
-                    || (count * columns == group.count
-                        && reader.at == self.indices.get(group.position).divide(columns).0.id)
-            })
-            .map(|()| {
-                if group.form == Form::Loop {
-                    Form::Rows { rows: count, columns, reductions: Vec::new() }
-                } else {
-                    group.form.clone()
-                }
-            })
-        };
-
-        let form = match node.op {
-            Op::Matmul(_) => (aligned && group.form == Form::Loop).then_some(Form::Matmul(id)),
-            Op::Reduce { columns, .. } => as_rows(columns),
-            _ if reader.evaluations <= (count as u64 + count as u64 / 4).max(FEW) && aligned => return true,
+        let form = match (&node.op, &group.form) {
+            (Op::Matmul(_), Form::Loop) => aligned.then_some(Form::Matmul(id)),
+            (Op::Matmul(_), &Form::Attention(attention)) => self.as_scores(id, attention, reader),
+            (Op::Matmul(_), _) => None,
+            (&Op::Reduce { columns, .. }, _) => self.as_rows(count, columns, reader),
             _ => {
-                let once_per_row = self.facts[id.index()].row_length.and_then(as_rows);
-                if once_per_row.is_none() {
-                    return reader.evaluations <= (count as u64 + count as u64 / 4).max(FEW);
-                }
-                once_per_row
+                let row_length = self.facts[id.index()].row_length.filter(|_| !aligned);
+                let once_per_row = row_length.and_then(|columns| self.as_rows(count, columns, reader));
+                let little_waste = reader.evaluations <= (count as u64 + count as u64 / 4).max(FEW);
+                once_per_row.or_else(|| little_waste.then(|| group.form.clone()))
             }
         };
-        form.map(|form| group.form = form).is_some()
+        form.map(|form| self.groups[reader.group].form = form).is_some()
+    }
+
+    /// The form in which the reader's kernel has rows of this length, and reads once for each row.
+    fn as_rows(&self, rows: usize, columns: usize, reader: Use) -> Option<Form> {
+        let group = &self.groups[reader.group];
+        let row = match group.count {
+            count if count == rows => group.position,
+            count if count == rows * columns => self.indices.get(group.position).divide(columns).0.id,
+            _ => return None,
+        };
+        match &group.form {
+            _ if reader.at != row => None,
+            Form::Loop => Some(Form::Rows { rows, columns, reductions: Vec::new() }),
+            Form::Rows { rows: own_rows, columns: own_columns, reductions } => {
+                ((*own_rows, *own_columns) == (rows, columns) && reductions.len() < MOST_REDUCTIONS)
+                    .then(|| group.form.clone())
+            }
+            _ => None,
+        }
+    }
+
+    /// The form in which the logits are an elementwise function of this product, or of its transpose.
+    fn as_scores(&self, node: NodeId, attention: Attention, reader: Use) -> Option<Form> {
+        let (output, cell) =
+            (attention.output.shape(self.graph), self.indices.get(self.groups[reader.group].cell?));
+        let (row, key) = cell.divide(output.depth);
+        let (batch, query) = row.divide(output.rows);
+        let turned = ((batch * output.depth + key) * output.rows + query).recombined();
+        let scores = [(false, cell), (true, turned)].into_iter().find_map(|(transposed, at)| {
+            let shape = Oriented { node, transposed }.shape(self.graph);
+            let fits = (shape.batch, shape.rows, shape.columns) == (output.batch, output.rows, output.depth)
+                && shape.depth <= 512;
+            (fits && at.id == reader.at).then_some(Oriented { node, transposed })
+        });
+        let single = attention.scores.is_none() && self.graph.ty(node.result(0)).element == Element::F32;
+        (single && scores.is_some()).then_some(Form::Attention(Attention { scores, ..attention }))
     }
 
     /// Starts a kernel that stores the node.
@@ -288,8 +303,17 @@ impl<'a> Fusion<'a> {
         match node.op {
             Op::Matmul(shape) => {
                 group.flops += 2 * count as u64 * shape.depth as u64;
-                self.read_freely(node.operands[0], reader, shape.columns);
-                self.read_freely(node.operands[1], reader, shape.rows);
+                let mut operands = vec![(node.operands[0], shape.columns), (node.operands[1], shape.rows)];
+                if group.form == Form::Matmul(id)
+                    && let Some(attention) = attention::find(self.graph, &self.facts, id, self.target)
+                {
+                    let logits = self.graph.ty(attention.logits).count();
+                    let cell = self.indices.variable(logits);
+                    (group.form, group.cell) = (Form::Attention(attention), Some(cell.id));
+                    self.read(attention.logits, cell, Use { evaluations: logits as u64, ..reader });
+                    operands.remove(usize::from(attention.output.transposed));
+                }
+                operands.into_iter().for_each(|(operand, times)| self.read_freely(operand, reader, times));
             }
             Op::Reduce { columns, .. } => {
                 if let Form::Rows { reductions, .. } = &mut group.form {

@@ -23,6 +23,11 @@ pub(super) fn map<'b>(op: ScalarOp, operands: &[Tensor<'b>], ty: &TensorType) ->
         {
             Some(operands[0])
         }
+        (ScalarOp::Binary(Binary::Max), [Some(lowest), _])
+            if element.is_float() && element.bits() >= 16 && *lowest == element.encode(f64::NEG_INFINITY) =>
+        {
+            Some(operands[1])
+        }
         // x + 0 is not x for a negative zero, so these are for integers.
         (ScalarOp::Binary(op), [_, Some(0)]) if exact && keeps_its_operand_beside_zero(op) => {
             Some(operands[0])

@@ -3,51 +3,71 @@
 //! The schedules share their loads, which take any layout, and their stores, which apply the epilogue.
 //! Rows and columns past an edge load some other element and are not stored; depth past the end is zero.
 
+pub mod attention;
+mod cooperative;
 mod direct;
 mod shared_tile;
 mod subgroup_tile;
 
+pub use attention::suits_attention;
+
+use super::access::{Entry, access};
 use super::emitter::Emitter;
 use super::index::Index;
-use crate::ir::{Binary, Element, MatmulShape, NodeId, Op, ScalarOp, Value};
+use crate::ir::{Binary, Element, Graph, MatmulShape, NodeId, Op, ScalarOp, Value};
 use crate::spirv::{Scalar, Variable};
-use crate::target::Family;
+use crate::target::{Family, Target};
 
 /// Whether each operand element is used often enough for threads to share tiles of them.
 pub fn is_tiled(shape: MatmulShape) -> bool {
-    shape.rows > 8
-        && shape.columns > 8
-        && shape.batch * shape.rows * shape.columns * shape.depth.min(1 << 20) >= 1 << 18
+    let MatmulShape { batch, rows, columns, depth } = shape;
+    rows > 8 && columns > 8 && (batch * rows * columns).saturating_mul(depth) >= 1 << 18
 }
 
-pub fn emit(emitter: &Emitter<'_, '_>, id: NodeId) {
-    let node = emitter.graph.node(id);
-    let Op::Matmul(shape) = node.op else { unreachable!("{node} is not a matrix product") };
-    let (left, right) = (node.operands[0], node.operands[1]);
-    let [along_rows, left_along_depth] = emitter.load_costs(left, [shape.rows, shape.depth]);
-    let [right_along_depth, along_columns] = emitter.load_costs(right, [shape.depth, shape.columns]);
-    let product = Product {
-        emitter,
-        shape,
-        operands: [left, right],
-        result: id.result(0),
-        element: node.types[0].element,
-        along_depth: [left_along_depth <= along_rows, right_along_depth < along_columns],
-    };
+/// How many kernels tuning can choose from for a tiled product.
+pub fn variant_count(target: &Target) -> usize {
+    if target.family == Family::Gpu { shared_tile::TILES.len() } else { subgroup_tile::TILES.len() }
+}
+
+pub fn emit(emitter: &Emitter<'_, '_>, node: NodeId) {
+    let product = Product::new(emitter, Oriented { node, transposed: false });
     match (emitter.target.family, emitter.target.subgroup_size) {
-        _ if emitter.shader.resident.is_some() || !is_tiled(shape) => direct::emit(&product),
-        (Family::Gpu, _) => shared_tile::emit(&product),
+        _ if emitter.shader.resident.is_some() || !is_tiled(product.shape) => direct::emit(&product),
+        (Family::Gpu, _) => match cooperative::choose(&product) {
+            Some(schedule) => cooperative::emit(&product, schedule),
+            None => shared_tile::emit(&product),
+        },
         (Family::Cpu, Some(lanes)) => subgroup_tile::emit(&product, lanes as usize),
         (Family::Cpu, None) => direct::emit(&product),
+    }
+}
+
+/// A matrix product, or its transpose, in which the operands swap sides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Oriented {
+    pub node: NodeId,
+    pub transposed: bool,
+}
+
+impl Oriented {
+    pub fn shape(self, graph: &Graph) -> MatmulShape {
+        let Op::Matmul(shape) = graph.node(self.node).op else { unreachable!("{self:?} is not a product") };
+        if self.transposed {
+            MatmulShape { rows: shape.columns, columns: shape.rows, ..shape }
+        } else {
+            shape
+        }
     }
 }
 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
 
-struct Product<'e, 't, 'c> {
+#[derive(Clone, Copy)]
+pub struct Product<'e, 't, 'c> {
     emitter: &'e Emitter<'t, 'c>,
     shape: MatmulShape,
+    transposed: bool,
     operands: [Value; 2],
     result: Value,
     element: Element,
@@ -55,20 +75,73 @@ struct Product<'e, 't, 'c> {
     along_depth: [bool; 2],
 }
 
-impl<'t, 'c> Product<'_, 't, 'c> {
+impl<'e, 't, 'c> Product<'e, 't, 'c> {
+    fn new(emitter: &'e Emitter<'t, 'c>, oriented: Oriented) -> Self {
+        let (node, Oriented { transposed, .. }) = (emitter.graph.node(oriented.node), oriented);
+        let shape = oriented.shape(emitter.graph);
+        let operands = [LEFT, RIGHT].map(|side| node.operands[side ^ usize::from(transposed)]);
+        let along_depth = [(LEFT, shape.rows), (RIGHT, shape.columns)].map(|(side, lines)| {
+            if (side == LEFT) != transposed {
+                let [along_lines, along_depth] = emitter.load_costs(operands[side], [lines, shape.depth]);
+                along_depth <= along_lines
+            } else {
+                let [along_depth, along_lines] = emitter.load_costs(operands[side], [shape.depth, lines]);
+                along_depth < along_lines
+            }
+        });
+        Self {
+            emitter,
+            shape,
+            transposed,
+            operands,
+            result: oriented.node.result(0),
+            element: node.types[0].element,
+            along_depth,
+        }
+    }
+
     /// An element of one side; `line` is the left operand's row or the right one's column.
     fn load(&self, side: usize, batch: Index<'t>, line: Index<'t>, depth: Index<'t>) -> Scalar<'c> {
-        let MatmulShape { rows, columns, depth: total, .. } = self.shape;
-        let (depth, exists) = depth.confine(total);
-        let at = match side {
-            LEFT => (batch * rows + line.confine(rows).0) * total + depth,
-            _ => (batch * total + depth) * columns + line.confine(columns).0,
+        let (graph, total) = (self.emitter.graph, self.shape.depth);
+        let lines = [self.shape.rows, self.shape.columns][side];
+        let ((line, _), (depth, exists)) = (line.confine(lines), depth.confine(total));
+        let at = if (side == LEFT) != self.transposed {
+            (batch * lines + line) * total + depth
+        } else {
+            (batch * total + depth) * lines + line
         };
+        let mut entry = Entry { value: self.operands[side], at };
+        while graph.ty(entry.value).element != self.element {
+            entry = access(graph, graph.node(entry.value.node), entry.at).operands[0].0;
+        }
         Scalar::select(
             self.emitter.all_hold(exists),
-            self.emitter.element(self.operands[side], at),
+            self.emitter.element(entry.value, entry.at),
             self.zero(),
         )
+    }
+
+    /// The type that this kernel converts both operands from, if there is one.
+    fn narrow_element(&self) -> Option<Element> {
+        let [left, right] = self.operands.map(|mut value| {
+            while !self.emitter.task.inputs.contains_key(&value) {
+                let node = self.emitter.graph.node(value.node);
+                match node.op {
+                    Op::View(_) => value = node.operands[0],
+                    Op::Map(ScalarOp::Convert(_)) => {
+                        return Some(self.emitter.graph.ty(node.operands[0]).element);
+                    }
+                    _ => break,
+                }
+            }
+            None
+        });
+        left.filter(|_| left == right)
+    }
+
+    /// The same product, with loads that stop before that conversion.
+    fn narrowed(&self, element: Element) -> Self {
+        Self { element, ..*self }
     }
 
     /// The `number`th four neighbours in memory of a tile of `[lines, depth]` whose corner is at `origin`.
@@ -124,6 +197,23 @@ impl<'t, 'c> Product<'_, 't, 'c> {
             emitter.when(emitter.all_hold(row_exists.into_iter().chain(exists)), || {
                 emitter.store_outputs(&positions, |place| emitter.provide(self.result, totals[place]));
             });
+        }
+    }
+
+    /// Finishes and stores a block of four by four, whose corner's row and column are multiples of four.
+    fn store_block(&self, batch: Index<'t>, row: Index<'t>, column: Index<'t>, block: &[&[Scalar<'c>]]) {
+        for line in 0..4 {
+            if self.transposed {
+                let shape = MatmulShape { rows: self.shape.columns, columns: self.shape.rows, ..self.shape };
+                Self { shape, ..*self }.store(
+                    batch,
+                    column + line,
+                    row,
+                    &block.iter().map(|totals| totals[line]).collect::<Vec<_>>(),
+                );
+            } else {
+                self.store(batch, row + line, column, block[line]);
+            }
         }
     }
 

@@ -6,14 +6,21 @@
 use super::{LEFT, Product, RIGHT, current};
 use crate::ir::MatmulShape;
 
-const DEPTH_STEP: usize = 4;
-const MOST_ROWS: usize = 16;
+const DEPTH_STEP: usize = 8;
+
+/// The most rows, and the quads of columns for each lane. The first is the one to use without tuning.
+pub const TILES: [[usize; 2]; 3] = [[16, 2], [32, 1], [32, 2]];
 
 pub fn emit(product: &Product<'_, '_, '_>, lanes: usize) {
     let (emitter, MatmulShape { rows, columns, depth, .. }) = (product.emitter, product.shape);
-    let even_rows = rows.div_ceil(rows.div_ceil(MOST_ROWS));
+    let [most_rows, most_quads] = *emitter
+        .target
+        .tuned_variant(product.shape)
+        .and_then(|variant| TILES.get(variant))
+        .unwrap_or(&TILES[0]);
+    let even_rows = rows.div_ceil(rows.div_ceil(most_rows));
     let tile_rows = if product.along_depth[LEFT] { even_rows } else { even_rows.next_multiple_of(4) };
-    let quads = if columns > 4 * lanes { 2 } else { 1 };
+    let quads = most_quads.min(columns.div_ceil(4 * lanes));
     let tile = [tile_rows, 4 * quads * lanes];
     let left_quads = tile_rows * DEPTH_STEP / 4;
 
@@ -50,13 +57,20 @@ pub fn emit(product: &Product<'_, '_, '_>, lanes: usize) {
             }
         });
 
-        // The epilogue is compiled once, in a loop that moves each quad of totals to the front in turn.
+        // The epilogue is a loop that moves the next totals to the front, so that it is compiled only once
+        // or a few times. Each turn moves them all, so a shallow product takes few turns.
         let totals = totals.concat();
-        emitter.repeat(tile_rows * quads, |turn| {
-            let (line, quad) = turn.divide(quads);
+        let most_turns = (depth / 64).max(2);
+        let rows_each = tile_rows.div_ceil(most_turns);
+        emitter.repeat(tile_rows.div_ceil(rows_each), |turn| {
             let waiting = current(&totals);
-            product.store(batch, row + line, first_column + (lane + quad * lanes) * 4, &waiting[..4]);
-            totals.iter().zip(&waiting[4..]).for_each(|(total, &next)| total.set(next));
+            for (number, front) in waiting.chunks(4).take(rows_each * quads).enumerate() {
+                let (line, exists) = (turn * rows_each + number / quads).confine(tile_rows);
+                emitter.when(emitter.all_hold(exists), || {
+                    product.store(batch, row + line, column(number % quads * 4), front)
+                });
+            }
+            totals.iter().zip(&waiting[4 * rows_each * quads..]).for_each(|(total, &next)| total.set(next));
         });
     });
 }

@@ -14,8 +14,8 @@ pub fn exp(x: Value<'_>) -> Value<'_> {
 
 pub fn exp2(x: Value<'_>) -> Value<'_> {
     let x = clamp(x, -saturating_exponent(x), saturating_exponent(x));
-    let n = x.round_even();
-    scale(small_expm1((x - n) * LN_2) + 1.0, n.to_integer())
+    let (n, integer) = nearest_integer(x);
+    scale(small_expm1((x - n) * LN_2) + 1.0, integer)
 }
 
 pub fn expm1(x: Value<'_>) -> Value<'_> {
@@ -44,8 +44,16 @@ pub fn saturating_exponent(x: Value<'_>) -> f64 {
 
 /// The integer `n`, and `r`.
 fn reduce(x: Value<'_>) -> (Value<'_>, Value<'_>) {
-    let n = (x * LOG2_E).round_even();
-    (n.to_integer(), LN_2_PARTS.of(x).iter().fold(x, |rest, part| n.fma(-part, rest)))
+    let (n, integer) = nearest_integer(x * LOG2_E);
+    (integer, LN_2_PARTS.of(x).iter().fold(x, |rest, part| n.fma(-part, rest)))
+}
+
+/// As a float and as an integer. The addition leaves it in the low bits; lavapipe converts lane by lane.
+fn nearest_integer(x: Value<'_>) -> (Value<'_>, Value<'_>) {
+    let shifter = x.like(1.5 * (1u64 << x.layout().mantissa_bits) as f64);
+    let low_word =
+        |value| if x.by_precision(true, false) { Value::to_bits(value) } else { Value::to_words(value).0 };
+    (x + shifter - shifter, low_word(x + shifter) - low_word(shifter))
 }
 
 fn small_expm1(r: Value<'_>) -> Value<'_> {

@@ -1,0 +1,151 @@
+//! `softmax(f(Q K)) V` in one kernel, which never stores the scores.
+//!
+//! A workgroup takes a tile of queries through the keys, a tile at a time. Each query keeps the largest
+//! logit so far, and rescales its sums when that grows. The threads that share a query are neighbours in
+//! a subgroup: each has some of its keys and some of its output columns, and they swap weights by shuffle.
+
+use super::shared_tile::Tile;
+use super::{LEFT, Product, RIGHT, current};
+use crate::ir::{Binary, Comparison, Element, MatmulShape, ScalarOp, Unary};
+use crate::kernels::Attention;
+use crate::kernels::emitter::Emitter;
+use crate::kernels::threads::widest_workgroup;
+use crate::spirv::Scalar;
+use crate::target::{Family, Target};
+
+const QUERIES_EACH: usize = 4;
+const KEYS_EACH: usize = 8;
+
+/// Whether the kernel suits `[queries, keys] x [keys, columns]` on the target.
+pub fn suits_attention(shape: MatmulShape, target: &Target) -> bool {
+    let Some(tile) = tile(target) else { return false };
+    let quads = tile.shared_quads().max(tile.lines[RIGHT] * padded_columns(shape, tile) / 4);
+    target.family == Family::Gpu
+        && shape.rows >= 32
+        && (16..=1 << 15).contains(&shape.depth)
+        && padded_columns(shape, tile) <= 2 * tile.lines[RIGHT]
+        && 16 * quads <= target.shared_memory_bytes as usize
+}
+
+fn tile(target: &Target) -> Option<Tile> {
+    let sharers = target.subgroup_size.filter(|&lanes| lanes >= 4)?.min(8) as usize;
+    let lines = [widest_workgroup(target) / sharers * QUERIES_EACH, sharers * KEYS_EACH];
+    Some(Tile { lines, depth: 8, quads: [QUERIES_EACH / 4, KEYS_EACH / 4] })
+}
+
+/// Each thread has a whole number of quads of the output's columns.
+fn padded_columns(shape: MatmulShape, tile: Tile) -> usize {
+    shape.columns.next_multiple_of(4 * tile.lines[RIGHT] / KEYS_EACH)
+}
+
+pub fn emit<'c>(emitter: &Emitter<'_, 'c>, attention: &Attention) {
+    let code = emitter.code;
+    let output = Product::new(emitter, attention.output);
+    let scores = attention.scores.map(|scores| Product::new(emitter, scores));
+    let MatmulShape { rows: queries, depth: keys, .. } = output.shape;
+    let Some(tile) = tile(emitter.target) else { unreachable!("attention needs subgroups") };
+    let (threads, tile_keys, width) = (tile.threads(), tile.lines[RIGHT], padded_columns(output.shape, tile));
+    let sharers = tile_keys / KEYS_EACH;
+    let shared = code.shared_quads(Element::F32, tile.shared_quads().max(tile_keys * width / 4) as u32);
+    let (zero, lowest) = (output.zero(), code.constant(Element::F32, f32::NEG_INFINITY.to_bits().into()));
+    let among_sharers = |op: Binary, own: Scalar<'c>| {
+        (0..sharers.ilog2()).fold(own, |all, bit| all.binary(op, all.shuffle_xor(1 << bit)))
+    };
+
+    emitter.workgroups(output.tile_count([tile.lines[LEFT], width]), threads, |group| {
+        let [batch, first_query, _] = output.tile_origin(group, [tile.lines[LEFT], width]);
+        let thread = emitter.index(emitter.subgroup_ordered_number(threads), threads);
+        let own_column = |place: usize| tile.own_line(thread, RIGHT, place);
+        let totals = output.accumulators(QUERIES_EACH, width / sharers);
+        let [largest, sums] =
+            [lowest, zero].map(|initial| [(); QUERIES_EACH].map(|()| code.variable(initial)));
+
+        emitter.repeat(keys.div_ceil(tile_keys), |turn| {
+            let first_key = turn * tile_keys;
+            let products = scores.as_ref().map(|scores| {
+                (scores.result, tile.multiply(scores, shared, [batch, first_query, first_key], thread))
+            });
+            for round in 0..(tile_keys * width / 4).div_ceil(threads) {
+                let (quad, exists) = (thread + round * threads).confine(tile_keys * width / 4);
+                let (key, column) = quad.divide(width / 4);
+                let values =
+                    [0, 1, 2, 3].map(|place| output.load(RIGHT, batch, column * 4 + place, first_key + key));
+                emitter.when(emitter.all_hold(exists), || shared.store4(emitter.number(quad), values));
+            }
+            code.barrier();
+
+            let weigh = |query: usize| {
+                let row =
+                    batch * queries + (first_query + tile.own_line(thread, LEFT, query)).confine(queries).0;
+                let logit = |key: usize| {
+                    let (column, exists) = (first_key + own_column(key)).confine(keys);
+                    products
+                        .iter()
+                        .for_each(|(value, products)| emitter.provide(*value, products[query][key]));
+                    Scalar::select(
+                        emitter.all_hold(exists),
+                        emitter.element(attention.logits, row * keys + column),
+                        lowest,
+                    )
+                };
+                let logits: Vec<_> = (0..KEYS_EACH).map(logit).collect();
+                let before = largest[query].get();
+                let after = among_sharers(
+                    Binary::Max,
+                    logits.iter().fold(before, |most, &logit| most.binary(Binary::Max, logit)),
+                );
+                // While every key is masked out, subtracting the largest would make NaNs.
+                let masked = Scalar::apply(
+                    ScalarOp::Compare { comparison: Comparison::Eq, total_order: false },
+                    &[after, lowest],
+                );
+                let weight = |logit: Scalar<'c>| {
+                    logit
+                        .binary(Binary::Subtract, Scalar::select(masked.value(), zero, after))
+                        .unary(Unary::Exp)
+                };
+                let weights: Vec<_> = logits.into_iter().map(weight).collect();
+                largest[query].set(after);
+                totals[query]
+                    .iter()
+                    .chain([&sums[query]])
+                    .for_each(|sum| sum.set(sum.get().binary(Binary::Multiply, weight(before))));
+                sums[query].set(
+                    weights.iter().fold(sums[query].get(), |sum, &weight| sum.binary(Binary::Add, weight)),
+                );
+                weights
+            };
+            let weights: Vec<_> = (0..QUERIES_EACH).map(weigh).collect();
+
+            emitter.repeat(sharers, |sharer| {
+                let lane = (code.subgroup_lane() & !(sharers as u32 - 1)) + emitter.number(sharer);
+                for key in 0..KEYS_EACH {
+                    let first = tile.own_line(sharer, RIGHT, key) * width;
+                    let load = |quad: usize| {
+                        shared.load4(emitter.number((first + own_column(4 * quad)).divide(4).0))
+                    };
+                    let values: Vec<_> = (0..width / sharers / 4).flat_map(load).collect();
+                    totals.iter().zip(&weights).for_each(|(totals, weights)| {
+                        output.accumulate(totals, weights[key].shuffle(lane), &values)
+                    });
+                }
+            });
+            code.barrier();
+        });
+
+        let normalise = |(totals, sum): (&Vec<_>, crate::spirv::Variable<'c>)| {
+            let sum = among_sharers(Binary::Add, sum.get());
+            current(totals).into_iter().map(|total| total.binary(Binary::Divide, sum)).collect::<Vec<_>>()
+        };
+        let results: Vec<_> = totals.iter().zip(sums).map(normalise).collect();
+        for quad in 0..width / sharers / 4 {
+            let block: Vec<_> = results.iter().map(|row| &row[4 * quad..][..4]).collect();
+            output.store_block(
+                batch,
+                first_query + tile.own_line(thread, LEFT, 0),
+                own_column(4 * quad),
+                &block,
+            );
+        }
+    });
+}
