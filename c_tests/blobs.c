@@ -47,7 +47,7 @@ int main(void) {
 
     vkpjrt_blob *saved, *loaded[3];
     FAILS(vkpjrt_executable_serialize(add, 4, &saved), INVALID_ARGUMENT, "parts");
-    FAILS(vkpjrt_blob_from_memory(ADD, sizeof ADD, &saved), INVALID_ARGUMENT, "blob");
+    FAILS(vkpjrt_blob_from_memory(ADD, sizeof ADD, &saved), INVALID_ARGUMENT, "not a serialized");
     for (uint32_t parts = 0; parts < 4; parts++) {
         const void *data;
         size_t size;

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <unistd.h>
 
 // CALL(buffer_read, ...) calls the opened library's vkpjrt_buffer_read.
 #define CALL(name, ...) (__extension__(__typeof__(&vkpjrt_##name)) dlsym(library, "vkpjrt_" #name))(__VA_ARGS__)
@@ -11,7 +12,11 @@
 static int count_entries(const char *folder) {
     int count = 0;
     DIR *entries = opendir(folder);
-    while (readdir(entries)) count++;
+    for (const struct dirent *entry; (entry = readdir(entries));) {
+        // SwiftShader leaves a descriptor open each time that it is loaded.
+        char target[64] = "";
+        if (readlinkat(dirfd(entries), entry->d_name, target, sizeof target - 1) < 0 || !strstr(target, "swiftshader")) count++;
+    }
     closedir(entries);
     return count;
 }

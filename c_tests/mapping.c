@@ -71,12 +71,13 @@ static void donate_borrowed_memory(void) {
     free(page);
 }
 
-int main(void) {
+// The argument "imports" says that the device can use host memory in place.
+int main(int argc, char **argv) {
     vkpjrt_client *client = new_client();
     const vkpjrt_device *device = vkpjrt_client_device(client, 0);
     vkpjrt_executable *add = compile(client, ADD, NULL);
-    const bool is_unified = vkpjrt_device_features(device) & VKPJRT_FEATURE_UNIFIED_MEMORY;
-    donate_a_mapped_tensor(add, 256, is_unified ? VKPJRT_BACKING_IMPORTED : VKPJRT_BACKING_COPIED);
+    const bool imports = argc > 1 && strcmp(argv[1], "imports") == 0;
+    donate_a_mapped_tensor(add, 256, imports ? VKPJRT_BACKING_IMPORTED : VKPJRT_BACKING_COPIED);
     donate_a_mapped_tensor(add, 8285, VKPJRT_BACKING_COPIED);
     bad_files(device);
     vkpjrt_executable_free(add);

@@ -74,6 +74,9 @@ recent_mesa() {
     if command -v micromamba > /dev/null; then
         echo "Installing Mesa 26, the validation layer and SPIRV-Tools from conda-forge"
         micromamba create -q -y -p "$1" -c conda-forge 'mesa-lavapipe=26' vulkan-validation-layers spirv-tools
+        # For LD_LIBRARY_PATH. The layer is found by name, and needs a newer C++ runtime than Python loads.
+        mkdir "$1/layer"
+        ln -s ../lib/{libVkLayer_khronos_validation.so,libstdc++.so.6,libgcc_s.so.1} "$1/layer"
     else
         echo "There is no micromamba, so tests run on Debian's lavapipe, and those that need Mesa 26 are skipped."
     fi

@@ -27,6 +27,7 @@ export VK_ICD_FILENAMES="${VKPJRT_TEST_MESA26:-$VKPJRT_TEST_MESA22}"
 export VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
 if [ -d "$tools/mesa/share/vulkan/explicit_layer.d" ]; then
     export VK_LAYER_PATH="$tools/mesa/share/vulkan/explicit_layer.d"
+    export LD_LIBRARY_PATH="$tools/mesa/layer${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
     export VK_KHRONOS_VALIDATION_VALIDATE_SYNC=true VK_KHRONOS_VALIDATION_REPORT_FLAGS=error,warn
 else
     export VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT

@@ -59,7 +59,8 @@ def test_under_address_sanitizer(name, build, tmp_path):
 @pytest.mark.parametrize("staging", ["off", "on"])
 @pytest.mark.parametrize("name", ["mapping", "ownership"])
 def test_on_lavapipe(name, staging, build, tmp_path):
-    run(build(f"c_tests/{name}.c"), cwd=tmp_path, VKPJRT_STAGING=staging)
+    transfer = "imports" if staging == "off" else "copies"
+    run(build(f"c_tests/{name}.c"), transfer, cwd=tmp_path, VKPJRT_STAGING=staging)
 
 
 @pytest.mark.slow

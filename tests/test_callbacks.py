@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax._src import dispatch
 from jax.experimental import checkify, io_callback
 
 from helpers import random
@@ -73,6 +74,7 @@ def test_an_exception_fails_the_run_and_what_depends_on_it():
     with pytest.raises(jax.errors.JaxRuntimeError, match="no thank you"):
         (jax.jit(lambda x: jax.pure_callback(refuse, x, x))(np.float32(1)) + 1).block_until_ready()
     assert (jnp.ones(2) + 1).tolist() == [2, 2]
+    dispatch.runtime_tokens.clear()  # Or JAX raises the error again at exit.
 
 
 def test_checkify():

@@ -44,7 +44,7 @@ def assert_results(path):
 def test_devices(vkpjrt, prefix):
     (device,) = vkpjrt("devices")["devices"]
     assert (device["kind"], device["driver_cache_is_safe"], len(device["driver_identity"])) == (
-        "cpu",
+        "CPU",
         True,
         64,
     )

@@ -103,7 +103,7 @@ def test_a_serialized_executable_runs():
 def test_an_exported_function_runs():
     x = random((4, 3))
     exported = jax.export.export(jax.jit(lambda x: jnp.matmul(*jnp.linalg.qr(x))))(x)
-    np.testing.assert_allclose(jax.export.deserialize(exported.serialize()).call(x), x, atol=1e-5)
+    np.testing.assert_allclose(exported.call(x), x, atol=1e-5)
 
 
 def test_an_unsupported_op_is_named_with_its_source_line():

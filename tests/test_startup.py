@@ -12,8 +12,8 @@ from helpers import driver, run_python
 def test_a_cpu_driver_is_the_default_only_when_asked_for():
     code = "print(jax.default_backend(), jax.devices('vulkan')[0].device_type)"
     unasked = run_python(code, JAX_PLATFORMS=None)
-    assert unasked.stdout + unasked.stderr == "cpu cpu\n"
-    assert run_python(code, JAX_PLATFORMS="vulkan").stdout == "vulkan cpu\n"
+    assert unasked.stdout + unasked.stderr == "cpu CPU\n"
+    assert run_python(code, JAX_PLATFORMS="vulkan").stdout == "vulkan CPU\n"
 
 
 def test_a_gpu_is_the_default():

@@ -29,7 +29,7 @@ def main() -> None:
         sys.exit(str(error))
     progress(f"Loading {arguments.model}")
     checkpoint = load(arguments.model)
-    prompt = checkpoint.tokenizer.encode(arguments.prompt).ids
+    prompt = list(checkpoint.tokenizer.encode(arguments.prompt).ids)
     limit = checkpoint.model.max_positions
     if not prompt or not 2 <= arguments.tokens <= limit - len(prompt):
         parser.error(f"give a prompt and ask for at least 2 tokens, with at most {limit} tokens in all")

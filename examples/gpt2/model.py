@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from huggingface_hub import hf_hub_download
 from safetensors import safe_open
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Tokenizer
 
 Weights = dict[str, jax.Array]
 #: Each layer's keys and values, both [heads, positions, head size].
@@ -71,7 +71,7 @@ def attend(query: jax.Array, keys: jax.Array, values: jax.Array, positions: jax.
 @dataclass(frozen=True)
 class Checkpoint:
     model: Model
-    tokenizer: Tokenizer
+    tokenizer: CompiledTokenizer
     weights: dict[str, np.ndarray]
     weights_file: Path
 
@@ -95,4 +95,6 @@ def load(name: str) -> Checkpoint:
         epsilon=config["layer_norm_epsilon"],
         prefix="transformer." if "transformer.wte.weight" in weights else "",
     )
-    return Checkpoint(model, Tokenizer.from_file(str(find("tokenizer.json"))), weights, weights_file)
+    return Checkpoint(
+        model, Tokenizer.from_file(str(find("tokenizer.json"))).compile(), weights, weights_file
+    )

@@ -63,7 +63,7 @@ def _prefer_a_gpu() -> None:
     except RuntimeError:
         return  # JAX meets the same error next, and reports it.
     registration.factory = lambda: made.pop() if made else make_client()
-    if made[0].devices()[0].device_type != "cpu":
+    if made[0].devices()[0].device_type != "CPU":
         registration.priority = _ABOVE_THE_CPU
 
 
