@@ -86,7 +86,18 @@ def test_division_at_the_ends_of_the_range():
 def test_the_other_operations(dtype):
     def compute(a, b):
         unary = [
-            f(a) for f in (lax.sign, lax.rsqrt, lax.logistic, lax.square, lax.conj, lax.expm1, lax.log1p)
+            f(a)
+            for f in (
+                lax.sign,
+                lax.rsqrt,
+                lax.logistic,
+                lax.square,
+                lax.conj,
+                lax.expm1,
+                lax.log1p,
+                jnp.exp2,
+                jnp.log2,
+            )
         ]
         binary = [f(a, b) for f in (lax.mul, lax.div, lax.pow, lax.max, lax.min, lax.eq, lax.ne, jnp.dot)]
         return unary, binary, a.astype(bool), jnp.where(a.real > 0, a, b), a.sum(), a[:9].prod()

@@ -114,13 +114,12 @@ impl<'b> Array<'b> {
         self.im.map_or_else(|| self.re.abs(), |im| complex::hypot(self.re, im))
     }
 
-    /// A conversion to a real type drops the imaginary part, except that `Bool` means "not zero".
+    /// A conversion to a real type drops the imaginary part.
     pub fn convert(self, to: Element) -> Self {
-        match (to, self.im) {
-            (Element::Complex(format), _) => {
+        match to {
+            Element::Complex(format) => {
                 Self::new(self.re, self.imag()).each_part(|part| part.convert(Element::Float(format)))
             }
-            (Element::Bool, Some(im)) => (self.re.convert(to) | im.convert(to)).into(),
             _ => self.re.convert(to).into(),
         }
     }

@@ -1,5 +1,7 @@
 //! StableHLO's elementwise operations, on real or complex operands.
 
+use std::f64::consts::LN_2;
+
 use super::{Array, complex, trigonometry};
 use crate::error::{Result, ensure, error};
 use crate::ir::{Binary, Builder, Comparison, Element, ScalarOp, Tensor, Unary};
@@ -45,8 +47,10 @@ fn unary(op: Unary, z: Array<'_>) -> Option<Array<'_>> {
         Unary::Rsqrt => complex::rsqrt(z),
         Unary::Cbrt => complex::polar(z.abs().unary(Unary::Cbrt), complex::argument(z) / 3.0),
         Unary::Exp => complex::exp(z),
+        Unary::Exp2 => complex::polar(z.re.unary(Unary::Exp2), z.imag() * LN_2),
         Unary::Expm1 => complex::expm1(z),
         Unary::Log => complex::log(z),
+        Unary::Log2 => complex::log(z) / LN_2,
         Unary::Log1p => complex::log1p(z),
         Unary::Logistic => Array::from(z.re.full_like(1.0)) / (complex::exp(-z) + 1.0),
         Unary::Sin => trigonometry::rotated(z, trigonometry::sinh),

@@ -77,7 +77,7 @@ pub fn digamma(x: Tensor<'_>) -> Tensor<'_> {
     let reflected = shifted.replace_where(!small, shifted + inverse)
         + PI / ((size - size.round()) * PI).unary(Unary::Tan);
     x.lt(0.0)
-        .select(reflected, shifted.replace_where(small, shifted - inverse))
+        .select(reflected, shifted.replace_where(small, shifted - 1.0 / x))
         .replace_where(x.lt(0.0) & is_whole(x), f64::NAN)
 }
 
