@@ -25,7 +25,7 @@ pub mod store;
 
 pub mod runtime;
 
-mod boundary;
+pub mod boundary;
 
 pub mod capi;
 pub mod pjrt;
