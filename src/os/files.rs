@@ -25,12 +25,15 @@ pub fn page_size() -> u64 {
 pub fn make_private_directory(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
     let metadata = fs::metadata(path)?;
-    // SAFETY: `geteuid` has no preconditions.
-    let user = unsafe { libc::geteuid() };
-    if metadata.uid() != user || metadata.mode() & 0o022 != 0 {
+    if !is_own(&metadata) || metadata.mode() & 0o022 != 0 {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "another user can write to it"));
     }
     Ok(())
+}
+
+pub fn is_own(file: &fs::Metadata) -> bool {
+    // SAFETY: `geteuid` has no preconditions.
+    file.uid() == unsafe { libc::geteuid() }
 }
 
 /// Text that changes whenever the file's content does.

@@ -47,13 +47,12 @@ impl Client {
         let trace = settings.trace.as_deref().map(Trace::create).transpose()?.map(Arc::new);
         let mut crew = Crew::default();
         let mut devices = Vec::new();
-        for mut adapter in choose(adapters, &settings)? {
-            adapter.target.family = settings.schedule.unwrap_or(adapter.target.family);
-            let (id, name, driver) = (devices.len(), &adapter.name, &adapter.driver);
-            settings.log(LogLevel::Info, format_args!("device {id} is {name}, on {driver}"));
+        for device in open(choose(adapters, &settings)?, &settings)? {
+            let (id, adapter) = (devices.len(), &device.adapter);
+            settings
+                .log(LogLevel::Info, format_args!("device {id} is {}, on {}", adapter.name, adapter.driver));
             settings.log(LogLevel::Debug, format_args!("{:?}", adapter.target));
-            let engine =
-                Engine::new(vulkan::Device::open(adapter)?, &settings, trace.clone(), &mut crew.threads)?;
+            let engine = Engine::new(device, &settings, trace.clone(), &mut crew.threads)?;
             crew.engines.push(engine.clone());
             let (library, tensors, identity) = Default::default();
             devices.push(DeviceState { engine, library, tensors, identity });
@@ -112,6 +111,22 @@ fn choose(adapters: Vec<Result<Adapter>>, settings: &Settings) -> Result<Vec<Ada
             bail!(NotFound, "the setting devices ({choice:?}) does not match Vulkan's devices: {found}")
         }
     }
+}
+
+/// A device that does not open, such as a GPU that is powered off, is left out unless it was asked for.
+fn open(adapters: Vec<Adapter>, settings: &Settings) -> Result<Vec<Arc<vulkan::Device>>> {
+    let open = |mut adapter: Adapter| {
+        adapter.target.family = settings.schedule.unwrap_or(adapter.target.family);
+        let doing = format!("cannot open {}", adapter.name);
+        vulkan::Device::open(adapter)
+            .map_err(|cause| cause.context(doing))
+            .inspect_err(|cause| settings.log(LogLevel::Warning, format_args!("{cause}")))
+    };
+    let mut devices: Vec<_> = adapters.into_iter().map(open).collect();
+    if settings.devices == DeviceChoice::Auto && devices.iter().any(Result::is_ok) {
+        devices.retain(Result::is_ok);
+    }
+    devices.into_iter().collect()
 }
 
 fn open_disk_cache(settings: &Settings) -> Result<DiskCache, String> {

@@ -95,7 +95,12 @@ impl Blob {
                 return os::map_file(file);
             }
             let mut bytes = Vec::new();
-            file.read_to_end(&mut bytes).map(|_| bytes.into())
+            file.take(MAGIC.len() as u64).read_to_end(&mut bytes)?;
+            // A stream of something else may have no end.
+            if bytes == MAGIC {
+                file.read_to_end(&mut bytes)?;
+            }
+            Ok(bytes.into())
         });
         Self::from_bytes(bytes.map_err(|cause| files::translate(&cause).context("cannot read the blob"))?)
     }

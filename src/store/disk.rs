@@ -69,6 +69,9 @@ impl DiskCache {
     pub fn read<T: DeserializeOwned>(&self, key: &Digest) -> Result<T, String> {
         let read = || {
             let (mut file, mut bytes) = (File::open(self.path(key))?, Vec::new());
+            if !os::is_own(&file.metadata()?) {
+                return Err(io::Error::other("the entry belongs to another user"));
+            }
             file.read_to_end(&mut bytes)?;
             // Eviction goes by this time; a read-only cache evicts nothing.
             _ = file.set_modified(SystemTime::now());

@@ -47,7 +47,10 @@ impl Commands {
         }
         let mut recorder = Recorder { device: &self.device, raw: self.raw, bound: vk::Pipeline::null() };
         let recorded = record(&mut recorder);
-        recorder.barrier_towards(vk::PipelineStageFlags::HOST, vk::AccessFlags::HOST_READ);
+        recorder.barrier_towards(
+            vk::PipelineStageFlags::HOST,
+            vk::AccessFlags::HOST_READ | vk::AccessFlags::HOST_WRITE,
+        );
         // SAFETY: the buffer is being recorded.
         recorded.and(unsafe { device.end_command_buffer(self.raw) }.of("vkEndCommandBuffer"))
     }

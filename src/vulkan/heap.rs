@@ -1,21 +1,13 @@
 //! Allocates a device's memory in blocks, and recycles them so that a steady state calls no Vulkan.
-//!
-//! Every memory type that the host touches is coherent, so nothing needs flushing.
 
 use std::slice;
 use std::sync::Arc;
 
-use ash::vk::{self, MemoryPropertyFlags as Flags};
-use gpu_allocator::vulkan::{
-    Allocation, AllocationCreateDesc, AllocationScheme, Allocator, AllocatorCreateDesc,
-};
-use gpu_allocator::{AllocationSizes, MemoryLocation};
 use parking_lot::{Mutex, RwLock};
 
-use super::buffer::Buffer;
+use super::chunk::{Allocator, Chunk};
 use super::pool::Pool;
-use super::result::Translate;
-use super::{Device, DeviceKind, Region, Writable};
+use super::{Class, Device, Region, Writable};
 use crate::error::{Result, ensure, error};
 use crate::plan::ALIGNMENT;
 
@@ -23,16 +15,6 @@ const MAX_POOLED_BLOCKS: usize = 4096;
 const GUARD_BYTES: u64 = 4096;
 /// NaN as f16, bf16 and f32, so that a stray read shows in the result.
 const GUARD_PATTERN: [u8; 2] = [0xf5, 0xff];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Class {
-    /// Fastest for kernels. Only this class counts against the memory limit.
-    Device,
-    /// Fast for the host to read and write.
-    Host,
-    /// Written by the host and read often by kernels.
-    Table,
-}
 
 pub struct HeapOptions {
     pub limit: Option<u64>,
@@ -61,7 +43,6 @@ pub struct Heap {
     pub unified: bool,
     pub limit: u64,
     guard: u64,
-    /// Dropped after the allocator in `state`, which uses it.
     device: Arc<Device>,
 }
 
@@ -71,29 +52,11 @@ struct State {
     statistics: MemoryStatistics,
 }
 
-struct Chunk {
-    buffer: Buffer,
-    allocation: Allocation,
-}
-
 impl Heap {
     pub fn new(device: &Arc<Device>, options: &HeapOptions) -> Result<Arc<Self>> {
-        let adapter = &device.adapter;
-        let allocator = Allocator::new(&AllocatorCreateDesc {
-            instance: adapter.instance.raw.clone(),
-            device: device.raw.clone(),
-            physical_device: adapter.raw,
-            debug_settings: Default::default(),
-            buffer_device_address: true,
-            allocation_sizes: AllocationSizes::new(32 << 20, 8 << 20)
-                .with_max_device_memblock_size(256 << 20)
-                .with_max_host_memblock_size(64 << 20),
-        })
-        .of("creating the allocator")?;
-        let unified = !options.staging
-            && matches!(adapter.kind, DeviceKind::Cpu | DeviceKind::IntegratedGpu)
-            && adapter.memory_types(Flags::DEVICE_LOCAL | Flags::HOST_VISIBLE | Flags::HOST_COHERENT) != 0;
-        let limit = options.limit.unwrap_or_else(|| adapter.memory_bytes());
+        let allocator = Allocator::new(device, options)?;
+        let (unified, limit) =
+            (allocator.unified, options.limit.unwrap_or_else(|| device.adapter.memory_bytes()));
         let statistics = MemoryStatistics { bytes_limit: limit, ..Default::default() };
         let state = Mutex::new(State { pool: Pool::new(), allocator, statistics });
         let guard = if options.guards { GUARD_BYTES } else { 0 };
@@ -147,44 +110,10 @@ impl Heap {
         }
         state.trim(room.saturating_sub(size));
         state.statistics.vulkan_allocations += 1;
-        self.create_chunk(state, class, capacity).or_else(|_| {
+        state.allocator.allocate(class, capacity).or_else(|_| {
             state.trim(0);
-            self.create_chunk(state, class, capacity)
+            state.allocator.allocate(class, capacity)
         })
-    }
-
-    fn create_chunk(&self, state: &mut State, class: Class, capacity: u64) -> Result<Chunk> {
-        let (mut buffer, mut requirements) =
-            Buffer::new(&self.device, vk::BufferCreateInfo::default().size(capacity))?;
-        requirements.alignment = requirements.alignment.max(256);
-        let location = match class {
-            Class::Device if self.unified => {
-                let cached =
-                    Flags::DEVICE_LOCAL | Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED;
-                match requirements.memory_type_bits & self.device.adapter.memory_types(cached) {
-                    0 => {}
-                    types => requirements.memory_type_bits = types,
-                }
-                MemoryLocation::CpuToGpu
-            }
-            Class::Device if self.guard == 0 => MemoryLocation::GpuOnly,
-            Class::Device | Class::Host => MemoryLocation::GpuToCpu,
-            Class::Table => MemoryLocation::CpuToGpu,
-        };
-        let allocation_scheme = AllocationScheme::GpuAllocatorManaged;
-        let request =
-            AllocationCreateDesc { name: "", requirements, location, linear: true, allocation_scheme };
-        let allocation = state.allocator.allocate(&request).of("vkAllocateMemory")?;
-        // SAFETY: the allocation was made for this buffer, and is freed only after it.
-        let bound = unsafe { buffer.bind(allocation.memory(), allocation.offset()) };
-        let chunk = Chunk { buffer, allocation };
-        match bound {
-            Ok(()) => Ok(chunk),
-            Err(cause) => {
-                state.destroy(chunk);
-                Err(cause)
-            }
-        }
     }
 }
 
@@ -200,14 +129,8 @@ impl State {
             && let Some(chunk) = self.pool.take_oldest()
         {
             self.statistics.bytes_pooled -= chunk.buffer.size;
-            self.destroy(chunk);
+            self.allocator.free(chunk);
         }
-    }
-
-    fn destroy(&mut self, Chunk { buffer, allocation }: Chunk) {
-        drop(buffer);
-        // This fails only for an allocation that is not the allocator's.
-        _ = self.allocator.free(allocation);
     }
 }
 
@@ -244,8 +167,8 @@ impl Block {
 
     /// False also for much uncached memory, which is far quicker to copy out than to read.
     pub fn host_can_read(&self) -> bool {
-        let cached = self.chunk().allocation.memory_properties().contains(Flags::HOST_CACHED);
-        self.class == Class::Host || (self.host_can_write() && (cached || self.size <= 4096))
+        self.class == Class::Host
+            || (self.host_can_write() && (self.chunk().is_host_cached() || self.size <= 4096))
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
@@ -283,10 +206,7 @@ impl Block {
     }
 
     fn mapping(&self) -> Result<*mut u8> {
-        let pointer = self.chunk().allocation.mapped_ptr();
-        pointer
-            .map(|pointer| pointer.as_ptr().cast())
-            .ok_or_else(|| error!(Internal, "the memory is not mapped"))
+        self.chunk().mapping().ok_or_else(|| error!(Internal, "the memory is not mapped"))
     }
 
     fn chunk(&self) -> &Chunk {

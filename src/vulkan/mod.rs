@@ -8,6 +8,7 @@
 
 mod adapter;
 mod buffer;
+mod chunk;
 mod commands;
 mod device;
 mod features;
@@ -22,9 +23,10 @@ mod result;
 
 pub use adapter::{Adapter, DeviceKind};
 pub use buffer::{Region, Writable};
+pub use chunk::Class;
 pub use commands::{Commands, Recorder, Timestamps};
 pub use device::Device;
-pub use heap::{Block, Class, Heap, HeapOptions, MemoryStatistics};
+pub use heap::{Block, Heap, HeapOptions, MemoryStatistics};
 pub use import::Import;
 pub use instance::Instance;
 pub use pipeline::{KernelReport, Pipeline};

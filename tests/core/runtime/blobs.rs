@@ -139,6 +139,11 @@ fn other_formats_are_refused() {
         Code::FailedPrecondition,
         "format 2, which is newer",
     );
+    expect_error(
+        Blob::from_file(&File::open("/dev/zero").unwrap()),
+        Code::InvalidArgument,
+        "not a serialized",
+    );
     for foreign in [&b""[..], adder(1).as_bytes()] {
         expect_error(load(&client, foreign, &Default::default()), Code::InvalidArgument, "not a serialized");
     }
@@ -212,7 +217,7 @@ fn large_weights_are_mapped_and_not_copied() {
         );
         let (client, device) = open(&[]);
         check_adder(&compile(&client, &adder(1)), 1);
-        let before = process_memory("RssAnon");
+        let before = anonymous_memory();
         let (bound, weights) =
             ((0..3).map(|at| (at, at.to_string())).collect(), Weights::open(&weights_path).ok());
         let compiled =
@@ -221,7 +226,7 @@ fn large_weights_are_mapped_and_not_copied() {
         let loaded =
             client.deserialize(&device, &Blob::open(&blob_path).unwrap(), &Default::default()).unwrap();
         assert_eq!(download(&call(&loaded, &[])), [1110]);
-        let growth = process_memory("RssAnon").saturating_sub(before);
+        let growth = anonymous_memory().saturating_sub(before);
         writeln!(std::io::stdout(), "{growth} bytes of anonymous memory for {} of weights", 12 * count)
             .unwrap();
         assert!(growth < 12 * count / 10 || !device.is_unified() || device.kind() != DeviceKind::Cpu);

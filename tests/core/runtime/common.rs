@@ -204,11 +204,19 @@ pub fn alone(test: impl FnOnce()) {
     }
 }
 
-/// A size from `/proc/self/status`, in bytes.
-pub fn process_memory(field: &str) -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-    line.trim_matches(|c: char| !c.is_ascii_digit()).parse::<u64>().unwrap() * 1024
+/// In bytes. It includes the memory files in which lavapipe allocates, but no file with a name.
+pub fn anonymous_memory() -> u64 {
+    let (mut total, mut is_memory_file) = (0, false);
+    for line in std::fs::read_to_string("/proc/self/smaps").unwrap().lines() {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [field, size, "kB"] if field == if is_memory_file { "Rss:" } else { "Anonymous:" } => {
+                total += size.parse::<u64>().unwrap() * 1024;
+            }
+            [range, ..] if range.contains('-') => is_memory_file = line.contains("/memfd:"),
+            _ => {}
+        }
+    }
+    total
 }
 
 fn test_name() -> String {

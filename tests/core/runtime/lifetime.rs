@@ -76,9 +76,9 @@ fn the_last_handle_finishes_the_work_and_ends_the_threads() {
 /// How much the process grows over the rounds, after a quarter as many to warm up.
 fn growth(rounds: u32, mut round: impl FnMut(u32)) -> u64 {
     (0..rounds / 4).for_each(&mut round);
-    let before = process_memory("RssAnon");
+    let before = anonymous_memory();
     (rounds..2 * rounds).for_each(round);
-    let growth = process_memory("RssAnon").saturating_sub(before);
+    let growth = anonymous_memory().saturating_sub(before);
     println!("{growth} bytes of growth over {rounds} rounds");
     growth
 }
