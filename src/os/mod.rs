@@ -5,11 +5,9 @@
 mod exit;
 mod files;
 mod libraries;
-mod pages;
 mod process;
 
 pub use exit::{BeforeExit, at_exit, thread_id, watch_thread};
 pub use files::{file_version, is_own, make_private_directory, map_file, page_size};
 pub use libraries::{Library, libraries_exporting};
-pub use pages::HugePages;
 pub use process::{Process, Unforked, physical_memory};

@@ -9,11 +9,9 @@ use gpu_allocator::vulkan::{Allocation, AllocationCreateDesc, AllocationScheme, 
 use gpu_allocator::{AllocationSizes, MemoryLocation};
 
 use super::buffer::Buffer;
-use super::import::{ImportedMemory, import_pages};
 use super::result::Translate;
 use super::{Device, DeviceKind, HeapOptions};
 use crate::error::Result;
-use crate::os::HugePages;
 
 const SHARED: Flags = Flags::from_raw(
     Flags::DEVICE_LOCAL.as_raw() | Flags::HOST_VISIBLE.as_raw() | Flags::HOST_COHERENT.as_raw(),
@@ -32,27 +30,16 @@ pub enum Class {
 /// It goes back through [`Allocator::free`].
 pub struct Chunk {
     pub buffer: Buffer,
-    source: Source,
-}
-
-enum Source {
-    Driver(Allocation),
-    Host { _memory: ImportedMemory, pages: HugePages },
+    allocation: Allocation,
 }
 
 impl Chunk {
     pub fn mapping(&self) -> Option<*mut u8> {
-        match &self.source {
-            Source::Driver(allocation) => allocation.mapped_ptr().map(|pointer| pointer.as_ptr().cast()),
-            Source::Host { pages, .. } => Some(pages.start()),
-        }
+        self.allocation.mapped_ptr().map(|pointer| pointer.as_ptr().cast())
     }
 
     pub fn is_host_cached(&self) -> bool {
-        match &self.source {
-            Source::Driver(allocation) => allocation.memory_properties().contains(Flags::HOST_CACHED),
-            Source::Host { .. } => true,
-        }
+        self.allocation.memory_properties().contains(Flags::HOST_CACHED)
     }
 }
 
@@ -86,33 +73,6 @@ impl Allocator {
     }
 
     pub fn allocate(&mut self, class: Class, size: u64) -> Result<Chunk> {
-        self.in_huge_pages(size).map_or_else(|| self.in_driver_memory(class, size), Ok)
-    }
-
-    pub fn free(&mut self, Chunk { buffer, source }: Chunk) {
-        drop(buffer);
-        if let Source::Driver(allocation) = source {
-            // This fails only for an allocation that is not the allocator's.
-            _ = self.raw.free(allocation);
-        }
-    }
-
-    /// A CPU driver's own memory is in small pages, which are slow to fault in and to stride over.
-    fn in_huge_pages(&self, size: u64) -> Option<Chunk> {
-        if !self.unified
-            || self.device.adapter.kind != DeviceKind::Cpu
-            || size < HugePages::SIZE
-            || std::env::var_os("NOHUGE").is_some()
-        {
-            return None;
-        }
-        let pages = HugePages::new(size).ok()?;
-        // SAFETY: a size class this large is whole pages, and they are unmapped after the memory is freed.
-        let (buffer, _memory) = unsafe { import_pages(&self.device, pages.start(), size) }.ok()?;
-        Some(Chunk { buffer, source: Source::Host { _memory, pages } })
-    }
-
-    fn in_driver_memory(&mut self, class: Class, size: u64) -> Result<Chunk> {
         let (mut buffer, mut requirements) =
             Buffer::new(&self.device, vk::BufferCreateInfo::default().size(size))?;
         requirements.alignment = requirements.alignment.max(256);
@@ -136,7 +96,7 @@ impl Allocator {
         let allocation = self.raw.allocate(&request).of("vkAllocateMemory")?;
         // SAFETY: the allocation was made for this buffer, and is freed only after it.
         let bound = unsafe { buffer.bind(allocation.memory(), allocation.offset()) };
-        let chunk = Chunk { buffer, source: Source::Driver(allocation) };
+        let chunk = Chunk { buffer, allocation };
         match bound {
             Ok(()) => Ok(chunk),
             Err(cause) => {
@@ -144,5 +104,11 @@ impl Allocator {
                 Err(cause)
             }
         }
+    }
+
+    pub fn free(&mut self, Chunk { buffer, allocation }: Chunk) {
+        drop(buffer);
+        // This fails only for an allocation that is not the allocator's.
+        _ = self.raw.free(allocation);
     }
 }

@@ -1,4 +1,4 @@
-//! Lets kernels use the host's own memory, such as a file mapping, where it lies.
+//! Lets kernels read the host's own bytes, such as a file mapping, where they lie.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -10,7 +10,6 @@ use super::buffer::Buffer;
 use super::result::Translate;
 use super::{Device, Region};
 use crate::error::{Result, ensure};
-use crate::os::page_size;
 use crate::plan::ALIGNMENT;
 
 const HANDLE: vk::ExternalMemoryHandleTypeFlags = vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
@@ -21,7 +20,7 @@ static LIVE: AtomicU32 = AtomicU32::new(0);
 /// Offers no way to write the bytes. The fields are dropped in this order.
 pub struct Import {
     buffer: Buffer,
-    _memory: ImportedMemory,
+    _memory: Memory,
     bytes: Bytes,
     offset: u64,
 }
@@ -29,18 +28,59 @@ pub struct Import {
 impl Import {
     /// Imports the pages that hold the bytes. An error says why they must be copied instead.
     pub fn new(device: &Arc<Device>, bytes: Bytes) -> Result<Self> {
-        let offset = bytes.as_ptr().addr() as u64 % page_size();
-        ensure!(!bytes.is_empty(), Unavailable, "there is nothing to import");
+        let adapter = &device.adapter;
+        let page = crate::os::page_size();
+        let alignment = adapter.properties.imports.min_imported_host_pointer_alignment;
+        ensure!(
+            (1..=page).contains(&alignment) && importable(device),
+            Unavailable,
+            "the driver cannot import"
+        );
+        let offset = bytes.as_ptr().addr() as u64 % page;
         ensure!(
             offset.is_multiple_of(ALIGNMENT),
             Unavailable,
             "they do not start at a multiple of {ALIGNMENT}"
         );
-        let start = bytes.as_ptr().wrapping_sub(offset as usize).cast_mut();
-        let size = (offset + bytes.len() as u64).next_multiple_of(page_size());
+        let size = (offset + bytes.len() as u64).next_multiple_of(page);
+        ensure!(
+            !bytes.is_empty() && size <= adapter.target.max_allocation_bytes,
+            Unavailable,
+            "of their size"
+        );
+        let allowed = adapter.properties.core.limits.max_memory_allocation_count / 2;
+        ensure!(LIVE.load(Relaxed) < allowed, Unavailable, "{allowed} ranges are imported already");
+
+        let mut external = vk::ExternalMemoryBufferCreateInfo::default().handle_types(HANDLE);
+        let (mut buffer, needs) =
+            Buffer::new(device, vk::BufferCreateInfo::default().size(size).push_next(&mut external))?;
+        let start = bytes.as_ptr().wrapping_sub(offset as usize).cast_mut().cast();
+        let functions = ext::external_memory_host::Device::new(&adapter.instance.raw, &device.raw);
+        let query = functions.fp().get_memory_host_pointer_properties_ext;
+        let mut offered = vk::MemoryHostPointerPropertiesEXT::default();
+        // SAFETY: the extension is enabled, and `start` is the start of a mapped page.
+        unsafe { query(device.raw.handle(), HANDLE, start, &mut offered) }
+            .result()
+            .of("vkGetMemoryHostPointerPropertiesEXT")?;
+        let coherent = adapter.memory_types(vk::MemoryPropertyFlags::HOST_COHERENT);
+        let types = offered.memory_type_bits & needs.memory_type_bits & coherent;
+        ensure!(types != 0 && needs.size <= size, Unavailable, "no memory type can hold them");
+
+        let mut import =
+            vk::ImportMemoryHostPointerInfoEXT::default().handle_type(HANDLE).host_pointer(start);
+        let mut flags = vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
+        let info = vk::MemoryAllocateInfo::default()
+            .allocation_size(size)
+            .memory_type_index(types.trailing_zeros())
+            .push_next(&mut import)
+            .push_next(&mut flags);
         // SAFETY: each of the pages holds some of `bytes`, which outlive the memory object.
-        let (buffer, _memory) = unsafe { import_pages(device, start, size) }?;
-        Ok(Self { buffer, _memory, bytes, offset })
+        let raw = unsafe { device.raw.allocate_memory(&info, None) }.of("vkAllocateMemory")?;
+        LIVE.fetch_add(1, Relaxed);
+        let memory = Memory { device: device.clone(), raw };
+        // SAFETY: the memory's type and size were checked, and it is dropped after the buffer.
+        unsafe { buffer.bind(raw, 0) }?;
+        Ok(Self { buffer, _memory: memory, bytes, offset })
     }
 
     pub fn region(&self) -> Region<'_> {
@@ -50,55 +90,6 @@ impl Import {
     pub fn bytes(&self) -> &Bytes {
         &self.bytes
     }
-}
-
-/// # Safety
-/// The range is whole pages, which stay mapped until the memory object is dropped.
-pub(super) unsafe fn import_pages(
-    device: &Arc<Device>,
-    start: *mut u8,
-    size: u64,
-) -> Result<(Buffer, ImportedMemory)> {
-    let adapter = &device.adapter;
-    let alignment = adapter.properties.imports.min_imported_host_pointer_alignment;
-    ensure!(
-        (1..=page_size()).contains(&alignment) && importable(device),
-        Unavailable,
-        "the driver cannot import"
-    );
-    ensure!(size <= adapter.target.max_allocation_bytes, Unavailable, "they are too many for one import");
-    let allowed = adapter.properties.core.limits.max_memory_allocation_count / 2;
-    ensure!(LIVE.load(Relaxed) < allowed, Unavailable, "{allowed} ranges are imported already");
-
-    let mut external = vk::ExternalMemoryBufferCreateInfo::default().handle_types(HANDLE);
-    let (mut buffer, needs) =
-        Buffer::new(device, vk::BufferCreateInfo::default().size(size).push_next(&mut external))?;
-    let functions = ext::external_memory_host::Device::new(&adapter.instance.raw, &device.raw);
-    let query = functions.fp().get_memory_host_pointer_properties_ext;
-    let mut offered = vk::MemoryHostPointerPropertiesEXT::default();
-    // SAFETY: the extension is enabled, and `start` is the start of a mapped page.
-    unsafe { query(device.raw.handle(), HANDLE, start.cast(), &mut offered) }
-        .result()
-        .of("vkGetMemoryHostPointerPropertiesEXT")?;
-    let coherent = adapter.memory_types(vk::MemoryPropertyFlags::HOST_COHERENT);
-    let types = offered.memory_type_bits & needs.memory_type_bits & coherent;
-    ensure!(types != 0 && needs.size <= size, Unavailable, "no memory type can hold them");
-
-    let mut import =
-        vk::ImportMemoryHostPointerInfoEXT::default().handle_type(HANDLE).host_pointer(start.cast());
-    let mut flags = vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
-    let info = vk::MemoryAllocateInfo::default()
-        .allocation_size(size)
-        .memory_type_index(types.trailing_zeros())
-        .push_next(&mut import)
-        .push_next(&mut flags);
-    // SAFETY: the caller vouches for the pages.
-    let raw = unsafe { device.raw.allocate_memory(&info, None) }.of("vkAllocateMemory")?;
-    LIVE.fetch_add(1, Relaxed);
-    let memory = ImportedMemory { device: device.clone(), raw };
-    // SAFETY: the memory's type and size were checked, and the two are kept together.
-    unsafe { buffer.bind(raw, 0) }?;
-    Ok((buffer, memory))
 }
 
 fn importable(device: &Device) -> bool {
@@ -114,12 +105,12 @@ fn importable(device: &Device) -> bool {
         && !features.contains(vk::ExternalMemoryFeatureFlags::DEDICATED_ONLY)
 }
 
-pub(super) struct ImportedMemory {
+struct Memory {
     device: Arc<Device>,
     raw: vk::DeviceMemory,
 }
 
-impl Drop for ImportedMemory {
+impl Drop for Memory {
     fn drop(&mut self) {
         // SAFETY: its one buffer is not used again.
         unsafe { self.device.raw.free_memory(self.raw, None) };

@@ -190,7 +190,7 @@ pub fn child(role: &str, directory: &Path) -> Command {
 pub fn succeeds(command: &mut Command) -> String {
     let output = command.output().unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    let is_clean = text.contains("running 1 test") && !text.contains("Validation Error");
+    let is_clean = text.contains("running 1 test") && !text.contains("Validation ");
     assert!(output.status.success() && is_clean, "{command:?}: {}\n{text}", output.status);
     text
 }

@@ -15,6 +15,8 @@ fn act(role: &str, directory: &Path) {
     let (verb, name) = role.split_once(' ').unwrap();
     let loader = spy::loader("vkCreatePipelineCache");
     let (model, (client, device)) = (Model::new(), open_with(Settings { loader, ..settings(&[]) }));
+    let wants_layer = std::env::var_os("VK_INSTANCE_LAYERS").is_some_and(|layers| !layers.is_empty());
+    assert_eq!(fs::read_to_string("/proc/self/maps").unwrap().contains("khronos_validation"), wants_layer);
     if verb == "save" {
         return model.compile(&client).serialize(Parts::ALL).unwrap().write(&directory.join(name)).unwrap();
     }
@@ -112,8 +114,8 @@ fn a_real_compiler_hits_its_cache_with_another_driver_loaded() {
     let (Some(radv), Some(lavapipe)) = (driver("RADV"), driver("MESA22")) else { return };
     let (both, directory) = (format!("{lavapipe}:{radv}"), tempfile::tempdir().unwrap());
     let null_device = [("RADV_FORCE_FAMILY", "navi21"), ("MESA_SHADER_CACHE_DISABLE", "true")];
-    // Under a layer, the device's driver cannot be told from the other one.
-    for layers in ["", "VK_LAYER_KHRONOS_validation"] {
+    // Under the layer that `make test` loads, the device's driver cannot be told from the other one.
+    for layers in ["", &std::env::var("VK_INSTANCE_LAYERS").unwrap_or_default()] {
         let variables = [&null_device[..], &[("VK_INSTANCE_LAYERS", layers)]].concat();
         on(&both, "save blob", directory.path(), &variables);
         let report = on(&both, "load blob", directory.path(), &variables);
