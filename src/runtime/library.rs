@@ -46,9 +46,6 @@ impl Device {
     /// `digest` is the program's own.
     pub(super) fn find_or_compile(&self, program: &Program, digest: &Digest) -> Result<Found> {
         let library = &self.state().library;
-        if self.settings().dump_dir.is_some() {
-            return self.compile_afresh(program, digest, "the setting dump_dir bypasses the caches");
-        }
         if let Some(compiled) = library.plans.get(digest) {
             let plan = Use::yes("this client had compiled an equal program");
             return Ok(Found { compiled, plan, driver_cache: Use::no("the pipelines were in memory") });
@@ -57,6 +54,10 @@ impl Device {
             Ok(disk) => self.find_on_disk_or_compile(disk, program, digest)?,
             Err(reason) => self.compile_afresh(program, digest, reason)?,
         };
+        if found.plan.used && self.settings().dump_dir.is_some() {
+            // Only for the dump, which must not depend on the cache nor change what is run.
+            self.plan(program, digest)?;
+        }
         found.compiled = library.plans.insert(*digest, found.compiled);
         let mut recent = library.recent.lock();
         recent.push_front(found.compiled.clone());
@@ -93,13 +94,17 @@ impl Device {
 
     /// `reason` says why no saved plan is used.
     pub(super) fn compile_afresh(&self, program: &Program, digest: &Digest, reason: &str) -> Result<Found> {
+        let compiled = self.build(self.plan(program, digest)?, &[])?.0;
+        Ok(Found { compiled, plan: Use::no(reason), driver_cache: Use::no("it goes with the saved plan") })
+    }
+
+    fn plan(&self, program: &Program, digest: &Digest) -> Result<Plan> {
         let mut dump = Dump::new(self.settings(), &program.name, digest);
         let plan = compiler::compile(program, self.target(), &mut |pass, state| {
             dump.iter_mut().for_each(|dump| dump.pass(pass, state));
         })?;
         dump.inspect(|dump| dump.plan(&plan));
-        let compiled = self.build(plan, &[])?.0;
-        Ok(Found { compiled, plan: Use::no(reason), driver_cache: Use::no("it goes with the saved plan") })
+        Ok(plan)
     }
 
     /// Builds a saved plan. An error, here as in `driver`, says why that part cannot be used.

@@ -113,7 +113,7 @@ fn a_writer_that_dies_or_runs_out_of_space_leaves_no_entry() {
     let directory = tempfile::tempdir().unwrap();
     let writer = |role| {
         let mut command = child(role, directory.path());
-        command.env("MESA_SHADER_CACHE_DISABLE", "true");
+        command.env("MESA_SHADER_CACHE_DISABLE", "true").env_remove("VKPJRT_DUMP_DIR");
         command
     };
     succeeds(&mut writer("full"));

@@ -93,9 +93,11 @@ fn another_build_of_a_driver_is_told_apart() {
         let other = altered(&icd, directory.path(), alter);
         // A relocatable build finds its own libraries three levels above its ICD file.
         let libraries = Path::new(&icd).with_file_name("../../../lib");
+        let libraries =
+            format!("{}:{}", libraries.display(), std::env::var("LD_LIBRARY_PATH").unwrap_or_default());
         let load = |policy| {
             let variables =
-                [("VKPJRT_CACHE_POLICY", policy), ("LD_LIBRARY_PATH", libraries.to_str().unwrap())];
+                [("VKPJRT_CACHE_POLICY", policy), ("LD_LIBRARY_PATH", libraries.trim_end_matches(':'))];
             on(&other, "load blob", directory.path(), &variables)
         };
         on(&icd, "save blob", directory.path(), &[]);
