@@ -2,6 +2,8 @@
 # make run        generate text with DistilGPT-2 through JAX; ARGS="--help" lists its flags
 # make test       run the linters and the tests
 # make test-slow  test the wheel and the framework examples, and run the C tests under Valgrind
+# make bench      compare our speed with other engines
+# make gpu-check  check results and speed on this machine's GPU
 # make install    install the C library and the command under PREFIX
 # make header     write include/vkpjrt.h again
 
@@ -12,7 +14,7 @@ SOURCES := Cargo.toml Cargo.lock build.rs $(shell find src proto -type f)
 # Python, with the package and the release library of this checkout.
 PYTHON := VKPJRT_LIBRARY="$(LIBRARY)" PYTHONPATH="$(CURDIR)/python" .venv/bin/python
 
-.PHONY: all run test test-slow install header driver test-tools
+.PHONY: all run test test-slow bench gpu-check install header driver test-tools
 
 all: $(LIBRARY)
 
@@ -24,6 +26,11 @@ $(LIBRARY): $(SOURCES)
 # A dependency group of pyproject.toml.
 .venv/group-%: pyproject.toml
 	scripts/setup.sh python $*
+	touch $@
+
+# Without its dependencies, which only its model zoo needs.
+.venv/ncnn: .venv/group-bench
+	.venv/bin/pip install -q --no-deps ncnn==1.0.20261020
 	touch $@
 
 driver:
@@ -41,6 +48,12 @@ test: .venv/group-test test-tools
 
 test-slow: .venv/group-test .venv/group-frameworks test-tools $(LIBRARY)
 	. scripts/test-environment.sh && $(PYTHON) -m pytest -m slow
+
+bench: driver .venv/group-bench .venv/ncnn $(LIBRARY)
+	$(PYTHON) benches/compare.py $(ARGS)
+
+gpu-check: driver .venv/group-gpu-check $(LIBRARY)
+	$(PYTHON) benches/gpu_check.py $(ARGS)
 
 install: $(LIBRARY)
 	scripts/install.sh "$(RELEASE)" "$(PREFIX)"

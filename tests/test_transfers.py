@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.sharding import SingleDeviceSharding
 
 from helpers import driver, parent_only, random, run_python, run_tests
 
@@ -21,7 +20,7 @@ VIEWS = {
 
 
 def memory(kind):
-    return SingleDeviceSharding(jax.devices("vulkan")[0], memory_kind=kind)
+    return jax.device_put(0).sharding.with_memory_kind(kind)
 
 
 @pytest.mark.parametrize("view", VIEWS)

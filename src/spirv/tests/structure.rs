@@ -109,7 +109,7 @@ fn code_without_an_effect_is_dropped() {
     let (input, sum) = (b.buffer(Element::U32, 8, Access::Read), b.variable(word(b.u32(0))));
     b.repeat(8, |index| sum.set(sum.get().binary(Binary::Add, input.load(index, 0, false))));
     b.shared(Element::U32, 1).store(b.u32(0), sum.get());
-    assert_eq!(outermost(&b, |_| true), []);
+    assert!(outermost(&b, |_| true).is_empty());
 }
 
 #[test]
