@@ -6,8 +6,9 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
+use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, Once};
 
 use super::event::Follower;
 use super::job::{Account, Job};
@@ -30,6 +31,7 @@ pub struct Engine {
     /// The jobs that are on their way to those two threads.
     backlog: Mutex<Load>,
     backlog_shrank: Condvar,
+    exit: Once,
 }
 
 type Task = Box<dyn FnOnce() + Send>;
@@ -65,10 +67,13 @@ impl Engine {
             callbacks: lane("callback", Role::Callbacks)?,
             backlog: Mutex::default(),
             backlog_shrank: Condvar::new(),
+            exit: Once::new(),
         };
         let timeline = engine.timeline.clone();
         threads.spawn("complete", Role::Internal, move || timeline.serve())?;
-        Ok(Arc::new(engine))
+        let engine = Arc::new(engine);
+        os::at_exit(Arc::<Self>::downgrade(&engine));
+        Ok(engine)
     }
 
     /// Runs the work after its inputs, unless one of them fails. Blocks while too much is queued.
@@ -169,6 +174,19 @@ impl Engine {
 
     fn queued_bytes_limit(&self) -> u64 {
         (self.heap.limit / 8).min(256 << 20)
+    }
+}
+
+impl os::BeforeExit for Engine {
+    /// Gets our threads out of the driver. One that is stuck in the host's callback is not waited for long.
+    fn before_exit(&self) {
+        self.exit.call_once(|| {
+            self.timeline.queue.stop_for_exit();
+            let deadline = Instant::now() + Duration::from_secs(1);
+            while (self.backlog.lock().jobs > 0 || !self.timeline.is_quiet()) && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        });
     }
 }
 

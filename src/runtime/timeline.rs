@@ -4,7 +4,6 @@
 //! to wait for it anyway.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, RwLock};
@@ -27,7 +26,7 @@ impl Load {
 }
 
 pub struct Timeline {
-    pub queue: Arc<Queue>,
+    pub queue: Queue,
     state: Mutex<State>,
     changed: Condvar,
     /// Shared by the threads that have taken work from `state` and not yet freed its memory.
@@ -38,6 +37,8 @@ struct State {
     unfinished: BTreeMap<u64, Unfinished>,
     bytes: u64,
     last_finish: Instant,
+    /// Whether the completion thread is anywhere but waiting for work.
+    is_serving: bool,
     closed: bool,
 }
 
@@ -52,9 +53,14 @@ pub struct Unfinished {
 type Release = Box<dyn FnOnce(Result<Duration>) -> Box<dyn FnOnce()> + Send>;
 
 impl Timeline {
-    pub fn new(queue: Arc<Queue>) -> Self {
-        let state =
-            State { unfinished: BTreeMap::new(), bytes: 0, last_finish: Instant::now(), closed: false };
+    pub fn new(queue: Queue) -> Self {
+        let state = State {
+            unfinished: BTreeMap::new(),
+            bytes: 0,
+            last_finish: Instant::now(),
+            is_serving: false,
+            closed: false,
+        };
         Self { queue, state: Mutex::new(state), changed: Condvar::new(), releasing: RwLock::new(()) }
     }
 
@@ -106,11 +112,18 @@ impl Timeline {
     pub fn serve(&self) {
         loop {
             let mut state = self.state.lock();
+            state.is_serving = false;
             self.changed.wait_while(&mut state, |state| state.unfinished.is_empty() && !state.closed);
             let Some(&oldest) = state.unfinished.keys().next() else { return };
+            state.is_serving = true;
             drop(state);
             self.finish(oldest);
         }
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        let state = self.state.lock();
+        state.unfinished.is_empty() && !state.is_serving
     }
 
     pub fn close(&self) {

@@ -24,7 +24,7 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn new(device: &Arc<Device>) -> Result<Arc<Self>> {
+    pub fn new(device: &Arc<Device>) -> Result<Self> {
         // SAFETY: the device was made with this queue.
         let raw = unsafe { device.raw.get_device_queue(device.adapter.queue_family, 0) };
         let (timeline, lost) = if device.adapter.compiles_only {
@@ -36,10 +36,14 @@ impl Queue {
             // SAFETY: timeline semaphores are enabled.
             (unsafe { device.raw.create_semaphore(&info, None) }.of("vkCreateSemaphore")?, OnceLock::new())
         };
-        let (submitted, exiting) = Default::default();
-        let queue = Arc::new(Self { raw, submitted, timeline, lost, exiting, device: device.clone() });
-        os::at_exit(Arc::<Self>::downgrade(&queue));
-        Ok(queue)
+        Ok(Self {
+            raw,
+            submitted: Mutex::new(0),
+            timeline,
+            lost,
+            exiting: OnceLock::new(),
+            device: device.clone(),
+        })
     }
 
     pub fn check(&self) -> Result<()> {
@@ -86,21 +90,20 @@ impl Queue {
         waited.map_err(|cause| self.lose(cause)).and_then(|()| self.check())
     }
 
-    fn lose(&self, cause: Error) -> Error {
-        let _queue = self.submitted.lock();
-        // SAFETY: we hold the queue's lock. This returns once nothing runs, also on a lost device.
-        _ = unsafe { self.device.raw.queue_wait_idle(self.raw) };
-        self.lost.get_or_init(|| cause.context(format!("{} has stopped", self.device.adapter.name))).clone()
-    }
-}
-
-impl os::BeforeExit for Queue {
-    fn before_exit(&self) {
+    /// Refuses other threads' work from now on, and waits for what is in flight.
+    pub fn stop_for_exit(&self) {
         _ = self.exiting.set(os::thread_id());
         let latest = *self.submitted.lock();
         if latest > 0 {
             _ = self.wait(latest);
         }
+    }
+
+    fn lose(&self, cause: Error) -> Error {
+        let _queue = self.submitted.lock();
+        // SAFETY: we hold the queue's lock. This returns once nothing runs, also on a lost device.
+        _ = unsafe { self.device.raw.queue_wait_idle(self.raw) };
+        self.lost.get_or_init(|| cause.context(format!("{} has stopped", self.device.adapter.name))).clone()
     }
 }
 
