@@ -1,0 +1,49 @@
+"""The benchmark's programs: their results, their memory, and how many kernels they take."""
+
+import sys
+
+import jax
+import numpy as np
+import pytest
+from helpers import run_on, run_python
+from workloads import WORKLOADS
+
+
+def compile_for(platform, function, arguments):
+    sharding = jax.sharding.SingleDeviceSharding(jax.devices(platform)[0])
+    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), arguments)
+    return jax.jit(function).lower(*shapes).compile()
+
+
+def dump_workloads(names, directory, **variables):
+    """Compiles them in a new process, each into a folder of the directory that is named after it."""
+    code = f"""
+        from test_workloads import WORKLOADS, compile_for
+        for name in {names}:
+            function, arguments = WORKLOADS[name](np.random.default_rng(0))
+            named = lambda *arguments: function(*arguments)
+            named.__name__ = name
+            compile_for("vulkan", named, arguments)
+    """
+    run_python(code, VKPJRT_DUMP_DIR=directory, PYTHONPATH=":".join(sys.path), **variables)
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_result_and_memory(name):
+    function, arguments = WORKLOADS[name](np.random.default_rng(0))
+    actual, expected = (jax.tree.leaves(run_on(platform, function, *arguments)) for platform in ("vulkan", "cpu"))
+    for got, want in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(got, want, rtol=0, atol=2e-4 * abs(want).max())
+
+    ours, xla = (compile_for(platform, function, arguments).memory_analysis() for platform in ("vulkan", "cpu"))
+    allowed = 3 * ours.argument_size_in_bytes if name == "sort" else 1.25 * (xla.temp_size_in_bytes + xla.output_size_in_bytes)
+    assert ours.temp_size_in_bytes + ours.output_size_in_bytes <= allowed
+
+
+@pytest.mark.parametrize("family", ["cpu", "gpu"])
+def test_dispatch_counts(family, tmp_path):
+    most = {"softmax": 1, "norm_gelu": 1, "gpt_decode": 80, "lstm_scan": 4, "attention": 2 if family == "gpu" else 4}
+    dump_workloads(list(most), tmp_path, VKPJRT_SCHEDULE=family)
+    for name, limit in most.items():
+        (plan,) = tmp_path.glob(f"jit_{name}-*/plan.txt")
+        assert 1 <= plan.read_text().count("dispatch ") <= limit, plan.read_text()
