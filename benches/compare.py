@@ -138,9 +138,7 @@ def measure_apart(engine: str, suite: str, name: str, timeout: float) -> dict[st
     command = [sys.executable, __file__, "--measure", engine, "--suite", suite, name]
     try:
         with tempfile.TemporaryDirectory() as environment["VKPJRT_CACHE_DIR"]:
-            done = subprocess.run(
-                command, env=environment, capture_output=True, text=True, timeout=timeout
-            )
+            done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=timeout)
     except subprocess.TimeoutExpired:
         return {"failure": f"no result in {timeout:.0f} s"}
     if done.returncode:

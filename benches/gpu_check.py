@@ -33,7 +33,9 @@ exec "${PYTHON:-python3}" "$here/benches/gpu_check.py" "$@"
 def run(seconds: float, *arguments: str) -> tuple[bool, str]:
     """Whether Python succeeded with these arguments in time, and what it wrote."""
     pipe = subprocess.PIPE
-    with subprocess.Popen([sys.executable, *arguments], stdout=pipe, stderr=subprocess.STDOUT, text=True, start_new_session=True) as child:
+    with subprocess.Popen(
+        [sys.executable, *arguments], stdout=pipe, stderr=subprocess.STDOUT, text=True, start_new_session=True
+    ) as child:
         try:
             output = child.communicate(timeout=seconds)[0]
         except subprocess.TimeoutExpired:
@@ -53,14 +55,19 @@ def benchmark(engines: list[str], deadline: float) -> tuple[report.Results, list
                 left_out.append(name)
                 continue
             print(f"timing {name}", flush=True)
-            results[name] = {engine: compare.measure_apart(engine, suite, name, seconds) for engine in engines}
+            results[name] = {
+                engine: compare.measure_apart(engine, suite, name, seconds) for engine in engines
+            }
     return results, left_out
 
 
 def check(minutes: float, path: Path) -> bool:
     os.environ["JAX_PLATFORMS"] = "cpu"
     deadline = time.monotonic() + 60 * minutes
-    devices = {p: run(30, "-c", f"import os; os.environ['JAX_PLATFORMS'] = '{p}'; {DESCRIBE.format(p)}") for p in ("vulkan", "cuda")}
+    devices = {
+        p: run(30, "-c", f"import os; os.environ['JAX_PLATFORMS'] = '{p}'; {DESCRIBE.format(p)}")
+        for p in ("vulkan", "cuda")
+    }
     if not devices["vulkan"][0]:
         sys.exit(devices["vulkan"][1])
     engines = [engine for engine, (found, _) in devices.items() if found]
@@ -69,7 +76,12 @@ def check(minutes: float, path: Path) -> bool:
     conforms, log = run(20 * minutes, str(HERE / "harnesses.py"), "--each-group", "2", "--jobs", jobs)
     results, left_out = benchmark(engines, deadline)
 
-    failures = [(name, engine, cell["failure"]) for name, row in results.items() for engine, cell in row.items() if "failure" in cell]
+    failures = [
+        (name, engine, cell["failure"])
+        for name, row in results.items()
+        for engine, cell in row.items()
+        if "failure" in cell
+    ]
     sections = [
         "# vkpjrt GPU check",
         "\n".join(f"- {engine}: {devices[engine][1].splitlines()[-1]}" for engine in engines),
@@ -96,7 +108,9 @@ def pack(path: Path) -> None:
     members["python/jax_plugins"] = members["python/vkpjrt"].with_name("jax_plugins")
     with tarfile.open(path, "w:gz", dereference=True) as bundle:
         for name, source in members.items():
-            bundle.add(source, f"vkpjrt-gpu-check/{name}", filter=lambda m: None if "__pycache__" in m.name else m)
+            bundle.add(
+                source, f"vkpjrt-gpu-check/{name}", filter=lambda m: None if "__pycache__" in m.name else m
+            )
     launcher.unlink()
     print(f"wrote {path}, {path.stat().st_size / 1e6:.1f} MB; unpack it and start vkpjrt-gpu-check/run")
 
@@ -105,7 +119,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--report", type=Path, default=Path("gpu-check.md"), help="the file to write")
     parser.add_argument("--minutes", type=float, default=7.5, help="the time that it may take")
-    parser.add_argument("--pack", type=Path, metavar="FILE.tar.gz", help="instead, write a bundle that needs no network")
+    parser.add_argument(
+        "--pack", type=Path, metavar="FILE.tar.gz", help="instead, write a bundle that needs no network"
+    )
     options = parser.parse_args()
     if options.pack:
         pack(options.pack)

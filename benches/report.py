@@ -12,8 +12,17 @@ def table(results: Results) -> str:
     header = ["Workload", *(f"{e}, ms" for e in engines), *(f"{e} first, s" for e in engines)]
     lines = [header, ["---", *["---:"] * (2 * len(engines))]]
     for name, row in results.items():
-        figures = [(row[engine], figure, scale) for figure, scale in (("run", 1e3), ("first", 1)) for engine in engines]
-        lines.append([name, *(short(cell[figure] * scale) if figure in cell else "-" for cell, figure, scale in figures)])
+        figures = [
+            (row[engine], figure, scale)
+            for figure, scale in (("run", 1e3), ("first", 1))
+            for engine in engines
+        ]
+        lines.append(
+            [
+                name,
+                *(short(cell[figure] * scale) if figure in cell else "-" for cell, figure, scale in figures),
+            ]
+        )
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 

@@ -9,7 +9,10 @@ from workloads import normal
 
 
 def einsum(equation: str, *shapes: tuple[int, ...]) -> Any:
-    return lambda rng: (lambda *operands: jnp.einsum(equation, *operands), tuple(normal(rng, *s) for s in shapes))
+    return lambda rng: (
+        lambda *operands: jnp.einsum(equation, *operands),
+        tuple(normal(rng, *s) for s in shapes),
+    )
 
 
 def convolution(layout: tuple[str, str, str], *shapes: tuple[int, ...]) -> Any:

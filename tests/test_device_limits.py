@@ -12,7 +12,9 @@ HOSTILE = np.array([-(2**31), -(2**30) - 1, -9, -1, 0, 4, 5, 7, 2**29, 2**30, 2*
 
 def test_more_workgroups_than_one_dimension_holds():
     count = 4 * 256 * 65_535 + 1029
-    result = run_on("vulkan", lambda step: (jnp.arange(count, dtype=np.int32) * step >> 3).astype(np.int8), np.int32(3))
+    result = run_on(
+        "vulkan", lambda step: (jnp.arange(count, dtype=np.int32) * step >> 3).astype(np.int8), np.int32(3)
+    )
     np.testing.assert_array_equal(result, (np.arange(count, dtype=np.int32) * 3 >> 3).astype(np.int8))
 
 
@@ -42,13 +44,20 @@ def test_a_million_trips():
 
 def test_long_rows_of_elements_that_loop_themselves():
     x = np.round(100 * abs(random((3, 60_000))))
-    assert_matches_cpu(lambda x, y: (lax.rem(x, y).sum(1), lax.rem(x.T, y).sum(0)), x, np.float32(7), rtol=0, atol=0)
+    assert_matches_cpu(
+        lambda x, y: (lax.rem(x, y).sum(1), lax.rem(x.T, y).sum(0)), x, np.float32(7), rtol=0, atol=0
+    )
 
 
 def test_atomic_retries_end_on_nan():
     updates = np.array([np.nan, 1, np.inf, -np.inf] * 64, np.float32)
     indices = np.arange(256, dtype=np.int32) % 7 % 4 + np.tile([0, 4, 4, 4], 64).astype(np.int32)
-    assert_matches_cpu(lambda x, i, u: (x.at[i].add(u), x.at[i].max(u), x.at[i].mul(u)), np.ones(9, np.float32), indices, updates)
+    assert_matches_cpu(
+        lambda x, i, u: (x.at[i].add(u), x.at[i].max(u), x.at[i].mul(u)),
+        np.ones(9, np.float32),
+        indices,
+        updates,
+    )
 
 
 def test_every_update_of_one_element_counts():
@@ -57,7 +66,9 @@ def test_every_update_of_one_element_counts():
 
 
 def test_nan_and_signed_zeros_in_orderings():
-    x = np.array([[0.0, -0.0, np.nan, -1, np.inf, -np.nan, -0.0, 0.0] * 9, [-0.0, 0.0, -3, -np.inf] * 18], np.float32)
+    x = np.array(
+        [[0.0, -0.0, np.nan, -1, np.inf, -np.nan, -0.0, 0.0] * 9, [-0.0, 0.0, -3, -np.inf] * 18], np.float32
+    )
 
     def orderings(x):
         return jnp.argsort(x), x.argmax(1), x.argmin(1), jnp.isnan(x.max(1)), lax.top_k(x[1], 40)[1]
@@ -72,8 +83,13 @@ def test_hostile_indices_are_clamped_or_dropped(dtype):
 
     def run(x, indices):
         pairs = jnp.stack(jnp.meshgrid(indices, indices), -1).reshape(-1, 2)
-        slices = jax.vmap(lambda start: lax.dynamic_slice(x, start, (2, 3), allow_negative_indices=False))(pairs)
-        updated = [lax.dynamic_update_slice(x, -x[:2, :3], (i, i), allow_negative_indices=False) for i in indices[::5]]
+        slices = jax.vmap(lambda start: lax.dynamic_slice(x, start, (2, 3), allow_negative_indices=False))(
+            pairs
+        )
+        updated = [
+            lax.dynamic_update_slice(x, -x[:2, :3], (i, i), allow_negative_indices=False)
+            for i in indices[::5]
+        ]
         return slices, updated, lax.scatter_add(x, pairs, jnp.ones((len(pairs), 3), x.dtype), numbers)
 
     assert_matches_cpu(run, random((5, 7), np.int32), HOSTILE.astype(dtype))
@@ -88,7 +104,13 @@ def test_top_k_among_nans_loses_no_element():
 def test_empty_arrays_everywhere():
     def run(empty, x):
         joined = jnp.concatenate([empty, x]), jnp.pad(empty, 1, constant_values=2), x.at[:0].add(empty)
-        reduced = empty.sum(0), empty.max(0, initial=-1), empty.T @ empty, jnp.sort(empty), jnp.cumsum(empty, 0)
+        reduced = (
+            empty.sum(0),
+            empty.max(0, initial=-1),
+            empty.T @ empty,
+            jnp.sort(empty),
+            jnp.cumsum(empty, 0),
+        )
         return joined, reduced, x[empty[:, 0].astype(int)], lax.scan(lambda c, e: (c + e, c), x[0], empty)
 
     assert_matches_cpu(run, np.zeros((0, 3), np.float32), random((2, 3)))

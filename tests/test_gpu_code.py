@@ -22,14 +22,18 @@ def innermost_loops(report):
     branches = [(number, re.search(r"s_c?branch\w* (BB\d+)", line)) for number, line in enumerate(lines)]
     loops = [(labels[match[1]], end) for end, match in branches if match and labels[match[1]] < end]
     inner = [(start, end) for start, end in loops if not any(start < other < end for other, _ in loops)]
-    return [[line.split()[0] for line in lines[start : end + 1] if line.startswith("\t")] for start, end in inner]
+    return [
+        [line.split()[0] for line in lines[start : end + 1] if line.startswith("\t")] for start, end in inner
+    ]
 
 
 def assert_no_spills(directory):
     reports = list(directory.glob("*/kernel-*.txt"))
     assert len(reports) > 50
     for report in reports:
-        spills = [statistic(report.read_text(), name) for name in ("Spilled VGPRs", "Spilled SGPRs", "Scratch size")]
+        spills = [
+            statistic(report.read_text(), name) for name in ("Spilled VGPRs", "Spilled SGPRs", "Scratch size")
+        ]
         assert spills == [0, 0, 0], report
 
 
@@ -45,7 +49,9 @@ def test_navi21(tmp_path):
         assert {"global_load_dwordx4", "ds_read_b128"} <= set(loops[0])
         for loop in loops:
             fused = sum(instruction.startswith(("v_fma_f32", "v_fmac_f32")) for instruction in loop)
-            print(workload, statistic(report, "Subgroups per SIMD"), f"subgroups, {fused} FMAs of {len(loop)}")
+            print(
+                workload, statistic(report, "Subgroups per SIMD"), f"subgroups, {fused} FMAs of {len(loop)}"
+            )
             assert fused >= 0.6 * len(loop), workload
 
 

@@ -31,18 +31,32 @@ def dump_workloads(names, directory, **variables):
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_result_and_memory(name):
     function, arguments = WORKLOADS[name](np.random.default_rng(0))
-    actual, expected = (jax.tree.leaves(run_on(platform, function, *arguments)) for platform in ("vulkan", "cpu"))
+    actual, expected = (
+        jax.tree.leaves(run_on(platform, function, *arguments)) for platform in ("vulkan", "cpu")
+    )
     for got, want in zip(actual, expected, strict=True):
         np.testing.assert_allclose(got, want, rtol=0, atol=2e-4 * abs(want).max())
 
-    ours, xla = (compile_for(platform, function, arguments).memory_analysis() for platform in ("vulkan", "cpu"))
-    allowed = 3 * ours.argument_size_in_bytes if name == "sort" else 1.25 * (xla.temp_size_in_bytes + xla.output_size_in_bytes)
+    ours, xla = (
+        compile_for(platform, function, arguments).memory_analysis() for platform in ("vulkan", "cpu")
+    )
+    allowed = (
+        3 * ours.argument_size_in_bytes
+        if name == "sort"
+        else 1.25 * (xla.temp_size_in_bytes + xla.output_size_in_bytes)
+    )
     assert ours.temp_size_in_bytes + ours.output_size_in_bytes <= allowed
 
 
 @pytest.mark.parametrize("family", ["cpu", "gpu"])
 def test_dispatch_counts(family, tmp_path):
-    most = {"softmax": 1, "norm_gelu": 1, "gpt_decode": 80, "lstm_scan": 4, "attention": 2 if family == "gpu" else 4}
+    most = {
+        "softmax": 1,
+        "norm_gelu": 1,
+        "gpt_decode": 80,
+        "lstm_scan": 4,
+        "attention": 2 if family == "gpu" else 4,
+    }
     dump_workloads(list(most), tmp_path, VKPJRT_SCHEDULE=family)
     for name, limit in most.items():
         (plan,) = tmp_path.glob(f"jit_{name}-*/plan.txt")

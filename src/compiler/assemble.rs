@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use super::audit;
 use super::barriers::with_barriers;
 use super::memory::{Layout, lay_out};
 use super::schedule::{Item, Schedule};
@@ -24,6 +25,10 @@ pub fn assemble(schedule: &Schedule<'_>, signature: &Signature, target: &Target)
         kernels: FxHashMap::default(),
     };
     let steps = assembly.steps(&schedule.items)?;
+    if cfg!(debug_assertions) {
+        audit::check_barriers(&steps)?;
+        audit::check_reuse(schedule, &assembly.layout.ranges)?;
+    }
     let mut kernels: Vec<_> = assembly.kernels.into_iter().collect();
     kernels.sort_unstable_by_key(|(_, number)| *number);
     let Layout { arenas, constants, .. } = assembly.layout;

@@ -6,6 +6,7 @@
 //! 4. [`assemble`] generates the kernels, while [`memory`] and [`barriers`] lay out buffers and hazards.
 
 mod assemble;
+mod audit;
 mod barriers;
 mod fuse;
 mod legalize;

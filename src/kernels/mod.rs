@@ -28,7 +28,7 @@ use crate::spirv::Builder;
 use crate::target::Target;
 use emitter::Emitter;
 use index::Indices;
-use shader::Shader;
+use shader::{Mode, Shader};
 
 /// The compiler's name for a piece of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -84,10 +84,16 @@ impl Task<'_> {
 }
 
 pub fn generate(task: &Task<'_>, target: &Target) -> Result<Generated> {
-    let code = Builder::new(target);
-    let shader = Shader::new(&code, task.outputs.iter().map(|output| output.1).collect(), None);
-    emit(task, &shader);
-    shader.finish()
+    let attempt = |mode| {
+        let code = Builder::new(target);
+        let shader = Shader::new(&code, task.outputs.iter().map(|output| output.1).collect(), mode);
+        emit(task, &shader);
+        (target.iteration_limit.is_none_or(|limit| code.iterations() <= limit.into()), shader.finish())
+    };
+    match attempt(Mode::Fastest) {
+        (true, generated) => generated,
+        (false, _) => attempt(Mode::FewestTrips).1,
+    }
 }
 
 fn emit<'c>(task: &Task<'_>, shader: &Shader<'c>) {

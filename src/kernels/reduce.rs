@@ -5,13 +5,11 @@
 
 use super::emitter::Emitter;
 use super::index::{Index, Within};
+use super::shader::Mode;
 use super::threads::{MAX_EXCHANGED, Member, Team, cpu_lanes, widest_workgroup};
 use crate::ir::{NodeId, Op, Value};
 use crate::spirv::Scalar;
 use crate::target::Family;
-
-/// Keeps a thread's loops, with those inside its elements, under the strictest driver's limit.
-const MAX_TRIPS: usize = 4096;
 
 #[derive(Clone, Copy)]
 struct Schedule {
@@ -128,12 +126,11 @@ fn choose(
         }
         Family::Cpu => Team::SOLO,
     };
-    let needed = (steps * (reductions.len() + 1)).div_ceil(MAX_TRIPS).next_power_of_two();
-    if target.iteration_limit.is_some() && needed > team.size {
-        team = Team { size: needed.min(widest_workgroup(target)), adjacent: true };
+    if emitter.shader.mode == Mode::FewestTrips {
+        team = Team { size: widest_workgroup(target), adjacent: true };
     }
     let too_wide = reductions.iter().any(|&id| emitter.graph.node(id).types.len() > 2 * MAX_EXCHANGED);
-    if emitter.shader.resident.is_some() || columns <= 16 || too_wide {
+    if emitter.shader.is_resident() || columns <= 16 || too_wide {
         team = Team::SOLO;
     }
     Schedule { columns, rows_each, run, team }

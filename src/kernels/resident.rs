@@ -3,13 +3,13 @@
 //! One workgroup runs the tasks in turn, with a barrier after each. It stops after a bounded number of
 //! trips, to stay within the driver's limits, and leaves the predicate set when there are more.
 
-use super::shader::{Generated, Shader};
-use super::threads::{cpu_lanes, widest_workgroup};
+use super::shader::{Generated, Mode, Shader};
+
 use super::{BufferId, Task};
 use crate::error::Result;
 use crate::ir::{Element, TensorType};
 use crate::spirv::{Builder, Scalar};
-use crate::target::{Family, Target};
+use crate::target::Target;
 
 /// The arithmetic that one dispatch may do, so that a single workgroup ends in milliseconds.
 const FLOPS_PER_DISPATCH: u64 = 1 << 27;
@@ -57,9 +57,8 @@ impl ResidentLoop<'_> {
             Stage::Task(task) => task.outputs.iter().map(|output| output.1).collect(),
             Stage::Copy { to, .. } => vec![*to],
         });
-        let target = code.target();
-        let size = if target.family == Family::Cpu { cpu_lanes(target) } else { widest_workgroup(target) };
-        let shader = Shader::new(code, written.collect(), Some(size));
+
+        let shader = Shader::new(code, written.collect(), Mode::Resident);
         let run = |stages: &[Stage<'_>]| {
             for stage in stages {
                 match *stage {

@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use rustc_hash::FxHashMap;
 
 use super::BufferId;
+use super::threads::resident_size;
 use crate::error::{Error, Result};
 use crate::ir::{Element, TensorType};
 use crate::plan::Kernel;
@@ -17,10 +18,18 @@ pub struct Generated {
     pub workgroups: [u32; 3],
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Fastest,
+    /// For a kernel whose fastest form loops more often than the driver allows.
+    FewestTrips,
+    /// One workgroup of [`resident_size`] runs every task in turn.
+    Resident,
+}
+
 pub struct Shader<'c> {
     pub code: &'c Builder,
-    /// The size of the one workgroup that runs every task in turn, in a resident loop.
-    pub resident: Option<usize>,
+    pub mode: Mode,
     written: Vec<BufferId>,
     bindings: RefCell<Vec<(BufferId, bool)>>,
     buffers: RefCell<FxHashMap<(BufferId, Element, Access), Buffer<'c>>>,
@@ -30,15 +39,15 @@ pub struct Shader<'c> {
 }
 
 impl<'c> Shader<'c> {
-    pub fn new(code: &'c Builder, written: Vec<BufferId>, resident: Option<usize>) -> Self {
+    pub fn new(code: &'c Builder, written: Vec<BufferId>, mode: Mode) -> Self {
         Self {
             code,
-            resident,
+            mode,
             written,
             bindings: RefCell::default(),
             buffers: RefCell::default(),
             scratch: RefCell::default(),
-            launch: Cell::new(([1; 3], resident.unwrap_or(1))),
+            launch: Cell::new(([1; 3], resident_size(code.target()))),
             failure: RefCell::default(),
         }
     }
@@ -61,16 +70,20 @@ impl<'c> Shader<'c> {
         self.launch.set((workgroups, size));
     }
 
+    pub fn is_resident(&self) -> bool {
+        self.mode == Mode::Resident
+    }
+
     pub fn workgroup_size(&self) -> usize {
         self.launch.get().1
     }
 
     pub fn buffer(&self, id: BufferId, ty: &TensorType, writing: bool) -> Buffer<'c> {
-        let access = match (self.written.contains(&id), self.resident, writing) {
+        let access = match (self.written.contains(&id), self.mode, writing) {
             (false, ..) => Access::Read,
-            (true, Some(_), _) => Access::Coherent,
-            (true, None, true) => Access::Write,
-            (true, None, false) => Access::ReadInPlace,
+            (true, Mode::Resident, _) => Access::Coherent,
+            (true, _, true) => Access::Write,
+            (true, _, false) => Access::ReadInPlace,
         };
         *self.buffers.borrow_mut().entry((id, ty.element, access)).or_insert_with(|| {
             self.bindings.borrow_mut().push((id, matches!(access, Access::Write | Access::Coherent)));

@@ -38,6 +38,10 @@ pub fn cpu_lanes(target: &Target) -> usize {
     target.subgroup_size.map_or(8, |size| size as usize).min(widest_workgroup(target))
 }
 
+pub fn resident_size(target: &Target) -> usize {
+    if target.family == Family::Cpu { cpu_lanes(target) } else { widest_workgroup(target) }
+}
+
 impl Team {
     pub const SOLO: Self = Self { size: 1, adjacent: true };
 
@@ -60,12 +64,12 @@ impl<'t, 'c> Emitter<'t, 'c> {
                 if count.is_multiple_of(size) { self.code.bool(true) } else { thread.lt(count as u32) };
             self.when(inside, || body(self.index(thread, count)));
         };
-        match self.shader.resident {
-            Some(size) => self.repeat(count.div_ceil(size), |turn| guarded(self.number(turn), size)),
-            None => {
-                let size = self.workgroup_size(count);
-                self.workgroups(count.div_ceil(size), size, |group| guarded(self.number(group), size));
-            }
+        if self.shader.is_resident() {
+            let size = self.shader.workgroup_size();
+            self.repeat(count.div_ceil(size), |turn| guarded(self.number(turn), size));
+        } else {
+            let size = self.workgroup_size(count);
+            self.workgroups(count.div_ceil(size), size, |group| guarded(self.number(group), size));
         }
     }
 

@@ -19,7 +19,7 @@ pub fn emit(product: &Product<'_, '_, '_>) {
     let (jobs, steps, adjacent) =
         (product.tile_count(tile), depth.div_ceil(run), product.along_depth[larger]);
     let team = match target.family {
-        _ if emitter.shader.resident.is_some() || !worth_unrolling => Team::SOLO,
+        _ if emitter.shader.is_resident() || !worth_unrolling => Team::SOLO,
         Family::Gpu => Team::filling(target, jobs, steps / 2, adjacent),
         Family::Cpu if adjacent && target.subgroup_size.is_some() && steps >= cpu_lanes(target) => {
             Team { size: cpu_lanes(target), adjacent }
@@ -30,7 +30,7 @@ pub fn emit(product: &Product<'_, '_, '_>) {
     // A CPU fetches memory ahead only along long runs, so each lane takes several tiles of a wide band.
     let lanes = cpu_lanes(target);
     let streams =
-        target.family == Family::Cpu && larger == RIGHT && !adjacent && emitter.shader.resident.is_none();
+        target.family == Family::Cpu && larger == RIGHT && !adjacent && !emitter.shader.is_resident();
     let spare = jobs / (lanes * target.compute_units as usize);
     let fills = |count: &usize| {
         streams

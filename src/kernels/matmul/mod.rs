@@ -32,7 +32,7 @@ pub fn variant_count(target: &Target) -> usize {
 pub fn emit(emitter: &Emitter<'_, '_>, node: NodeId) {
     let product = Product::new(emitter, Oriented { node, transposed: false });
     match (emitter.target.family, emitter.target.subgroup_size) {
-        _ if emitter.shader.resident.is_some() || !is_tiled(product.shape) => direct::emit(&product),
+        _ if emitter.shader.is_resident() || !is_tiled(product.shape) => direct::emit(&product),
         (Family::Gpu, _) => match cooperative::choose(&product) {
             Some(schedule) => cooperative::emit(&product, schedule),
             None => shared_tile::emit(&product),

@@ -1,0 +1,176 @@
+//! Proves a plan's barriers and memory reuse from its reads and writes alone.
+//!
+//! CPU drivers run dispatches one at a time, so no test there would miss a barrier. This shares no
+//! logic with the passes that it checks, and runs on every program that a debug build compiles.
+
+use super::schedule::{Home, Item, Schedule};
+use crate::error::{Result, ensure};
+use crate::kernels::BufferId;
+use crate::plan::{ALIGNMENT, Range, Space, Step};
+
+/// Checks that of any two steps with no barrier between them, neither writes what the other touches.
+pub fn check_barriers(steps: &[Step]) -> Result<()> {
+    let mut unordered: Vec<(Range, bool)> = Vec::new();
+    for step in steps {
+        let accesses = match step {
+            Step::Dispatch(dispatch) => {
+                dispatch.bindings.iter().map(|binding| (binding.range, binding.written)).collect()
+            }
+            Step::Copy { from, to } => vec![(*from, false), (*to, true)],
+            _ => {
+                step.blocks().into_iter().try_for_each(check_barriers)?;
+                unordered.clear();
+                continue;
+            }
+        };
+        for &(range, written) in &accesses {
+            let read_only = matches!(range.space, Space::Argument(_) | Space::Constant(_));
+            ensure!(!(written && read_only), Internal, "{range} is written");
+            let races =
+                unordered.iter().any(|&(earlier, wrote)| (wrote || written) && overlap(earlier, range));
+            ensure!(!races, Internal, "a barrier is missing before the use of {range}");
+        }
+        // Nothing can race with a read of what is never written.
+        unordered.extend(
+            accesses
+                .into_iter()
+                .filter(|(range, _)| matches!(range.space, Space::Result(_) | Space::Arena(_))),
+        );
+    }
+    Ok(())
+}
+
+/// Checks that a temporary, whenever it is read, has been written and not overwritten by another.
+pub fn check_reuse(schedule: &Schedule<'_>, ranges: &[Range]) -> Result<()> {
+    Memory { schedule, ranges, intact: Vec::new() }.run(&schedule.items, true)
+}
+
+#[derive(Clone)]
+struct Memory<'a> {
+    schedule: &'a Schedule<'a>,
+    ranges: &'a [Range],
+    intact: Vec<BufferId>,
+}
+
+impl Memory<'_> {
+    /// A second trip of a loop sees all that the first destroyed, and so stands for every later one.
+    fn run(&mut self, items: &[Item<'_>], repeat_loops: bool) -> Result<()> {
+        for item in items {
+            match item {
+                Item::Kernel(task, _) => {
+                    let updated = task
+                        .outputs
+                        .iter()
+                        .filter(|(value, _)| !super::fuse::targets(task.graph.node(value.node)).is_empty());
+                    self.access(
+                        task.inputs.values().chain(updated.map(|output| &output.1)).copied().collect(),
+                        task.outputs.iter().map(|output| output.1).collect(),
+                    )?;
+                }
+                Item::Copy { from, to } => self.access(vec![*from], vec![*to])?,
+                Item::Send { data, .. } => self.access(vec![*data], Vec::new())?,
+                Item::Receive { data, .. } => self.access(Vec::new(), vec![*data])?,
+                Item::Loop { condition, predicate, body, .. } => {
+                    for trip in 0..1 + usize::from(repeat_loops) {
+                        self.run(condition, repeat_loops && trip == 0)?;
+                        self.access(vec![*predicate], Vec::new())?;
+                        self.run(body, repeat_loops && trip == 0)?;
+                    }
+                }
+                Item::Case { index, branches } => {
+                    self.access(vec![*index], Vec::new())?;
+                    let before = self.clone();
+                    for (number, branch) in branches.iter().enumerate() {
+                        let mut after = before.clone();
+                        after.run(branch, repeat_loops)?;
+                        after.intact.retain(|buffer| number == 0 || self.intact.contains(buffer));
+                        self.intact = after.intact;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The reads may come after the writes, so they must survive them.
+    fn access(&mut self, reads: Vec<BufferId>, writes: Vec<BufferId>) -> Result<()> {
+        let is_temporary = |buffer: &&BufferId| {
+            matches!(self.schedule.buffers[buffer.0].home, Home::Temporary) && self.ranges[buffer.0].size > 0
+        };
+        let destroy = |intact: &mut Vec<BufferId>, written: BufferId| {
+            intact
+                .retain(|&other| other == written || !overlap(self.ranges[other.0], self.ranges[written.0]));
+        };
+        writes.iter().filter(is_temporary).for_each(|&written| destroy(&mut self.intact, written));
+        for read in reads.iter().filter(is_temporary) {
+            ensure!(
+                self.intact.contains(read),
+                Internal,
+                "{} is read after its content was lost",
+                self.ranges[read.0]
+            );
+        }
+        for &written in writes.iter().filter(is_temporary) {
+            destroy(&mut self.intact, written);
+            if !self.intact.contains(&written) {
+                self.intact.push(written);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Kernels may touch a range up to the next alignment.
+fn overlap(a: Range, b: Range) -> bool {
+    let end = |range: Range| (range.offset + range.size).next_multiple_of(ALIGNMENT);
+    a.space == b.space && a.offset < end(b) && b.offset < end(a)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{memory::lay_out, plan, schedule::schedule};
+    use super::*;
+    use crate::ir::{Builder, Element, Graph, MemoryKind, Port, Signature, TensorType};
+    use crate::target::{Family, Target};
+
+    /// A stored value that a loop reads on every trip, and a temporary inside the loop.
+    fn program() -> (Graph, Signature) {
+        let (builder, ty) = (Builder::default(), TensorType::new(Element::F32, &[100_000]));
+        let x = builder.parameter(0, ty.clone()).unwrap();
+        let before = x.exp().keep().unwrap();
+        let results = builder.repeat(3, &[x], |_, state| {
+            let first = (state[0] * before).keep()?.reverse(&[0])?.sin().keep()?;
+            Ok(vec![first.reverse(&[0])?.cos()])
+        });
+        let ports = vec![Port { ty, memory: MemoryKind::Device }];
+        let signature = Signature { parameters: ports.clone(), results: ports, donations: Vec::new() };
+        (builder.finish(&results.unwrap()).unwrap(), signature)
+    }
+
+    #[test]
+    fn each_removed_barrier_is_caught() {
+        let (graph, signature) = program();
+        let steps = plan(&graph, &signature, &Target::baseline(Family::Gpu)).unwrap().steps;
+        let body = steps.last().unwrap().blocks()[0];
+        let barriers: Vec<_> = (0..body.len()).filter(|&index| body[index] == Step::Barrier).collect();
+        assert_eq!(barriers.len(), 2);
+        for index in barriers {
+            let body = [&body[..index], &body[index + 1..]].concat();
+            let error = check_barriers(&[Step::Repeat { count: 3, body }]).unwrap_err();
+            assert!(error.message.contains("a barrier is missing"));
+        }
+    }
+
+    #[test]
+    fn reusing_what_the_next_trip_needs_is_caught() {
+        let (graph, signature) = program();
+        let schedule = schedule(&graph, &signature, &Target::baseline(Family::Gpu)).unwrap();
+        let mut ranges = lay_out(&schedule, u64::MAX).ranges;
+        check_reuse(&schedule, &ranges).unwrap();
+        let large: Vec<_> = (0..ranges.len())
+            .filter(|&index| matches!(ranges[index].space, Space::Arena(_)) && ranges[index].size > 4)
+            .collect();
+        ranges[large[2]] = ranges[large[0]];
+        assert!(check_reuse(&schedule, &ranges).unwrap_err().message.contains("content was lost"));
+    }
+}
