@@ -1,7 +1,7 @@
 # make            build the library and the command
 # make run        generate text with DistilGPT-2 through JAX; ARGS="--help" lists its flags
 # make test       run the linters and the tests
-# make test-slow  test the wheel and the framework examples, and run the C tests under Valgrind
+# make test-slow  test the wheel and the framework examples
 # make bench      compare our speed with other engines
 # make gpu-check  check results and speed on this machine's GPU
 # make install    install the C library and the command under PREFIX

@@ -53,7 +53,7 @@ driver() {
 }
 
 test_tools() {
-    apt_install libvulkan1 mesa-vulkan-drivers g++ binutils pkg-config cmake luajit valgrind
+    apt_install libvulkan1 mesa-vulkan-drivers g++ binutils pkg-config cmake luajit
     mkdir -p .tools
     once mesa recent_mesa
     [ -d .tools/mesa/bin ] || apt_install vulkan-validationlayers spirv-tools

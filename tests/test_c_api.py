@@ -52,7 +52,7 @@ def test_the_header_is_strict(language):
 @pytest.mark.parametrize("name", LINKED)
 def test_under_address_sanitizer(name, build, tmp_path):
     program = build(f"c_tests/{name}.c", "-fsanitize=address")
-    # lavapipe and the validation layer leak when they are unloaded, and SwiftShader does not.
+    # Leaks are checked on SwiftShader, whose own allocations are all freed.
     done = run(program, cwd=tmp_path, VK_INSTANCE_LAYERS=None, **driver("swiftshader"))
     assert done.stdout + done.stderr == ""
 
@@ -61,21 +61,8 @@ def test_under_address_sanitizer(name, build, tmp_path):
 @pytest.mark.parametrize("name", ["mapping", "ownership"])
 def test_on_lavapipe(name, staging, build, tmp_path):
     transfer = "imports" if staging == "off" else "copies"
-    run(build(f"c_tests/{name}.c"), transfer, cwd=tmp_path, VKPJRT_STAGING=staging)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", LINKED)
-def test_under_valgrind(name, build, tmp_path):
-    valgrind = (
-        "valgrind",
-        "-q",
-        "--error-exitcode=1",
-        "--leak-check=full",
-        "--show-leak-kinds=definite",
-        "--errors-for-leak-kinds=definite",
-    )
-    run(*valgrind, build(f"c_tests/{name}.c"), cwd=tmp_path, VK_INSTANCE_LAYERS=None, **driver("swiftshader"))
+    program = build(f"c_tests/{name}.c", "-fsanitize=address")
+    run(program, transfer, cwd=tmp_path, VKPJRT_STAGING=staging, ASAN_OPTIONS="detect_leaks=0")
 
 
 def test_opening_and_closing_the_library(build):

@@ -12,7 +12,7 @@ from model import load
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("prompt", nargs="?", default="The best way to learn how a computer works is")
+    parser.add_argument("prompt", nargs="?", default="The history of the graphics card begins with")
     parser.add_argument(
         "--model", default="distilbert/distilgpt2", help="a name on the model hub, or a folder"
     )
