@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::fs;
 use std::path::PathBuf;
 
-use super::{LogLevel, Settings};
+use super::{Device, KernelReport, LogLevel, Settings};
 use crate::ir::Digest;
 use crate::plan::Plan;
 use crate::store::hex;
@@ -27,11 +27,19 @@ impl<'a> Dump<'a> {
         self.passes += 1;
     }
 
-    pub fn plan(&self, plan: &Plan) {
+    pub fn plan(&self, plan: &Plan, device: &Device) {
         self.write("plan.txt", plan.to_string().as_bytes());
         for (index, kernel) in plan.kernels.iter().enumerate() {
             let bytes: Vec<_> = kernel.spirv.iter().flat_map(|word| word.to_le_bytes()).collect();
             self.write(&format!("kernel-{index}.spv"), &bytes);
+            if let Ok(KernelReport { statistics, listings }) = device.kernel_report(kernel) {
+                let statistics = statistics.iter().map(|(name, value)| format!("{name}: {value}\n"));
+                let listings = listings.iter().map(|(name, text)| format!("\n== {name}\n{text}\n"));
+                self.write(
+                    &format!("kernel-{index}.txt"),
+                    statistics.chain(listings).collect::<String>().as_bytes(),
+                );
+            }
         }
     }
 

@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::dump::Dump;
 use super::script::Script;
@@ -40,6 +42,7 @@ pub struct Library {
     pipelines: WeakMap<Kernel, Pipeline>,
     plans: WeakMap<Digest, Compiled>,
     recent: Mutex<VecDeque<Arc<Compiled>>>,
+    pub variant_times: Mutex<FxHashMap<Digest, Vec<Duration>>>,
 }
 
 impl Device {
@@ -66,8 +69,8 @@ impl Device {
     }
 
     fn find_on_disk_or_compile(&self, disk: &DiskCache, program: &Program, digest: &Digest) -> Result<Found> {
-        let key =
-            digest_of(&(digest, BUILD_ID, self.target(), self.state().engine.device.reported_identity()));
+        let driver = self.state().engine.device.reported_identity();
+        let key = digest_of(&(digest, BUILD_ID, self.target(), self.settings().tune, driver));
         let saved = disk.read(&key).and_then(|Entry::<Plan> { plan, driver }| {
             let mark = disk.mark_reading(&key);
             let driver = match &mark {
@@ -100,10 +103,10 @@ impl Device {
 
     fn plan(&self, program: &Program, digest: &Digest) -> Result<Plan> {
         let mut dump = Dump::new(self.settings(), &program.name, digest);
-        let plan = compiler::compile(program, self.target(), &mut |pass, state| {
+        let plan = compiler::compile(program, &self.tuned_target(program)?, &mut |pass, state| {
             dump.iter_mut().for_each(|dump| dump.pass(pass, state));
         })?;
-        dump.inspect(|dump| dump.plan(&plan));
+        dump.inspect(|dump| dump.plan(&plan, self));
         Ok(plan)
     }
 

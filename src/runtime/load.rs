@@ -69,16 +69,7 @@ impl Client {
 
     /// Runs a plan that was made elsewhere, whose constants are all packed. It cannot be serialized.
     pub fn load_plan(&self, device: &Device, plan: Plan) -> Result<LoadedExecutable> {
-        self.load(device, || {
-            let (fingerprint, unused) = (store::digest_of(&plan), Use::no("the plan was given"));
-            let found = Found {
-                compiled: device.build(plan, &[])?.0,
-                plan: unused.clone(),
-                driver_cache: unused.clone(),
-            };
-            let (name, origin, literals, bindings) = Default::default();
-            Ok(Recipe { name, fingerprint, origin, found, literals, bindings, tensors: unused })
-        })
+        self.load(device, || device.recipe_for(plan))
     }
 
     fn load(
@@ -96,6 +87,16 @@ impl Client {
             .log(LogLevel::Info, format_args!("loaded {name} in {time:.1?}; saved plan {}", report.plan));
         device.settings().log(LogLevel::Debug, format_args!("{:?}\n{report}", executable.footprint()));
         Ok(executable)
+    }
+}
+
+impl Device {
+    pub(super) fn recipe_for(&self, plan: Plan) -> Result<Recipe> {
+        let (fingerprint, unused) = (store::digest_of(&plan), Use::no("the plan was given"));
+        let found =
+            Found { compiled: self.build(plan, &[])?.0, plan: unused.clone(), driver_cache: unused.clone() };
+        let (name, origin, literals, bindings) = Default::default();
+        Ok(Recipe { name, fingerprint, origin, found, literals, bindings, tensors: unused })
     }
 }
 

@@ -25,6 +25,7 @@ mod statistics;
 mod threads;
 mod timeline;
 mod trace;
+mod tune;
 mod weak_map;
 
 pub use buffer::{Backing, Buffer};

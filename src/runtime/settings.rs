@@ -13,6 +13,7 @@ pub struct Settings {
     pub devices: DeviceChoice,
     /// `None` is the family that suits the device.
     pub schedule: Option<Family>,
+    pub tune: bool,
     pub staging: bool,
     pub memory_limit: Option<u64>,
     pub cache: bool,
@@ -64,6 +65,7 @@ const SIZE: &str = "a number of bytes, with K, M, G or T after it if wanted";
 const TABLE: &[Setting] = table! {
     devices: "auto, all, gpu, cpu, indices such as 0,2, or part of a name", devices;
     schedule: "auto, gpu or cpu", schedule;
+    tune: SWITCH, switch;
     staging: SWITCH, switch;
     memory_limit: SIZE, |text| size(text).map(Some);
     cache: SWITCH, switch;
@@ -81,6 +83,7 @@ impl Default for Settings {
         Self {
             devices: DeviceChoice::Auto,
             schedule: None,
+            tune: false,
             staging: false,
             memory_limit: None,
             cache: true,

@@ -102,7 +102,7 @@ fn files_and_descriptors_load_and_files_are_mapped() {
     {
         let (client, device) = open(&[]);
         let loaded = client.deserialize(&device, &blob.unwrap(), &Default::default()).unwrap();
-        if is_mapped && device.is_unified() && device.kind() == DeviceKind::Cpu {
+        if is_mapped && always_imports(&device) {
             assert!(device.memory_statistics().bytes_in_use < 4096);
         }
         model.check(&loaded);
@@ -229,6 +229,6 @@ fn large_weights_are_mapped_and_not_copied() {
         let growth = anonymous_memory().saturating_sub(before);
         writeln!(std::io::stdout(), "{growth} bytes of anonymous memory for {} of weights", 12 * count)
             .unwrap();
-        assert!(growth < 12 * count / 10 || !device.is_unified() || device.kind() != DeviceKind::Cpu);
+        assert!(growth < 12 * count / 10 || !always_imports(&device));
     });
 }

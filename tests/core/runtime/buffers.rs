@@ -92,7 +92,7 @@ fn aligned_weights_are_imported_and_others_copied() {
             let buffer = Buffer::from_weights(device, &weights, "b").unwrap();
             drop((weights, file));
             let imports = skew == 0 && device.is_unified();
-            if device.kind() == DeviceKind::Cpu || !imports {
+            if always_imports(device) || !imports {
                 assert_eq!(buffer.backing(), if imports { Backing::Imported } else { Backing::Copied });
             }
             assert_eq!(download(&call(&load(client, 1, vec![add(X, X, OUT)]), &[&buffer])), [2, 4, 6, 8]);

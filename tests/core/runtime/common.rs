@@ -33,6 +33,11 @@ pub fn on_both_paths(test: impl Fn(&Client, &Device)) {
     }
 }
 
+/// Lavapipe imports any aligned mapping; other drivers may refuse.
+pub fn always_imports(device: &Device) -> bool {
+    device.is_unified() && device.driver().starts_with("llvmpipe")
+}
+
 pub fn words(count: usize) -> TensorType {
     TensorType::new(Element::U32, &[count])
 }

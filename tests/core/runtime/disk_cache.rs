@@ -97,7 +97,7 @@ fn the_least_recently_used_entries_are_evicted() {
 fn a_writer_that_dies_or_runs_out_of_space_leaves_no_entry() {
     if let Some((role, directory)) = role() {
         let (client, device) = open_with(cached(&directory, &[("cache_policy", "never")]));
-        // Lavapipe's memory is a file too, so it is allocated before the limit.
+        // A CPU driver's memory may be a file too, so it is allocated before the limit.
         let _memory = upload(&device, &[0]);
         let limit = |bytes| libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
         // SAFETY: the limits outlive the calls, and they and the signal's action are this child's own.
@@ -110,10 +110,13 @@ fn a_writer_that_dies_or_runs_out_of_space_leaves_no_entry() {
             return check_adder(&executable, 1);
         }
     }
+    // SwiftShader would put its compiled code in a file under the limit.
+    let Some(lavapipe) = driver("MESA22") else { return };
     let directory = tempfile::tempdir().unwrap();
     let writer = |role| {
         let mut command = child(role, directory.path());
         command.env("MESA_SHADER_CACHE_DISABLE", "true").env_remove("VKPJRT_DUMP_DIR");
+        command.env("VK_ICD_FILENAMES", &lavapipe);
         command
     };
     succeeds(&mut writer("full"));

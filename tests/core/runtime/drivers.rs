@@ -140,7 +140,11 @@ fn a_gpu_hides_cpu_drivers_and_reports_on_its_kernels() {
     assert_eq!([kinds("auto"), kinds("gpu"), kinds("Navi21")], [[DeviceKind::DiscreteGpu]; 3]);
     assert_eq!([kinds("cpu"), kinds("llvmpipe")], [[DeviceKind::Cpu]; 2]);
 
-    let (client, device) = open(&[]);
+    let directory = tempfile::tempdir().unwrap();
+    let (client, device) = open(&[("dump_dir", directory.path().to_str().unwrap())]);
+    compile(&client, &adder(1));
+    let dump = fs::read_dir(directory.path()).unwrap().next().unwrap().unwrap().path();
+    assert!(fs::read_to_string(dump.join("kernel-0.txt")).unwrap().contains("\nVGPRs: "));
     let executable = super::handmade::load(&client, 1, vec![]);
     let report = device.kernel_report(&executable.plan().kernels[0]).unwrap();
     assert!(report.statistics["VGPRs"] > 0.0, "{report:?}");

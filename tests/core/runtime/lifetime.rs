@@ -2,7 +2,10 @@
 
 #![expect(clippy::print_stdout, reason = "reports the memory that was measured")]
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::any::Any;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use vkpjrt::error::Code;
@@ -12,6 +15,7 @@ use vkpjrt::runtime::*;
 
 use super::common::*;
 use super::handmade::*;
+use super::spy::{self, SPY};
 
 #[test]
 fn sixteen_threads_share_one_client() {
@@ -73,34 +77,65 @@ fn the_last_handle_finishes_the_work_and_ends_the_threads() {
     });
 }
 
-/// How much the process grows over the rounds, after a quarter as many to warm up.
-fn growth(rounds: u32, mut round: impl FnMut(u32)) -> u64 {
-    (0..rounds / 4).for_each(&mut round);
-    let before = anonymous_memory();
-    (rounds..2 * rounds).for_each(round);
-    let growth = anonymous_memory().saturating_sub(before);
-    println!("{growth} bytes of growth over {rounds} rounds");
-    growth
+/// Counts what Rust code holds, which tells our leaks from the driver's.
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+// SAFETY: it passes every call on to the system's allocator.
+#[expect(unsafe_code, reason = "an allocator has no safe interface")]
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        HEAP_BYTES.fetch_add(layout.size(), Relaxed);
+        // SAFETY: the arguments are the caller's.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        HEAP_BYTES.fetch_sub(layout.size(), Relaxed);
+        // SAFETY: the arguments are the caller's.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+/// Our heap and our Vulkan objects must not grow over the rounds, after a quarter as many to warm up.
+fn expect_flat(rounds: u32, mut round: impl FnMut(&Client, u32)) {
+    let (client, _) = open_with(Settings { loader: spy::loader("vk"), ..settings(&[]) });
+    let mut measure = |indices: Range<u32>| {
+        indices.for_each(|index| round(&client, index));
+        let process = anonymous_memory();
+        SPY.lock().calls = Vec::new();
+        [HEAP_BYTES.load(Relaxed) as isize, SPY.lock().live, process as isize]
+    };
+    let (before, after) = (measure(0..rounds / 4), measure(rounds..2 * rounds));
+    let [heap, objects, process] = [0, 1, 2].map(|part| after[part] - before[part]);
+    println!(
+        "over {rounds} rounds: {heap} bytes of our heap, {objects} Vulkan objects, {process} bytes in all"
+    );
+    assert!(heap < 64 << 10 && objects < 64);
 }
 
 #[test]
 fn memory_is_flat_over_runs() {
     alone(|| {
-        let (client, device) = open(&[]);
-        let executable = compile(&client, &adder(1));
-        let mut value = upload(&device, &[0; 4]);
-        assert!(growth(scale(8000, 100_000), |_| value = call(&executable, &[&value])) < 1 << 20);
+        let mut state = None;
+        expect_flat(scale(8000, 100_000), |client, index| {
+            let fresh = || (compile(client, &adder(1)), upload(&client.devices()[0], &[0; 4]));
+            let (executable, value) = state.get_or_insert_with(fresh);
+            *value = call(executable, &[value]);
+            if index % 10 == 9 {
+                value.ready().wait().unwrap();
+            }
+        });
     });
 }
 
 #[test]
 fn memory_is_flat_over_compiles() {
     alone(|| {
-        let (client, _) = open(&[]);
-        assert!(
-            growth(scale(200, 1000), |amount| check_adder(&compile(&client, &adder(amount)), amount))
-                < 4 << 20
-        );
+        expect_flat(scale(200, 1000), |client, amount| check_adder(&compile(client, &adder(amount)), amount))
     });
 }
 

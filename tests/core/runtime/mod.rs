@@ -13,3 +13,4 @@ mod ordering;
 mod plans;
 mod settings;
 mod spy;
+mod tuning;
