@@ -39,7 +39,7 @@ pub struct Found {
 
 #[derive(Default)]
 pub struct Library {
-    pipelines: WeakMap<Kernel, Pipeline>,
+    pipelines: WeakMap<Digest, Pipeline>,
     plans: WeakMap<Digest, Compiled>,
     recent: Mutex<VecDeque<Arc<Compiled>>>,
     pub variant_times: Mutex<FxHashMap<Digest, Vec<Duration>>>,
@@ -143,14 +143,15 @@ impl Device {
         let (library, device) = (&self.state().library, &self.state().engine.device);
         let script = Script::new(&plan, self.kind())?;
         let built = Mutex::new(Vec::new());
-        let pipeline = |(index, kernel): (usize, &Kernel)| match library.pipelines.get(kernel) {
-            Some(known) => Ok(known),
-            None => {
-                let new =
-                    Arc::new(Pipeline::new(device, kernel, cache_data.get(index).map_or(&[], |data| data))?);
-                built.lock().push(new.clone());
-                Ok(library.pipelines.insert(kernel.clone(), new))
+        let pipeline = |(index, kernel): (usize, &Kernel)| {
+            let key = digest_of(kernel);
+            if let Some(known) = library.pipelines.get(&key) {
+                return Ok(known);
             }
+            let new =
+                Arc::new(Pipeline::new(device, kernel, cache_data.get(index).map_or(&[], |data| data))?);
+            built.lock().push(new.clone());
+            Ok(library.pipelines.insert(key, new))
         };
         let pipelines = plan.kernels.par_iter().enumerate().map(pipeline).collect::<Result<_>>()?;
         Ok((Arc::new(Compiled { plan, script, pipelines }), built.into_inner()))

@@ -125,6 +125,7 @@ fn memory_is_flat_over_runs() {
             let fresh = || (compile(client, &adder(1)), upload(&client.devices()[0], &[0; 4]));
             let (executable, value) = state.get_or_insert_with(fresh);
             *value = call(executable, &[value]);
+            // Fewer runs in flight than the limit, so that the number of slots has settled.
             if index % 10 == 9 {
                 value.ready().wait().unwrap();
             }
