@@ -25,6 +25,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 import report
 
 # A prepared engine: `run()` executes and waits, `fetch(result)` gives the outputs as NumPy arrays.

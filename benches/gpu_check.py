@@ -18,7 +18,6 @@ from pathlib import Path
 
 import compare
 import report
-
 import vkpjrt
 
 HERE = Path(__file__).parent

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+
 from workloads import Workload, attend, conv, normal
 
 

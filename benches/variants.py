@@ -4,6 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
+
 from workloads import WORKLOADS as TIDY
 from workloads import normal
 

@@ -10,6 +10,7 @@ os.environ.setdefault("JAX_PLATFORMS", "vulkan,cpu")
 pytest.register_assert_rewrite("helpers")
 
 import jax  # noqa: E402 (JAX reads JAX_PLATFORMS on import)
+
 from helpers import ROOT, has_validation_message, run  # noqa: E402
 
 

@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_matches_cpu, driver, parent_only, random, run_on, run_tests
 from jax import lax
+
+from helpers import assert_matches_cpu, driver, parent_only, random, run_on, run_tests
 
 HOSTILE = np.array([-(2**31), -(2**30) - 1, -9, -1, 0, 4, 5, 7, 2**29, 2**30, 2**31 - 1], np.int32)
 

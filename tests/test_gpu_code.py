@@ -7,7 +7,7 @@ from test_workloads import WORKLOADS, dump_workloads
 
 
 def dump_on_radv(directory, chip):
-    settings = dict(RADV_FORCE_FAMILY=chip, MESA_SHADER_CACHE_DISABLE="true", VK_INSTANCE_LAYERS=None)
+    settings = {"RADV_FORCE_FAMILY": chip, "MESA_SHADER_CACHE_DISABLE": "true", "VK_INSTANCE_LAYERS": None}
     dump_workloads(list(WORKLOADS), directory, **settings, **driver("radv"))
 
 

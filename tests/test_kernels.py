@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_close, assert_matches_cpu, driver, parent_only, random, run_on, run_tests
 from jax import lax
+
+from helpers import assert_close, assert_matches_cpu, driver, parent_only, random, run_on, run_tests
 
 
 def randoms(*shapes, dtype=np.float32):
@@ -79,21 +80,21 @@ NHWC, NCHW = ("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")
 @pytest.mark.parametrize(
     ("image", "kernel", "options"),
     [
-        ((2, 14, 15, 16), (3, 3, 16, 32), dict(dimension_numbers=NHWC)),
-        ((1, 33, 31, 3), (7, 7, 3, 20), dict(dimension_numbers=NHWC, window_strides=(2, 2))),
-        ((2, 12, 13, 14), (24, 12, 3, 2), dict(dimension_numbers=NCHW, rhs_dilation=(2, 1))),
+        ((2, 14, 15, 16), (3, 3, 16, 32), {"dimension_numbers": NHWC}),
+        ((1, 33, 31, 3), (7, 7, 3, 20), {"dimension_numbers": NHWC, "window_strides": (2, 2)}),
+        ((2, 12, 13, 14), (24, 12, 3, 2), {"dimension_numbers": NCHW, "rhs_dilation": (2, 1)}),
         (
             (1, 9, 9, 8),
             (3, 3, 8, 6),
-            dict(dimension_numbers=NHWC, lhs_dilation=(2, 3), padding=[(2, -1)] * 2),
+            {"dimension_numbers": NHWC, "lhs_dilation": (2, 3), "padding": [(2, -1)] * 2},
         ),
-        ((2, 10, 10, 24), (3, 3, 1, 24), dict(dimension_numbers=NHWC, feature_group_count=24)),
-        ((2, 10, 10, 24), (3, 3, 8, 48), dict(dimension_numbers=NHWC, feature_group_count=3)),
-        ((4, 6, 7, 7), (10, 6, 3, 3), dict(dimension_numbers=NCHW, batch_group_count=2)),
+        ((2, 10, 10, 24), (3, 3, 1, 24), {"dimension_numbers": NHWC, "feature_group_count": 24}),
+        ((2, 10, 10, 24), (3, 3, 8, 48), {"dimension_numbers": NHWC, "feature_group_count": 3}),
+        ((4, 6, 7, 7), (10, 6, 3, 3), {"dimension_numbers": NCHW, "batch_group_count": 2}),
     ],
 )
 def test_convolution(image, kernel, options):
-    options = dict(window_strides=(1, 1), padding="SAME") | options
+    options = {"window_strides": (1, 1), "padding": "SAME"} | options
     convolve = jax.tree_util.Partial(lax.conv_general_dilated, **options)
     assert_matches_cpu(lambda x, k: convolve(x, k), *whole_numbers(image, kernel), rtol=0, atol=0)
 
@@ -235,5 +236,5 @@ def test_on_other_targets(name, family, selection):
 @parent_only
 @pytest.mark.parametrize("lanes", [4, 16])
 def test_at_other_subgroup_sizes(lanes, tmp_path):
-    width = dict(LP_NATIVE_VECTOR_WIDTH=32 * lanes, MESA_SHADER_CACHE_DIR=tmp_path)
+    width = {"LP_NATIVE_VECTOR_WIDTH": 32 * lanes, "MESA_SHADER_CACHE_DIR": tmp_path}
     run_tests(__file__, "-k", TEMPLATES, VKPJRT_SCHEDULE="gpu", **width, **driver("mesa26"))

@@ -12,8 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_close, run_on
 from jax import lax
+
+from helpers import assert_close, run_on
 
 SIZES = [1, 2, 3, 4, 5, 7, 8, 12, 16, 33, 36, 64]
 LARGEST = 40_000

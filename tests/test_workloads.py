@@ -5,6 +5,7 @@ import sys
 import jax
 import numpy as np
 import pytest
+
 from helpers import run_on, run_python
 from workloads import WORKLOADS
 
