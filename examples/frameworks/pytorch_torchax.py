@@ -15,7 +15,6 @@ expected = model(x).detach().numpy()
 device = jax.devices("vulkan")[0]
 weights, function = torchax.extract_jax(model)
 actual = jax.jit(function)(*jax.device_put((weights, (x.numpy(),)), device))
-print(
-    f"{actual.device}: the largest difference from PyTorch is {np.abs(np.asarray(actual) - expected).max():.1e}"
-)
+difference = np.abs(np.asarray(actual) - expected).max()
+print(f"{actual.device}: the largest difference from PyTorch is {difference:.1e}")
 np.testing.assert_allclose(actual, expected, atol=1e-4)
