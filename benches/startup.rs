@@ -40,7 +40,7 @@ fn main() -> Result<()> {
     };
     println!(
         "\n{:30}{:>10}{:>10}{:>11}{:>13}  compiler",
-        "from", "client", "load", "first run", "first token"
+        "milliseconds, from", "client", "load", "first run", "first token"
     );
     time_start("source", token, |client| compile(client, &folder))?;
     time_start("tensors-only blob", token, |client| from_blob(&tensors_only, false, client))?;
@@ -89,9 +89,10 @@ fn time_start(name: &str, token: [u8; 4], load: impl Fn(&Client) -> Result<Loade
         rounds.push([created, loaded - created, total - loaded, total]);
         compiled |= !model.load_report().plan.used;
     }
-    let [client, load, run, total] = [0, 1, 2, 3].map(|part| median(rounds.iter().map(|round| round[part])));
+    let [client, load, run, total] =
+        [0, 1, 2, 3].map(|part| median(rounds.iter().map(|round| round[part])).as_millis());
     let compiler = if compiled { "ran" } else { "did not run" };
-    println!("{name:30}{client:>10.0?}{load:>10.0?}{run:>11.0?}{total:>13.0?}  {compiler}");
+    println!("{name:30}{client:>10}{load:>10}{run:>11}{total:>13}  {compiler}");
     Ok(())
 }
 

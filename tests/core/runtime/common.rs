@@ -171,8 +171,8 @@ pub fn driver(name: &str) -> Option<String> {
     let path = std::env::var(format!("VKPJRT_TEST_{name}")).ok().filter(|path| Path::new(path).exists());
     if path.is_none() {
         // Written past the harness, which hides what a passing test prints.
-        writeln!(std::io::stderr(), "skipping part of {}: VKPJRT_TEST_{name} is not set", test_name())
-            .unwrap();
+        let notice = format!("skipping part of {}: VKPJRT_TEST_{name} is not set\n", test_name());
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     path
 }

@@ -104,10 +104,11 @@ unsafe impl GlobalAlloc for Counting {
 fn expect_flat(rounds: u32, mut round: impl FnMut(&Client, u32)) {
     let (client, _) = open_with(Settings { loader: spy::loader("vk"), ..settings(&[]) });
     let mut measure = |indices: Range<u32>| {
-        indices.for_each(|index| round(&client, index));
-        let process = anonymous_memory();
-        SPY.lock().calls = Vec::new();
-        [HEAP_BYTES.load(Relaxed) as isize, SPY.lock().live, process as isize]
+        for index in indices {
+            round(&client, index);
+            SPY.lock().calls.clear();
+        }
+        [HEAP_BYTES.load(Relaxed) as isize, SPY.lock().live, anonymous_memory() as isize]
     };
     let (before, after) = (measure(0..rounds / 4), measure(rounds..2 * rounds));
     let [heap, objects, process] = [0, 1, 2].map(|part| after[part] - before[part]);
