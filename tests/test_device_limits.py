@@ -102,6 +102,13 @@ def test_top_k_among_nans_loses_no_element():
     assert sorted(order) == list(range(5000))
 
 
+def test_a_selection_of_masked_bits():
+    def run(choice, x, y):
+        return jnp.where(choice > 0, y, x & np.uint32(0x7FFFFFFF) | y & np.uint32(0x80000000))
+
+    assert_matches_cpu(run, random(64), random(64, np.uint32), random(64, np.uint32, 1))
+
+
 def test_empty_arrays_everywhere():
     def run(empty, x):
         joined = jnp.concatenate([empty, x]), jnp.pad(empty, 1, constant_values=2), x.at[:0].add(empty)
@@ -127,5 +134,5 @@ def test_a_branch_index_that_the_device_has_just_written():
 
 @parent_only
 @pytest.mark.parametrize("family", ["cpu", "gpu"])
-def test_on_the_driver_that_stops_long_loops(family):
+def test_on_the_oldest_driver(family):
     run_tests(__file__, VKPJRT_SCHEDULE=family, VKPJRT_GUARDS=1, **driver("mesa22"))

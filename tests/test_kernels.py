@@ -145,8 +145,9 @@ def test_sort_is_stable(shape, axis):
     ("method", "dtype"),
     [("add", np.float32), ("add", np.int8), ("max", np.float16), ("mul", np.int32), ("add", np.complex64)],
 )
-def test_scatter_with_colliding_indices(method, dtype):
-    target, updates = whole_numbers((11, 6), (700, 6), dtype=dtype)
+@pytest.mark.parametrize("row", [(6,), (2, 10), (17,)])
+def test_scatter_with_colliding_indices(method, dtype, row):
+    target, updates = whole_numbers((11, *row), (700, *row), dtype=dtype)
     indices = random(700, np.int32) % 13 - 1
     assert_matches_cpu(lambda x, i, u: getattr(x.at[i], method)(u), target, indices, updates, rtol=0, atol=0)
 

@@ -46,7 +46,7 @@ pub enum Op {
     Matmul(MatmulShape),
     /// `(n targets, i32 positions, n updates)`. A position outside the target drops its update.
     Scatter {
-        unique: bool,
+        collisions: Collisions,
         combiner: Arc<Graph>,
     },
     /// Stably sorts each run of `length`. The comparator takes a pair per operand, and means "less".
@@ -92,6 +92,15 @@ pub struct View {
 pub struct Shift {
     pub stride: i64,
     pub max: usize,
+}
+
+/// Which updates of a scatter may have the same position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Collisions {
+    None,
+    /// The updates are whole rows of this length, and go to whole rows of the target.
+    Rows(usize),
+    Any,
 }
 
 /// `[batch, rows, depth] x [batch, depth, columns]`.

@@ -7,7 +7,7 @@
 //!
 //! The builder checks each node as it is made, so every graph that exists has passed.
 
-use super::{Element, Graph, MAX_ELEMENTS, MatmulShape, Op, TensorType, View};
+use super::{Collisions, Element, Graph, MAX_ELEMENTS, MatmulShape, Op, TensorType, View};
 
 pub(super) fn is_valid(op: &Op, operands: &[&TensorType], results: &[TensorType]) -> bool {
     let count = results.len();
@@ -80,9 +80,13 @@ pub(super) fn is_valid(op: &Op, operands: &[&TensorType], results: &[TensorType]
             };
             uniform && accumulates && depth > 0 && [*left, *right, ty].into_iter().zip(sizes).all(sized)
         }
-        (Op::Scatter { combiner, .. }, ..) if uniform && operands.len() == 2 * count + 1 => {
+        (Op::Scatter { collisions, combiner }, ..) if uniform && operands.len() == 2 * count + 1 => {
             let (positions, updates) = (operands[count], &operands[count + 1..]);
-            let has_positions = positions.element == Element::I32 && positions.count() > 0;
+            let row = if let Collisions::Rows(length) = *collisions { length } else { 1 };
+            let has_positions = positions.element == Element::I32
+                && positions.count() > 0
+                && divides(row)
+                && positions.count().is_multiple_of(row);
             same(&operands[..count])
                 && has_positions
                 && alike(updates, positions.count())

@@ -1,9 +1,9 @@
-//! Kernels whose elements do not depend on each other: fused loops, updates and scatters.
+//! Kernels whose elements do not depend on each other: fused loops and updates.
 
 use super::access::through_view;
 use super::emitter::Emitter;
 use super::index::Index;
-use crate::ir::{Binary, Graph, Node, Op, View, element_count};
+use crate::ir::{Node, View, element_count};
 
 /// Below this, four elements to a thread cost more to compile than they save.
 const LEAST_FOR_QUADS: usize = 2048;
@@ -15,9 +15,9 @@ pub fn map<'t>(emitter: &Emitter<'t, '_>) {
     };
     // Blocks of four by four load as vectors one way and store as vectors the other.
     let quads = stride / 4;
-    let across = [4, 2, 1].into_iter().find(|&across| quads % across == 0).unwrap_or(1);
+    let across = [4, 2, 1].into_iter().find(|&across| quads.is_multiple_of(across)).unwrap_or(1);
     let bands = emitter.output_count() / (4 * stride);
-    let down = [8, 4, 2, 1].into_iter().find(|&down| bands % down == 0).unwrap_or(1);
+    let down = [8, 4, 2, 1].into_iter().find(|&down| bands.is_multiple_of(down)).unwrap_or(1);
     emitter.threads(emitter.output_count() / 16, |thread| {
         // Neighbouring threads cover a patch, so that both sides use whole cache lines.
         let (rest, near_quad) = thread.divide(across);
@@ -53,33 +53,8 @@ pub fn update(emitter: &Emitter<'_, '_>, node: &Node, view: &View) {
     });
 }
 
-/// The outputs already hold the targets. Updates may collide only in one target of at most 32 bits.
-pub fn scatter(emitter: &Emitter<'_, '_>, node: &Node, unique: bool, combiner: &Graph) {
-    let count = node.types.len();
-    let (places, updates) = (node.operands[count], &node.operands[count + 1..]);
-    let outputs: Vec<_> = (0..count).map(|output| emitter.output(output)).collect();
-    let replaces_a_word =
-        *combiner.op(combiner.results()[0]) == Op::Parameter(1) && node.types[0].element.bits() == 32;
-    for_each_run(emitter, emitter.graph.ty(places).count(), |positions| {
-        let load = |&at| (emitter.element(places, at).value(), emitter.elements(updates, at));
-        for (place, updates) in positions.iter().map(load).collect::<Vec<_>>() {
-            emitter.when(place.lt(emitter.output_count() as u32), || {
-                if unique || replaces_a_word {
-                    let old = outputs.iter().map(|output| output.load(place, 0, false));
-                    let new = emitter.call(combiner, &old.chain(updates).collect::<Vec<_>>());
-                    outputs.iter().zip(new).for_each(|(output, scalar)| output.store(place, 0, scalar));
-                } else if combiner.as_commutative_op() == Some(Binary::Add) {
-                    outputs[0].atomic_add(place, updates[0]);
-                } else {
-                    outputs[0].atomic_update(place, |old| emitter.call(combiner, &[old, updates[0]])[0]);
-                }
-            });
-        }
-    });
-}
-
 /// Gives each thread four neighbouring positions, or one of those left over.
-fn for_each_run<'t>(emitter: &Emitter<'t, '_>, count: usize, body: impl Fn(&[Index<'t>])) {
+pub fn for_each_run<'t>(emitter: &Emitter<'t, '_>, count: usize, body: impl Fn(&[Index<'t>])) {
     let quads = if count < LEAST_FOR_QUADS { 0 } else { count / 4 };
     let singles = count - 4 * quads;
     let quad = |thread: Index<'t>| body(&[0, 1, 2, 3].map(|place| thread * 4 + place));

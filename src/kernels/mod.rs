@@ -13,6 +13,7 @@ mod merge;
 mod reduce;
 mod resident;
 mod scan;
+mod scatter;
 mod shader;
 mod threads;
 
@@ -108,7 +109,7 @@ fn emit<'c>(task: &Task<'_>, shader: &Shader<'c>) {
             let node = task.graph.node(*id);
             match &node.op {
                 Op::Update(view) => elementwise::update(&emitter, node, view),
-                Op::Scatter { unique, combiner } => elementwise::scatter(&emitter, node, *unique, combiner),
+                Op::Scatter { collisions, combiner } => scatter::emit(&emitter, node, *collisions, combiner),
                 Op::Scan { length, inner, combiner } => scan::emit(&emitter, node, *length, *inner, combiner),
                 Op::Merge { length, tile, comparator } => {
                     merge::emit(&emitter, node, *length, *tile, comparator)

@@ -35,6 +35,8 @@ pub struct Target {
     pub max_allocation_bytes: u64,
     /// Loop iterations that one invocation may make in all, on a driver that silently stops there.
     pub iteration_limit: Option<u32>,
+    /// The driver gets `select(c, y, x & m | y & !m)` wrong when it can see that `m` is a constant.
+    pub miscompiles_masks: bool,
     /// The most 16-byte texels in a texel buffer; zero when they cannot be bound at every 16-byte offset.
     pub max_texels: u32,
     /// Multiprocessors on a GPU and cores on a CPU, or a guess.
@@ -66,6 +68,7 @@ impl Target {
             shared_memory_bytes: 16_384,
             max_allocation_bytes: 1 << 30,
             iteration_limit: None,
+            miscompiles_masks: false,
             max_texels: 0,
             compute_units: 8,
             int64: false,

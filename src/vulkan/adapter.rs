@@ -208,7 +208,8 @@ fn target(kind: DeviceKind, features: &Features, properties: &Properties) -> Tar
         max_workgroup_count: limits.max_compute_work_group_count.into_iter().fold(u32::MAX, u32::min),
         shared_memory_bytes: limits.max_compute_shared_memory_size,
         max_allocation_bytes: largest / ALIGNMENT * ALIGNMENT,
-        iteration_limit: stops_long_loops(properties).then_some(65_535),
+        iteration_limit: is_old_lavapipe(properties).then_some(65_535),
+        miscompiles_masks: is_old_lavapipe(properties),
         max_texels: if binds_texels { limits.max_texel_buffer_elements } else { 0 },
         compute_units: compute_units(kind, properties),
         int64: on(features.core.shader_int64),
@@ -235,9 +236,8 @@ fn subgroup_size(features: &Features, properties: &Properties) -> Option<u32> {
     (shuffles && (can_be_required || properties.has_one_subgroup_size())).then_some(core.subgroup_size)
 }
 
-/// Lavapipe in Mesa 22 silently ends an invocation's loops, and in Mesa 26 it does not. The releases
-/// between have not been measured.
-fn stops_long_loops(properties: &Properties) -> bool {
+/// Lavapipe in Mesa 22 has faults that it lacks in Mesa 26. The releases between have not been measured.
+fn is_old_lavapipe(properties: &Properties) -> bool {
     let info = text(properties.core12.driver_info_as_c_str());
     let release = info.strip_prefix("Mesa ").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
     properties.core12.driver_id == vk::DriverId::MESA_LLVMPIPE && release.is_none_or(|release| release < 26)

@@ -1,6 +1,7 @@
 //! The Rust integration tests, in one binary so that it links once.
 mod guard;
 mod header;
+mod layout;
 mod pjrt_layout;
 mod runtime;
 mod stablehlo_errors;

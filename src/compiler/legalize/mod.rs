@@ -54,7 +54,7 @@ impl<'b> Rules<'b> {
                 return self.reduce(operands, *columns, combiner, &node.types[0].dims);
             }
             Op::Scan { length, inner, combiner } => return self.scan(operands, *length, *inner, combiner),
-            Op::Scatter { unique, combiner } => return self.scatter(operands, *unique, combiner),
+            Op::Scatter { collisions, combiner } => return self.scatter(operands, *collisions, combiner),
             Op::Sort { length, comparator } => return self.sort(operands, *length, comparator),
             Op::While { condition, body } => Op::While { condition: inner(condition)?, body: inner(body)? },
             Op::Case { branches } => {

@@ -4,20 +4,34 @@ use std::sync::Arc;
 
 use super::{Rules, each};
 use crate::error::Result;
-use crate::ir::{Element, Graph, Tensor};
+use crate::ir::{Collisions, Element, Graph, Tensor};
+use crate::target::Family;
+
+/// Keeps a thread's loop under the strictest driver's limit.
+const MOST_ROWS: usize = 1 << 15;
 
 impl<'b> Rules<'b> {
     pub fn scatter(
         &self,
         operands: &[Tensor<'b>],
-        unique: bool,
+        collisions: Collisions,
         combiner: &Arc<Graph>,
     ) -> Result<Vec<Tensor<'b>>> {
         let (builder, count) = (self.builder, operands.len() / 2);
         let (targets, positions, updates) = (&operands[..count], operands[count], &operands[count + 1..]);
         let length = positions.count();
-        if unique || length == 1 || (count == 1 && targets[0].element().bits() <= 32) {
-            return builder.scatter_at(targets, positions, updates, unique || length == 1, combiner);
+        let collisions = match collisions {
+            // Atomics are slow on a CPU, and a few threads that each own some columns are enough to fill it.
+            Collisions::Rows(row)
+                if self.target.family == Family::Cpu && row >= 16 && length / row <= MOST_ROWS =>
+            {
+                collisions
+            }
+            Collisions::Rows(_) | Collisions::Any if length > 1 => Collisions::Any,
+            _ => Collisions::None,
+        };
+        if collisions != Collisions::Any || (count == 1 && targets[0].element().bits() <= 32) {
+            return builder.scatter_at(targets, positions, updates, collisions, combiner);
         }
         let by_position =
             builder.scalar_function(&[Element::I32; 4], |pairs| Ok(vec![pairs[0].lt(pairs[1])]))?;
@@ -42,7 +56,7 @@ impl<'b> Rules<'b> {
             targets,
             positions.replace_where(positions.equal(next), -1.0),
             &totals[1..],
-            true,
+            Collisions::None,
             combiner,
         )
     }

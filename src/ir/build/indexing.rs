@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::movement::Layout;
 use super::{Builder, Tensor, check_axes, check_length, common_dims, other_axes, pick, types_of};
 use crate::error::{Result, ensure};
-use crate::ir::{Element, Graph, Op, Shift, row_major_strides};
+use crate::ir::{Collisions, Element, Graph, Op, Shift, row_major_strides};
 
 /// The dimension numbers of a gather; a scatter's have other names and the same meaning.
 #[derive(Clone, Debug, Default)]
@@ -206,10 +206,29 @@ impl Builder {
         let spread = |tensor: Tensor<'b>| {
             tensor.broadcast_to(&batch_dims)?.broadcast(&update_dims, &windows.batch_axes)
         };
-        let positions = spread(start)? + every.restride(&update_dims, windows.strides)?;
-        // One window cannot collide with itself.
-        let unique = unique || batch_dims.iter().all(|&size| size == 1);
-        self.scatter_at(targets, positions.replace_where(spread(!inside)?, -1.0), updates, unique, combiner)
+        let positions = spread(start)? + every.restride(&update_dims, windows.strides.clone())?;
+        let mut row = 1;
+        for ((&size, &stride), &whole) in
+            update_dims.iter().zip(&windows.strides).rev().zip(dims.iter().rev())
+        {
+            if size != whole || stride != row as i64 {
+                break;
+            }
+            row *= size;
+        }
+        let collisions = match row {
+            // One window cannot collide with itself.
+            _ if unique || batch_dims.iter().all(|&size| size == 1) => Collisions::None,
+            0 | 1 => Collisions::Any,
+            _ => Collisions::Rows(row),
+        };
+        self.scatter_at(
+            targets,
+            positions.replace_where(spread(!inside)?, -1.0),
+            updates,
+            collisions,
+            combiner,
+        )
     }
 
     /// Combines each update into the row-major position beside it.
@@ -218,13 +237,13 @@ impl Builder {
         targets: &[Tensor<'b>],
         positions: Tensor<'b>,
         updates: &[Tensor<'b>],
-        unique: bool,
+        collisions: Collisions,
         combiner: &Arc<Graph>,
     ) -> Result<Vec<Tensor<'b>>> {
         if positions.count() == 0 {
             return Ok(targets.to_vec());
         }
-        let op = Op::Scatter { unique, combiner: combiner.clone() };
+        let op = Op::Scatter { collisions, combiner: combiner.clone() };
         self.node(op, &[targets, &[positions], updates].concat(), types_of(targets))
     }
 }

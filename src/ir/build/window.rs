@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::reduction::check_combiner;
 use super::{Builder, Padding, Tensor, check_length, common_dims};
 use crate::error::{Result, ensure};
-use crate::ir::{Element, Graph, MAX_ELEMENTS, TensorType};
+use crate::ir::{Collisions, Element, Graph, MAX_ELEMENTS, TensorType};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WindowAxis {
@@ -106,8 +106,9 @@ impl Builder {
         let windows = [operand.windows(nowhere[0], window)?, positions.windows(nowhere[1], window)?];
         let chosen = self.reduce(&windows, &nowhere, &within(dims.len()), &choose)?[1];
         common_dims(&[chosen, source])?;
-        let apart = window.iter().all(|axis| axis.size <= axis.stride);
-        Ok(self.scatter_at(&[initial.broadcast(&dims, &[])?], chosen, &[source], apart, combiner)?[0])
+        let apart = window.iter().all(|axis| axis.size <= axis.stride && axis.window_dilation == 1);
+        let collisions = if apart { Collisions::None } else { Collisions::Any };
+        Ok(self.scatter_at(&[initial.broadcast(&dims, &[])?], chosen, &[source], collisions, combiner)?[0])
     }
 }
 

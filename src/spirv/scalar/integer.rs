@@ -6,7 +6,7 @@ use super::Scalar;
 use super::compare::{equal, less};
 use crate::ir::{Binary, Unary};
 use crate::spirv::Value;
-use crate::spirv::code::Op;
+use crate::spirv::code::{Input, Op, Type};
 
 pub fn unary(op: Unary, operand: Scalar<'_>) -> Scalar<'_> {
     let (x, signed) = (operand.value(), operand.is_signed());
@@ -28,7 +28,7 @@ pub fn binary<'b>(op: Binary, left: Scalar<'b>, right: Scalar<'b>) -> Scalar<'b>
     let (a, b, signed, bits) = (left.value(), right.value(), left.is_signed(), left.element.bits());
     let result = match op {
         // These cannot leave the type's range.
-        Binary::And => return left.with(a & b),
+        Binary::And => return left.with(mask(a, b)),
         Binary::Or => return left.with(a | b),
         Binary::Xor => return left.with(a ^ b),
         Binary::Max => return left.with(if signed { a.signed_max(b) } else { a.max(b) }),
@@ -45,6 +45,17 @@ pub fn binary<'b>(op: Binary, left: Scalar<'b>, right: Scalar<'b>) -> Scalar<'b>
         Binary::Power | Binary::Atan2 => unreachable!("{op:?} is not an instruction on integers"),
     };
     Scalar::from_stored(left.element, result, None)
+}
+
+/// `a & b`, with a constant hidden from a driver that would go wrong on it.
+pub fn mask<'b>(a: Value<'b>, b: Value<'b>) -> Value<'b> {
+    let hide = |value: Value<'b>| match value.as_constant() {
+        Some(_) if value.kind == Type::U32 && value.builder.target().miscompiles_masks => {
+            value ^ value.builder.input(Input::HiddenZero)
+        }
+        _ => value,
+    };
+    hide(a) & hide(b)
 }
 
 /// Divides by one where the division is undefined, which is also the answer for the lowest value over -1.

@@ -38,7 +38,9 @@ pub fn binary<'b>(op: Binary, a: Wide<'b>, b: Wide<'b>, signed: bool) -> Wide<'b
         Binary::Remainder => a - a.quotient(b, signed) * b,
         Binary::Max => Wide::select(a.less(b, signed), b, a),
         Binary::Min => Wide::select(a.less(b, signed), a, b),
-        Binary::And => Wide { low: a.low & b.low, high: a.high & b.high },
+        Binary::And => {
+            Wide { low: super::integer::mask(a.low, b.low), high: super::integer::mask(a.high, b.high) }
+        }
         Binary::Or => Wide { low: a.low | b.low, high: a.high | b.high },
         Binary::Xor => Wide { low: a.low ^ b.low, high: a.high ^ b.high },
         Binary::ShiftLeft => Wide::select(shift_fits(), a.shift_left(b.low), constant(0)),
