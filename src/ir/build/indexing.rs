@@ -208,13 +208,12 @@ impl Builder {
         };
         let positions = spread(start)? + every.restride(&update_dims, windows.strides.clone())?;
         let mut row = 1;
-        for ((&size, &stride), &whole) in
-            update_dims.iter().zip(&windows.strides).rev().zip(dims.iter().rev())
-        {
-            if size != whole || stride != row as i64 {
+        for (axis, &whole) in (0..update_dims.len()).rev().zip(dims.iter().rev()) {
+            let spans_it = update_dims[axis] == whole && windows.strides[axis] == row as i64;
+            if !spans_it || windows.batch_axes.contains(&axis) {
                 break;
             }
-            row *= size;
+            row *= whole;
         }
         let collisions = match row {
             // One window cannot collide with itself.
