@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
+use std::time::Instant;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -153,7 +154,10 @@ impl Device {
             built.lock().push(new.clone());
             Ok(library.pipelines.insert(key, new))
         };
+        let start = Instant::now();
         let pipelines = plan.kernels.par_iter().enumerate().map(pipeline).collect::<Result<_>>()?;
+        self.settings()
+            .log(LogLevel::Debug, format_args!("the driver built the pipelines in {:.1?}", start.elapsed()));
         Ok((Arc::new(Compiled { plan, script, pipelines }), built.into_inner()))
     }
 

@@ -2,29 +2,31 @@
 //!
 //! A workgroup takes a tile of queries through the keys, a tile at a time. Each query keeps the largest
 //! logit so far, and rescales its sums when that grows. The threads that share a query are neighbours in
-//! a subgroup: each has some of its keys and some of its output columns, and they swap weights by shuffle.
+//! a subgroup: each has some of its keys and some of its output columns.
 
 use super::shared_tile::Tile;
 use super::{LEFT, Product, RIGHT, current};
 use crate::ir::{Binary, Comparison, Element, MatmulShape, ScalarOp, Unary};
 use crate::kernels::Attention;
 use crate::kernels::emitter::Emitter;
+use crate::kernels::index::Index;
 use crate::kernels::threads::widest_workgroup;
 use crate::spirv::Scalar;
 use crate::target::{Family, Target};
 
 const QUERIES_EACH: usize = 4;
 const KEYS_EACH: usize = 8;
+const KEYS_PER_PASS: usize = 2;
 
 /// Whether the kernel suits `[queries, keys] x [keys, columns]` on the target.
 pub fn suits_attention(shape: MatmulShape, target: &Target) -> bool {
     let Some(tile) = tile(target) else { return false };
-    let quads = tile.shared_quads().max(tile.lines[RIGHT] * padded_columns(shape, tile) / 4);
+
     target.family == Family::Gpu
         && shape.rows >= 32
         && (16..=1 << 15).contains(&shape.depth)
         && padded_columns(shape, tile) <= 2 * tile.lines[RIGHT]
-        && 16 * quads <= target.shared_memory_bytes as usize
+        && 16 * shared_quads(shape, tile) <= target.shared_memory_bytes as usize
 }
 
 fn tile(target: &Target) -> Option<Tile> {
@@ -33,12 +35,18 @@ fn tile(target: &Target) -> Option<Tile> {
     Some(Tile { lines, depth: 8, quads: [QUERIES_EACH / 4, KEYS_EACH / 4] })
 }
 
+/// Room for the slices of queries and keys, and in turn for one pass's weights and values.
+fn shared_quads(shape: MatmulShape, tile: Tile) -> usize {
+    let pass_keys = tile.lines[RIGHT] / KEYS_EACH * KEYS_PER_PASS;
+    tile.shared_quads().max(pass_keys * (tile.lines[LEFT] + padded_columns(shape, tile)) / 4)
+}
+
 /// Each thread has a whole number of quads of the output's columns.
 fn padded_columns(shape: MatmulShape, tile: Tile) -> usize {
     shape.columns.next_multiple_of(4 * tile.lines[RIGHT] / KEYS_EACH)
 }
 
-pub fn emit<'c>(emitter: &Emitter<'_, 'c>, attention: &Attention) {
+pub fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, attention: &Attention) {
     let code = emitter.code;
     let output = Product::new(emitter, attention.output);
     let scores = attention.scores.map(|scores| Product::new(emitter, scores));
@@ -46,7 +54,8 @@ pub fn emit<'c>(emitter: &Emitter<'_, 'c>, attention: &Attention) {
     let Some(tile) = tile(emitter.target) else { unreachable!("attention needs subgroups") };
     let (threads, tile_keys, width) = (tile.threads(), tile.lines[RIGHT], padded_columns(output.shape, tile));
     let sharers = tile_keys / KEYS_EACH;
-    let shared = code.shared_quads(Element::F32, tile.shared_quads().max(tile_keys * width / 4) as u32);
+    let (pass_keys, pitch) = (sharers * KEYS_PER_PASS, (tile.lines[LEFT] + width) / 4);
+    let shared = code.shared_quads(Element::F32, shared_quads(output.shape, tile) as u32);
     let (zero, lowest) = (output.zero(), code.constant(Element::F32, f32::NEG_INFINITY.to_bits().into()));
     let among_sharers = |op: Binary, own: Scalar<'c>| {
         (0..sharers.ilog2()).fold(own, |all, bit| all.binary(op, all.shuffle_xor(1 << bit)))
@@ -65,15 +74,6 @@ pub fn emit<'c>(emitter: &Emitter<'_, 'c>, attention: &Attention) {
             let products = scores.as_ref().map(|scores| {
                 (scores.result, tile.multiply(scores, shared, [batch, first_query, first_key], thread))
             });
-            for round in 0..(tile_keys * width / 4).div_ceil(threads) {
-                let (quad, exists) = (thread + round * threads).confine(tile_keys * width / 4);
-                let (key, column) = quad.divide(width / 4);
-                let values =
-                    [0, 1, 2, 3].map(|place| output.load(RIGHT, batch, column * 4 + place, first_key + key));
-                emitter.when(emitter.all_hold(exists), || shared.store4(emitter.number(quad), values));
-            }
-            code.barrier();
-
             let weigh = |query: usize| {
                 let row =
                     batch * queries + (first_query + tile.own_line(thread, LEFT, query)).confine(queries).0;
@@ -117,20 +117,43 @@ pub fn emit<'c>(emitter: &Emitter<'_, 'c>, attention: &Attention) {
             };
             let weights: Vec<_> = (0..QUERIES_EACH).map(weigh).collect();
 
-            emitter.repeat(sharers, |sharer| {
-                let lane = (code.subgroup_lane() & !(sharers as u32 - 1)) + emitter.number(sharer);
-                for key in 0..KEYS_EACH {
-                    let first = tile.own_line(sharer, RIGHT, key) * width;
-                    let load = |quad: usize| {
-                        shared.load4(emitter.number((first + own_column(4 * quad)).divide(4).0))
-                    };
-                    let values: Vec<_> = (0..width / sharers / 4).flat_map(load).collect();
-                    totals.iter().zip(&weights).for_each(|(totals, weights)| {
-                        output.accumulate(totals, weights[key].shuffle(lane), &values)
-                    });
+            // The weights and values pass through shared memory a few keys at a time. Each pass takes the
+            // thread's first weights, and moves the others forward.
+            let waiting: Vec<Vec<_>> =
+                weights.iter().map(|row| row.iter().map(|&weight| code.variable(weight)).collect()).collect();
+            emitter.repeat(KEYS_EACH / KEYS_PER_PASS, |pass| {
+                let (down, across) = thread.divide(sharers);
+                let weights: Vec<_> = waiting.iter().map(|row| current(row)).collect();
+                for key in 0..KEYS_PER_PASS {
+                    let quad = (across * KEYS_PER_PASS + key) * pitch + down;
+                    shared.store4(emitter.number(quad), std::array::from_fn(|query| weights[query][key]));
                 }
+                for (row, weights) in waiting.iter().zip(&weights) {
+                    row.iter().zip(&weights[KEYS_PER_PASS..]).for_each(|(weight, &next)| weight.set(next));
+                }
+                for round in 0..(pass_keys * width / 4).div_ceil(threads) {
+                    let (quad, exists) = (thread + round * threads).confine(pass_keys * width / 4);
+                    let (slot, column) = quad.divide(width / 4);
+                    let (owner, key) = slot.divide(KEYS_PER_PASS);
+                    let (own_quad, place) = (pass * KEYS_PER_PASS + key).divide(4);
+                    let key = first_key + (owner + own_quad * sharers) * 4 + place;
+                    let values = [0, 1, 2, 3].map(|place| output.load(RIGHT, batch, column * 4 + place, key));
+                    let at = emitter.number(slot * pitch + tile.lines[LEFT] / 4 + column);
+                    emitter.when(emitter.all_hold(exists), || shared.store4(at, values));
+                }
+                code.barrier();
+                for slot in 0..pass_keys {
+                    let load = |quad: Index<'t>| shared.load4(emitter.number(quad + slot * pitch));
+                    let own_values =
+                        (0..width / sharers / 4).map(|quad| across + tile.lines[LEFT] / 4 + quad * sharers);
+                    let values: Vec<_> = own_values.flat_map(load).collect();
+                    totals
+                        .iter()
+                        .zip(load(down))
+                        .for_each(|(totals, weight)| output.accumulate(totals, weight, &values));
+                }
+                code.barrier();
             });
-            code.barrier();
         });
 
         let normalise = |(totals, sum): (&Vec<_>, crate::spirv::Variable<'c>)| {
