@@ -42,7 +42,9 @@ def compile_once(name: str) -> None:
 def milliseconds(name: str) -> float:
     settings = {"JAX_PLATFORMS": "vulkan", "VKPJRT_LOG": "debug", "VKPJRT_CACHE": "false"}
     command = [sys.executable, __file__, name]
-    log = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, check=True).stderr
+    log = subprocess.run(
+        command, env=os.environ | settings, capture_output=True, text=True, check=True
+    ).stderr
     load, driver = (re.findall(rf"{what} in ([\d.]+)(\w+)", log)[-1] for what in (r"loaded \S+", "pipelines"))
     return float(load[0]) * UNITS[load[1]] - float(driver[0]) * UNITS[driver[1]]
 

@@ -58,8 +58,9 @@ def run_python_in(page, folder):
     return run(sys.executable, "-c", code, cwd=folder).stdout
 
 
-def test_the_code_in_the_jax_page(tmp_path):
-    assert run_python_in("jax.md", tmp_path).startswith("vulkan:0")
+@pytest.mark.parametrize("page", ["jax.md", "../README.md"])
+def test_the_first_jax_program(page, tmp_path):
+    assert run_python_in(page, tmp_path).startswith("vulkan:0")
 
 
 def test_the_export_in_the_c_page(prefix, tmp_path):

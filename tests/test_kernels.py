@@ -229,6 +229,7 @@ TEMPLATES = "dot or attention or convolution or reduction or argmax or row_funct
         ("swiftshader", "gpu", "test_"),
         ("swiftshader", "cpu", TEMPLATES),
     ],
+    ids=lambda value: value.split()[0],
 )
 def test_on_other_targets(name, family, selection):
     run_tests(__file__, "-k", selection, VKPJRT_SCHEDULE=family, VKPJRT_GUARDS=1, **driver(name))

@@ -4,15 +4,16 @@
 //! input. Where memory runs across the rows instead of along them, a thread takes four rows at once.
 
 use super::emitter::Emitter;
-use super::index::{Index, Within};
+use super::index::Index;
 use super::shader::Mode;
 use super::threads::{MAX_EXCHANGED, Member, Team, cpu_lanes, widest_workgroup};
 use crate::ir::{NodeId, Op, Value};
-use crate::spirv::Scalar;
+use crate::spirv::{self, Scalar};
 use crate::target::Family;
 
 #[derive(Clone, Copy)]
 struct Schedule {
+    rows: usize,
     columns: usize,
     rows_each: usize,
     /// Neighbouring columns that a thread takes at once.
@@ -42,15 +43,15 @@ pub fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, rows: usize, columns: usize, redu
             let totals: Vec<_> = own_rows.iter().map(start).collect();
             let current = |row: usize| totals[row].iter().map(|total| total.get()).collect::<Vec<_>>();
             sweep(emitter, schedule, member, |run, exists| {
-                for (row, &first) in own_rows.iter().enumerate() {
-                    provide(&reduced[row]);
+                for (row, known) in reduced.iter().enumerate() {
+                    provide(known);
                     let before = current(row);
-                    let take = |total: Vec<_>, &column: &Index<'t>| {
-                        combine(&total, &emitter.elements(inputs, first * columns + column))
+                    let take = |total: Vec<_>, &at: &Index<'t>| {
+                        combine(&total, &emitter.elements(inputs, at + row * columns))
                     };
                     let after = run.iter().fold(before.clone(), take);
                     for (total, (new, old)) in totals[row].iter().zip(after.into_iter().zip(before)) {
-                        total.set(Scalar::select(emitter.all_hold(exists), new, old));
+                        total.set(Scalar::select(exists, new, old));
                     }
                 }
             });
@@ -65,9 +66,8 @@ pub fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, rows: usize, columns: usize, redu
 
         if full_outputs {
             sweep(emitter, schedule, member, |run, exists| {
-                let positions: Vec<_> = run.iter().map(|&column| own_rows[0] * columns + column).collect();
-                let stores = emitter.all_hold(exists.into_iter().chain(member.has_job));
-                emitter.when(stores, || emitter.store_outputs(&positions, |_| provide(&reduced[0])));
+                let stores = exists & emitter.all_hold(member.has_job);
+                emitter.when(stores, || emitter.store_outputs(run, |_| provide(&reduced[0])));
             });
         } else {
             emitter.when(emitter.leads(member), || {
@@ -77,25 +77,50 @@ pub fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, rows: usize, columns: usize, redu
     });
 }
 
-/// Visits each of the member's runs of columns, with the test for whether the run exists.
+/// Visits each of the member's runs of positions in its first row, with whether the run exists.
 fn sweep<'t, 'c>(
     emitter: &Emitter<'t, 'c>,
     schedule: Schedule,
     member: &Member<'t, 'c>,
-    visit: impl Fn(&[Index<'t>], Option<Within<'t>>),
+    visit: impl Fn(&[Index<'t>], spirv::Value<'c>),
 ) {
-    let Schedule { columns, run, team, .. } = schedule;
-    let trips = (columns / run).div_ceil(team.size);
-    let trip = |trip: Index<'t>| {
-        let (place, exists) = (trip * team.size + member.rank).confine(columns / run);
-        visit(&(0..run).map(|column| place * run + column).collect::<Vec<_>>(), exists);
+    let Schedule { rows, columns, rows_each, run, team } = schedule;
+    let start = member.job * (rows_each * columns);
+    let each_of = |count: usize, step: &dyn Fn(Index<'t>)| {
+        let trips = count.div_ceil(team.size);
+        let trip = |trip: Index<'t>| step(trip * team.size + member.rank);
+        if emitter.target.family == Family::Gpu && trips <= 4 {
+            // Unrolled, the row stays in registers from one sweep to the next.
+            (0..trips).for_each(|number| trip(emitter.indices.constant(number)));
+        } else {
+            emitter.repeat(trips, trip);
+        }
     };
-    if emitter.target.family == Family::Gpu && trips <= 4 {
-        // Unrolled, the row stays in registers from one sweep to the next.
-        (0..trips).for_each(|number| trip(emitter.indices.constant(number)));
-    } else {
-        emitter.repeat(trips, trip);
+    if columns.is_multiple_of(run) {
+        return each_of(columns / run, &|place| {
+            let (place, exists) = place.confine(columns / run);
+            visit(
+                &(0..run).map(|column| start + place * run + column).collect::<Vec<_>>(),
+                emitter.all_hold(exists),
+            );
+        });
     }
+
+    // The row does not start on a quad. The quads wholly inside it come first, then up to three at each end.
+    let (start, end) = (emitter.number(start), emitter.number(start + columns));
+    let (first_quad, end_quad) = ((start + 3) / 4, end / 4);
+    each_of(columns / 4, &|place| {
+        let quad = first_quad + emitter.number(place);
+        let first = emitter.index(quad.min(end_quad - 1), rows * columns / 4) * 4;
+        visit(&[0, 1, 2, 3].map(|column| first + column), quad.lt(end_quad));
+    });
+    each_of(6, &|place| {
+        let place = emitter.number(place);
+        let at = (start + place)
+            .lt(first_quad * 4)
+            .select(start + place, end_quad * 4 + (start + place - first_quad * 4));
+        visit(&[emitter.index(at.min(end - 1), rows * columns)], at.lt(end));
+    });
 }
 
 fn choose(
@@ -110,7 +135,11 @@ fn choose(
     let adjacent = full_outputs || along <= down;
     let vectors = rows * columns >= 2048;
     let rows_each = if vectors && !adjacent && rows.is_multiple_of(4) { 4 } else { 1 };
-    let run = if vectors && adjacent && columns.is_multiple_of(4) { 4 } else { 1 };
+    let run = if vectors && adjacent && (columns.is_multiple_of(4) || (columns >= 256 && along <= 4)) {
+        4
+    } else {
+        1
+    };
     let steps = columns / run;
     let mut team = match target.family {
         Family::Gpu if adjacent => {
@@ -133,5 +162,5 @@ fn choose(
     if emitter.shader.is_resident() || columns <= 16 || too_wide {
         team = Team::SOLO;
     }
-    Schedule { columns, rows_each, run, team }
+    Schedule { rows, columns, rows_each, run, team }
 }

@@ -37,8 +37,11 @@ pub fn emit(emitter: &Emitter<'_, '_>, node: NodeId) {
             Some(schedule) => cooperative::emit(&product, schedule),
             None => shared_tile::emit(&product),
         },
-        (Family::Cpu, Some(lanes)) => subgroup_tile::emit(&product, lanes as usize),
-        (Family::Cpu, None) => direct::emit(&product),
+        // The tile is shaped for lavapipe's texel loads. SwiftShader takes gigabytes to compile it.
+        (Family::Cpu, Some(lanes)) if emitter.target.max_texels > 0 => {
+            subgroup_tile::emit(&product, lanes as usize)
+        }
+        (Family::Cpu, _) => direct::emit(&product),
     }
 }
 
