@@ -124,9 +124,9 @@ pub fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, attention: &Attention) {
             emitter.repeat(KEYS_EACH / KEYS_PER_PASS, |pass| {
                 let (down, across) = thread.divide(sharers);
                 let weights: Vec<_> = waiting.iter().map(|row| current(row)).collect();
+                let of_key = |key: usize| std::array::from_fn(|query| weights[query][key]);
                 for key in 0..KEYS_PER_PASS {
-                    let quad = (across * KEYS_PER_PASS + key) * pitch + down;
-                    shared.store4(emitter.number(quad), std::array::from_fn(|query| weights[query][key]));
+                    shared.store4(emitter.number((across * KEYS_PER_PASS + key) * pitch + down), of_key(key));
                 }
                 for (row, weights) in waiting.iter().zip(&weights) {
                     row.iter().zip(&weights[KEYS_PER_PASS..]).for_each(|(weight, &next)| weight.set(next));
