@@ -18,6 +18,10 @@ const RESIDENT_STAGES: usize = 48;
 const RESIDENT_STAGE_FLOPS: u64 = 1 << 19;
 const RESIDENT_STAGE_ELEMENTS: usize = 1 << 13;
 
+/// How much slower than the whole device one workgroup is.
+const RESIDENT_SLOWNESS: u64 = 256;
+const EFFORT_OF_A_BYTE: u64 = 8;
+
 pub fn assemble(schedule: &Schedule<'_>, signature: &Signature, target: &Target) -> Result<Plan> {
     let mut assembly = Assembly {
         layout: lay_out(schedule, target.max_allocation_bytes),
@@ -70,7 +74,7 @@ impl Assembly<'_> {
                 let generated = generated
                     .unwrap_or_else(|| generate(task, self.target))
                     .map_err(|error: Error| error.context(&label))?;
-                self.dispatch(generated, label, task.flops)
+                Step::Dispatch(self.dispatch(generated, label, task.flops))
             }
             (&Item::Copy { from, to }, _) => Step::Copy { from: self.range(from), to: self.range(to) },
             (Item::Loop { trips, condition, predicate, body, location }, _) => {
@@ -108,15 +112,17 @@ impl Assembly<'_> {
         body: &[Item<'_>],
         location: &Location,
     ) -> Option<(Step, u64)> {
-        let (condition, body) = (self.stages(condition)?, self.stages(body)?);
-        let flops: u64 = condition.iter().chain(&body).map(|stage| stage.flops()).sum();
-        if condition.len() + body.len() > RESIDENT_STAGES {
+        let resident =
+            ResidentLoop { condition: self.stages(condition)?, predicate, body: self.stages(body)? };
+        if resident.stages().count() > RESIDENT_STAGES {
             return None;
         }
         // It fails where one trip alone is over the driver's limit on loops; separate kernels then serve.
-        let (generated, trips) =
-            generate_resident(&ResidentLoop { condition, predicate, body }, self.target).ok()?;
-        Some((self.dispatch(generated, label("loop", location), flops * trips), trips))
+        let (generated, trips) = generate_resident(&resident, self.target).ok()?;
+        let total = |of: fn(&Stage<'_>) -> u64| resident.stages().map(of).sum::<u64>() * trips;
+        let dispatch = self.dispatch(generated, label("loop", location), total(|stage| stage.flops()));
+        let effort = total(|stage| stage.effort()) * RESIDENT_SLOWNESS;
+        Some((Step::Dispatch(Dispatch { effort, ..dispatch }), trips))
     }
 
     fn stages<'a>(&self, items: &'a [Item<'a>]) -> Option<Vec<Stage<'a>>> {
@@ -141,14 +147,15 @@ impl Assembly<'_> {
         Generated { kernel, bindings, workgroups }: Generated,
         label: String,
         flops: u64,
-    ) -> Step {
+    ) -> Dispatch {
         let next = self.kernels.len() as u32;
         let kernel = *self.kernels.entry(kernel).or_insert(next);
-        let bindings = bindings
+        let bindings: Vec<_> = bindings
             .into_iter()
             .map(|(buffer, written)| Binding { range: self.range(buffer), written })
             .collect();
-        Step::Dispatch(Dispatch { kernel, bindings, workgroups, label, flops })
+        let bytes: u64 = bindings.iter().map(|binding| binding.range.size).sum();
+        Dispatch { kernel, bindings, workgroups, label, flops, effort: flops.max(EFFORT_OF_A_BYTE * bytes) }
     }
 
     fn range(&self, buffer: BufferId) -> Range {

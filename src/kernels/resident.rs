@@ -11,8 +11,9 @@ use crate::ir::{Element, TensorType};
 use crate::spirv::{Builder, Scalar};
 use crate::target::Target;
 
-/// The arithmetic that one dispatch may do, so that a single workgroup ends in milliseconds.
-const FLOPS_PER_DISPATCH: u64 = 1 << 27;
+/// What one dispatch may do, so that a single workgroup ends in tens of milliseconds.
+const EFFORT_PER_DISPATCH: u64 = 1 << 27;
+const EFFORT_OF_A_BARRIER: u64 = 4096;
 
 #[derive(Clone, Copy)]
 pub enum Stage<'a> {
@@ -22,10 +23,16 @@ pub enum Stage<'a> {
 
 impl Stage<'_> {
     pub fn flops(self) -> u64 {
-        match self {
-            Self::Task(task) => task.flops + task.elements() as u64,
-            Self::Copy { bytes, .. } => bytes / 4,
-        }
+        if let Self::Task(task) = self { task.flops } else { 0 }
+    }
+
+    /// Its time with the barrier after it, as arithmetic that the workgroup could do instead.
+    pub fn effort(self) -> u64 {
+        EFFORT_OF_A_BARRIER
+            + match self {
+                Self::Task(task) => task.flops + task.elements() as u64,
+                Self::Copy { bytes, .. } => bytes / 4,
+            }
     }
 }
 
@@ -37,8 +44,8 @@ pub struct ResidentLoop<'a> {
 
 /// The kernel, and the most trips that one dispatch of it makes.
 pub fn generate_resident(resident: &ResidentLoop<'_>, target: &Target) -> Result<(Generated, u64)> {
-    let flops = resident.stages().map(|stage| stage.flops());
-    let mut trips = (FLOPS_PER_DISPATCH / flops.sum::<u64>().max(1)).clamp(1, 1 << 14);
+    let effort: u64 = resident.stages().map(|stage| stage.effort()).sum();
+    let mut trips = (EFFORT_PER_DISPATCH / effort.max(EFFORT_OF_A_BARRIER)).max(1);
     if let Some(limit) = target.iteration_limit {
         let trial = Builder::new(target);
         resident.emit(&trial, 1);
@@ -48,7 +55,7 @@ pub fn generate_resident(resident: &ResidentLoop<'_>, target: &Target) -> Result
 }
 
 impl ResidentLoop<'_> {
-    fn stages(&self) -> impl Iterator<Item = &Stage<'_>> {
+    pub fn stages(&self) -> impl Iterator<Item = &Stage<'_>> {
         self.condition.iter().chain(&self.body)
     }
 

@@ -258,7 +258,7 @@ impl Builder<'_> {
     fn cost(&self, command: Command) -> u64 {
         let work = match command {
             Command::Barrier => return 0,
-            Command::Dispatch(index) => self.script.dispatches[index].0.flops,
+            Command::Dispatch(index) => self.script.dispatches[index].0.effort,
             Command::Copy { from: range, .. } | Command::ToMailbox(range) | Command::FromMailbox(range) => {
                 range.size.saturating_mul(COST_OF_COPYING_A_BYTE)
             }

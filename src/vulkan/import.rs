@@ -32,7 +32,7 @@ impl Import {
         let page = crate::os::page_size();
         let alignment = adapter.properties.imports.min_imported_host_pointer_alignment;
         ensure!(
-            (1..=page).contains(&alignment) && importable(device),
+            (1..=page).contains(&alignment) && importable(device) && !pins_for_writing(device),
             Unavailable,
             "the driver cannot import"
         );
@@ -116,4 +116,10 @@ impl Drop for Memory {
         unsafe { self.device.raw.free_memory(self.raw, None) };
         LIVE.fetch_sub(1, Relaxed);
     }
+}
+
+/// Mesa's Intel and AMD drivers may accept read-only pages, and lose the device when the kernel pins them.
+fn pins_for_writing(device: &Device) -> bool {
+    [vk::DriverId::INTEL_OPEN_SOURCE_MESA, vk::DriverId::MESA_RADV]
+        .contains(&device.adapter.properties.core12.driver_id)
 }
