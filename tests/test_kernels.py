@@ -112,6 +112,22 @@ def test_argmax_takes_the_first_of_equals(shape, axis):
     assert_matches_cpu(lambda x: x.argmax(axis), *whole_numbers(shape))
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((3, 64), 1), ((5, 4099), 1), ((700, 8), 0), ((200_000,), 0)])
+def test_reduction_keeps_the_order_of_its_operands(shape, axis):
+    x = np.where(random(shape) > 1, random(shape, np.int32), 0)
+    first = np.take_along_axis(x, (x != 0).argmax(axis, keepdims=True), axis).squeeze(axis)
+    actual = run_on(
+        "vulkan", lambda x: lax.reduce(x, np.int32(0), lambda a, b: jnp.where(a != 0, a, b), (axis,)), x
+    )
+    assert_close(actual, first)
+
+
+def test_a_reduction_over_more_pairs_than_32_bits_count():
+    distances = jax.jit(lambda a: abs(a[:, None] - a[None, :20_001]).sum(1))
+    compiled = distances.lower(jax.ShapeDtypeStruct((280_004,), np.float32)).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 1 << 24
+
+
 @pytest.mark.parametrize("shape", [(7, 3), (19, 1031), (6, 4096)])
 def test_row_functions(shape):
     def normalised(x, gain):
@@ -150,6 +166,16 @@ def test_scatter_with_colliding_indices(method, dtype, row):
     target, updates = whole_numbers((11, *row), (700, *row), dtype=dtype)
     indices = random(700, np.int32) % 13 - 1
     assert_matches_cpu(lambda x, i, u: getattr(x.at[i], method)(u), target, indices, updates, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_colliding_updates_that_do_not_associate(dtype):
+    def run(x, i, u):
+        return x.at[i].subtract(u), x.at[i].apply(lambda value: value * 2 + 1)
+
+    indices = random(40, np.int32) % 9
+    target, updates = whole_numbers((7,), (40,), dtype=dtype)
+    assert_matches_cpu(run, target, indices, updates, rtol=0, atol=0)
 
 
 def test_colliding_assignments_keep_one_whole_update():
@@ -195,6 +221,16 @@ def test_loops_that_swap_and_update_their_state(size):
         return counted, lax.while_loop(lambda state: state[0] < limit, step, state), a
 
     assert_matches_cpu(both, *randoms(size, size, dtype=np.int32), np.int32(5))
+
+
+def test_swapping_elements_in_a_loop_copies_nothing():
+    def swap(i, x):
+        first, second = (lax.dynamic_slice(x, (at,), (1,)) for at in (i, 7 * i))
+        return lax.dynamic_update_slice(lax.dynamic_update_slice(x, second, (i,)), first, (7 * i,))
+
+    run, x = jax.jit(lambda x: lax.fori_loop(0, 50, swap, x)), random(100_000)
+    assert_matches_cpu(run, x, rtol=0, atol=0)
+    assert run.lower(x).compile().memory_analysis().temp_size_in_bytes < 1000
 
 
 def test_recurrent_network():

@@ -11,13 +11,14 @@ use crate::error::{Error, Result};
 use crate::ir::{Location, Signature};
 use crate::kernels::{BufferId, Form, Generated, ResidentLoop, Stage, Task, generate, generate_resident};
 use crate::plan::{Binding, Dispatch, Kernel, Plan, Range, Step};
-use crate::target::Target;
+use crate::target::{Family, Target};
 
 /// A loop runs inside one workgroup when a trip has at most this many stages, and each is this small.
 const RESIDENT_STAGES: usize = 48;
 const RESIDENT_STAGE_FLOPS: u64 = 1 << 19;
 const RESIDENT_STAGE_ELEMENTS: usize = 1 << 13;
 
+const RESIDENT_STEPS_ON_A_GPU: usize = 256;
 /// How much slower than the whole device one workgroup is.
 const RESIDENT_SLOWNESS: u64 = 256;
 const EFFORT_OF_A_BYTE: u64 = 8;
@@ -131,7 +132,9 @@ impl Assembly<'_> {
                 let small = !matches!(task.form, Form::Attention(_))
                     && task.flops <= RESIDENT_STAGE_FLOPS
                     && task.elements() <= RESIDENT_STAGE_ELEMENTS;
-                small.then_some(Stage::Task(task))
+                let parallel =
+                    self.target.family == Family::Cpu || task.serial_steps() <= RESIDENT_STEPS_ON_A_GPU;
+                (small && parallel).then_some(Stage::Task(task))
             }
             &Item::Copy { from, to } => {
                 let bytes = self.range(to).size;

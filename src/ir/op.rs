@@ -32,7 +32,7 @@ pub enum Op {
     Keep,
     /// `(target, update, index tensors)`: the target, with the update written through the view.
     Update(View),
-    /// `(n inputs, n scalar identities)`: combines each run of `columns` elements, in any order.
+    /// `(n inputs, n scalar identities)`: combines each run of `columns` elements, in any grouping.
     Reduce {
         columns: usize,
         combiner: Arc<Graph>,

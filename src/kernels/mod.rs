@@ -72,6 +72,19 @@ pub struct Task<'g> {
 }
 
 impl Task<'_> {
+    /// The longest loop that one thread makes, when no team shares it.
+    pub fn serial_steps(&self) -> usize {
+        match &self.form {
+            Form::Rows { columns, reductions, .. } => columns * (reductions.len() + 1),
+            Form::Matmul(node) | Form::Single(node) => match self.graph.node(*node).op {
+                Op::Matmul(shape) => shape.depth,
+                Op::Scan { length, .. } => length,
+                _ => 1,
+            },
+            _ => 1,
+        }
+    }
+
     /// How many elements its threads go through.
     pub fn elements(&self) -> usize {
         let output = self.outputs[0].0;

@@ -7,7 +7,7 @@ use super::emitter::Emitter;
 use super::index::Index;
 use super::shader::Mode;
 use super::threads::{MAX_EXCHANGED, Member, Team, cpu_lanes, widest_workgroup};
-use crate::ir::{NodeId, Op, Value};
+use crate::ir::{MAX_ELEMENTS, NodeId, Op, Value};
 use crate::spirv::{self, Scalar};
 use crate::target::Family;
 
@@ -19,6 +19,8 @@ struct Schedule {
     /// Neighbouring columns that a thread takes at once.
     run: usize,
     team: Team,
+    /// Whether a combiner may not commute, so that each member must take consecutive columns.
+    ordered: bool,
 }
 
 pub fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, rows: usize, columns: usize, reductions: &[NodeId]) {
@@ -56,7 +58,7 @@ pub fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, rows: usize, columns: usize, redu
                 }
             });
             let mut tuples: Vec<_> = (0..own_rows.len()).map(current).collect();
-            emitter.pool(member, &mut tuples, combine);
+            emitter.pool(member, &mut tuples, schedule.ordered, combine);
             for (known, tuple) in reduced.iter_mut().zip(tuples) {
                 known.extend(
                     tuple.into_iter().enumerate().map(|(result, scalar)| (id.result(result), scalar)),
@@ -84,11 +86,13 @@ fn sweep<'t, 'c>(
     member: &Member<'t, 'c>,
     visit: impl Fn(&[Index<'t>], spirv::Value<'c>),
 ) {
-    let Schedule { rows, columns, rows_each, run, team } = schedule;
+    let Schedule { rows, columns, rows_each, run, team, ordered } = schedule;
     let start = member.job * (rows_each * columns);
     let each_of = |count: usize, step: &dyn Fn(Index<'t>)| {
         let trips = count.div_ceil(team.size);
-        let trip = |trip: Index<'t>| step(trip * team.size + member.rank);
+        let trip = |trip: Index<'t>| {
+            step(if ordered { member.rank * trips + trip } else { trip * team.size + member.rank })
+        };
         if emitter.target.family == Family::Gpu && trips <= 4 {
             // Unrolled, the row stays in registers from one sweep to the next.
             (0..trips).for_each(|number| trip(emitter.indices.constant(number)));
@@ -135,11 +139,10 @@ fn choose(
     let adjacent = full_outputs || along <= down;
     let vectors = rows * columns >= 2048;
     let rows_each = if vectors && !adjacent && rows.is_multiple_of(4) { 4 } else { 1 };
-    let run = if vectors && adjacent && (columns.is_multiple_of(4) || (columns >= 256 && along <= 4)) {
-        4
-    } else {
-        1
-    };
+    let commutes = |&id: &NodeId| emitter.graph.node(id).op.graphs()[0].as_commutative_op().is_some();
+    let ordered = !reductions.iter().all(commutes);
+    let ragged_quads = !ordered && columns >= 256 && along <= 4 && rows * columns <= MAX_ELEMENTS;
+    let run = if vectors && adjacent && (columns.is_multiple_of(4) || ragged_quads) { 4 } else { 1 };
     let steps = columns / run;
     let mut team = match target.family {
         Family::Gpu if adjacent => {
@@ -162,5 +165,5 @@ fn choose(
     if emitter.shader.is_resident() || columns <= 16 || too_wide {
         team = Team::SOLO;
     }
-    Schedule { rows, columns, rows_each, run, team }
+    Schedule { rows, columns, rows_each, run, team, ordered }
 }

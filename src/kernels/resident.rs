@@ -14,6 +14,7 @@ use crate::target::Target;
 /// What one dispatch may do, so that a single workgroup ends in tens of milliseconds.
 const EFFORT_PER_DISPATCH: u64 = 1 << 27;
 const EFFORT_OF_A_BARRIER: u64 = 4096;
+const EFFORT_OF_A_STEP: usize = 256;
 
 #[derive(Clone, Copy)]
 pub enum Stage<'a> {
@@ -30,7 +31,9 @@ impl Stage<'_> {
     pub fn effort(self) -> u64 {
         EFFORT_OF_A_BARRIER
             + match self {
-                Self::Task(task) => task.flops + task.elements() as u64,
+                Self::Task(task) => {
+                    task.flops + (task.elements() + EFFORT_OF_A_STEP * task.serial_steps()) as u64
+                }
                 Self::Copy { bytes, .. } => bytes / 4,
             }
     }

@@ -116,10 +116,12 @@ impl<'t, 'c> Emitter<'t, 'c> {
     }
 
     /// Gives every member the combination of all members' tuples, for each tuple in the list.
+    /// With `ordered`, those of lower rank are always on the left.
     pub fn pool(
         &self,
         member: &Member<'t, 'c>,
         tuples: &mut [Vec<Scalar<'c>>],
+        ordered: bool,
         combine: impl Fn(&[Scalar<'c>], &[Scalar<'c>]) -> Vec<Scalar<'c>>,
     ) {
         let lanes = self
@@ -128,11 +130,14 @@ impl<'t, 'c> Emitter<'t, 'c> {
             .filter(|&lanes| self.shader.workgroup_size().is_multiple_of(lanes as usize));
         let (mut distance, end) = (member.spacing as u32, (member.spacing * member.size) as u32);
         while distance < end.min(lanes.unwrap_or(1)) {
+            let is_later = self.code.bool(ordered) & (member.local & distance).not_equal(0);
             for tuple in tuples.iter_mut() {
-                *tuple = combine(
-                    tuple,
-                    &tuple.iter().map(|scalar| scalar.shuffle_xor(distance)).collect::<Vec<_>>(),
-                );
+                let pairs = tuple.iter().map(|&own| (own, own.shuffle_xor(distance)));
+                let in_order = |(own, other)| {
+                    (Scalar::select(is_later, other, own), Scalar::select(is_later, own, other))
+                };
+                let (left, right): (Vec<_>, Vec<_>) = pairs.map(in_order).unzip();
+                *tuple = combine(&left, &right);
             }
             distance *= 2;
         }

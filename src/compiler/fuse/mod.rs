@@ -62,6 +62,8 @@ struct Fusion<'a> {
     uses: Vec<Vec<Use>>,
     /// Values that something other than a fused load needs in memory, with the first node that does.
     demands: FxHashMap<Value, NodeId>,
+    /// The nodes visited so far that change each value in place.
+    updates: FxHashMap<Value, Vec<NodeId>>,
 }
 
 /// The kernels, in the order in which they run, and the splats that are small enough to be constants.
@@ -76,6 +78,7 @@ pub fn fuse(graph: &Graph, target: &Target) -> (Vec<Group>, FxHashSet<Value>) {
         groups: Vec::new(),
         uses,
         demands: FxHashMap::default(),
+        updates: FxHashMap::default(),
     };
     graph.results().iter().for_each(|&result| fusion.demand(result, NodeId(u32::MAX)));
     graph.nodes().rev().for_each(|(id, node)| fusion.place(id, node));
@@ -261,7 +264,10 @@ impl<'a> Fusion<'a> {
 
     fn start_single(&mut self, id: NodeId, node: &Node) {
         let targets = targets(node);
-        targets.iter().for_each(|&target| self.demand(target, id));
+        for &target in targets {
+            self.demand(target, id);
+            self.updates.entry(storage(self.graph, target)).or_default().push(id);
+        }
         let operands = &node.operands[targets.len()..];
         let own = self.open(id, Form::Single(id), self.graph.ty(operands[0]).count());
         match &node.op {
@@ -383,13 +389,17 @@ impl<'a> Fusion<'a> {
         *first = by.min(*first);
     }
 
-    /// Whether computing the node inside an in-place kernel would read what that kernel overwrites.
+    /// Whether computing the node in that kernel would read a value that is updated in place by then.
+    /// Earlier updates count only for a small node, which is cheaper to store than the value is to copy.
     fn reads_target(&self, node: &Node, group: usize) -> bool {
-        let targets = targets(self.graph.node(self.groups[group].root));
-        let stored = |value: &Value| storage(self.graph, *value);
-        let is_target = |operand: &Value| targets.iter().any(|target| stored(target) == stored(operand));
-        node.operands
-            .iter()
-            .any(|operand| is_target(operand) && self.facts[stored(operand).node.index()].inlined.is_none())
+        let root = self.groups[group].root;
+        node.operands.iter().map(|&operand| storage(self.graph, operand)).any(|source| {
+            let small = 2 * node.types[0].count() <= self.graph.ty(source).count();
+            let updates =
+                self.updates.get(&source).filter(|_| self.facts[source.node.index()].inlined.is_none());
+            updates.is_some_and(|updates| {
+                updates.iter().any(|&update| update == root || (small && update < root))
+            })
+        })
     }
 }

@@ -1,10 +1,10 @@
-//! Colliding updates that no single atomic covers are sorted by position and combined beforehand.
+//! Colliding updates that no single atomic covers are sorted by position, so that they can be kept apart.
 
 use std::sync::Arc;
 
 use super::{Rules, each};
 use crate::error::Result;
-use crate::ir::{Collisions, Element, Graph, Tensor};
+use crate::ir::{Binary, Collisions, Element, Graph, Op, ScalarOp, Tensor};
 use crate::target::Family;
 
 /// Keeps a thread's loop under the strictest driver's limit.
@@ -39,25 +39,93 @@ impl<'b> Rules<'b> {
             self.sort(&[positions.reshape(&[length])?, builder.positions(length)?], length, &by_position)?;
         let (positions, updates) = (sorted[0], each(updates, |update| update.at_positions(sorted[1]))?);
 
+        match self.merging_combiner(combiner, targets)? {
+            Some(merge) => self.scatter_totals(targets, positions, &updates, &merge, combiner),
+            None => self.scatter_in_rounds(targets, positions, &updates, combiner),
+        }
+    }
+
+    /// What makes one update with the effect of two, where that is known.
+    fn merging_combiner(&self, combiner: &Graph, targets: &[Tensor<'b>]) -> Result<Option<Arc<Graph>>> {
+        use Binary::{Add, And, Max, Min, Multiply, Or, Subtract, Xor};
+        let count = targets.len();
+        // For each part, the operation that merges, or none where the later update replaces the earlier.
+        let merges = combiner.results().iter().enumerate().map(|(part, result)| {
+            let node = combiner.node(result.node);
+            let operands: Vec<_> =
+                node.operands.iter().map(|&operand| combiner.op(operand).clone()).collect();
+            match node.op {
+                Op::Parameter(index) if index == count + part => Some(None),
+                _ if operands != [Op::Parameter(part), Op::Parameter(count + part)] => None,
+                Op::Map(ScalarOp::Binary(op @ (Add | Multiply | Max | Min | And | Or | Xor))) => {
+                    Some(Some(op))
+                }
+                Op::Map(ScalarOp::Binary(Subtract)) => Some(Some(Add)),
+                _ => None,
+            }
+        });
+        let Some(merges) = merges.collect::<Option<Vec<_>>>() else { return Ok(None) };
+        let elements: Vec<_> = targets.iter().chain(targets).map(|target| target.element()).collect();
+        let merge = |pairs: &[Tensor<'b>]| {
+            let merged = |part: usize| {
+                merges[part].map_or(pairs[count + part], |op| pairs[part].binary(op, pairs[count + part]))
+            };
+            Ok((0..count).map(merged).collect())
+        };
+        self.builder.scalar_function(&elements, merge).map(Some)
+    }
+
+    /// Merges each run of equal positions with a scan, and scatters the runs' ends.
+    fn scatter_totals(
+        &self,
+        targets: &[Tensor<'b>],
+        positions: Tensor<'b>,
+        updates: &[Tensor<'b>],
+        merge: &Graph,
+        combiner: &Arc<Graph>,
+    ) -> Result<Vec<Tensor<'b>>> {
+        let builder = self.builder;
+        let elements: Vec<_> = [positions].iter().chain(updates).map(|tensor| tensor.element()).collect();
         // Over sorted positions this is associative: a run starts afresh where the position changes.
-        let elements: Vec<_> = [positions].iter().chain(&updates).map(|tensor| tensor.element()).collect();
         let within_runs = builder.scalar_function(&[&elements[..], &elements].concat(), |both| {
-            let (earlier, later) = both.split_at(count + 1);
-            let combined = builder.map_graph(combiner, &[&earlier[1..], &later[1..]].concat())?;
+            let (earlier, later) = both.split_at(elements.len());
+            let merged = builder.map_graph(merge, &[&earlier[1..], &later[1..]].concat())?;
             let same = earlier[0].equal(later[0]);
-            Ok([later[0]]
-                .into_iter()
-                .chain(combined.into_iter().zip(&later[1..]).map(|(both, &alone)| same.select(both, alone)))
-                .collect())
+            let parts = merged.into_iter().zip(&later[1..]).map(|(both, &alone)| same.select(both, alone));
+            Ok([later[0]].into_iter().chain(parts).collect())
         })?;
-        let totals = self.scan(&[&[positions], &updates[..]].concat(), length, 1, &within_runs)?;
+        let totals = self.scan(&[&[positions], updates].concat(), positions.count(), 1, &within_runs)?;
         let next = positions.pad_axis(builder.scalar(Element::I32, -1.0), 0, -1, 1)?;
-        builder.scatter_at(
-            targets,
-            positions.replace_where(positions.equal(next), -1.0),
-            &totals[1..],
-            Collisions::None,
-            combiner,
-        )
+        let ends = positions.replace_where(positions.equal(next), -1.0);
+        builder.scatter_at(targets, ends, &totals[1..], Collisions::None, combiner)
+    }
+
+    /// Scatters the first update of each position, then the second, and so on.
+    fn scatter_in_rounds(
+        &self,
+        targets: &[Tensor<'b>],
+        positions: Tensor<'b>,
+        updates: &[Tensor<'b>],
+        combiner: &Arc<Graph>,
+    ) -> Result<Vec<Tensor<'b>>> {
+        let (builder, length) = (self.builder, positions.count());
+        let (numbers, zero) = (builder.positions(length)?, builder.scalar(Element::I32, 0.0));
+        let latest = builder.binary_combiner(Binary::Max, Element::I32)?;
+        let continues = positions.equal(positions.pad_axis(zero, 0, 1, -1)?) & positions.ge(0.0);
+        let rounds = numbers - self.scan(&[numbers.replace_where(continues, 0.0)], length, 1, &latest)?[0];
+        let last = self.reduce(&[rounds, zero], length, &latest, &[])?[0];
+        let results = builder.while_loop(
+            &[&[zero], targets].concat(),
+            |state| Ok(state[0].le(last)),
+            |state| {
+                let due = positions.replace_where(rounds.not_equal(state[0]), -1.0);
+                Ok([
+                    vec![state[0] + 1.0],
+                    builder.scatter_at(&state[1..], due, updates, Collisions::None, combiner)?,
+                ]
+                .concat())
+            },
+        )?;
+        Ok(results[1..].to_vec())
     }
 }

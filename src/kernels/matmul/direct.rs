@@ -68,7 +68,7 @@ pub fn emit(product: &Product<'_, '_, '_>) {
         });
         let mut pooled: Vec<_> =
             totals.iter().flat_map(|totals| totals.chunks(tile[1])).map(current).collect();
-        emitter.pool(member, &mut pooled, |a, b| {
+        emitter.pool(member, &mut pooled, false, |a, b| {
             a.iter().zip(b).map(|(a, &b)| a.binary(Binary::Add, b)).collect()
         });
         emitter.when(emitter.leads(member), || {
