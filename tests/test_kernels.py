@@ -26,6 +26,7 @@ def whole_numbers(*shapes, dtype=np.float32):
         ("mk,kn->mn", (67, 131), (131, 75)),
         ("mk,nk->mn", (72, 100), (52, 100)),
         ("km,kn->mn", (96, 44), (96, 136)),
+        ("mk,kn->nm", (40, 70), (70, 100)),
         ("mk,kn->mn", (16, 5000), (5000, 12)),
         ("bmk,bnk->bnm", (3, 40, 66), (3, 37, 66)),
         ("qhd,khd->hqk", (36, 3, 64), (44, 3, 64)),
@@ -134,6 +135,14 @@ def test_row_functions(shape):
         return jax.nn.softmax(x) + jax.nn.standardize(x) * gain
 
     assert_matches_cpu(normalised, *randoms(shape, shape[1:]))
+
+
+def test_large_row_functions_work_in_place():
+    def run(x):
+        stored = lax.cummax(x, 0)
+        return lax.cummax(stored - stored.max(1, keepdims=True), 0)
+
+    assert_matches_cpu(run, random((1030, 1027)), rtol=0, atol=0)
 
 
 def test_pooling_and_its_gradient():

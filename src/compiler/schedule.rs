@@ -14,6 +14,9 @@ use crate::ir::{Graph, Literal, Location, MAX_ELEMENTS, Node, NodeId, Op, Signat
 use crate::kernels::{BufferId, Form, Task};
 use crate::target::Target;
 
+/// A smaller temporary is not written over its input, which would slow the loads on a CPU driver.
+const LEAST_TO_OVERWRITE: u64 = 1 << 22;
+
 pub struct Schedule<'g> {
     pub buffers: Vec<Buffer>,
     pub items: Vec<Item<'g>>,
@@ -220,17 +223,28 @@ impl<'g, 'r, 't> Run<'g, 'r, 't> {
         let outputs = match targets(node) {
             [] => {
                 // A thread that reads just the element that it writes can write over it.
-                let in_step = matches!(group.form, Form::Loop | Form::Matmul(_));
+                let in_step = matches!(group.form, Form::Loop | Form::Matmul(_) | Form::Rows { .. });
                 let mut busy: Vec<_> = inputs
                     .iter()
                     .filter(|(input, _)| !in_step || !group.inputs[input])
                     .map(|(_, &buffer)| buffer)
                     .collect();
-                group
-                    .outputs
-                    .iter()
-                    .map(|&output| self.allocate(output, id, &mut busy))
-                    .collect::<Result<Vec<_>>>()?
+                let mut sources: Vec<_> = inputs.values().copied().collect();
+                sources.sort_unstable();
+                let allocate = |&output: &Value| {
+                    let bytes = self.graph.ty(output).bytes();
+                    let spent = |&source: &BufferId| {
+                        let Buffer { bytes: own, home } = &self.buffers.all[source.0];
+                        matches!(home, Home::Temporary) && *own == bytes && self.is_free(source, id, &busy)
+                    };
+                    if bytes >= LEAST_TO_OVERWRITE
+                        && let Some(source) = sources.iter().copied().find(spent)
+                    {
+                        self.wishes.entry(output).or_insert(source);
+                    }
+                    self.allocate(output, id, &mut busy)
+                };
+                group.outputs.iter().map(allocate).collect::<Result<Vec<_>>>()?
             }
             targets => self.take_over(
                 id,

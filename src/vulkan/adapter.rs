@@ -117,14 +117,18 @@ impl Adapter {
                     })
                     .collect::<Vec<_>>()
             };
+            // With wider subgroups than its usual eight, lavapipe crashes while it compiles our matrix kernel.
+            let usable = properties.core12.driver_id != vk::DriverId::MESA_LLVMPIPE
+                || properties.core11.subgroup_size <= 8;
             let find = |input, sum| {
                 shapes
                     .iter()
                     .filter(|(types, _)| *types == [input, input, sum, sum])
                     .find_map(|shape| shape.1)
             };
-            target.matrix_f16 = find(Type::FLOAT16, Type::FLOAT32).filter(|_| on(core12.shader_float16));
-            target.matrix_i8 = find(Type::SINT8, Type::SINT32).filter(|_| on(core12.shader_int8));
+            target.matrix_f16 =
+                find(Type::FLOAT16, Type::FLOAT32).filter(|_| usable && on(core12.shader_float16));
+            target.matrix_i8 = find(Type::SINT8, Type::SINT32).filter(|_| usable && on(core12.shader_int8));
         }
         Ok(Self {
             name,

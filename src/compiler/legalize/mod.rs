@@ -1,29 +1,40 @@
 //! Rewrites operations into ones that a single kernel can do, within the target's limits and at speed.
 //!
-//! Each rule takes a node's new operands and gives its new results, or `None` to keep the node.
+//! Each rule takes a node's new operands and gives its new results.
 
 mod concatenate;
 mod matmul;
 mod reduce;
 mod scatter;
 mod sort;
+mod transposes;
 
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::ir::{Builder, Graph, Node, Op, Tensor, TensorType};
+use crate::ir::{Builder, Graph, Node, Op, Tensor, TensorType, Value};
 use crate::target::{Family, Target};
 
 pub fn legalize(graph: &Graph, target: &Target) -> Result<Graph> {
-    let builder = Builder::default();
+    let folded = transposes::fold_transposes(graph)?;
+    let (graph, builder) = (folded.as_ref().unwrap_or(graph), Builder::default());
     let rules = Rules { builder: &builder, target };
-    let mut rewritten: Vec<Vec<Tensor<'_>>> = Vec::with_capacity(graph.nodes().len());
-    let renamed = |rewritten: &[Vec<_>], values: &[crate::ir::Value]| -> Vec<_> {
+    rebuild(&builder, graph, |node, renamed| rules.rewrite(graph, node, &renamed(&node.operands)))
+}
+
+/// Makes a graph of what `rewrite` gives for each node. It is lent a way to look up earlier values.
+fn rebuild<'b>(
+    builder: &'b Builder,
+    graph: &Graph,
+    rewrite: impl Fn(&Node, &dyn Fn(&[Value]) -> Vec<Tensor<'b>>) -> Result<Vec<Tensor<'b>>>,
+) -> Result<Graph> {
+    let mut rewritten: Vec<Vec<Tensor<'b>>> = Vec::with_capacity(graph.nodes().len());
+    let renamed = |rewritten: &[Vec<_>], values: &[Value]| -> Vec<_> {
         values.iter().map(|value| rewritten[value.node.index()][value.result as usize]).collect()
     };
     for (_, node) in graph.nodes() {
         builder.locate(node.location.clone());
-        let results = rules.rewrite(graph, node, &renamed(&rewritten, &node.operands))?;
+        let results = rewrite(node, &|values| renamed(&rewritten, values))?;
         rewritten.push(
             results
                 .into_iter()
