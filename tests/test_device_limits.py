@@ -96,6 +96,15 @@ def test_hostile_indices_are_clamped_or_dropped(dtype):
     assert_matches_cpu(run, random((5, 7), np.int32), HOSTILE.astype(dtype))
 
 
+@pytest.mark.parametrize("shape", [(12,), (12, 1), (12, 16)])
+@pytest.mark.parametrize("index", [-100, 2**29])
+def test_one_dropped_update_touches_nothing(shape, index):
+    def run(x, i):
+        return x.at[i].add(1, mode="drop"), x.at[jnp.stack([i, i])].max(1, mode="drop")
+
+    assert_matches_cpu(run, random(shape), np.int32(index))
+
+
 def test_top_k_among_nans_loses_no_element():
     keys = np.where(random(5000, bool), np.nan, random(5000)).astype(np.float32)
     order = run_on("vulkan", lambda keys: lax.top_k(keys, 5000)[1], keys)

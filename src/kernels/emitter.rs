@@ -178,6 +178,12 @@ impl<'t, 'c> Emitter<'t, 'c> {
         }
     }
 
+    /// Runs `then` where the number is less than `limit`. Lavapipe makes a load whose address is the same
+    /// in all lanes even when no lane is active, so the index is in range whatever the number is.
+    pub fn when_below(&self, number: spirv::Value<'c>, limit: usize, then: impl FnOnce(Index<'t>)) {
+        self.when(number.lt(limit as u32), || then(self.index(number.min(limit as u32 - 1), limit)));
+    }
+
     pub fn repeat(&self, count: usize, body: impl FnOnce(Index<'t>)) {
         match count {
             1 => body(self.indices.constant(0)),

@@ -18,7 +18,8 @@ pub fn emit(emitter: &Emitter<'_, '_>, node: &Node, collisions: Collisions, comb
     for_each_run(emitter, emitter.graph.ty(places).count(), |positions| {
         let load = |&at| (emitter.element(places, at).value(), emitter.elements(updates, at));
         for (place, updates) in positions.iter().map(load).collect::<Vec<_>>() {
-            emitter.when(place.lt(emitter.output_count() as u32), || {
+            emitter.when_below(place, emitter.output_count(), |place| {
+                let place = emitter.number(place);
                 if collisions == Collisions::None || replaces_a_word {
                     let old = outputs.iter().map(|output| output.load(place, 0, false));
                     let new = emitter.call(combiner, &old.chain(updates).collect::<Vec<_>>());
@@ -41,8 +42,8 @@ fn by_columns<'c>(emitter: &Emitter<'_, 'c>, node: &Node, length: usize, combine
     emitter.threads(length / run, |thread| {
         emitter.repeat(emitter.graph.ty(places).count() / length, |row| {
             let target_row = emitter.element(places, row * length).value() / length as u32;
-            emitter.when(target_row.lt(target_rows as u32), || {
-                let first = emitter.index(target_row, target_rows) * length + thread * run;
+            emitter.when_below(target_row, target_rows, |target_row| {
+                let first = target_row * length + thread * run;
                 let combine = |place: usize| -> Vec<Scalar<'c>> {
                     let old = (0..count).map(|output| {
                         emitter.output(output).load(emitter.number(first), place as u32, run == 4)

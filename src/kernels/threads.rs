@@ -80,8 +80,11 @@ impl<'t, 'c> Emitter<'t, 'c> {
         self.shader.launch([width as u32, rows as u32, 1], size);
         let row = if rows > 1 { self.code.workgroup_id(1) } else { self.code.u32(0) };
         let group = row * width as u32 + self.code.workgroup_id(0);
-        let inside = if rows * width == count { self.code.bool(true) } else { group.lt(count as u32) };
-        self.when(inside, || body(self.index(group, count)));
+        if rows * width == count {
+            body(self.index(group, count))
+        } else {
+            self.when_below(group, count, body)
+        }
     }
 
     /// The thread's number in its workgroup, such that each subgroup's numbers are consecutive.
