@@ -7,7 +7,7 @@ use super::audit;
 use super::barriers::with_barriers;
 use super::memory::{Layout, lay_out};
 use super::schedule::{Item, Schedule};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::ir::{Location, Signature};
 use crate::kernels::{BufferId, Form, Generated, ResidentLoop, Stage, Task, generate, generate_resident};
 use crate::plan::{Binding, Dispatch, Kernel, Plan, Range, Step};
@@ -74,7 +74,7 @@ impl Assembly<'_> {
                 let label = label(&describe(task), location);
                 let generated = generated
                     .unwrap_or_else(|| generate(task, self.target))
-                    .map_err(|error: Error| error.context(&label))?;
+                    .map_err(|error| error.context(&label))?;
                 Step::Dispatch(self.dispatch(generated, label, task.flops))
             }
             (&Item::Copy { from, to }, _) => Step::Copy { from: self.range(from), to: self.range(to) },

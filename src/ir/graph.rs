@@ -100,6 +100,15 @@ impl Graph {
         self.has_effects
     }
 
+    /// For each node, how many operands and results of the graph are one of its values.
+    pub fn reader_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.nodes.len()];
+        for value in self.nodes.iter().flat_map(|node| &node.operands).chain(&self.results) {
+            counts[value.node.index()] += 1;
+        }
+        counts
+    }
+
     /// The operation, when the graph does nothing but apply a commutative one to its two parameters.
     pub fn as_commutative_op(&self) -> Option<Binary> {
         use Binary::{Add, And, Max, Min, Multiply, Or, Xor};

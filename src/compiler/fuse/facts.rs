@@ -30,7 +30,7 @@ pub struct Tree {
 
 pub fn gather(graph: &Graph) -> Vec<Facts> {
     let mut facts: Vec<Facts> = Vec::with_capacity(graph.nodes().len());
-    for (id, node) in graph.nodes() {
+    for ((id, node), readers) in graph.nodes().zip(graph.reader_counts()) {
         let same_order = matches!(node.op, Op::Map(_))
             || (matches!(node.op, Op::View(_)) && graph.reshaped(id.result(0)).is_some());
         let row_length = match node.op {
@@ -40,10 +40,7 @@ pub fn gather(graph: &Graph) -> Vec<Facts> {
             }
             _ => None,
         };
-        facts.push(Facts { inlined: inlined(graph, &facts, id, same_order), row_length, readers: 0 });
-    }
-    for value in graph.nodes().flat_map(|(_, node)| &node.operands).chain(graph.results()) {
-        facts[value.node.index()].readers += 1;
+        facts.push(Facts { inlined: inlined(graph, &facts, id, same_order), row_length, readers });
     }
     facts
 }

@@ -5,10 +5,7 @@ use crate::ir::{Builder, Graph, MatmulShape, Node, Op, Tensor};
 
 /// The new graph, if there is anything to change.
 pub fn fold_transposes(graph: &Graph) -> Result<Option<Graph>> {
-    let mut readers = vec![0; graph.nodes().len()];
-    for value in graph.nodes().flat_map(|(_, node)| &node.operands).chain(graph.results()) {
-        readers[value.node.index()] += 1;
-    }
+    let readers = graph.reader_counts();
     let foldable =
         |node: &Node| transposed_product(graph, node).filter(|_| readers[node.operands[0].node.index()] == 1);
     if graph.nodes().all(|(_, node)| foldable(node).is_none()) {
