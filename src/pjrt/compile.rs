@@ -1,15 +1,15 @@
-//! Compiling and deserializing, and the part of XLA's compile options that says which device to use.
+//! Compiling and deserializing.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use prost::Message;
 
 use super::abi::{In, InSlice, OutBytes, calls, structs};
-use super::client::{Client, ensure_one_device};
+use super::client::Client;
+use super::compile_options::{assignment_to, device_id};
 use super::executable::{Executable, LoadedExecutable};
 use crate::boundary::give;
-use crate::error::{Result, ensure, error};
+use crate::error::ensure;
 use crate::runtime::{Blob, CompileOptions, LoadOptions};
 
 structs!(
@@ -67,59 +67,6 @@ calls!(
     }
 
     fn LoadedExecutable_GetDeviceAssignment(executable: In<LoadedExecutable>, serialized_bytes: OutBytes) {
-        let replica_device_ids = vec![executable.get()?.device.core.id() as i64];
-        let computation_devices = vec![ComputationDevice { replica_device_ids }];
-        let assignment = DeviceAssignment { replica_count: 1, computation_count: 1, computation_devices };
-        serialized_bytes.give(assignment.encode_to_vec().into());
+        serialized_bytes.give(assignment_to(executable.get()?.device.core.id() as i64).into());
     }
 );
-
-fn device_id(options: &[u8]) -> Result<i64> {
-    let options = XlaCompileOptions::decode(options).map_err(|cause| {
-        error!(InvalidArgument, "the compile options are not a CompileOptionsProto: {cause}")
-    })?;
-    ensure!(!options.parameter_is_tupled_arguments, Unimplemented, "tupled arguments are not supported");
-    let build = options.executable_build_options.unwrap_or_default();
-    ensure_one_device(build.num_replicas, build.num_partitions)?;
-    let computations = build.device_assignment.unwrap_or_default().computation_devices;
-    let assigned = computations.first().and_then(|computation| computation.replica_device_ids.first());
-    Ok(assigned.copied().unwrap_or(build.device_ordinal.max(0)))
-}
-
-/// The fields that we read of `xla.CompileOptionsProto`.
-#[derive(Message)]
-struct XlaCompileOptions {
-    #[prost(bool, tag = "2")]
-    parameter_is_tupled_arguments: bool,
-    #[prost(message, optional, tag = "3")]
-    executable_build_options: Option<BuildOptions>,
-}
-
-#[derive(Message)]
-struct BuildOptions {
-    /// -1 when it is not set.
-    #[prost(int64, tag = "1")]
-    device_ordinal: i64,
-    #[prost(int64, tag = "4")]
-    num_replicas: i64,
-    #[prost(int64, tag = "5")]
-    num_partitions: i64,
-    #[prost(message, optional, tag = "9")]
-    device_assignment: Option<DeviceAssignment>,
-}
-
-#[derive(Message)]
-struct DeviceAssignment {
-    #[prost(int32, tag = "1")]
-    replica_count: i32,
-    #[prost(int32, tag = "2")]
-    computation_count: i32,
-    #[prost(message, repeated, tag = "3")]
-    computation_devices: Vec<ComputationDevice>,
-}
-
-#[derive(Message)]
-struct ComputationDevice {
-    #[prost(int64, repeated, tag = "1")]
-    replica_device_ids: Vec<i64>,
-}

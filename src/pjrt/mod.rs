@@ -11,6 +11,7 @@ mod buffer;
 mod callbacks;
 mod client;
 mod compile;
+pub mod compile_options;
 mod device;
 mod error;
 mod event;

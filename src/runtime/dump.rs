@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use super::{Device, KernelReport, LogLevel, Settings};
 use crate::ir::Digest;
 use crate::plan::Plan;
+use crate::stablehlo::is_bytecode;
 use crate::store::hex;
 
 pub struct Dump<'a> {
@@ -20,6 +21,10 @@ impl<'a> Dump<'a> {
     pub fn new(settings: &'a Settings, program: &str, digest: &Digest) -> Option<Self> {
         let name = format!("{}-{}", file_name(program), &hex(digest)[..12]);
         Some(Self { directory: settings.dump_dir.as_ref()?.join(name), passes: 0, settings })
+    }
+
+    pub fn source(&self, source: &[u8]) {
+        self.write(if is_bytecode(source) { "source.mlirbc" } else { "source.mlir" }, source);
     }
 
     pub fn pass(&mut self, pass: &str, program: &dyn Display) {

@@ -5,6 +5,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use rayon::prelude::*;
 
+use super::dump::Dump;
 use super::executable::{Origin, Recipe};
 use super::library::Found;
 use super::threads::contain;
@@ -46,6 +47,7 @@ impl Client {
             let program = stablehlo::lower(&origin.read()?)?;
             let bindings = bind(options, &program.signature)?;
             let digest = program.digest();
+            Dump::new(device.settings(), &program.name, &digest).inspect(|dump| dump.source(&origin.source));
             Ok(Recipe {
                 found: device.find_or_compile(&program, &digest)?,
                 fingerprint: store::fingerprint(&digest, &bindings),

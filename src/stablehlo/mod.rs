@@ -27,6 +27,10 @@ pub const OLDEST_VERSION: [i64; 3] = [1, 0, 0];
 /// The newest StableHLO version whose bytecode is read.
 pub const NEWEST_VERSION: [i64; 3] = [1, 24, 0];
 
+pub fn is_bytecode(source: &[u8]) -> bool {
+    source.starts_with(bytecode::MAGIC)
+}
+
 /// Reads bytecode or text. The constants of bytecode are slices of `source`, not copies.
 ///
 /// `resources` gives the bytes of each `dense_resource<name>` that the text does not hold itself.
@@ -38,7 +42,7 @@ pub fn read(source: Bytes, resources: &dyn Fn(&str) -> Option<Literal>) -> Resul
         source.len(),
         limits::MAX_SOURCE_BYTES >> 30
     );
-    if source.starts_with(bytecode::MAGIC) {
+    if is_bytecode(&source) {
         bytecode::read(&source)
     } else {
         text::read(foreign::expect_text(&source)?, resources)

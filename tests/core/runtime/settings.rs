@@ -88,5 +88,6 @@ fn the_log_goes_to_its_callback_and_dumps_to_their_directory() {
     assert!(lines[0].1.contains(device.name()) && lines.last().unwrap().1.starts_with("loaded "));
     let dump = std::fs::read_dir(directory.path()).unwrap().next().unwrap().unwrap().path();
     assert!(dump.join("plan.txt").exists() && std::fs::read_dir(&dump).unwrap().count() >= 3);
+    assert!(std::fs::read_to_string(dump.join("source.mlir")).unwrap().contains("func.func"));
     assert!(std::fs::read(dump.join("kernel-0.spv")).unwrap().starts_with(&0x0723_0203u32.to_le_bytes()));
 }
