@@ -107,14 +107,16 @@ impl<'b> Buffer<'b> {
     pub fn atomic_update(self, index: Value<'b>, update: impl FnOnce(Scalar<'b>) -> Scalar<'b>) {
         debug_assert!(self.bytes() <= 4);
         let (start, shift) = self.word_of(index);
-        let seen = self.builder.register(self.words(self.locate(start, 0), 1));
+        let seen = self.builder.register(self.atomic(Core::AtomicLoad, start, &[]));
         let attempt = || {
             let expected = seen.get();
             let (new, _) = update(Scalar::from_stored(self.element, expected >> shift, None)).to_stored();
             let word = (expected & !self.field(shift)) | (new << shift);
-            let found = self.atomic(Core::AtomicCompareExchange, start, &[word, expected]);
-            seen.set(found);
-            found.not_equal(expected)
+            // Most updates of a maximum change nothing, and so need not contend.
+            self.builder.when(word.not_equal(expected), || {
+                seen.set(self.atomic(Core::AtomicCompareExchange, start, &[word, expected]));
+            });
+            seen.get().not_equal(expected)
         };
         self.builder.repeat_while(CONTENDED_TRIPS, attempt, || ());
     }
@@ -171,7 +173,8 @@ impl<'b> Buffer<'b> {
 
     fn atomic(self, op: Core, index: Value<'b>, values: &[Value<'b>]) -> Value<'b> {
         debug_assert!(!self.is_read_only());
-        let mut node = Node::new(Op::Atomic(op), values[0].kind, &[self.locate(index, 0).0.id]);
+        let kind = values.first().map_or(Type::U32, |value| value.kind);
+        let mut node = Node::new(Op::Atomic(op), kind, &[self.locate(index, 0).0.id]);
         node.operands.extend(values.iter().map(|value| value.id));
         self.builder.ordered(node)
     }

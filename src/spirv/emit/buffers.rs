@@ -139,8 +139,8 @@ impl Emitter<'_> {
         let pointer = self.binding_pointer(node.operands[0], Unit { content, bytes: 4 }, 0);
         let scope = if self.vulkan_memory_model { Scope::QueueFamily } else { Scope::Device };
         let (scope, relaxed) = (self.writer.u32(scope as u32), self.writer.u32(0));
-        // A compare-and-swap has an ordering for each outcome, as it has two values.
-        let operands = [&[pointer, scope], &[relaxed; 2][..values.len()], values].concat();
+        let orderings = if op == Core::AtomicCompareExchange { 2 } else { 1 };
+        let operands = [&[pointer, scope], &[relaxed; 2][..orderings], values].concat();
         self.writer.compute(op, content, &operands)
     }
 

@@ -164,7 +164,12 @@ impl Writer {
             Type::Bool => self.intern(Op::ConstantTrue, result_type, Vec::new()),
             Type::U32 | Type::F32 => self.intern(Op::Constant, result_type, vec![Literal(bits as u32)]),
             Type::F64 => self.intern(Op::Constant, result_type, vec![Operand::LiteralBit64(bits)]),
-            Type::Matrix(_) => self.intern(Op::ConstantNull, result_type, Vec::new()),
+            // `OpConstantNull` would do, but GLSL compilers write this, so drivers are tested on it.
+            Type::Matrix(matrix) => {
+                let component = Some(self.component_type(matrix));
+                let filling = self.intern(Op::Constant, component, vec![Literal(bits as u32)]);
+                self.intern(Op::ConstantComposite, result_type, vec![IdRef(filling)])
+            }
         }
     }
 
@@ -224,21 +229,25 @@ impl Writer {
         self.append(plain(op, operands));
     }
 
-    fn matrix_type(&mut self, MatrixType { is_float, role, rows, columns }: MatrixType) -> Word {
+    fn matrix_type(&mut self, matrix: MatrixType) -> Word {
         self.require(Capability::GroupNonUniform);
         self.require(Capability::VulkanMemoryModel);
         self.require(Capability::CooperativeMatrixKHR);
         self.extension("SPV_KHR_cooperative_matrix");
-        self.require(if is_float { Capability::Float16 } else { Capability::Int8 });
-        let holds_sums = role == CooperativeMatrixUse::MatrixAccumulatorKHR;
-        let component = if is_float {
-            self.declare(Op::TypeFloat, [Literal(if holds_sums { 32 } else { 16 })])
-        } else {
-            self.declare(Op::TypeInt, [Literal(if holds_sums { 32 } else { 8 }), Literal(1)])
-        };
+        let (component, MatrixType { role, rows, columns, .. }) = (self.component_type(matrix), matrix);
         let [scope, rows, columns, role] =
             [Scope::Subgroup as u32, rows.into(), columns.into(), role as u32].map(|x| self.u32(x));
         self.declare(Op::TypeCooperativeMatrixKHR, [component, scope, rows, columns, role].map(IdRef))
+    }
+
+    fn component_type(&mut self, MatrixType { is_float, role, .. }: MatrixType) -> Word {
+        self.require(if is_float { Capability::Float16 } else { Capability::Int8 });
+        let holds_sums = role == CooperativeMatrixUse::MatrixAccumulatorKHR;
+        if is_float {
+            self.declare(Op::TypeFloat, [Literal(if holds_sums { 32 } else { 16 })])
+        } else {
+            self.declare(Op::TypeInt, [Literal(if holds_sums { 32 } else { 8 }), Literal(1)])
+        }
     }
 
     fn append(&mut self, instruction: Instruction) {

@@ -3,7 +3,7 @@
 use std::f64::consts::{LN_2, LOG2_E};
 
 use super::tables::{EXP, LN_2_PARTS};
-use super::{clamp, scale};
+use super::{clamp, nearest_integer, scale};
 use crate::spirv::Value;
 
 pub fn exp(x: Value<'_>) -> Value<'_> {
@@ -46,14 +46,6 @@ pub fn saturating_exponent(x: Value<'_>) -> f64 {
 fn reduce(x: Value<'_>) -> (Value<'_>, Value<'_>) {
     let (n, integer) = nearest_integer(x * LOG2_E);
     (integer, LN_2_PARTS.of(x).iter().fold(x, |rest, part| n.fma(-part, rest)))
-}
-
-/// As a float and as an integer. The addition leaves it in the low bits; lavapipe converts lane by lane.
-fn nearest_integer(x: Value<'_>) -> (Value<'_>, Value<'_>) {
-    let shifter = x.like(1.5 * (1u64 << x.layout().mantissa_bits) as f64);
-    let low_word =
-        |value| if x.by_precision(true, false) { Value::to_bits(value) } else { Value::to_words(value).0 };
-    (x + shifter - shifter, low_word(x + shifter) - low_word(shifter))
 }
 
 fn small_expm1(r: Value<'_>) -> Value<'_> {

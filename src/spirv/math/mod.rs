@@ -4,6 +4,7 @@
 //! types. None needs `fma` to be fused, and each is right whether or not the device flushes subnormals.
 
 mod algebraic;
+mod division;
 mod exponential;
 mod logarithm;
 mod pair;
@@ -13,6 +14,7 @@ mod tables;
 mod trigonometric;
 
 pub use algebraic::{cbrt, remainder, rsqrt};
+pub use division::{divide, sqrt};
 pub use exponential::{exp, exp2, expm1, logistic, tanh};
 pub use logarithm::{log, log1p, log2};
 pub use power::pow;
@@ -36,6 +38,15 @@ impl Table {
 /// Leaves NaN as it is.
 fn clamp(x: Value<'_>, low: f64, high: f64) -> Value<'_> {
     x.lt(low).select(x.like(low), x.gt(high).select(x.like(high), x))
+}
+
+/// As a float and as an integer, for a number below 2^22. An addition leaves it in the low bits:
+/// a conversion is undefined for NaN, and lavapipe does it lane by lane.
+fn nearest_integer(x: Value<'_>) -> (Value<'_>, Value<'_>) {
+    let shifter = x.like(1.5 * (1u64 << x.layout().mantissa_bits) as f64);
+    let low_word =
+        |value| if x.by_precision(true, false) { Value::to_bits(value) } else { Value::to_words(value).0 };
+    (x + shifter - shifter, low_word(x + shifter) - low_word(shifter))
 }
 
 /// `x * 2^exponent`, for a signed exponent of up to twice the normal range.

@@ -5,7 +5,7 @@ use std::f64::consts::FRAC_1_SQRT_2;
 use super::exponential::saturating_exponent;
 use super::pair::Pair;
 use super::tables::{EXP, LN_2_PARTS, POW, POW_FACTOR_PARTS};
-use super::{clamp, decompose, scale};
+use super::{clamp, decompose, nearest_integer, scale};
 use crate::spirv::Value;
 
 pub fn pow<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
@@ -44,9 +44,9 @@ fn log2(x: Value<'_>) -> Pair<'_> {
 fn exp2<'b>(large: Value<'b>, small: Value<'b>) -> Value<'b> {
     let limit = saturating_exponent(large);
     let (large, small) = (clamp(large, -limit, limit), large.abs().lt(limit).select(small, 0.0));
-    let n = (large + small).round_even();
+    let (n, exponent) = nearest_integer(large + small);
     let r = Pair::sum(large - n, &[small]) * Pair::constant(&LN_2_PARTS, n);
     let (head, whole) = (r.high + 1.0, r.rounded());
     let tail = (r.high - (head - 1.0)) + (whole * whole).fma(EXP.at(whole), r.low);
-    scale(head + tail, n.to_integer())
+    scale(head + tail, exponent)
 }

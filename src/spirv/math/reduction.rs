@@ -4,6 +4,7 @@ use std::f64::consts::FRAC_2_PI;
 
 use rspirv::spirv::Op as Core;
 
+use super::nearest_integer;
 use super::pair::Pair;
 use super::tables::{HALF_PI_LONG_PARTS, HALF_PI_PARTS, TWO_OVER_PI};
 use crate::spirv::Value;
@@ -25,10 +26,10 @@ pub fn quarter_turns(x: Value<'_>) -> (Value<'_>, Value<'_>) {
 
 /// Cody and Waite's method.
 fn subtract_in_parts(x: Value<'_>) -> (Value<'_>, Value<'_>) {
-    let (n, parts) = ((x * FRAC_2_PI).round_even(), HALF_PI_LONG_PARTS.of(x));
+    let ((n, quadrant), parts) = (nearest_integer(x * FRAC_2_PI), HALF_PI_LONG_PARTS.of(x));
     let exact = n.fma(-parts[1], n.fma(-parts[0], x));
     let (head, lost) = sum_and_error(exact, n * -parts[2]);
-    (n.min(1e9).to_integer(), head + n.fma(-parts[3], lost))
+    (quadrant, head + n.fma(-parts[3], lost))
 }
 
 /// Payne and Hanek's method: `x 2/pi` modulo 4 in fixed point, from only the bits of 2/pi that matter.

@@ -2,6 +2,7 @@
 
 use std::f64::consts::{FRAC_PI_2, PI};
 
+use super::divide;
 use super::reduction::quarter_turns;
 use super::tables::{ATAN, COS, SIN};
 use crate::spirv::Value;
@@ -18,7 +19,7 @@ pub fn cos(x: Value<'_>) -> Value<'_> {
 
 pub fn tan(x: Value<'_>) -> Value<'_> {
     let (quadrant, r) = quarter_turns(x.abs());
-    (turned_sin(quadrant, r) / turned_sin(quadrant + 1, r)).times_sign_of(x)
+    divide(turned_sin(quadrant, r), turned_sin(quadrant + 1, r)).times_sign_of(x)
 }
 
 pub fn atan2<'b>(y: Value<'b>, x: Value<'b>) -> Value<'b> {

@@ -29,7 +29,7 @@ pub fn unary(op: Unary, operand: Scalar<'_>) -> Scalar<'_> {
             let whole = x.trunc();
             (x - whole).abs().ge(0.5).select(whole + x.like(1.0).times_sign_of(x), whole)
         }
-        Unary::Sqrt => x.sqrt(),
+        Unary::Sqrt => math::sqrt(x),
         Unary::Rsqrt => math::rsqrt(x),
         Unary::Cbrt => math::cbrt(x),
         Unary::Exp => math::exp(x),
@@ -60,7 +60,7 @@ pub fn binary<'b>(op: Binary, left: Scalar<'b>, right: Scalar<'b>) -> Scalar<'b>
         Binary::Add => hide_zero(a) + hide_zero(b),
         Binary::Subtract => hide_zero(a) - hide_zero(b),
         Binary::Multiply => hide_zero(a) * hide_zero(b),
-        Binary::Divide => hide_zero(a) / hide_zero(b),
+        Binary::Divide => math::divide(hide_zero(a), hide_zero(b)),
         Binary::Remainder => math::remainder(a, b),
         Binary::Power => math::pow(a, b),
         Binary::Atan2 => math::atan2(hide_zero(a), hide_zero(b)),

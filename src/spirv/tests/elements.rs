@@ -1,11 +1,11 @@
 //! Integer arithmetic, comparisons and conversions against 128-bit integers and `ir::Float`.
 
-use super::{Fma, apply, full_target, plain_target, random_bits, real_elements};
+use super::{Arithmetic, apply, full_target, plain_target, random_bits, real_elements};
 use crate::ir::{Binary, Comparison, Element, Float, ScalarOp, Unary};
 use crate::target::Family;
 
 fn run<const N: usize>(op: ScalarOp, element: Element, rows: &[[u64; N]]) -> Vec<u64> {
-    apply(&plain_target(), Fma::Split, op, element, rows)
+    apply(&plain_target(), Arithmetic::Unfused, op, element, rows)
 }
 
 fn edge_integers(element: Element) -> Vec<u64> {
@@ -52,7 +52,7 @@ fn binary_integer_operations() {
         for op in arithmetic.into_iter().chain(bitwise) {
             for target in [plain_target(), full_target(Family::Gpu)] {
                 for (&row, found) in
-                    rows.iter().zip(apply(&target, Fma::Split, ScalarOp::Binary(op), element, &rows))
+                    rows.iter().zip(apply(&target, Arithmetic::Unfused, ScalarOp::Binary(op), element, &rows))
                 {
                     assert_eq!(
                         found,

@@ -8,18 +8,28 @@ use crate::spirv::code::{BlockId, Code, Id, Node, Op, ROOT, Type};
 use crate::spirv::evaluate::evaluate;
 use crate::spirv::liveness::Liveness;
 
+/// The ways in which Vulkan lets devices differ.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fma {
+pub enum Arithmetic {
     Fused,
-    Split,
+    /// A multiply-add rounds twice.
+    Unfused,
+    /// As on a GPU: subnormals are zeros, and quotients and roots come from a rough reciprocal.
+    Rough,
 }
 
 type Lanes = [u64; 4];
 
-pub fn interpret(builder: &Builder, fma: Fma, memory: &mut [Vec<u8>]) {
+pub fn interpret(builder: &Builder, arithmetic: Arithmetic, memory: &mut [Vec<u8>]) {
     let code = &*builder.code.borrow();
-    Machine { code, liveness: Liveness::of(code), fma, memory, values: vec![[0; 4]; code.nodes.len()] }
-        .block(ROOT);
+    Machine {
+        code,
+        liveness: Liveness::of(code),
+        arithmetic,
+        memory,
+        values: vec![[0; 4]; code.nodes.len()],
+    }
+    .block(ROOT);
 }
 
 pub fn little_endian(bytes: &[u8]) -> u64 {
@@ -29,7 +39,7 @@ pub fn little_endian(bytes: &[u8]) -> u64 {
 struct Machine<'a> {
     code: &'a Code,
     liveness: Liveness,
-    fma: Fma,
+    arithmetic: Arithmetic,
     memory: &'a mut [Vec<u8>],
     /// A variable's entry is its content, and an address is its binding and byte offset.
     values: Vec<Lanes>,
@@ -57,8 +67,10 @@ impl Machine<'_> {
         let from = node.operands.first().map_or(node.kind, |&id| self.code[id].kind);
         let (join, split) =
             (|words: Lanes| words[0] | (words[1] << 32), |bits: u64| [bits & 0xffff_ffff, bits >> 32, 0, 0]);
-        let scalar =
-            |op, operands| evaluate(op, from, node.kind, operands).unwrap_or_else(|| panic!("{op:?}"));
+        let scalar = |op, operands| match self.arithmetic {
+            Arithmetic::Rough => evaluate_roughly(op, from, node.kind, operands),
+            _ => evaluate(op, from, node.kind, operands).unwrap_or_else(|| panic!("{op:?}")),
+        };
         let bits = match node.op {
             Op::Constant(bits) => bits,
             Op::Input(_) | Op::Variable => 0,
@@ -69,7 +81,7 @@ impl Machine<'_> {
             Op::Core(Core::Bitcast) if from == Type::F64 => return split(a[0]),
             Op::Divide64 => return split(join(a) / join(b)),
             Op::Glsl(Glsl::UnpackHalf2x16) => Float::F32.encode(Float::F16.decode(a[0])),
-            Op::Glsl(Glsl::Fma) if self.fma == Fma::Split => {
+            Op::Glsl(Glsl::Fma) if self.arithmetic == Arithmetic::Unfused => {
                 scalar(Op::Core(Core::FAdd), [scalar(Op::Core(Core::FMul), [a[0], b[0], 0]), c[0], 0])
             }
             Op::Address(binding) => return [binding.into(), join([a[0], b[0], 0, 0]), 0, 0],
@@ -109,6 +121,7 @@ impl Machine<'_> {
         let word = self.bytes(address, 0, 4);
         let old = little_endian(word);
         let new = match op {
+            Core::AtomicLoad => old,
             Core::AtomicAnd => old & value,
             Core::AtomicOr => old | value,
             Core::AtomicIAdd => old + value,
@@ -125,4 +138,36 @@ impl Machine<'_> {
         assert!(start.is_multiple_of(count as usize), "{count} bytes at {start} are not aligned");
         &mut self.memory[binding as usize][start..][..count as usize]
     }
+}
+
+fn evaluate_roughly(op: Op, from: Type, to: Type, operands: [u64; 3]) -> u64 {
+    let exact = |op, operands| evaluate(op, from, to, operands).unwrap_or_else(|| panic!("{op:?}"));
+    let format = match from {
+        _ if op == Op::Core(Core::Bitcast) => return exact(op, operands),
+        Type::F32 => Float::F32,
+        Type::F64 => Float::F64,
+        _ => return exact(op, operands),
+    };
+    let flush = |bits: u64| if is_subnormal(format, bits) { bits & format.layout().sign_bit() } else { bits };
+    let rounded = |op, operands: [u64; 3]| flush(exact(op, operands.map(flush)));
+    // The neighbour on the other side of the true value, so up to one unit off.
+    let reciprocal = |x: u64| {
+        let nearest = rounded(Op::Core(Core::FDiv), [format.encode(1.0), x, 0]);
+        match format.decode(nearest).mul_add(format.decode(x), -1.0) {
+            _ if format.decode(nearest) == 0.0 || !format.decode(nearest).is_finite() => nearest,
+            excess if excess == 0.0 => nearest,
+            excess if excess > 0.0 => nearest - 1,
+            _ => nearest + 1,
+        }
+    };
+    match op {
+        _ if from != to => exact(op, operands.map(flush)),
+        Op::Core(Core::FDiv) => rounded(Op::Core(Core::FMul), [operands[0], reciprocal(operands[1]), 0]),
+        Op::Glsl(Glsl::Sqrt) => reciprocal(rounded(Op::Glsl(Glsl::InverseSqrt), operands)),
+        _ => rounded(op, operands),
+    }
+}
+
+pub fn is_subnormal(format: Float, bits: u64) -> bool {
+    (1..1 << format.layout().mantissa_bits).contains(&(bits & (format.layout().sign_bit() - 1)))
 }

@@ -1,8 +1,9 @@
-//! The maths functions against the host's, with and without a fused multiply-add.
+//! The maths functions against the host's, in each kind of device's arithmetic.
 
 use std::f64::consts::FRAC_PI_2;
 
-use super::{Fma, apply, plain_target, random_bits};
+use super::interpreter::is_subnormal;
+use super::{Arithmetic, apply, plain_target, random_bits};
 use crate::ir::{Binary, Element, Float, ScalarOp, Unary};
 
 const SAMPLES: usize = 1000;
@@ -44,18 +45,22 @@ fn check<const N: usize>(
     exact: impl Fn([f64; N]) -> f64,
 ) {
     let rows: Vec<_> = inputs.iter().map(|row| row.map(|x| format.encode(x))).collect();
-    for fma in [Fma::Fused, Fma::Split] {
-        for (row, bits) in rows.iter().zip(apply(&plain_target(), fma, op, Element::Float(format), &rows)) {
+    for arithmetic in [Arithmetic::Fused, Arithmetic::Unfused, Arithmetic::Rough] {
+        for (row, bits) in
+            rows.iter().zip(apply(&plain_target(), arithmetic, op, Element::Float(format), &rows))
+        {
+            let sees_subnormals = row.iter().any(|&bits| is_subnormal(format, bits));
             let (row, found) = (row.map(|bits| format.decode(bits)), format.decode(bits));
             let (exact, error) = (exact(row), error(format, found, exact(row)));
+            let flushes = arithmetic == Arithmetic::Rough && format != Float::F16;
             // An inexact function may give zero for a subnormal result.
-            let flushed = limit > 0.0
+            let flushed = (flushes || limit > 0.0)
                 && found == 0.0
                 && exact != 0.0
                 && exact.abs() < format.decode(1 << format.layout().mantissa_bits);
             assert!(
-                error <= limit || flushed,
-                "{op:?} {format:?} {fma:?} {row:?}: {found:e} is {error} ULP from {exact:e}"
+                error <= limit || flushed || (flushes && sees_subnormals),
+                "{op:?} {format:?} {arithmetic:?} {row:?}: {found:e} is {error} ULP from {exact:e}"
             );
         }
     }
@@ -117,6 +122,23 @@ fn the_angles_closest_to_a_quarter_turn() {
 fn roots() {
     check_unary(Unary::Cbrt, f64::cbrt);
     check_unary(Unary::Rsqrt, |x| x.sqrt().recip());
+}
+
+#[test]
+fn quotients_and_square_roots_round_correctly() {
+    let (divide, sqrt) = (ScalarOp::Binary(Binary::Divide), ScalarOp::Unary(Unary::Sqrt));
+    check_unary(Unary::Sqrt, f64::sqrt);
+    for format in [Float::F32, Float::F64] {
+        check(divide, format, 2.5, &pairs(format), |[x, y]| x / y);
+        let nearest = |x: f64| format.decode(format.encode(x));
+        let is_large = |x: f64| x.abs() > 1e-12;
+        let mut inputs = pairs(format);
+        inputs.retain(|&[x, y]| is_large(x) && is_large(x / y) && is_large(y));
+        inputs.extend((1..50).flat_map(|x| (1..50).map(move |y| [x * y, y].map(f64::from))));
+        check(divide, format, 0.0, &inputs, |[x, y]| nearest(x / y));
+        let inputs = any("x", format).filter(|&x| is_large(x)).chain((0..1000).map(|x| f64::from(x * x)));
+        check(sqrt, format, 0.0, &inputs.map(|x| [x]).collect::<Vec<_>>(), |[x]| nearest(x.sqrt()));
+    }
 }
 
 #[test]

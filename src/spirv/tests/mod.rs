@@ -6,7 +6,7 @@ mod maths;
 mod modules;
 mod structure;
 
-use self::interpreter::{Fma, interpret};
+use self::interpreter::{Arithmetic, interpret};
 use super::{Access, Builder, Scalar};
 use crate::ir::{Element, ScalarOp};
 use crate::target::{Family, Target};
@@ -34,7 +34,7 @@ fn full_target(family: Family) -> Target {
 /// Applies an operation to each row of operands, which the kernel loads from memory.
 fn apply<const N: usize>(
     target: &Target,
-    fma: Fma,
+    arithmetic: Arithmetic,
     op: ScalarOp,
     element: Element,
     rows: &[[u64; N]],
@@ -48,7 +48,7 @@ fn apply<const N: usize>(
         output.store(row, 0, Scalar::apply(op, &operands));
     });
     let mut memory = [to_bytes(element, rows.as_flattened()), to_bytes(result, &vec![u64::MAX; rows.len()])];
-    interpret(&b, fma, &mut memory);
+    interpret(&b, arithmetic, &mut memory);
     from_bytes(result, &memory[1])[..rows.len()].to_vec()
 }
 

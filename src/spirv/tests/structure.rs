@@ -1,6 +1,8 @@
 //! Control flow, memory access, and what the builder simplifies or refuses.
 
-use super::{Fma, from_bytes, full_target, interpret, plain_target, random_bits, real_elements, to_bytes};
+use super::{
+    Arithmetic, from_bytes, full_target, interpret, plain_target, random_bits, real_elements, to_bytes,
+};
 use crate::error::Code;
 use crate::ir::{Binary, Element};
 use crate::spirv::code::{Op, ROOT};
@@ -40,7 +42,7 @@ fn every_way_of_copying_keeps_the_bits() {
         });
         b.repeat(25, |index| by_one.store(index, 6, input.load(index, 6, false)));
         let mut memory = [&values[..], &[1; 32], &[1; 32]].map(|values| to_bytes(element, values));
-        interpret(&b, Fma::Fused, &mut memory);
+        interpret(&b, Arithmetic::Fused, &mut memory);
         assert_eq!(from_bytes(element, &memory[1]), values, "{element}");
         assert_eq!(from_bytes(element, &memory[2]), [&[1; 6], &values[6..31], &[1]].concat(), "{element}");
     }
@@ -54,7 +56,7 @@ fn atomics_change_only_their_element() {
             (b.buffer(element, 16, Access::Write), |x: [f64; 4]| x.map(|x| element.encode(x)));
         b.repeat(5, |index| sums.atomic_add(index % 3, b.constant(element, element.encode(-2.0))));
         let mut memory = [to_bytes(element, &numbers([1.0, 5.0, 2.0, 7.0]))];
-        interpret(&b, Fma::Fused, &mut memory);
+        interpret(&b, Arithmetic::Fused, &mut memory);
         assert_eq!(from_bytes(element, &memory[0])[..4], numbers([-3.0, 1.0, 0.0, 7.0]), "{element}");
     }
 }
@@ -74,7 +76,7 @@ fn variables_start_over_in_loops_and_follow_branches() {
         output.store(row, 0, sum.get());
     });
     let mut memory = [vec![0; 16]];
-    interpret(&b, Fma::Fused, &mut memory);
+    interpret(&b, Arithmetic::Fused, &mut memory);
     assert_eq!(from_bytes(Element::U32, &memory[0]), [100, 101, 111, 112]);
     assert_eq!(b.iterations(), 5 + 4 * 4);
 }
