@@ -23,7 +23,8 @@ static bool is_error(PJRT_Error *error, PJRT_Error_Code code) {
     return matches;
 }
 
-static void every_slot_refuses_null(void) {
+// With no struct every function fails, and with a struct of zeros none crashes.
+static void every_slot_survives_null(void) {
     // The first two slots return nothing.
     typedef PJRT_Error *Slot(void *);
     for (size_t offset = offsetof(PJRT_Api, PJRT_Error_GetCode); offset < api->struct_size; offset += sizeof(Slot *)) {
@@ -33,6 +34,11 @@ static void every_slot_refuses_null(void) {
         CALL(Error_GetCode, got, .error = error);
         CHECK(got.code == PJRT_Error_Code_INVALID_ARGUMENT || got.code == PJRT_Error_Code_UNIMPLEMENTED);
         CHECK(is_error(error, got.code));
+
+        size_t zeros[64] = {sizeof zeros};
+        // These two need no input, and would leak what they make.
+        const bool creates = slot == (Slot *)api->PJRT_Event_Create || slot == (Slot *)api->PJRT_Client_Create;
+        if (!creates && (error = slot(zeros))) error->vtable->destroy(error);
     }
 }
 
@@ -68,28 +74,55 @@ static void read_in_another_order(PJRT_Buffer *matrix) {
     CHECK(is_error(api->PJRT_Buffer_ToHostBuffer(&read), PJRT_Error_Code_INVALID_ARGUMENT));
 }
 
-static void note_error(PJRT_Error *error, void *was_not_found) {
-    *(bool *)was_not_found = is_error(error, PJRT_Error_Code_NOT_FOUND);
+typedef struct {
+    PJRT_Event *event;
+    PJRT_Error_Code code;
+    bool was_told;
+} Waiter;
+
+static void check_and_destroy(PJRT_Error *error, void *data) {
+    Waiter *waiter = data;
+    waiter->was_told = waiter->code == PJRT_Error_Code_OK ? !error : is_error(error, waiter->code);
+    CALL(Event_Destroy, destroyed, .event = waiter->event);
 }
 
-static void an_event_set_by_the_host(void) {
-    bool was_not_found = false;
-    CALL(Event_Create, made, .event = NULL);
-    CALL(Event_OnReady, waiting, .event = made.event, .callback = note_error, .user_arg = &was_not_found);
-    CALL(Event_IsReady, asked, .event = made.event);
-    CHECK(!asked.is_ready && !was_not_found);
-    CALL(Event_Set, set, .event = made.event, .error_code = PJRT_Error_Code_NOT_FOUND, .error_message = "gone",
-         .error_message_size = 4);
-    CHECK(was_not_found);
-    CALL(Event_Destroy, destroyed, .event = made.event);
+static void events_set_by_the_host(void) {
+    for (PJRT_Error_Code code = PJRT_Error_Code_OK; code <= PJRT_Error_Code_UNAUTHENTICATED; code++) {
+        CALL(Event_Create, made, .event = NULL);
+        Waiter waiter = {made.event, code, false};
+        CALL(Event_OnReady, waiting, .event = made.event, .callback = check_and_destroy, .user_arg = &waiter);
+        CALL(Event_IsReady, asked, .event = made.event);
+        CHECK(!asked.is_ready && !waiter.was_told);
+        CALL(Event_Set, set, .event = made.event, .error_code = code, .error_message = "gone", .error_message_size = 4);
+        CHECK(waiter.was_told);
+    }
+}
+
+// The header of version 0.54 has both outputs, but states the size without the second.
+static void attributes_for_an_old_host(void) {
+    PJRT_Plugin_Attributes_Args asked = {.struct_size = offsetof(PJRT_Plugin_Attributes_Args, num_attributes)};
+    CHECK(!api->PJRT_Plugin_Attributes(&asked) && asked.num_attributes == 2);
+    CHECK(asked.attributes[0].type == PJRT_NamedValue_kInt64List && asked.attributes[0].value_size == 3);
+}
+
+static void null_handles_may_be_destroyed(void) {
+    api->PJRT_Error_Destroy(&(PJRT_Error_Destroy_Args){.struct_size = PJRT_Error_Destroy_Args_STRUCT_SIZE});
+    CALL(Event_Destroy, event, .event = NULL);
+    CALL(Client_Destroy, client, .client = NULL);
+    CALL(Buffer_Destroy, buffer, .buffer = NULL);
+    CALL(Executable_Destroy, executable, .executable = NULL);
+    CALL(LoadedExecutable_Destroy, loaded, .executable = NULL);
+    CALL(CopyToDeviceStream_Destroy, stream, .stream = NULL);
 }
 
 int main(int argc, char **argv) {
     CHECK(argc == 2);
     void *library = dlopen(argv[1], RTLD_NOW);
     api = (__extension__(const PJRT_Api *(*)(void)) dlsym(library, "GetPjrtApi"))();
-    every_slot_refuses_null();
-    an_event_set_by_the_host();
+    every_slot_survives_null();
+    events_set_by_the_host();
+    attributes_for_an_old_host();
+    null_handles_may_be_destroyed();
 
     const PJRT_NamedValue limit = {.name = "memory_limit", .name_size = 12, .type = PJRT_NamedValue_kInt64, .int64_value = 1 << 28};
     CALL(Client_Create, created, .create_options = &limit, .num_options = 1);

@@ -17,6 +17,12 @@ pub enum Code {
     Internal = 13,
     Unavailable = 14,
     DataLoss = 15,
+    // Only a PJRT host's own events and callbacks fail with the rest.
+    DeadlineExceeded = 4,
+    AlreadyExists = 6,
+    Aborted = 10,
+    OutOfRange = 11,
+    Unauthenticated = 16,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -69,12 +69,13 @@ pub enum Backing {
 }
 
 macro_rules! mirror {
-    ($core:ty => $header:ty: $($variant:ident),*) => {
+    ($core:ty => $header:ty: $($variant:ident),* $(; $($other:ident)|+ => $instead:ident)?) => {
         impl From<$core> for $header {
             fn from(value: $core) -> Self {
                 type Core = $core;
                 match value {
-                    $(Core::$variant => Self::$variant),*
+                    $(Core::$variant => Self::$variant,)*
+                    $($(Core::$other)|+ => Self::$instead,)?
                 }
             }
         }
@@ -82,7 +83,8 @@ macro_rules! mirror {
 }
 
 mirror!(error::Code => Code: Cancelled, Unknown, InvalidArgument, NotFound, PermissionDenied, ResourceExhausted,
-    FailedPrecondition, Unimplemented, Internal, Unavailable, DataLoss);
+    FailedPrecondition, Unimplemented, Internal, Unavailable, DataLoss;
+    DeadlineExceeded | AlreadyExists | Aborted | OutOfRange | Unauthenticated => Unknown);
 mirror!(runtime::LogLevel => LogLevel: Warning, Info, Debug);
 mirror!(runtime::DeviceKind => Kind: Other, IntegratedGpu, DiscreteGpu, VirtualGpu, Cpu);
 mirror!(MemoryKind => Memory: Device, PinnedHost, UnpinnedHost);

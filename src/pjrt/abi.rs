@@ -113,7 +113,11 @@ pub(super) unsafe fn copy_sized<T: Declared>(source: *const u8) -> Result<(Maybe
     let name = T::LAYOUT.name;
     ensure!(!source.is_null(), InvalidArgument, "the struct for PJRT_{name} is null");
     // SAFETY: the caller's promise.
-    let size = unsafe { source.cast::<usize>().read_unaligned() }.min(T::SIZE);
+    let size = match unsafe { source.cast::<usize>().read_unaligned() } {
+        // Older headers, such as 0.54, have this struct's last member but leave it out of the size.
+        stated if name == "Plugin_Attributes" && stated == T::SIZE - size_of::<usize>() => T::SIZE,
+        stated => stated.min(T::SIZE),
+    };
     ensure!(size >= 2 * size_of::<usize>(), InvalidArgument, "PJRT_{name} has a struct_size of {size}");
     // Half a pointer is worse than none.
     let ends = T::LAYOUT.fields.iter().map(|field| field.offset + field.size);

@@ -8,7 +8,7 @@ use super::device::Device;
 use super::layout::{Buffer_MemoryLayout, HostOrder, ensure_row_major};
 use super::memory::Memory;
 use crate::boundary::{UserData, element, give, host_array, required, signed_dims, tensor_type};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::ir::MemoryKind;
 use crate::runtime::{self, Event};
 
@@ -152,6 +152,14 @@ calls!(
 
     fn Buffer_IsOnCpu(_buffer: In<Buffer>, is_on_cpu: Flag) {
         is_on_cpu.set(false);
+    }
+
+    // The first call of a DLPack export.
+    fn Buffer_IncreaseExternalReferenceCount(_buffer: In<Buffer>) {
+        Err(error!(
+            Unimplemented,
+            "a Vulkan buffer cannot be shared with another library, as DLPack does: copy it to the host first"
+        ))?;
     }
 
     fn Buffer_UnsafePointer(buffer: In<Buffer>, buffer_pointer: usize) {

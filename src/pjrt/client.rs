@@ -81,7 +81,14 @@ calls!(
         for option in create_options.get("create_options")? {
             // SAFETY: it is an argument of this call.
             let (name, value) = unsafe { option.to_setting() }?;
-            settings.set(&name, &value)?;
+            match name.as_str() {
+                // JAX adds these three after `jax.distributed.initialize`.
+                "num_nodes" => {
+                    ensure!(value == "1", Unimplemented, "a client over {value} processes is not supported")
+                }
+                "node_id" | "partition_index" => {}
+                _ => settings.set(&name, &value)?,
+            }
         }
         *client = give(Client::new(settings)?);
     }

@@ -20,22 +20,28 @@ pub fn report(outcome: Result<()>) -> *mut Failure {
 /// An outcome that the host states as a code and a message.
 pub fn outcome_from_host(code: u32, message: &[u8]) -> Result<()> {
     use Code::*;
-    let known = [
+    const CODES: [Code; 16] = [
         Cancelled,
+        Unknown,
         InvalidArgument,
+        DeadlineExceeded,
         NotFound,
+        AlreadyExists,
         PermissionDenied,
         ResourceExhausted,
         FailedPrecondition,
+        Aborted,
+        OutOfRange,
         Unimplemented,
         Internal,
         Unavailable,
         DataLoss,
+        Unauthenticated,
     ];
     if code == 0 {
         return Ok(());
     }
-    let code = known.into_iter().find(|&known| known as u32 == code).unwrap_or(Unknown);
+    let code = CODES.into_iter().find(|&known| known as u32 == code).unwrap_or(Unknown);
     Err(Error::new(code, String::from_utf8_lossy(message)))
 }
 

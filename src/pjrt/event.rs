@@ -3,6 +3,7 @@
 use super::abi::{Flag, In, InSlice, calls};
 use super::error::{Failure, outcome_from_host, report};
 use crate::boundary::{UserData, give, required};
+use crate::error::Result;
 use crate::runtime::Event;
 
 calls!(
@@ -11,7 +12,7 @@ calls!(
     }
 
     fn Event_Set(event: In<Event>, error_code: u32, error_message: InSlice<u8>) {
-        event.get()?.resolve(outcome_from_host(*error_code, error_message.get("error_message")?));
+        event.own()?.resolve(outcome_from_host(*error_code, error_message.get("error_message")?));
     }
 
     fn Event_Destroy(event: Option<Box<Event>>) {
@@ -23,11 +24,11 @@ calls!(
     }
 
     fn Event_Error(event: In<Event>) {
-        event.get()?.wait()?;
+        event.own()?.wait()?;
     }
 
     fn Event_Await(event: In<Event>) {
-        event.get()?.wait()?;
+        event.own()?.wait()?;
     }
 
     fn Event_OnReady(
@@ -36,8 +37,13 @@ calls!(
         user_arg: UserData,
     ) {
         let (callback, user_arg) = (required(*callback, "callback")?, *user_arg);
-        // The callback may destroy the host's handle before `on_ready` returns.
-        let event = event.get()?.clone();
-        event.on_ready(move |outcome| callback(report(outcome), user_arg));
+        event.own()?.on_ready(move |outcome| callback(report(outcome), user_arg));
     }
 );
+
+impl In<Event> {
+    /// Once the event resolves, a callback or a waiting thread may destroy the handle while we still run.
+    fn own(&self) -> Result<Event> {
+        self.get().cloned()
+    }
+}

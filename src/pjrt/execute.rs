@@ -6,7 +6,7 @@ use super::abi::{Flag, In, InSlice, calls, copy_sized, structs};
 use super::buffer::Buffer;
 use super::callbacks::{Callbacks, RecvCallbackInfo, SendCallbackInfo};
 use super::device::Device;
-use super::executable::LoadedExecutable;
+use super::loaded_executable::LoadedExecutable;
 use crate::boundary::{array_mut, give};
 use crate::error::{Result, ensure};
 use crate::runtime::{self, Event};

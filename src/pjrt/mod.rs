@@ -18,6 +18,7 @@ mod event;
 mod executable;
 mod execute;
 mod layout;
+mod loaded_executable;
 mod memory;
 mod named_value;
 pub mod table;

@@ -2,7 +2,7 @@
 
 use super::abi::{Declared, Function, Layout, Shown, enter, structs};
 use super::{buffer::*, callbacks::*, client::*, compile::*, device::*, error::*, event::*};
-use super::{executable::*, execute::*, layout::*, memory::*, named_value::*};
+use super::{executable::*, execute::*, layout::*, loaded_executable::*, memory::*, named_value::*};
 use crate::error::error;
 
 pub struct Slot {
@@ -45,7 +45,7 @@ pub const API_SLOTS: [Slot; 138] = slots! {
     Buffer_ElementType, Buffer_Dimensions, Buffer_UnpaddedDimensions, Buffer_DynamicDimensionIndices,
     (Buffer_GetMemoryLayout), Buffer_OnDeviceSizeInBytes, Buffer_Device, Buffer_Memory, Buffer_Delete,
     Buffer_IsDeleted, Buffer_CopyToDevice, Buffer_ToHostBuffer, Buffer_IsOnCpu, Buffer_ReadyEvent,
-    Buffer_UnsafePointer, (Buffer_IncreaseExternalReferenceCount), (Buffer_DecreaseExternalReferenceCount),
+    Buffer_UnsafePointer, Buffer_IncreaseExternalReferenceCount, (Buffer_DecreaseExternalReferenceCount),
     (Buffer_OpaqueDeviceMemoryDataPointer), CopyToDeviceStream_Destroy, CopyToDeviceStream_AddChunk,
     CopyToDeviceStream_TotalBytes, CopyToDeviceStream_GranuleSize, CopyToDeviceStream_CurrentBytes,
     (TopologyDescription_Create), (TopologyDescription_Destroy), (TopologyDescription_PlatformName),
