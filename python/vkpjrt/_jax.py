@@ -1,7 +1,8 @@
 """Registers the platform "vulkan" with JAX, and opens the features that JAX keeps for platforms it knows.
 
-Those features are reached through private names. Each has a function of its own, so that a JAX
-release that drops a name costs that one feature and a warning.
+Those features are reached through private names. Each has a function of its own, which looks up every
+name that it will need before it changes anything, so that a JAX release that drops a name costs that
+one feature and a warning.
 """
 
 import dataclasses
@@ -13,7 +14,7 @@ from typing import Any
 
 import jax
 
-from vkpjrt import library_path
+from vkpjrt import _linalg, _tridiagonal, library_path
 
 PLATFORM = "vulkan"
 # JAX's default back end is the one with the highest priority: CPU 0, TPU 300, CUDA and ROCm 500.
@@ -22,13 +23,20 @@ _BELOW_THE_CPU = -100
 
 
 def initialize() -> None:
-    _private("xla_bridge").register_plugin(PLATFORM, library_path=library_path(), priority=_BELOW_THE_CPU)
-    for feature, enable in _FEATURES.items():
-        try:
-            enable()
-        except (ImportError, AttributeError, KeyError, TypeError) as cause:
-            message = f"vkpjrt: {feature} will not work with JAX {jax.__version__}: {cause!r}"
-            warnings.warn(message, stacklevel=1)
+    losses = _attempt(f'the platform "{PLATFORM}"', _register)
+    if not losses:
+        losses = [loss for feature, enable in _FEATURES.items() for loss in _attempt(feature, enable)]
+    # Only now, since a filter may turn a warning into an exception.
+    for loss in losses:
+        warnings.warn(loss, stacklevel=1)
+
+
+def _attempt(feature: str, enable: Callable[[], None]) -> list[str]:
+    try:
+        enable()
+    except Exception as cause:
+        return [f"vkpjrt: {feature} will not work with JAX {jax.__version__}: {cause!r}"]
+    return []
 
 
 def _private(module: str) -> Any:
@@ -45,26 +53,36 @@ class _Disguised:
         return getattr(self._original, name)
 
 
-def _start_without_a_driver() -> None:
-    """JAX then keeps our error, and shows it when the user asks for "vulkan"."""
-    registration = _private("xla_bridge")._backend_factories[PLATFORM]
-    registration.fail_quietly = True
-    registration.experimental = False  # Or JAX logs a line at every start, whichever back end is used.
+def _register() -> None:
+    _private("xla_bridge").register_plugin(PLATFORM, library_path=library_path(), priority=_BELOW_THE_CPU)
+
+
+def _registration() -> Any:
+    return _private("xla_bridge")._backend_factories[PLATFORM]
+
+
+def _change_registration(**fields: object) -> None:
+    """Unlike an assignment, this fails on a field that is gone."""
+    _private("xla_bridge")._backend_factories[PLATFORM] = dataclasses.replace(_registration(), **fields)
 
 
 def _prefer_a_gpu() -> None:
     """JAX reads priorities before it makes clients, so ours is made now to see what the device is."""
     if jax.config.values["jax_platforms"]:
         return
-    registration = _private("xla_bridge")._backend_factories[PLATFORM]
-    make_client = registration.factory
+    make_client = _registration().factory
     try:
         made = [make_client()]
-    except RuntimeError:
-        return  # JAX meets the same error next, and reports it.
-    registration.factory = lambda: made.pop() if made else make_client()
-    if made[0].devices()[0].device_type != "CPU":
-        registration.priority = _ABOVE_THE_CPU
+    except RuntimeError as cause:
+        # JAX meets the same error next and keeps quiet, which is right only for a machine with no device.
+        if str(cause).startswith("UNAVAILABLE"):
+            return
+        raise
+    is_gpu = made[0].devices()[0].device_type != "CPU"
+    _change_registration(
+        factory=lambda: made.pop() if made else make_client(),
+        priority=_ABOVE_THE_CPU if is_gpu else _BELOW_THE_CPU,
+    )
 
 
 def _donation() -> None:
@@ -75,9 +93,14 @@ def _persistent_cache() -> None:
     cache = _private("compilation_cache")
     original = cache.is_cache_used
 
+    def disguise(argument: Any) -> Any:
+        is_ours = getattr(argument, "platform", None) == PLATFORM
+        return _Disguised(argument, platform="gpu") if is_ours else argument
+
+    # Every back end calls this, so it takes whatever arguments a later JAX may pass.
     @functools.wraps(original)
-    def is_cache_used(backend: Any) -> Any:
-        return original(_Disguised(backend, platform="gpu") if backend.platform == PLATFORM else backend)
+    def is_cache_used(*args: Any, **kwargs: Any) -> Any:
+        return original(*map(disguise, args), **{name: disguise(value) for name, value in kwargs.items()})
 
     cache.is_cache_used = is_cache_used
 
@@ -89,8 +112,9 @@ def _callbacks() -> None:
 
     @functools.wraps(original)
     def emit_python_callback(ctx: Any, *args: Any, **kwargs: Any) -> Any:
-        if tuple(ctx.module_context.platforms) == (PLATFORM,):
-            ctx = dataclasses.replace(ctx, module_context=_Disguised(ctx.module_context, platforms=("tpu",)))
+        module = getattr(ctx, "module_context", None)
+        if tuple(getattr(module, "platforms", ())) == (PLATFORM,):
+            ctx = dataclasses.replace(ctx, module_context=_Disguised(module, platforms=("tpu",)))
             kwargs.pop("partitioned", None)  # The only shard is the whole array.
         return original(ctx, *args, **kwargs)
 
@@ -98,33 +122,55 @@ def _callbacks() -> None:
     jax.interpreters.mlir.emit_python_callback = emit_python_callback
 
 
-def _lowering(module: str, primitive: str, rule: str) -> None:
+def _borrow_rule(module: str, primitive: str, rule: str) -> None:
     """Uses another platform's rule. None is cached, since every callback needs channels of its own."""
     source = _private(module)
-    _private("interpreters.mlir").register_lowering(
+    jax.interpreters.mlir.register_lowering(
         getattr(source, primitive), getattr(source, rule), platform=PLATFORM, cacheable=False
     )
 
 
-def _linear_algebra() -> None:
-    importlib.import_module("vkpjrt._linalg").register()
+def _linear_algebra(name: str, function: Callable[..., Any], cacheable: bool = True) -> None:
+    """Lowers a primitive as a function that takes the types of its results before its operands."""
+    primitive, lower_fun = getattr(_private("lax.linalg"), f"{name}_p"), jax.interpreters.mlir.lower_fun
+
+    def rule(ctx: Any, *operands: Any, **parameters: Any) -> Any:
+        results = [jax.ShapeDtypeStruct(result.shape, result.dtype) for result in ctx.avals_out]
+        return lower_fun(lambda *arrays: function(results, *arrays, **parameters))(ctx, *operands)
+
+    jax.interpreters.mlir.register_lowering(primitive, rule, platform=PLATFORM, cacheable=cacheable)
+
+
+def _linear_algebra_on_host(name: str) -> None:
+    primitive = getattr(_private("lax.linalg"), f"{name}_p")
+    _linear_algebra(name, functools.partial(_linalg.on_host, primitive.bind), cacheable=False)
 
 
 def _export() -> None:
-    stable = _private("export._export")._CUSTOM_CALL_TARGETS_GUARANTEED_STABLE
-    stable.update(importlib.import_module("vkpjrt._linalg").CUSTOM_CALLS)
+    _private("export._export")._CUSTOM_CALL_TARGETS_GUARANTEED_STABLE.update(_linalg.CUSTOM_CALLS)
 
 
 _FEATURES: dict[str, Callable[[], None]] = {
-    "starting without a Vulkan driver": _start_without_a_driver,
+    # JAX then keeps our error, and shows it when the user asks for "vulkan".
+    "starting without a Vulkan driver": lambda: _change_registration(fail_quietly=True),
+    # Or JAX logs a line at every start, whichever back end is used.
+    "starting quietly": lambda: _change_registration(experimental=False),
     "choosing a Vulkan GPU by default": _prefer_a_gpu,
     "buffer donation": _donation,
     "the persistent compilation cache": _persistent_cache,
     "Python callbacks": _callbacks,
-    "debug.callback": lambda: _lowering("debugging", "debug_callback_p", "debug_callback_lowering"),
-    "debug.print": lambda: _lowering("debugging", "debug_print_p", "debug_print_lowering_rule"),
-    "checkify": lambda: _lowering("checkify", "check_p", "check_lowering_rule"),
-    "device_put inside jit": lambda: _lowering("dispatch", "device_put_p", "_tpu_gpu_device_put_lowering"),
-    "linear algebra": _linear_algebra,
+    "debug.callback": lambda: _borrow_rule("debugging", "debug_callback_p", "debug_callback_lowering"),
+    "debug.print": lambda: _borrow_rule("debugging", "debug_print_p", "debug_print_lowering_rule"),
+    "checkify": lambda: _borrow_rule("checkify", "check_p", "check_lowering_rule"),
+    "device_put inside jit": lambda: _borrow_rule("dispatch", "device_put_p", "_tpu_gpu_device_put_lowering"),
+    "fast LU": lambda: _linear_algebra("lu", _linalg.lu),
+    "pivoted QR": lambda: _linear_algebra("geqp3", _linalg.pivoted_qr),
+    "eigh": lambda: _linear_algebra("eigh", _linalg.eigh),
+    "SVD": lambda: _linear_algebra("svd", _linalg.svd),
+    "pivoting in tridiagonal_solve": lambda: _linear_algebra("tridiagonal_solve", _tridiagonal.solve),
+    "eig": lambda: _linear_algebra_on_host("eig"),
+    "hessenberg": lambda: _linear_algebra_on_host("hessenberg"),
+    "schur": lambda: _linear_algebra_on_host("schur"),
+    "tridiagonal": lambda: _linear_algebra_on_host("tridiagonal"),
     "exporting linear algebra": _export,
 }
