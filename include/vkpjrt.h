@@ -15,7 +15,9 @@
 // Structs    Where the first member is `struct_size`, zero the struct and set that to its sizeof.
 //            Later releases may add members, whose zero is their default.
 // Enums      Later releases may add values.
-// Threads    Any thread may use any handle at any time, until one of them frees it.
+// Threads    Any thread may use any handle at any time, until one of them frees it. The child
+//            of a `fork` cannot use its parent's handles.
+// Callbacks  They may run on any thread. They must return, and must not call this library.
 
 #ifndef VKPJRT_H
 #define VKPJRT_H
@@ -113,7 +115,7 @@ enum vkpjrt_backing
 typedef uint32_t vkpjrt_backing;
 #endif // __cplusplus
 
-// An element narrower than a byte takes a whole one, and sits in its low bits.
+// An element narrower than a byte takes a whole one, and sits in its low bits. A BOOL is 0 or 1.
 enum vkpjrt_element
 #ifdef __cplusplus
   : uint32_t
@@ -163,12 +165,12 @@ enum vkpjrt_feature
  {
     // The host can map the device's memory.
     VKPJRT_FEATURE_UNIFIED_MEMORY = 1,
+    // Programs may compute in F64 and C128.
     VKPJRT_FEATURE_FLOAT64 = 2,
-    // 64-bit integers are native, rather than emulated.
-    VKPJRT_FEATURE_INT64 = 4,
-    // There is hardware for products of f16 matrices.
-    VKPJRT_FEATURE_MATRIX_F16 = 8,
-    VKPJRT_FEATURE_MATRIX_I8 = 16,
+    // There is hardware for products of F16 matrices.
+    VKPJRT_FEATURE_MATRIX_F16 = 4,
+    // There is hardware for products of I8 matrices.
+    VKPJRT_FEATURE_MATRIX_I8 = 8,
 };
 #ifndef __cplusplus
 typedef uint32_t vkpjrt_feature;

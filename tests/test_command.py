@@ -1,6 +1,7 @@
 """The `vkpjrt` command, as installed."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -55,6 +56,22 @@ def test_devices(vkpjrt, prefix):
     )
 
 
+def test_devices_gives_the_indices_that_the_setting_takes(vkpjrt):
+    both = driver("mesa22", "swiftshader")
+    names = {device["index"]: device["name"] for device in vkpjrt("devices", **both)["devices"]}
+    assert len(set(names.values())) == 2
+    report = vkpjrt("devices --set devices=1", **both)
+    assert [(device["index"], device["name"]) for device in report["devices"]] == [(1, names[1])]
+    assert [(other["index"], names[0] in other["reason"]) for other in report["left_out"]] == [(0, True)]
+
+
+def test_devices_without_a_loader(vkpjrt, tmp_path):
+    (tmp_path / "libvulkan.so.1").touch()  # Found before the real one, and not a library.
+    error = vkpjrt("devices", status=3, LD_LIBRARY_PATH=tmp_path)["error"]
+    assert error["code"] == "UNAVAILABLE"
+    assert "libvulkan1" in error["message"]
+
+
 @pytest.mark.parametrize(
     ("inputs", "output"),
     [
@@ -70,6 +87,28 @@ def test_run(vkpjrt, tmp_path, inputs, output):
     assert_results(tmp_path / output)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "element", "shape"),
+    [(">f4", "f32", (2, 3)), (">c8", "complex<f32>", (3,)), (">i2", "i16", ()), ("<f2", "f16", (0, 2))],
+)
+def test_arrays_of_either_byte_order(vkpjrt, tmp_path, dtype, element, shape):
+    ty = f"tensor<{''.join(f'{size}x' for size in shape)}{element}>"
+    (tmp_path / "same.mlir").write_text(f"func.func @main(%x: {ty}) -> {ty} {{ return %x : {ty} }}")
+    x = random(shape, dtype[1:])
+    np.savez(tmp_path / "a:b.npz", **{"c:d": x.astype(dtype)})
+    vkpjrt("run same.mlir a:b.npz:c:d -o out.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), x, strict=True)
+
+
+@pytest.mark.parametrize("name", ["out.npz", "out.safetensors"])
+def test_an_output_replaces_the_old_file_and_never_writes_into_it(vkpjrt, tmp_path, name):
+    (tmp_path / "old").write_text("precious")
+    (tmp_path / name).hardlink_to(tmp_path / "old")
+    vkpjrt(f"run program.mlir arrays.npz -o {name}")
+    assert_results(tmp_path / name)
+    assert (tmp_path / "old").read_text() == "precious"
+
+
 def test_compile_inspect_and_run_a_blob(vkpjrt, tmp_path):
     fingerprint = vkpjrt(f"compile program.mlir {BIND} -o full.blob")["fingerprint"]
     report = vkpjrt("inspect full.blob")
@@ -77,9 +116,20 @@ def test_compile_inspect_and_run_a_blob(vkpjrt, tmp_path):
     assert all(report["parts"][part]["valid_here"] for part in ("program", "tensors", "plan"))
     assert not vkpjrt("run full.blob x.npy -o out.npz --set cache=off")["compiler_ran"]
     assert_results(tmp_path / "out.npz")
+    assert vkpjrt("run full.blob x.npy --ignore-program-cache --set cache=off")["compiler_ran"]
 
     elsewhere = vkpjrt("inspect full.blob", **driver("swiftshader"))["parts"]
     assert [elsewhere[part]["valid_here"] for part in ("program", "tensors", "plan")] == [True, True, False]
+
+
+def test_inspecting_a_damaged_blob_fails(vkpjrt, tmp_path):
+    vkpjrt(f"compile program.mlir {BIND} -o full.blob")
+    (tmp_path / "bad.blob").write_bytes(
+        (tmp_path / "full.blob").read_bytes().replace(Y.tobytes(), X.tobytes())
+    )
+    report = vkpjrt("inspect bad.blob", status=4)
+    assert report["damaged"]
+    assert [report["parts"][part]["valid_here"] for part in ("program", "tensors")] == [True, False]
 
 
 def test_a_blob_with_no_optional_part(vkpjrt, tmp_path):
@@ -110,10 +160,28 @@ def test_cache(vkpjrt):
         ("run program.mlir short.npy x.npy", "the file holds 20"),
         ("run program.mlir arrays.npz -o out.npy", "2 results"),
         ("run program.mlir arrays.npz -o out.txt", "out.txt"),
+        ("run program.mlir arrays.npz -o no/out.npz", "no folder no"),
+        ("run program.mlir short.npz", "short.npz"),
+        ("run program.mlir short.safetensors", "short.safetensors"),
+        ("run program.mlir huge.npy x.npy", "huge.npy"),
+        ("run program.mlir arrays.npz --weights arrays.safetensors", "--bind"),
+        ("compile program.mlir -o pipe", "not a regular file"),
         ("inspect program.mlir", "not a serialized"),
         ("devices --set colour=blue", "colour"),
     ],
 )
 def test_bad_input(vkpjrt, tmp_path, line, words):
-    (tmp_path / "short.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-4])
+    for name in ("x.npy", "arrays.npz", "arrays.safetensors"):
+        (tmp_path / name).with_stem("short").write_bytes((tmp_path / name).read_bytes()[:-4])
+    with open(tmp_path / "huge.npy", "wb") as file:
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "<f4", "fortran_order": False, "shape": (2**40,) * 3}
+        )
+    os.mkfifo(tmp_path / "pipe")
     assert words in vkpjrt(line, status=4)["error"]["message"]
+
+
+def test_bad_usage(vkpjrt):
+    error = vkpjrt("compile program.mlir", status=2)["error"]
+    assert error["code"] == "INVALID_ARGUMENT"
+    assert "--output" in error["message"]

@@ -3,7 +3,7 @@
 use crate::error::{Result, error};
 use crate::ir::{Element, Float};
 
-/// An element narrower than a byte takes a whole one, and sits in its low bits.
+/// An element narrower than a byte takes a whole one, and sits in its low bits. A BOOL is 0 or 1.
 #[derive(Clone, Copy)]
 #[repr(u32)]
 pub enum ElementCode {

@@ -6,6 +6,7 @@
 #![allow(unsafe_code, reason = "reads the arrays of C callers")]
 
 pub mod element;
+pub mod feature;
 
 use std::cell::Cell;
 use std::panic::{self, PanicHookInfo};

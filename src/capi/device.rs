@@ -6,9 +6,10 @@ use std::sync::{Arc, OnceLock, Weak};
 use super::arguments::{c_string, query, write_sized};
 use super::enums::Kind;
 use super::error::{Failure, fallible};
-use crate::boundary::required;
+use crate::boundary::{feature, required};
 use crate::error::{Result, error};
 use crate::runtime::Device;
+use crate::store::hex;
 
 /// A Vulkan device. It is never freed: it lives while its client, or a buffer or executable on it, does.
 pub struct DeviceHandle {
@@ -30,19 +31,6 @@ impl DeviceHandle {
     pub(super) fn share(&self) -> Result<Arc<Self>> {
         self.this.upgrade().ok_or_else(|| error!(FailedPrecondition, "the device's client is being freed"))
     }
-}
-
-/// Bits of a mask. Every element type but F64 and C128 works on every device.
-#[repr(u32)]
-pub enum Feature {
-    /// The host can map the device's memory.
-    UnifiedMemory = 1,
-    Float64 = 2,
-    /// 64-bit integers are native, rather than emulated.
-    Int64 = 4,
-    /// There is hardware for products of f16 matrices.
-    MatrixF16 = 8,
-    MatrixI8 = 16,
 }
 
 #[repr(C)]
@@ -68,17 +56,7 @@ pub extern "C" fn vkpjrt_device_kind(device: Option<&DeviceHandle>) -> Kind {
 /// A mask of vkpjrt_feature.
 #[unsafe(no_mangle)]
 pub extern "C" fn vkpjrt_device_features(device: Option<&DeviceHandle>) -> u32 {
-    query(device, |device| {
-        let target = device.core.target();
-        let features = [
-            (Feature::UnifiedMemory, device.core.is_unified()),
-            (Feature::Float64, target.float64),
-            (Feature::Int64, target.int64),
-            (Feature::MatrixF16, target.matrix_f16.is_some()),
-            (Feature::MatrixI8, target.matrix_i8.is_some()),
-        ];
-        features.into_iter().map(|(feature, is_present)| feature as u32 * u32::from(is_present)).sum()
-    })
+    query(device, |device| feature::of(&device.core).map(|(bit, _)| bit as u32).sum())
 }
 
 /// The driver's name and version, for people to read.
@@ -91,7 +69,7 @@ pub extern "C" fn vkpjrt_device_driver(device: Option<&DeviceHandle>) -> *const 
 #[unsafe(no_mangle)]
 pub extern "C" fn vkpjrt_device_driver_identity(device: Option<&DeviceHandle>) -> *const c_char {
     query(device, |device| {
-        let digits = || c_string(&blake3::Hash::from(device.core.driver_identity()).to_hex());
+        let digits = || c_string(&hex(&device.core.driver_identity()));
         device.driver_identity.get_or_init(digits).as_ptr()
     })
 }

@@ -7,7 +7,7 @@ use vkpjrt::error::Result;
 use vkpjrt::runtime::Settings;
 use vkpjrt::store::DiskCache;
 
-use crate::at;
+use crate::files::at;
 
 #[derive(clap::Subcommand)]
 pub enum Action {

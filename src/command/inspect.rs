@@ -38,12 +38,15 @@ pub fn inspect(settings: Settings, arguments: &Arguments) -> Result<Value> {
             });
         }
     }
+    // The other parts are a cache, which is rebuilt when it cannot be used.
+    let is_damaged = ["program", "tensors"].iter().any(|name| parts[name]["valid_here"] == false);
     Ok(json!({
         "name": manifest.name,
         "written_by": manifest.producer,
         "fingerprint": hex(&blob.fingerprint()?),
         "bytes": blob.bytes().len(),
         "bound_weights": manifest.bindings.len(),
+        "damaged": is_damaged,
         "parts": parts,
     }))
 }

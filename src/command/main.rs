@@ -4,19 +4,22 @@ mod arrays;
 mod cache;
 mod compile;
 mod devices;
+mod files;
 mod inspect;
+mod npy;
+mod program;
 mod report;
 mod run;
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use serde_json::Value;
+use vkpjrt::boundary::guard;
 use vkpjrt::error::{Code, Error, Result};
-use vkpjrt::runtime::{Settings, contain};
+use vkpjrt::runtime::Settings;
 
 /// Compiles StableHLO and runs it on any Vulkan device.
 #[derive(Parser)]
@@ -51,10 +54,18 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
-    let outcome = contain(|| perform(&arguments));
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(usage) if usage.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
+            _ = report::print(&Err(invalid(usage.to_string())), true);
+            return ExitCode::from(2);
+        }
+        Err(usage) => usage.exit(),
+    };
+    let outcome = guard(|| perform(&arguments));
     let printed = report::print(&outcome, arguments.json);
     ExitCode::from(match outcome.map_err(|error| error.code) {
+        Ok(report) if report["damaged"] == true => 4,
         Ok(_) => u8::from(printed.is_err_and(|cause| cause.kind() != ErrorKind::BrokenPipe)),
         Err(Code::Unavailable) => 3,
         Err(Code::InvalidArgument | Code::NotFound | Code::DataLoss) => 4,
@@ -84,17 +95,4 @@ fn pair<K: std::str::FromStr<Err: Display>>(text: &str) -> Result<(K, String), S
 
 fn invalid(message: impl Into<String>) -> Error {
     Error::new(Code::InvalidArgument, message)
-}
-
-/// For `map_err`: names the file that an operation failed on.
-fn at<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Error {
-    move |cause| {
-        let cause = cause.into();
-        let code = match cause.kind() {
-            ErrorKind::NotFound => Code::NotFound,
-            ErrorKind::InvalidData | ErrorKind::UnexpectedEof => Code::DataLoss,
-            _ => Code::Unknown,
-        };
-        Error::new(code, format!("{}: {cause}", path.display()))
-    }
 }

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
-use vkpjrt::error::Result;
+use vkpjrt::error::{Code, Result};
 
 pub fn print(outcome: &Result<Value>, as_json: bool) -> io::Result<()> {
     match outcome {
         Ok(report) if as_json => writeln!(io::stdout(), "{report:#}"),
         Ok(report) => write_text(&mut io::stdout(), report, 0),
         Err(error) if as_json => {
-            let report = json!({"error": {"code": format!("{:?}", error.code), "message": error.message}});
+            let report = json!({"error": {"code": code_name(error.code), "message": error.message}});
             writeln!(io::stdout(), "{report:#}")
         }
         Err(error) => writeln!(io::stderr(), "error: {error}"),
@@ -31,6 +31,18 @@ pub fn progress(doing: &'static str) -> ProgressBar {
 /// To the microsecond.
 pub fn milliseconds(time: Duration) -> f64 {
     time.as_micros() as f64 / 1e3
+}
+
+/// As the header and JAX spell it: `INVALID_ARGUMENT`.
+fn code_name(code: Code) -> String {
+    let mut name = String::new();
+    for letter in format!("{code:?}").chars() {
+        if letter.is_uppercase() && !name.is_empty() {
+            name.push('_');
+        }
+        name.push(letter.to_ascii_uppercase());
+    }
+    name
 }
 
 fn write_text(out: &mut impl Write, value: &Value, indent: usize) -> io::Result<()> {

@@ -8,8 +8,8 @@ use serde_json::Value;
 use vkpjrt::error::Result;
 use vkpjrt::runtime::{ExecuteOptions, Settings};
 
-use crate::arrays::{self, Format};
-use crate::compile::Program;
+use crate::arrays::{self, Output};
+use crate::program::Program;
 use crate::report::{milliseconds, progress};
 
 #[derive(clap::Args)]
@@ -27,9 +27,9 @@ pub struct Arguments {
 }
 
 pub fn run(settings: Settings, arguments: &Arguments) -> Result<Value> {
-    let output =
-        arguments.output.as_deref().map(|path| Format::of(path).map(|format| (path, format))).transpose()?;
+    let output = arguments.output.as_deref().map(Output::new).transpose()?;
     let (executable, mut report) = arguments.program.load(settings)?;
+    output.iter().try_for_each(|output| output.check_fits(&executable.signature().results))?;
     let progress = progress("Running");
     let mut inputs = Vec::new();
     for input in &arguments.inputs {
@@ -55,8 +55,6 @@ pub fn run(settings: Settings, arguments: &Arguments) -> Result<Value> {
         report["fastest_run_milliseconds"] = milliseconds(times[0]).into();
         report["median_run_milliseconds"] = milliseconds(times[times.len() / 2]).into();
     }
-    if let Some((path, format)) = output {
-        arrays::write(path, format, &results)?;
-    }
+    output.iter().try_for_each(|output| output.write(&results))?;
     Ok(report)
 }

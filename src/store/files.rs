@@ -31,7 +31,7 @@ pub(super) fn slice(bytes: &Bytes, offset: u64, size: u64) -> Option<Bytes> {
 }
 
 /// Readers see the old file or the whole new one.
-pub(super) fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     // Opened as any new file is, so that it gets the usual permissions.
     let mut temporary = tempfile::Builder::new().make_in(directory, |name| File::create_new(name))?;
@@ -40,7 +40,7 @@ pub(super) fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<(
     Ok(())
 }
 
-pub(super) fn translate(cause: &io::Error) -> Error {
+pub fn translate(cause: &io::Error) -> Error {
     let code = match cause.kind() {
         ErrorKind::NotFound => Code::NotFound,
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => Code::PermissionDenied,

@@ -19,7 +19,7 @@ pub use blob::{Binding, Blob, Parts, constant_name};
 pub use blob_writer::{BlobContents, ProgramCache};
 pub use disk::{DiskCache, Entry, Reading};
 pub use driver_cache::{CachePolicy, DriverCache, DriverIdentity};
-pub use files::map_range;
+pub use files::{map_range, replace, translate};
 pub use fingerprint::{BUILD_ID, digest_of, fingerprint, hex};
 pub use report::{LoadReport, Use};
 pub use weights::{Weights, safetensors_dtype};

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// The header has its functions in this order.
-const SOURCES: [&str; 10] = [
+const SOURCES: [&str; 11] = [
     "capi/error.rs",
     "capi/client.rs",
     "capi/device.rs",
@@ -14,6 +14,7 @@ const SOURCES: [&str; 10] = [
     "capi/blob.rs",
     "capi/enums.rs",
     "boundary/element.rs",
+    "boundary/feature.rs",
 ];
 
 #[test]
