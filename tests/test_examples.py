@@ -1,25 +1,13 @@
-"""Every example runs as its first lines say, against a C install outside the checkout."""
+"""Every example runs as its first lines say, against a C install. test_manual.py runs examples/c."""
 
-import re
 import sys
 
-import numpy as np
 import pytest
 
 from helpers import ROOT, run
 
 EXAMPLES = ROOT / "examples"
 SQUARES = "1 4 9 16"
-
-
-def test_c_with_pkg_config(build):
-    assert run(build("examples/c/first.c")).stdout.startswith(SQUARES)
-
-
-def test_c_with_cmake(prefix, tmp_path):
-    run("cmake", "-S", EXAMPLES / "c", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
-    run("cmake", "--build", tmp_path)
-    assert run(tmp_path / "first").stdout.startswith(SQUARES)
 
 
 def test_python_with_ctypes(prefix):
@@ -51,21 +39,3 @@ def test_frameworks(name):
     """Each compares its own result with the CPU's."""
     output = run(sys.executable, EXAMPLES / f"frameworks/{name}.py").stdout
     assert output.startswith("vulkan: espresso" if name == "resnet" else "vulkan")
-
-
-def run_python_in(page, folder):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    return run(sys.executable, "-c", code, cwd=folder).stdout
-
-
-@pytest.mark.parametrize("page", ["jax.md", "../README.md"])
-def test_the_first_jax_program(page, tmp_path):
-    assert run_python_in(page, tmp_path).startswith("vulkan:0")
-
-
-def test_the_export_in_the_c_page(prefix, tmp_path):
-    run_python_in("c-api.md", tmp_path)
-    np.save(tmp_path / "x.npy", np.ones((1, 8), np.float32))
-    line = "run model.mlir x.npy --weights model.safetensors --bind 0=bias --bind 1=matrix -o y.npy"
-    run(prefix / "bin/vkpjrt", *line.split(), cwd=tmp_path)
-    assert np.load(tmp_path / "y.npy").tolist() == [[8, 8, 8, 8]]

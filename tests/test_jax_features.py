@@ -82,7 +82,7 @@ def test_a_trace_names_kernels_by_source_line(tmp_path):
 
         model(np.ones((64, 64), np.float32)).block_until_ready()
     """
-    run_python(code, VKPJRT_TRACE=tmp_path / "trace.json")
+    run_python(code, VKPJRT_TRACE=tmp_path / "trace.json", VKPJRT_CACHE="off")
     events = [event for event in json.loads((tmp_path / "trace.json").read_text()) if event["ph"] == "X"]
     assert all(event["dur"] > 0 for event in events)
     assert {event["name"].rpartition(" ")[2] for event in events} == {"<string>:5", "<string>:6"}
