@@ -15,7 +15,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("cargo::rerun-if-changed={}", input.display());
         hash_tree(input, &mut hasher)?;
     }
-    println!("cargo::rustc-env=VKPJRT_BUILD_ID={}", &hasher.finalize().to_hex()[..32]);
+    println!("cargo::rustc-env=SOURCE_DIGEST={}", &hasher.finalize().to_hex()[..32]);
     configure_linking()
 }
 

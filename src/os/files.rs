@@ -2,10 +2,15 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use bytes::Bytes;
+
+/// A plain `open` of a named pipe would wait for a writer.
+pub fn open_without_waiting(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
+}
 
 /// Maps a whole regular file. The mapping lasts as long as any slice of the result.
 pub fn map_file(file: &File) -> io::Result<Bytes> {

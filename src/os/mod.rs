@@ -8,6 +8,6 @@ mod libraries;
 mod process;
 
 pub use exit::{BeforeExit, at_exit, thread_id, watch_thread};
-pub use files::{file_version, is_own, make_private_directory, map_file, page_size};
+pub use files::{file_version, is_own, make_private_directory, map_file, open_without_waiting, page_size};
 pub use libraries::{Library, libraries_exporting};
 pub use process::{Process, Unforked, physical_memory};

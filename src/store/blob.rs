@@ -141,6 +141,10 @@ impl Blob {
         &self.0.manifest
     }
 
+    pub(super) fn size(&self) -> u64 {
+        self.0.pieces.iter().map(|piece| piece.len() as u64).sum()
+    }
+
     /// Unchecked bytes at an offset from the first section. No section spans two pieces.
     pub(super) fn slice(&self, offset: u64, size: u64) -> Option<Bytes> {
         if size == 0 {

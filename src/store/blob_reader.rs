@@ -1,13 +1,16 @@
 //! Takes the parts out of a blob. Damage to the program or the weights is an error; anything wrong
 //! with the program cache is only a reason not to use it.
 
+use std::collections::hash_map::Entry;
+
 use bytes::Bytes;
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 
 use super::manifest::{self, Section, tensor::Layout};
 use super::{BUILD_ID, Binding, Blob, DriverCache, Weights, digest_of};
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::ir::{Digest, Literal};
 use crate::plan::Plan;
 use crate::target::Target;
@@ -20,34 +23,36 @@ impl Blob {
     }
 
     pub fn program(&self) -> Result<Bytes> {
-        let program = self.section(self.manifest().program.as_ref(), true).map(|text| text.bytes().clone());
-        program.ok_or_else(|| error!(DataLoss, "the blob's program is damaged or truncated"))
+        let program = self.section(self.manifest().program.as_ref());
+        program.map(|text| text.bytes().clone()).ok_or_else(|| damaged("program"))
     }
 
     /// With `check` off, the constants are not read.
     pub fn constants(&self, check: bool) -> Result<Vec<Literal>> {
-        let constants = self.manifest().constants.par_iter().enumerate();
-        constants
-            .map(|(index, tensor)| self.tensor(Some(tensor), &format!("constant {index}"), check))
-            .collect()
+        let constants = self.manifest().constants.iter().enumerate();
+        self.tensors(constants.map(|(index, tensor)| (format!("constant {index}"), Some(tensor))), check)
     }
 
     /// The bound weights: the blob's own if it holds them, or else those in `supplied`.
     pub fn bindings(&self, supplied: Option<&Weights>, check: bool) -> Result<Vec<Binding>> {
-        let bind = |manifest::Binding { parameter, name, tensor }: &manifest::Binding| {
-            let tensor = if self.manifest().holds_tensors {
-                self.tensor(tensor.as_ref(), &format!("weight {name:?}"), check)?
-            } else {
-                supplied_weight(
-                    supplied,
-                    name,
-                    tensor.as_ref().and_then(|tensor| tensor.section.as_ref()),
-                    check,
-                )?
-            };
-            Ok(Binding { parameter: *parameter as usize, name: name.clone(), tensor })
+        let bindings = &self.manifest().bindings;
+        let tensors = if self.manifest().holds_tensors {
+            self.tensors(
+                bindings.iter().map(|it| (format!("weight {:?}", it.name), it.tensor.as_ref())),
+                check,
+            )?
+        } else {
+            bindings
+                .par_iter()
+                .map(|binding| supplied_weight(supplied, binding, check))
+                .collect::<Result<_>>()?
         };
-        self.manifest().bindings.par_iter().map(bind).collect()
+        let bind = |(binding, tensor): (&manifest::Binding, _)| Binding {
+            parameter: binding.parameter as usize,
+            name: binding.name.clone(),
+            tensor,
+        };
+        Ok(bindings.iter().zip(tensors).map(bind).collect())
     }
 
     /// An error says why the plan cannot be used.
@@ -78,30 +83,56 @@ impl Blob {
     }
 
     fn decode<T: DeserializeOwned>(&self, section: Option<&Section>) -> Result<T, String> {
-        let value =
-            self.section(section, true).and_then(|content| postcard::from_bytes(content.bytes()).ok());
+        let value = self.section(section).and_then(|content| postcard::from_bytes(content.bytes()).ok());
         value.ok_or_else(|| "that part of the blob is damaged or truncated; save it again".into())
     }
 
-    fn tensor(&self, tensor: Option<&manifest::Tensor>, name: &str, check: bool) -> Result<Literal> {
-        let is_known = tensor.is_none_or(|tensor| tensor.layout == Layout::RowMajor as i32);
-        ensure!(is_known, FailedPrecondition, "the blob's {name} has a newer layout: upgrade vkpjrt");
-        let content = self.section(tensor.and_then(|tensor| tensor.section.as_ref()), check);
-        content.ok_or_else(|| error!(DataLoss, "the blob's {name} is damaged or truncated"))
+    /// No byte is hashed twice, however many tensors a forged manifest lays over it.
+    fn tensors<'a>(
+        &self,
+        named: impl Iterator<Item = (String, Option<&'a manifest::Tensor>)>,
+        check: bool,
+    ) -> Result<Vec<Literal>> {
+        let (mut contents, mut bytes, mut tensors) = (FxHashMap::default(), 0, Vec::new());
+        for (name, tensor) in named {
+            let section = row_major(tensor, &name)?;
+            let content = match contents.entry((section.offset, section.size)) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    let content = self.slice(section.offset, section.size).ok_or_else(|| damaged(&name))?;
+                    bytes += section.size;
+                    ensure!(bytes <= self.size(), DataLoss, "the blob's tensors overlap, at {name}");
+                    new.insert(Literal::new(content))
+                }
+            };
+            tensors.push((name, section, content.clone()));
+        }
+        let checked = |(name, section, content): (String, _, _)| {
+            matching(content, section, check).ok_or_else(|| damaged(&name))
+        };
+        tensors.into_par_iter().map(checked).collect()
     }
 
-    fn section(&self, section: Option<&Section>, check: bool) -> Option<Literal> {
+    fn section(&self, section: Option<&Section>) -> Option<Literal> {
         let section = section?;
-        matching(Literal::new(self.slice(section.offset, section.size)?), section, check)
+        matching(Literal::new(self.slice(section.offset, section.size)?), section, true)
     }
 }
 
-fn supplied_weight(
-    weights: Option<&Weights>,
-    name: &str,
-    section: Option<&Section>,
-    check: bool,
-) -> Result<Literal> {
+fn row_major<'a>(tensor: Option<&'a manifest::Tensor>, name: &str) -> Result<&'a Section> {
+    let tensor = tensor.ok_or_else(|| damaged(name))?;
+    let is_known = tensor.layout == Layout::RowMajor as i32;
+    ensure!(is_known, FailedPrecondition, "the blob's {name} has a newer layout: upgrade vkpjrt");
+    tensor.section.as_ref().ok_or_else(|| damaged(name))
+}
+
+fn damaged(name: &str) -> Error {
+    error!(DataLoss, "the blob's {name} is damaged or truncated")
+}
+
+fn supplied_weight(weights: Option<&Weights>, binding: &manifest::Binding, check: bool) -> Result<Literal> {
+    let name = &binding.name;
+    let section = row_major(binding.tensor.as_ref(), &format!("weight {name:?}"))?;
     let weights = weights.ok_or_else(|| {
         error!(
             InvalidArgument,
@@ -109,8 +140,7 @@ fn supplied_weight(
         )
     })?;
     let (_, content) = weights.tensor(name)?;
-    let content = section.and_then(|section| matching(content, section, check));
-    content.ok_or_else(|| {
+    matching(content, section, check).ok_or_else(|| {
         error!(InvalidArgument, "the weight {name:?} differs from the one that the blob was made with")
     })
 }

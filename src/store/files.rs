@@ -21,7 +21,7 @@ pub fn map_range(path: &Path, offset: u64, size: u64) -> Result<Bytes> {
 }
 
 pub(super) fn map(path: &Path) -> Result<Bytes> {
-    let mapped = File::open(path).and_then(|file| os::map_file(&file));
+    let mapped = os::open_without_waiting(path).and_then(|file| os::map_file(&file));
     mapped.map_err(|cause| translate(&cause).context(format!("cannot map {}", path.display())))
 }
 

@@ -6,7 +6,7 @@ use super::Binding;
 use crate::ir::Digest;
 
 /// A hash of this library's source. A plan is valid only for the build that made it.
-pub const BUILD_ID: &str = env!("VKPJRT_BUILD_ID");
+pub const BUILD_ID: &str = env!("SOURCE_DIGEST");
 
 /// Identifies what an executable computes. The names of its weights do not count.
 pub fn fingerprint(program: &Digest, bindings: &[Binding]) -> Digest {

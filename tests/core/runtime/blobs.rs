@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use vkpjrt::error::{Code, Result};
+use vkpjrt::ir::{MemoryKind, Signature};
 use vkpjrt::runtime::*;
 use vkpjrt::store::manifest::Section;
 
@@ -127,6 +128,12 @@ fn blobs_of_format_1_still_load() {
         let loaded = client.deserialize(&device, &blob, &options).unwrap();
         model.check(&loaded);
     }
+
+    // Most kinds of operation, attribute and type, as the first release printed them.
+    let bytes = std::fs::read(golden.join("format-1-operations.blob")).unwrap();
+    let loaded = load(&open(&[]).0, &bytes, &Default::default()).unwrap();
+    let Signature { parameters, results, donations } = loaded.signature();
+    assert_eq!((parameters[1].memory, results.len(), donations.len()), (MemoryKind::PinnedHost, 6, 1));
 }
 
 #[test]
