@@ -1,5 +1,7 @@
 """Programs that call back into Python."""
 
+import threading
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -65,6 +67,14 @@ def test_a_callback_may_use_the_device():
     assert jax.jit(lambda x: jax.pure_callback(on_the_device, x, x) + 1)(
         np.arange(3, dtype=np.int32)
     ).tolist() == [1, 3, 5]
+
+
+def test_a_callback_may_wait_for_a_later_program_with_callbacks():
+    seen, later_has_run = [], threading.Event()
+    jax.jit(lambda: io_callback(lambda: seen.append(later_has_run.wait(60)), None))()
+    jax.jit(lambda: io_callback(later_has_run.set, None))()
+    jax.effects_barrier()
+    assert seen == [True]
 
 
 def test_an_exception_fails_the_run_and_what_depends_on_it():

@@ -5,6 +5,7 @@
 //! acts as a barrier too: before it, after it, and between the trips of a loop.
 
 mod print;
+mod verify;
 
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +36,13 @@ pub enum Constant {
 }
 
 impl Constant {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Packed(bytes) => bytes.len() as u64,
+            Self::External { size, .. } => *size,
+        }
+    }
+
     /// Whether a literal of the source program is an external tensor.
     pub fn is_external(literal: &Literal) -> bool {
         literal.bytes().len() >= 4096
@@ -44,7 +52,8 @@ impl Constant {
 /// A compute shader with the entry point `main`.
 ///
 /// Its only push constant is the 8-byte device address of a table, itself 16-byte aligned, that holds
-/// the 8-byte address of each of the dispatch's bindings.
+/// the 8-byte address of each of the dispatch's bindings. Its workgroups may run in several submissions,
+/// so it neither reads their number nor makes one wait for another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Kernel {
     pub spirv: Vec<u32>,

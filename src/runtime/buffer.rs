@@ -7,7 +7,6 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::memory::{Contents, Memory, class_of};
-use super::threads::contain;
 use super::{Device, Event, HostArray, Weights};
 use crate::error::{Result, ensure, error};
 use crate::ir::{Element, MemoryKind, TensorType};
@@ -45,13 +44,14 @@ impl Buffer {
         host: HostArray<'_>,
     ) -> Result<Self> {
         host.check(&ty)?;
-        let contents =
-            device.engine()?.upload(class_of(memory), ty.bytes(), |dense| host.gather(&ty, dense))?;
+        let contents = device
+            .engine()?
+            .upload_with(class_of(memory), ty.bytes(), |offset, to| host.gather(&ty, offset, to))?;
         Ok(Self::new(device, ty, memory, Backing::Owned, contents))
     }
 
     pub fn zeroed(device: &Device, memory: MemoryKind, ty: TensorType) -> Result<Self> {
-        let contents = device.engine()?.upload(class_of(memory), ty.bytes(), |dense| dense.fill(0))?;
+        let contents = device.engine()?.upload_with(class_of(memory), ty.bytes(), |_, to| to.fill(0))?;
         Ok(Self::new(device, ty, memory, Backing::Owned, contents))
     }
 
@@ -134,7 +134,7 @@ impl Buffer {
         let contents = if device == self.device() {
             device.engine()?.duplicate(source, class, size)?
         } else {
-            device.engine()?.receive(self.device().engine()?.expose(source)?, class, size)?
+            device.engine()?.receive(self.device().engine()?.expose(source, size)?, class, size)?
         };
         Ok(Self::new(device, self.ty().clone(), memory, Backing::Owned, contents))
     }
@@ -148,32 +148,18 @@ impl Buffer {
             "{ty} has {} bytes, but the destination has {room}",
             ty.bytes()
         );
-        self.await_bytes(|bytes| destination.copy_from_slice(bytes))
+        let sink = |offset, piece: &[u8]| destination[offset..][..piece.len()].copy_from_slice(piece);
+        self.device().engine()?.download(self.contents()?, room, sink)
     }
 
     pub fn to_vec(&self) -> Result<Vec<u8>> {
-        self.await_bytes(<[u8]>::to_vec)
+        let mut bytes = vec![0; self.ty().bytes() as usize];
+        self.read(&mut bytes).map(|()| bytes)
     }
 
     /// Calls `sink` with pieces of the content and their offsets, on any thread, before the event resolves.
-    pub fn read_with(&self, mut sink: impl FnMut(usize, &[u8]) + Send + 'static) -> Result<Event> {
-        let Contents { lease, ready } = self.exposed()?;
-        let done = Event::pending();
-        let event = done.clone();
-        ready.on_ready(move |outcome| {
-            event.resolve(contain(move || outcome.and_then(|()| lease.read(|bytes| sink(0, bytes)))));
-        });
-        Ok(done)
-    }
-
-    fn await_bytes<T>(&self, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
-        let Contents { lease, ready } = self.exposed()?;
-        ready.wait()?;
-        lease.read(read)
-    }
-
-    fn exposed(&self) -> Result<Contents> {
-        self.device().engine()?.expose(self.contents()?)
+    pub fn read_with(&self, sink: impl FnMut(usize, &[u8]) + Send + 'static) -> Result<Event> {
+        self.device().engine()?.start_download(self.contents()?, self.ty().bytes(), sink)
     }
 
     pub(super) fn contents(&self) -> Result<Contents> {

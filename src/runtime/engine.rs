@@ -2,10 +2,9 @@
 //!
 //! A job that only submits, and whose inputs are submitted already, runs on the caller's thread. One
 //! that waits for the device, or for its inputs, goes to the worker once they are submitted. Jobs with
-//! host callbacks have a thread of their own and keep their order, so a callback can use the device.
+//! host callbacks have workers of their own and keep their order, so a callback can use the device.
 
 use std::sync::Arc;
-use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, Once};
@@ -15,6 +14,7 @@ use super::job::{Account, Job};
 use super::threads::{Role, Threads};
 use super::timeline::{Load, Timeline};
 use super::trace::Trace;
+use super::workers::{RECHECK, Task, Workers, wait_for_host};
 use super::{Event, Settings};
 use crate::error::{Code, Result};
 use crate::os;
@@ -26,15 +26,13 @@ pub struct Engine {
     pub timeline: Arc<Timeline>,
     pub trace: Option<Arc<Trace>>,
     pub spare_commands: Arc<Mutex<Vec<Commands>>>,
-    worker: Sender<Option<Task>>,
-    callbacks: Sender<Option<Task>>,
-    /// The jobs that are on their way to those two threads.
+    workers: Arc<Workers>,
+    callback_workers: Arc<Workers>,
+    /// The jobs that those have yet to finish.
     backlog: Mutex<Load>,
     backlog_shrank: Condvar,
     exit: Once,
 }
-
-type Task = Box<dyn FnOnce() + Send>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
@@ -52,25 +50,24 @@ impl Engine {
     ) -> Result<Arc<Self>> {
         let options =
             HeapOptions { limit: settings.memory_limit, staging: settings.staging, guards: settings.guards };
-        let mut lane = |name, role| {
-            let (sender, tasks) = mpsc::channel::<Option<Task>>();
-            let serve = move || tasks.into_iter().map_while(|task| task).for_each(|task| task());
-            threads.spawn(name, role, serve).map(|()| sender)
-        };
         let engine = Self {
             heap: Heap::new(&device, &options)?,
             timeline: Arc::new(Timeline::new(Queue::new(&device)?)),
             device,
             trace,
             spare_commands: Arc::default(),
-            worker: lane("worker", Role::Internal)?,
-            callbacks: lane("callback", Role::Callbacks)?,
+            workers: Workers::new("worker", Role::Internal),
+            callback_workers: Workers::new("callback", Role::Callbacks),
             backlog: Mutex::default(),
             backlog_shrank: Condvar::new(),
             exit: Once::new(),
         };
         let timeline = engine.timeline.clone();
-        threads.spawn("complete", Role::Internal, move || timeline.serve())?;
+        threads
+            .spawn("complete", Role::Internal, move || timeline.serve())
+            .and_then(|()| engine.workers.start())
+            .and_then(|()| engine.callback_workers.start())
+            .inspect_err(|_| engine.close())?;
         let engine = Arc::new(engine);
         os::at_exit(Arc::<Self>::downgrade(&engine));
         Ok(engine)
@@ -85,13 +82,18 @@ impl Engine {
         work: impl FnOnce(&mut Job) -> Result<()> + Send + 'static,
     ) -> Event {
         os::watch_thread();
-        let is_direct = lane == Lane::Direct && inputs.iter().all(|input| input.precedes(&self.timeline));
+        let is_ready = inputs.iter().all(|input| input.precedes(&self.timeline));
         // In the queue, it would wait for the very program whose callback is asking for it.
         let is_reentrant = lane == Lane::Callbacks && Role::current() == Role::Callbacks;
-        let awaited = if is_direct || lane == Lane::Callbacks { Vec::new() } else { inputs.clone() };
+        let runs_here = is_ready && (lane == Lane::Direct || is_reentrant);
+        let awaited = if runs_here { Vec::new() } else { inputs.clone() };
         let work = move |job: &mut Job| {
-            let outcome =
-                |input: &Event| if lane == Lane::Callbacks { Some(input.wait()) } else { input.poll() };
+            let outcome = |input: &Event| match lane {
+                Lane::Direct | Lane::Worker => input.poll(),
+                Lane::Callbacks if input.precedes(&job.engine.timeline) => Some(input.wait()),
+                // Another device's callback may be what holds it up.
+                Lane::Callbacks => Some(wait_for_host(|| input.wait())),
+            };
             inputs.iter().filter_map(outcome).collect::<Result<()>>()?;
             work(job)?;
             // Work with no commands must still end after its inputs, whose memory it may pass on.
@@ -100,21 +102,25 @@ impl Engine {
             }
             Ok(())
         };
-        if is_direct || is_reentrant {
+        if runs_here {
             return self.perform(account, work);
         }
 
         let (done, bytes) = (Event::pending(), account.bytes);
-        self.join_backlog(bytes);
+        let workers = if lane == Lane::Callbacks { &self.callback_workers } else { &self.workers };
+        // Only jobs with callbacks take their place in the queue before their inputs are ready.
+        let followed = if lane == Lane::Callbacks { Vec::new() } else { awaited.clone() };
+        let timeline = self.timeline.clone();
+        let is_ready = Box::new(move || awaited.iter().all(|input| input.precedes(&timeline)));
+        self.join_backlog(bytes, || is_ready() && workers.are_starved());
         let (engine, event) = (self.clone(), done.clone());
-        let task: Task = Box::new(move || {
+        let work = Box::new(move || {
             engine.perform_for(&event, account, work);
             engine.leave_backlog(bytes);
         });
-        let thread = if lane == Lane::Callbacks { &self.callbacks } else { &self.worker };
-        let follower: Follower =
-            Arc::new(SendOnDrop { task: Mutex::new(Some(task)), thread: thread.clone() });
-        awaited.iter().for_each(|input| input.delay(&self.timeline, &follower));
+        let task = Mutex::new(Some(Task { is_ready, work }));
+        let follower: Follower = Arc::new(PushOnDrop { task, workers: workers.clone() });
+        followed.iter().for_each(|input| input.delay(&self.timeline, &follower));
         done
     }
 
@@ -151,15 +157,16 @@ impl Engine {
 
     /// Lets the threads end once their work is done. Call it after [`Engine::await_backlog`].
     pub fn close(&self) {
-        _ = (self.worker.send(None), self.callbacks.send(None));
+        self.workers.close();
+        self.callback_workers.close();
         self.timeline.close();
     }
 
-    fn join_backlog(&self, bytes: u64) {
+    /// A job that would start at once is let into a full backlog, all of which may be waiting for it.
+    fn join_backlog(&self, bytes: u64, would_start: impl Fn() -> bool) {
         let mut backlog = self.backlog.lock();
-        if Role::current() == Role::Host {
-            self.backlog_shrank
-                .wait_while(&mut backlog, |backlog| backlog.is_full(self.queued_bytes_limit()));
+        while Role::current() == Role::Host && backlog.is_full(self.queued_bytes_limit()) && !would_start() {
+            self.backlog_shrank.wait_for(&mut backlog, RECHECK);
         }
         backlog.jobs += 1;
         backlog.bytes += bytes;
@@ -190,14 +197,14 @@ impl os::BeforeExit for Engine {
     }
 }
 
-struct SendOnDrop {
+struct PushOnDrop {
     task: Mutex<Option<Task>>,
-    thread: Sender<Option<Task>>,
+    workers: Arc<Workers>,
 }
 
-impl Drop for SendOnDrop {
+impl Drop for PushOnDrop {
     fn drop(&mut self) {
-        // The thread outlives the backlog, which counts this task.
-        _ = self.thread.send(self.task.get_mut().take());
+        // The threads outlive the backlog, which counts this task.
+        self.task.get_mut().take().into_iter().for_each(|task| self.workers.push(task));
     }
 }

@@ -9,6 +9,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::threads::contain;
 use super::timeline::Timeline;
+use super::workers::wait_for_host;
 use crate::error::Result;
 use crate::os::Process;
 
@@ -58,7 +59,7 @@ impl Event {
         for callback in callbacks {
             // A callback's panic has nobody to go to, and must not stop the others.
             _ = contain(|| {
-                callback(outcome.clone());
+                wait_for_host(|| callback(outcome.clone()));
                 Ok(())
             });
         }

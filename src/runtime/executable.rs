@@ -222,8 +222,7 @@ fn constants(device: &Device, plan: &Plan, literals: &[Literal]) -> Result<Vec<A
     let literals: FxHashMap<_, _> = literals.iter().map(|literal| (literal.digest(), literal)).collect();
     let constant = |constant: &Constant| match constant {
         Constant::Packed(bytes) => {
-            let packed =
-                device.engine()?.upload(Class::Device, bytes.len() as u64, |to| to.copy_from_slice(bytes))?;
+            let packed = device.engine()?.upload(Class::Device, bytes)?;
             packed.ready.wait().map(|()| packed.lease)
         }
         Constant::External { digest, size } => {
@@ -240,11 +239,12 @@ fn constants(device: &Device, plan: &Plan, literals: &[Literal]) -> Result<Vec<A
 
 /// Executables that take a tensor from the same mapping share one import or copy of it.
 fn place(device: &Device, tensor: &Literal) -> Result<Arc<Memory>> {
-    let (tensors, key) = (&device.state().tensors, (*tensor.digest(), tensor.bytes().as_ptr().addr()));
+    let (tensors, bytes) = (&device.state().tensors, tensor.bytes());
+    let key = (*tensor.digest(), bytes.as_ptr().addr(), bytes.len());
     if let Some(placed) = tensors.get(&key) {
         return Ok(placed);
     }
-    let contents = device.engine()?.adopt(tensor.bytes(), device.settings())?;
+    let contents = device.engine()?.adopt(bytes, device.settings())?;
     contents.ready.wait()?;
     Ok(tensors.insert(key, contents.lease))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::engine::Engine;
 use super::executable::Input;
-use super::job::Account;
+use super::job::{Account, Transfer};
 use super::memory::{Contents, Memory, class_of};
 use super::slot::Spaces;
 use super::{Backing, Buffer, Event, LoadedExecutable};
@@ -64,7 +64,7 @@ impl LoadedExecutable {
                 None => {
                     let block = allocate(engine, port)?;
                     bytes += block.size();
-                    copies.push((Memory::clone(lease), block.clone()));
+                    copies.push(Transfer::whole(Memory::clone(lease), block.clone()));
                     block
                 }
             });

@@ -48,13 +48,13 @@ impl HostArray<'_> {
         Ok(())
     }
 
-    /// The array has been checked against the type, and `dense` has the type's size.
-    pub(super) fn gather(&self, ty: &TensorType, dense: &mut [u8]) {
+    /// Fills `dense` with the row-major bytes from `offset` on. The array has been checked against the type.
+    pub(super) fn gather(&self, ty: &TensorType, offset: usize, dense: &mut [u8]) {
         if dense.is_empty() {
             return;
         }
         let Some(strides) = self.byte_strides else {
-            return dense.copy_from_slice(&self.bytes[self.origin..]);
+            return dense.copy_from_slice(&self.bytes[self.origin + offset..][..dense.len()]);
         };
         let mut axes: Vec<_> =
             ty.dims.iter().copied().zip(strides.iter().map(|&stride| stride as isize)).collect();
@@ -64,7 +64,33 @@ impl HostArray<'_> {
         while let Some((size, _)) = axes.pop_if(|(_, stride)| *stride == run as isize) {
             run *= size;
         }
-        self.gather_axes(&axes, self.origin, dense);
+        self.gather_part(&axes, self.origin, ty.bytes() as usize, offset, dense);
+    }
+
+    /// The part from `offset` on, of the subarray of `whole` bytes whose first element is at `start`.
+    fn gather_part(
+        &self,
+        axes: &[(usize, isize)],
+        start: usize,
+        whole: usize,
+        offset: usize,
+        dense: &mut [u8],
+    ) {
+        let [(size, stride), inner @ ..] = axes else {
+            return dense.copy_from_slice(&self.bytes[start + offset..][..dense.len()]);
+        };
+        let (row, mut rest, mut offset) = (whole / size, dense, offset);
+        while !rest.is_empty() {
+            let start = start.wrapping_add_signed((offset / row) as isize * stride);
+            let rows = if offset.is_multiple_of(row) { rest.len() / row } else { 0 };
+            let length = if rows > 0 { rows * row } else { (row - offset % row).min(rest.len()) };
+            let (part, later) = rest.split_at_mut(length);
+            match rows {
+                0 => self.gather_part(inner, start, row, offset % row, part),
+                _ => self.gather_axes(&[&[(rows, *stride)], inner].concat(), start, part),
+            }
+            (rest, offset) = (later, offset + length);
+        }
     }
 
     fn gather_axes(&self, axes: &[(usize, isize)], start: usize, dense: &mut [u8]) {

@@ -10,7 +10,7 @@ use super::statistics::Counters;
 use super::threads::contain;
 use super::timeline::Unfinished;
 use crate::error::Result;
-use crate::vulkan::{Block, Class, Commands};
+use crate::vulkan::{Block, Commands};
 
 /// What a job counts towards.
 #[derive(Default)]
@@ -18,6 +18,26 @@ pub struct Account {
     /// The memory that was allocated for it, for back-pressure.
     pub bytes: u64,
     pub counters: Option<Arc<Counters>>,
+}
+
+impl Account {
+    pub fn of(bytes: u64) -> Self {
+        Self { bytes, counters: None }
+    }
+}
+
+/// A copy by the device. Each end is memory and an offset in it.
+pub struct Transfer {
+    pub from: (Memory, u64),
+    pub to: (Arc<Block>, u64),
+    pub size: u64,
+}
+
+impl Transfer {
+    /// Between two of one size.
+    pub fn whole(from: Memory, to: Arc<Block>) -> Self {
+        Self { size: to.size(), from: (from, 0), to: (to, 0) }
+    }
 }
 
 pub struct Job<'a> {
@@ -82,34 +102,25 @@ impl Job<'_> {
         self.releases.push(Box::new(release));
     }
 
-    /// Copies between pairs of one size.
-    pub fn copy(&mut self, pairs: Vec<(Memory, Arc<Block>)>) -> Result<()> {
-        if pairs.iter().all(|(_, to)| to.size() == 0) {
+    pub fn copy(&mut self, transfers: Vec<Transfer>) -> Result<()> {
+        if transfers.iter().all(|transfer| transfer.size == 0) {
             return Ok(());
         }
         let spare = self.engine.spare_commands.clone();
         let commands = spare.lock().pop();
         let mut commands = commands.map_or_else(|| Commands::new(&self.engine.device), Ok)?;
         commands.record(false, |recorder| {
-            pairs.iter().for_each(|(from, to)| recorder.copy(from.region(), to.writable(), to.size()));
+            for Transfer { from, to, size } in &transfers {
+                recorder.copy(from.0.region().at(from.1), to.0.writable().at(to.1), *size);
+            }
             Ok(())
         })?;
         self.submit([&commands])?;
         self.afterwards(move || {
             spare.lock().push(commands);
-            drop(pairs);
+            drop(transfers);
             Ok(())
         });
         Ok(())
-    }
-
-    /// Fills a block that the device is not using, through staging if the host cannot reach it.
-    pub fn fill(&mut self, block: &Arc<Block>, fill: impl FnOnce(&mut [u8])) -> Result<()> {
-        if block.host_can_write() {
-            return block.write(fill);
-        }
-        let staging = self.engine.allocate(Class::Host, block.size())?;
-        staging.write(fill)?;
-        self.copy(vec![(Memory::Owned(staging), block.clone())])
     }
 }

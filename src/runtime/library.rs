@@ -142,7 +142,7 @@ impl Device {
         cache_data: &[Bytes],
     ) -> Result<(Arc<Compiled>, Vec<Arc<Pipeline>>)> {
         let (library, device) = (&self.state().library, &self.state().engine.device);
-        let script = Script::new(&plan, self.kind())?;
+        let script = Script::new(&plan, &device.adapter)?;
         let built = Mutex::new(Vec::new());
         let pipeline = |(index, kernel): (usize, &Kernel)| {
             let key = digest_of(kernel);

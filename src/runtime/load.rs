@@ -30,6 +30,7 @@ pub struct LoadOptions {
     /// For the bound parameters of a blob that was saved without its tensors.
     pub weights: Option<Weights>,
     pub skip_weight_check: bool,
+    /// For a blob that may be forged. The weights are then always checked, and the fingerprint is computed.
     pub ignore_program_cache: bool,
 }
 
@@ -123,11 +124,13 @@ fn bind(options: &CompileOptions, signature: &Signature) -> Result<Vec<Binding>>
 }
 
 fn read_blob(device: &Device, blob: &Blob, options: &LoadOptions) -> Result<Recipe> {
-    let check = !options.skip_weight_check;
+    // The compiler takes constants with one digest for equal, so a forged digest must not reach it.
+    let check = !options.skip_weight_check || options.ignore_program_cache;
     let (source, host_options) = (blob.program()?, blob.host_options().clone());
     let origin = Origin { source, is_original: false, constants: blob.constants(check)?, host_options };
     let bindings = blob.bindings(options.weights.as_ref(), check)?;
 
+    let mut fingerprint = blob.fingerprint()?;
     let saved = match options.ignore_program_cache {
         true => Err("the load options say to ignore the blob's program cache".to_owned()),
         false => blob
@@ -142,6 +145,9 @@ fn read_blob(device: &Device, blob: &Blob, options: &LoadOptions) -> Result<Reci
             let program = stablehlo::lower(&origin.read()?)?;
             let found = saved.or_else(|reason| {
                 let digest = program.digest();
+                if options.ignore_program_cache {
+                    fingerprint = store::fingerprint(&digest, &bindings);
+                }
                 // Unchecked constants may not be what the digest says, so their plan stays out of the caches.
                 if !check && !origin.constants.is_empty() {
                     return device.compile_afresh(&program, &digest, &reason);
@@ -159,7 +165,7 @@ fn read_blob(device: &Device, blob: &Blob, options: &LoadOptions) -> Result<Reci
         true => Use::yes(format!("{count} from the blob, {checked}")),
         false => Use::no(format!("the blob was saved without them; {count} were supplied, {checked}")),
     };
-    let (name, fingerprint) = (blob.manifest().name.clone(), blob.fingerprint()?);
+    let name = blob.manifest().name.clone();
     Ok(Recipe { name, fingerprint, origin, found, literals, bindings, tensors })
 }
 

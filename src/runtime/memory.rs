@@ -1,12 +1,8 @@
-//! What a buffer's bytes lie in, and how they get to a device and back.
+//! What a buffer's bytes lie in.
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-
-use super::engine::{Engine, Lane};
-use super::job::Account;
-use super::{Event, LogLevel, Settings};
+use super::Event;
 use crate::error::Result;
 use crate::ir::MemoryKind;
 use crate::vulkan::{Block, Class, Import, Region};
@@ -30,6 +26,13 @@ impl Memory {
         match self {
             Self::Owned(block) => block.region(),
             Self::Imported(import) => import.region(),
+        }
+    }
+
+    pub fn host_can_read(&self) -> bool {
+        match self {
+            Self::Owned(block) => block.host_can_read(),
+            Self::Imported(_) => true,
         }
     }
 
@@ -58,68 +61,5 @@ pub fn class_of(memory: MemoryKind) -> Class {
     match memory {
         MemoryKind::Device => Class::Device,
         MemoryKind::PinnedHost | MemoryKind::UnpinnedHost => Class::Host,
-    }
-}
-
-impl Engine {
-    /// `fill` has run when this returns.
-    pub fn upload(&self, class: Class, size: u64, fill: impl FnOnce(&mut [u8])) -> Result<Contents> {
-        let block = self.allocate(class, size)?;
-        let ready = if block.host_can_write() {
-            Event::ready(block.write(fill))
-        } else {
-            self.perform(Account { bytes: size, counters: None }, |job| job.fill(&block, fill))
-        };
-        ready.poll().transpose()?;
-        Ok(Contents::new(block, ready))
-    }
-
-    /// Uses bytes that never change where they lie, or failing that makes one copy.
-    pub fn adopt(&self, bytes: &Bytes, settings: &Settings) -> Result<Contents> {
-        self.timeline.queue.check()?;
-        if self.heap.unified {
-            match Import::new(&self.device, bytes.clone()) {
-                Ok(import) => {
-                    let lease = Arc::new(Memory::Imported(Arc::new(import)));
-                    return Ok(Contents { lease, ready: Event::ready(Ok(())) });
-                }
-                Err(cause) => {
-                    settings.log(LogLevel::Debug, format_args!("copying {} bytes: {cause}", bytes.len()))
-                }
-            }
-        }
-        self.upload(Class::Device, bytes.len() as u64, |block| block.copy_from_slice(bytes))
-    }
-
-    /// A copy within this device.
-    pub fn duplicate(self: &Arc<Self>, source: Contents, class: Class, size: u64) -> Result<Contents> {
-        let block = self.allocate(class, size)?;
-        let (Contents { lease, ready }, to) = (source, block.clone());
-        let account = Account { bytes: size, counters: None };
-        let ready = self
-            .schedule(Lane::Direct, vec![ready], account, move |job| job.copy(vec![((*lease).clone(), to)]));
-        Ok(Contents::new(block, ready))
-    }
-
-    /// The same bytes where the host can read them once they are ready.
-    pub fn expose(self: &Arc<Self>, source: Contents) -> Result<Contents> {
-        match &*source.lease {
-            Memory::Owned(block) if !block.host_can_read() => {
-                let size = block.size();
-                self.duplicate(source, Class::Host, size)
-            }
-            _ => Ok(source),
-        }
-    }
-
-    /// A copy of what another device has exposed.
-    pub fn receive(self: &Arc<Self>, source: Contents, class: Class, size: u64) -> Result<Contents> {
-        let block = self.allocate(class, size)?;
-        let (Contents { lease, ready }, to) = (source, block.clone());
-        let ready =
-            self.schedule(Lane::Direct, vec![ready], Account { bytes: size, counters: None }, move |job| {
-                lease.read(|bytes| job.fill(&to, |block| block.copy_from_slice(bytes)))?
-            });
-        Ok(Contents::new(block, ready))
     }
 }

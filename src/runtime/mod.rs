@@ -4,6 +4,7 @@
 //! client's threads end with its last handle, so nothing that they hold may contain a handle.
 
 mod buffer;
+mod choice;
 mod client;
 mod device;
 mod dump;
@@ -20,13 +21,16 @@ mod memory;
 mod run;
 mod script;
 mod settings;
+mod slice;
 mod slot;
 mod statistics;
 mod threads;
 mod timeline;
 mod trace;
+mod transfer;
 mod tune;
 mod weak_map;
+mod workers;
 
 pub use buffer::{Backing, Buffer};
 pub use client::Client;

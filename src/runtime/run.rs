@@ -14,6 +14,7 @@ use super::memory::Memory;
 use super::script::Action;
 use super::slot::{Slot, Spaces};
 use super::threads::contain;
+use super::workers::wait_for_host;
 use crate::error::{Result, error};
 use crate::vulkan::{Block, Class};
 
@@ -118,11 +119,12 @@ impl Run<'_, '_> {
                 }
                 &Action::Send { channel, size } => {
                     let host = self.callbacks.ok_or_else(|| no_callback(channel))?;
-                    self.mailbox()?.read(|bytes| host.send(channel, &bytes[..size]))??;
+                    self.mailbox()?.read(|bytes| wait_for_host(|| host.send(channel, &bytes[..size])))??;
                 }
                 &Action::Receive { channel, size } => {
                     let host = self.callbacks.ok_or_else(|| no_callback(channel))?;
-                    self.mailbox()?.write(|bytes| host.receive(channel, &mut bytes[..size]))??;
+                    self.mailbox()?
+                        .write(|bytes| wait_for_host(|| host.receive(channel, &mut bytes[..size])))??;
                 }
             }
         }

@@ -4,14 +4,17 @@
 //! host reads and writes the device's values through a mailbox, which commands copy to and from.
 
 use super::engine::Lane;
-use crate::error::{Result, ensure};
-use crate::plan::{ALIGNMENT, Constant, Dispatch, Plan, Range, Space, Step};
-use crate::vulkan::DeviceKind;
+use super::slice::Slice;
+use crate::error::Result;
+use crate::plan::{ALIGNMENT, Dispatch, Plan, Range, Space, Step};
+use crate::vulkan::{Adapter, DeviceKind};
 
 /// Every command costs at least this share of a submission.
 const MAX_COMMANDS: u64 = 1024;
 /// Beyond this many submissions the driver may block, so the caller's thread does not make them.
 const MAX_DIRECT_SUBMISSIONS: u64 = 16;
+/// Slicing costs speed, so a dispatch stays whole until it has this many submissions' worth of work.
+const MAX_SUBMISSIONS_IN_A_SLICE: u64 = 4;
 const COST_OF_COPYING_A_BYTE: u64 = 16;
 
 #[derive(Default)]
@@ -63,7 +66,7 @@ pub struct Segment {
 
 #[derive(Clone, Copy)]
 pub enum Command {
-    Dispatch(usize),
+    Dispatch(usize, Slice),
     Copy { from: Range, to: Range },
     ToMailbox(Range),
     FromMailbox(Range),
@@ -76,10 +79,12 @@ enum Item {
 }
 
 impl Script {
-    pub fn new(plan: &Plan, kind: DeviceKind) -> Result<Self> {
-        let submission_limit = if kind == DeviceKind::DiscreteGpu { 100 << 30 } else { 20 << 30 };
-        let mut builder = Builder { plan, script: Self { submission_limit, ..Self::default() } };
-        let actions = builder.block(&plan.steps, None)?;
+    pub fn new(plan: &Plan, adapter: &Adapter) -> Result<Self> {
+        plan.verify()?;
+        let submission_limit = if adapter.kind == DeviceKind::DiscreteGpu { 100 << 30 } else { 20 << 30 };
+        let script = Self { submission_limit, ..Self::default() };
+        let mut builder = Builder { plan, compute_units: adapter.target.compute_units, script };
+        let actions = builder.block(&plan.steps, None);
         Ok(Self { cost: builder.script.cost_of(&actions), actions, ..builder.script })
     }
 
@@ -105,76 +110,69 @@ impl Script {
 
 struct Builder<'a> {
     plan: &'a Plan,
+    compute_units: u32,
     script: Script,
 }
 
 impl Builder<'_> {
     /// The steps, and then a copy of `posted` into the mailbox.
-    fn block(&mut self, steps: &[Step], posted: Option<Range>) -> Result<Vec<Action>> {
-        let mut items = self.items(steps)?;
+    fn block(&mut self, steps: &[Step], posted: Option<Range>) -> Vec<Action> {
+        let mut items = self.items(steps);
         if let Some(range) = posted {
-            self.post(range, &mut items)?;
+            self.post(range, &mut items);
         }
-        Ok(self.pack(items))
+        self.pack(items)
     }
 
-    fn items(&mut self, steps: &[Step]) -> Result<Vec<Item>> {
+    fn items(&mut self, steps: &[Step]) -> Vec<Item> {
         let mut items = Vec::new();
-        steps.iter().try_for_each(|step| self.step(step, &mut items))?;
-        Ok(items)
+        steps.iter().for_each(|step| self.step(step, &mut items));
+        items
     }
 
-    fn step(&mut self, step: &Step, items: &mut Vec<Item>) -> Result<()> {
+    fn step(&mut self, step: &Step, items: &mut Vec<Item>) {
         match step {
-            Step::Dispatch(dispatch) => items.push(Item::Command(self.dispatch(dispatch)?)),
-            &Step::Copy { from, to } => {
-                self.check(from, false)?;
-                self.check(Range { size: from.size, ..to }, true)?;
-                items.push(Item::Command(Command::Copy { from, to }));
-            }
+            Step::Dispatch(dispatch) => self.dispatch(dispatch, items),
+            &Step::Copy { from, to } => items.push(Item::Command(Command::Copy { from, to })),
             Step::Barrier => items.push(Item::Command(Command::Barrier)),
-            Step::Repeat { count, body } => self.repeat(*count, body, items)?,
+            Step::Repeat { count, body } => self.repeat(*count, body, items),
             Step::While { condition, predicate, body } => {
-                let condition = self.block(condition, Some(Range { size: 1, ..*predicate }))?;
-                items.push(Item::Action(Action::While { condition, body: self.block(body, None)? }));
+                let condition = self.block(condition, Some(Range { size: 1, ..*predicate }));
+                items.push(Item::Action(Action::While { condition, body: self.block(body, None) }));
             }
             Step::Case { index, branches } => {
-                ensure!(!branches.is_empty(), Internal, "the plan has a case with no branch");
-                self.post(Range { size: 4, ..*index }, items)?;
+                self.post(Range { size: 4, ..*index }, items);
                 let branches = branches.iter().map(|branch| self.block(branch, None));
-                items.push(Item::Action(Action::Case(branches.collect::<Result<_>>()?)));
+                items.push(Item::Action(Action::Case(branches.collect())));
             }
             &Step::Send { channel, data } => {
                 self.script.has_callbacks = true;
-                self.post(data, items)?;
+                self.post(data, items);
                 items.push(Item::Action(Action::Send { channel, size: data.size as usize }));
             }
             &Step::Receive { channel, data } => {
                 self.script.has_callbacks = true;
                 items.push(Item::Action(Action::Receive { channel, size: data.size as usize }));
-                if self.reserve_mailbox(data, true)? {
+                if self.reserve_mailbox(data) {
                     items.extend([Command::FromMailbox(data), Command::Barrier].map(Item::Command));
                 }
             }
         }
-        Ok(())
     }
 
-    fn dispatch(&mut self, dispatch: &Dispatch) -> Result<Command> {
-        let kernel = self.plan.kernels.get(dispatch.kernel as usize);
-        let is_bound = |&binding: &u32| (binding as usize) < dispatch.bindings.len();
-        let is_whole = kernel.is_some_and(|kernel| kernel.texel_bindings.iter().all(is_bound));
-        ensure!(is_whole, Internal, "the plan lacks a kernel or a binding for {}", dispatch.label);
-        dispatch.bindings.iter().try_for_each(|binding| self.check(binding.range, binding.written))?;
+    fn dispatch(&mut self, dispatch: &Dispatch, items: &mut Vec<Item>) {
         let script = &mut self.script;
+        let max_effort = MAX_SUBMISSIONS_IN_A_SLICE * script.submission_limit;
+        for slice in Slice::all(dispatch, max_effort, self.compute_units) {
+            items.push(Item::Command(Command::Dispatch(script.dispatches.len(), slice)));
+        }
         script.dispatches.push((dispatch.clone(), script.table_bytes));
         script.table_bytes += (8 * dispatch.bindings.len() as u64).next_multiple_of(ALIGNMENT);
-        Ok(Command::Dispatch(script.dispatches.len() - 1))
     }
 
     /// Unrolls as many trips as one segment holds, and runs that segment as often as it takes.
-    fn repeat(&mut self, count: u64, body: &[Step], items: &mut Vec<Item>) -> Result<()> {
-        let mut body = self.items(body)?;
+    fn repeat(&mut self, count: u64, body: &[Step], items: &mut Vec<Item>) {
+        let mut body = self.items(body);
         body.push(Item::Command(Command::Barrier));
         items.push(Item::Command(Command::Barrier));
         let commands =
@@ -182,10 +180,10 @@ impl Builder<'_> {
         let Some(commands) = commands.collect::<Option<Vec<_>>>() else {
             self.script.repeats = true;
             items.push(Item::Action(Action::Repeat { count, body: self.pack(body) }));
-            return Ok(());
+            return;
         };
         let cost = commands.iter().map(|&command| self.cost(command)).fold(0, u64::saturating_add);
-        let Some(fitting) = self.script.submission_limit.checked_div(cost) else { return Ok(()) };
+        let Some(fitting) = self.script.submission_limit.checked_div(cost) else { return };
         let unroll = |trips| (0..trips).flat_map(|_| commands.iter().copied().map(Item::Command));
         let trips = fitting.max(1);
         if count >= trips {
@@ -193,20 +191,18 @@ impl Builder<'_> {
             items.push(Item::Action(Action::Repeat { count: count / trips, body: self.pack(unroll(trips)) }));
         }
         items.extend(unroll(count % trips));
-        Ok(())
     }
 
-    fn post(&mut self, range: Range, items: &mut Vec<Item>) -> Result<()> {
-        if self.reserve_mailbox(range, false)? {
+    fn post(&mut self, range: Range, items: &mut Vec<Item>) {
+        if self.reserve_mailbox(range) {
             items.extend([Command::Barrier, Command::ToMailbox(range)].map(Item::Command));
         }
-        Ok(())
     }
 
     /// Returns whether there is anything to copy.
-    fn reserve_mailbox(&mut self, range: Range, written: bool) -> Result<bool> {
+    fn reserve_mailbox(&mut self, range: Range) -> bool {
         self.script.mailbox_bytes = self.script.mailbox_bytes.max(Some(range.size));
-        if range.size == 0 { Ok(false) } else { self.check(range, written).map(|()| true) }
+        range.size > 0
     }
 
     fn pack(&mut self, items: impl IntoIterator<Item = Item>) -> Vec<Action> {
@@ -237,7 +233,7 @@ impl Builder<'_> {
         segment.commands.first()?;
         for command in &segment.commands {
             match *command {
-                Command::Dispatch(index) => {
+                Command::Dispatch(index, _) => {
                     let dispatch = &self.script.dispatches[index].0;
                     let texels = self.plan.kernels[dispatch.kernel as usize].texel_bindings.iter();
                     segment
@@ -258,29 +254,14 @@ impl Builder<'_> {
     fn cost(&self, command: Command) -> u64 {
         let work = match command {
             Command::Barrier => return 0,
-            Command::Dispatch(index) => self.script.dispatches[index].0.effort,
+            Command::Dispatch(index, slice) => {
+                let dispatch = &self.script.dispatches[index].0;
+                slice.share(dispatch, dispatch.effort)
+            }
             Command::Copy { from: range, .. } | Command::ToMailbox(range) | Command::FromMailbox(range) => {
                 range.size.saturating_mul(COST_OF_COPYING_A_BYTE)
             }
         };
         work.clamp(self.script.submission_limit / MAX_COMMANDS, self.script.submission_limit)
-    }
-
-    /// Kernels use raw addresses, so nothing later would notice a range that is out of bounds.
-    fn check(&self, range: Range, written: bool) -> Result<()> {
-        let Plan { signature, arenas, constants, .. } = self.plan;
-        let size = match range.space {
-            Space::Argument(_) | Space::Constant(_) if written => None,
-            Space::Argument(index) => signature.parameters.get(index as usize).map(|port| port.ty.bytes()),
-            Space::Result(index) => signature.results.get(index as usize).map(|port| port.ty.bytes()),
-            Space::Arena(index) => arenas.get(index as usize).copied(),
-            Space::Constant(index) => constants.get(index as usize).map(|constant| match constant {
-                Constant::Packed(bytes) => bytes.len() as u64,
-                Constant::External { size, .. } => *size,
-            }),
-        };
-        let fits = size.is_some_and(|size| range.offset.saturating_add(range.size) <= size);
-        ensure!(fits, Internal, "the plan may not {} {range:?}", if written { "write" } else { "read" });
-        Ok(())
     }
 }

@@ -105,7 +105,7 @@ impl Settings {
     pub fn from_environment() -> Result<Self> {
         let mut settings = Self::default();
         for name in Self::names() {
-            let variable = format!("VKPJRT_{}", name.to_uppercase());
+            let variable = variable(name);
             if let Some(value) = std::env::var_os(&variable).filter(|value| !value.is_empty()) {
                 let value =
                     value.to_str().ok_or_else(|| error!(InvalidArgument, "{variable} is not UTF-8"))?;
@@ -113,6 +113,14 @@ impl Settings {
             }
         }
         Ok(settings)
+    }
+
+    /// The `VKPJRT_*` variables that mean nothing. They are no error, since a later release may know them.
+    pub(super) fn unknown_variables() -> impl Iterator<Item = String> {
+        std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(|name| {
+            let is_known = name == "VKPJRT_LIBRARY" || Self::names().any(|known| variable(known) == *name);
+            name.starts_with("VKPJRT_") && !name.starts_with("VKPJRT_TEST_") && !is_known
+        })
     }
 
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
@@ -135,6 +143,10 @@ impl Settings {
     pub fn names() -> impl Iterator<Item = &'static str> {
         TABLE.iter().map(|setting| setting.name)
     }
+}
+
+fn variable(setting: &str) -> String {
+    format!("VKPJRT_{}", setting.to_uppercase())
 }
 
 fn one_of<T, const N: usize>(text: &str, choices: [(&str, T); N]) -> Option<T> {

@@ -108,13 +108,19 @@ impl Slot {
         spaces: &Spaces,
     ) -> Result<()> {
         match command {
-            Command::Dispatch(index) => {
+            Command::Dispatch(index, slice) => {
                 let (dispatch, offset) = &compiled.script.dispatches[index];
                 let kernel = dispatch.kernel as usize;
                 let texels = compiled.plan.kernels[kernel].texel_bindings.iter();
                 let texels = texels.map(|&binding| spaces.region(dispatch.bindings[binding as usize].range));
                 let table = self.table.region().at(*offset);
-                recorder.dispatch(&compiled.pipelines[kernel], table, texels, dispatch.workgroups)?;
+                recorder.dispatch(
+                    &compiled.pipelines[kernel],
+                    table,
+                    texels,
+                    slice.first,
+                    slice.workgroups,
+                )?;
             }
             Command::Copy { from, to } => recorder.copy(spaces.region(from), spaces.writable(to)?, from.size),
             Command::ToMailbox(from) => {

@@ -56,14 +56,10 @@ pub struct Footprint {
 impl Footprint {
     pub(super) fn of(plan: &Plan) -> Self {
         let bytes = |ports: &[Port]| ports.iter().map(|port| port.ty.bytes()).sum();
-        let constant_bytes = |constant: &Constant| match constant {
-            Constant::Packed(bytes) => bytes.len() as u64,
-            Constant::External { size, .. } => *size,
-        };
         let signature = &plan.signature;
         let mut footprint = Self {
             code_bytes: plan.kernels.iter().map(|kernel| size_of_val(&kernel.spirv[..]) as u64).sum(),
-            constant_bytes: plan.constants.iter().map(constant_bytes).sum(),
+            constant_bytes: plan.constants.iter().map(Constant::size).sum(),
             temporary_bytes: plan.arenas.iter().sum(),
             argument_bytes: bytes(&signature.parameters),
             result_bytes: bytes(&signature.results),

@@ -16,7 +16,7 @@ pub enum Role {
     Host,
     /// One of ours, which must not wait for room in a queue that it may be the one to empty.
     Internal,
-    /// The one of ours that runs programs with host callbacks.
+    /// One of ours that runs programs with host callbacks.
     Callbacks,
 }
 
@@ -45,6 +45,10 @@ impl Threads {
             .spawn_handler(|worker| self.start("compile", Role::Internal, || worker.run()))
             .build()
             .map_err(cannot_start)
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
     }
 
     pub fn join(self) {

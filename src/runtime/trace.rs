@@ -38,9 +38,11 @@ impl Trace {
         microseconds: &[f64],
     ) -> Result<()> {
         let commands = segment.commands.iter().filter_map(|command| match *command {
-            Command::Dispatch(index) => {
+            Command::Dispatch(index, slice) => {
                 let dispatch = &script.dispatches[index].0;
-                let details = json!({"kernel": dispatch.kernel, "workgroups": dispatch.workgroups, "flops": dispatch.flops});
+                let flops = slice.share(dispatch, dispatch.flops);
+                let details =
+                    json!({"kernel": dispatch.kernel, "workgroups": slice.workgroups, "flops": flops});
                 Some((dispatch.label.as_str(), details))
             }
             Command::Copy { from: range, .. } | Command::ToMailbox(range) | Command::FromMailbox(range) => {

@@ -85,9 +85,10 @@ impl Adapter {
             "{name} lacks buffer device addresses"
         );
         ensure!(on(features.core12.timeline_semaphore), Unavailable, "{name} lacks timeline semaphores");
-        let queue_family = families
-            .iter()
-            .position(|family| family.queue_flags.contains(vk::QueueFlags::COMPUTE))
+        // Long work on a queue that also draws would stall the desktop.
+        let queue_family = (0..families.len())
+            .filter(|&family| families[family].queue_flags.contains(vk::QueueFlags::COMPUTE))
+            .min_by_key(|&family| families[family].queue_flags.contains(vk::QueueFlags::GRAPHICS))
             .ok_or_else(|| error!(Unavailable, "{name} has no compute queue"))?;
 
         let properties = Properties::query(instance, raw, &features);
@@ -204,7 +205,8 @@ fn target(kind: DeviceKind, features: &Features, properties: &Properties) -> Tar
     let binds_texels = properties.descriptors.max_push_descriptors as usize >= MAX_TEXEL_BUFFERS
         && limits.min_texel_buffer_offset_alignment <= ALIGNMENT;
     let largest = [properties.core11.max_memory_allocation_size, properties.buffers.max_buffer_size];
-    let largest = largest.into_iter().filter(|&size| size > 0).min().unwrap_or(1 << 30);
+    // Some drivers report the largest number that there is, which would overflow when it is rounded up.
+    let largest = largest.into_iter().filter(|&size| size > 0).min().unwrap_or(1 << 30).min(1 << 40);
     Target {
         family: if kind == DeviceKind::Cpu { Family::Cpu } else { Family::Gpu },
         subgroup_size,

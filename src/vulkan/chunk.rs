@@ -17,6 +17,14 @@ const SHARED: Flags = Flags::from_raw(
     Flags::DEVICE_LOCAL.as_raw() | Flags::HOST_VISIBLE.as_raw() | Flags::HOST_COHERENT.as_raw(),
 );
 
+/// On a discrete GPU, device memory up to this size comes from the part that the host can map, which may
+/// be only 256 MiB. Scalars then come and go with no submission.
+const MAX_MAPPED_ON_A_DISCRETE_GPU: u64 = 4096;
+
+/// Uncached memory is so slow to read that beyond these sizes a copy into cached memory is quicker.
+const MAX_UNCACHED_READ: u64 = 4096;
+const MAX_READ_ACROSS_THE_BUS: u64 = 256;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Class {
     /// Fastest for kernels. Only this class counts against the memory limit.
@@ -30,6 +38,9 @@ pub enum Class {
 /// It goes back through [`Allocator::free`].
 pub struct Chunk {
     pub buffer: Buffer,
+    pub host_can_write: bool,
+    /// The most bytes that the host should read in place.
+    pub host_can_read: u64,
     allocation: Allocation,
 }
 
@@ -37,15 +48,13 @@ impl Chunk {
     pub fn mapping(&self) -> Option<*mut u8> {
         self.allocation.mapped_ptr().map(|pointer| pointer.as_ptr().cast())
     }
-
-    pub fn is_host_cached(&self) -> bool {
-        self.allocation.memory_properties().contains(Flags::HOST_CACHED)
-    }
 }
 
 pub struct Allocator {
     /// Whether the host reaches device memory directly.
     pub unified: bool,
+    /// The largest chunk of device memory that the host reaches directly.
+    max_mapped: u64,
     guards: bool,
     raw: gpu_allocator::vulkan::Allocator,
     /// Dropped after `raw`, which uses it.
@@ -66,21 +75,30 @@ impl Allocator {
                 .with_max_host_memblock_size(64 << 20),
         })
         .of("creating the allocator")?;
-        let unified = !options.staging
-            && matches!(adapter.kind, DeviceKind::Cpu | DeviceKind::IntegratedGpu)
-            && adapter.memory_types(SHARED) != 0;
-        Ok(Self { unified, guards: options.guards, raw, device: device.clone() })
+        let max_mapped = match adapter.kind {
+            _ if options.staging || adapter.memory_types(SHARED) == 0 => 0,
+            DeviceKind::Cpu | DeviceKind::IntegratedGpu => u64::MAX,
+            _ => MAX_MAPPED_ON_A_DISCRETE_GPU,
+        };
+        Ok(Self {
+            unified: max_mapped == u64::MAX,
+            max_mapped,
+            guards: options.guards,
+            raw,
+            device: device.clone(),
+        })
     }
 
     pub fn allocate(&mut self, class: Class, size: u64) -> Result<Chunk> {
         let (mut buffer, mut requirements) =
             Buffer::new(&self.device, vk::BufferCreateInfo::default().size(size))?;
         requirements.alignment = requirements.alignment.max(256);
+        let offered = requirements.memory_type_bits;
+        let types = |flags| offered & self.device.adapter.memory_types(flags);
+        let host_can_write = class != Class::Device || size <= self.max_mapped;
         let location = match class {
-            Class::Device if self.unified => {
-                match requirements.memory_type_bits
-                    & self.device.adapter.memory_types(SHARED | Flags::HOST_CACHED)
-                {
+            Class::Device if host_can_write => {
+                match types(SHARED | Flags::HOST_CACHED) {
                     0 => {}
                     cached => requirements.memory_type_bits = cached,
                 }
@@ -96,7 +114,15 @@ impl Allocator {
         let allocation = self.raw.allocate(&request).of("vkAllocateMemory")?;
         // SAFETY: the allocation was made for this buffer, and is freed only after it.
         let bound = unsafe { buffer.bind(allocation.memory(), allocation.offset()) };
-        let chunk = Chunk { buffer, allocation };
+        let is_cached = allocation.memory_properties().contains(Flags::HOST_CACHED);
+        let none_is_cached = types(Flags::HOST_COHERENT | Flags::HOST_CACHED) == 0;
+        let host_can_read = match class {
+            Class::Device if !host_can_write => 0,
+            Class::Device if !self.unified => MAX_READ_ACROSS_THE_BUS,
+            Class::Device if !is_cached && !none_is_cached => MAX_UNCACHED_READ,
+            _ => u64::MAX,
+        };
+        let chunk = Chunk { buffer, host_can_write, host_can_read, allocation };
         match bound {
             Ok(()) => Ok(chunk),
             Err(cause) => {
@@ -106,7 +132,7 @@ impl Allocator {
         }
     }
 
-    pub fn free(&mut self, Chunk { buffer, allocation }: Chunk) {
+    pub fn free(&mut self, Chunk { buffer, allocation, .. }: Chunk) {
         drop(buffer);
         // This fails only for an allocation that is not the allocator's.
         _ = self.raw.free(allocation);

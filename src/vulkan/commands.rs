@@ -70,11 +70,13 @@ pub struct Recorder<'a> {
 }
 
 impl Recorder<'_> {
+    /// Runs that many workgroups along each axis, numbered from `first`.
     pub fn dispatch<'a>(
         &mut self,
         pipeline: &Pipeline,
         table: Region,
         texels: impl Iterator<Item = Region<'a>>,
+        first: [u32; 3],
         [x, y, z]: [u32; 3],
     ) -> Result<()> {
         let views: SmallVec<[_; MAX_TEXEL_BUFFERS]> = texels.map(Region::texels).collect::<Result<_>>()?;
@@ -86,7 +88,8 @@ impl Recorder<'_> {
             .collect();
         let (device, compute) = (&self.device.raw, vk::PipelineBindPoint::COMPUTE);
         let table = table.address().to_ne_bytes();
-        // SAFETY: the buffer is being recorded, and the views are those of the pipeline's layout.
+        // SAFETY: the buffer is being recorded, the views are those of the pipeline's layout, and every
+        // pipeline allows a first workgroup.
         unsafe {
             if std::mem::replace(&mut self.bound, pipeline.raw) != pipeline.raw {
                 device.cmd_bind_pipeline(self.raw, compute, pipeline.raw);
@@ -101,7 +104,10 @@ impl Recorder<'_> {
                 );
             }
             device.cmd_push_constants(self.raw, pipeline.layout, vk::ShaderStageFlags::COMPUTE, 0, &table);
-            device.cmd_dispatch(self.raw, x, y, z);
+            match first {
+                [0, 0, 0] => device.cmd_dispatch(self.raw, x, y, z),
+                [left, top, front] => device.cmd_dispatch_base(self.raw, left, top, front, x, y, z),
+            }
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ash::{khr, vk};
 
 use super::Adapter;
+use super::instance::lifecycle_lock;
 use super::result::Translate;
 use crate::error::Result;
 
@@ -27,6 +28,7 @@ impl Device {
             .enabled_extension_names(&extensions)
             .push_next(&mut features);
         let instance = &adapter.instance.raw;
+        let _alone = lifecycle_lock();
         // SAFETY: `info` points only to locals, and asks only for what the device offers.
         let raw = unsafe { instance.create_device(adapter.raw, &info, None) }.of("vkCreateDevice")?;
         let push_descriptors = khr::push_descriptor::Device::new(instance, &raw);
@@ -36,6 +38,7 @@ impl Device {
 
 impl Drop for Device {
     fn drop(&mut self) {
+        let _alone = lifecycle_lock();
         // SAFETY: every child holds the device, so none is left.
         unsafe { self.raw.destroy_device(None) };
     }

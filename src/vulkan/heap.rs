@@ -93,6 +93,13 @@ impl Heap {
         self.state.lock().statistics
     }
 
+    /// A discrete GPU is slow to allocate, so it keeps enough to reach its peak again: a step that needs
+    /// most of the memory then allocates only once. Unified memory is the host's too.
+    fn pool_limit(&self, statistics: &MemoryStatistics) -> u64 {
+        let peak = if self.unified { 0 } else { statistics.peak_bytes_in_use };
+        (peak + peak / 8).saturating_sub(statistics.bytes_in_use).max(self.limit / 4).max(256 << 20)
+    }
+
     fn find_chunk(&self, state: &mut State, class: Class, size: u64) -> Result<Chunk> {
         let largest = self.device.adapter.target.max_allocation_bytes;
         ensure!(
@@ -134,9 +141,9 @@ impl State {
     }
 }
 
-/// Rounds up by at most an eighth, so that near sizes share blocks.
+/// Rounds up by at most an eighth and at most 2 MiB, so that near sizes share blocks.
 fn size_class(size: u64) -> u64 {
-    size.max(1).next_multiple_of((size.next_power_of_two() / 16).max(256))
+    size.max(1).next_multiple_of((size.next_power_of_two() / 16).clamp(256, 2 << 20))
 }
 
 /// Memory that we own. It returns to the pool when dropped.
@@ -162,13 +169,12 @@ impl Block {
     }
 
     pub fn host_can_write(&self) -> bool {
-        self.class != Class::Device || self.heap.unified
+        self.chunk().host_can_write
     }
 
     /// False also for much uncached memory, which is far quicker to copy out than to read.
     pub fn host_can_read(&self) -> bool {
-        self.class == Class::Host
-            || (self.host_can_write() && (self.chunk().is_host_cached() || self.size <= 4096))
+        self.host_can_write() && self.size <= self.chunk().host_can_read
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
@@ -223,6 +229,7 @@ impl Drop for Block {
         }
         state.statistics.bytes_pooled += chunk.buffer.size;
         state.pool.put((self.class, chunk.buffer.size), chunk);
-        state.trim((self.heap.limit / 4).max(256 << 20));
+        let keep = self.heap.pool_limit(&state.statistics);
+        state.trim(keep);
     }
 }

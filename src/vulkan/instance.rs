@@ -1,15 +1,47 @@
 //! Opens the Vulkan loader at run time and lists its devices.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use ash::{khr, vk};
+use parking_lot::{Mutex, MutexGuard};
 
-use super::Adapter;
 use super::result::Translate;
+use super::{Adapter, DeviceKind};
 use crate::error::{Code, Error, Result, error};
+use crate::os::Process;
 
 const INSTALL_DRIVER: &str = "install your GPU's Vulkan driver, or Mesa's, which include one for the CPU \
-    (Debian and Ubuntu: apt install mesa-vulkan-drivers; Fedora: dnf install mesa-vulkan-drivers)";
+    (Debian and Ubuntu: apt install mesa-vulkan-drivers; Fedora: dnf install mesa-vulkan-drivers). \
+    NVIDIA's driver also needs libegl1 and libxext6, and in a container NVIDIA_DRIVER_CAPABILITIES=all";
+
+/// The process that first opened Vulkan. A forked child stays away from the locks below, which may be held.
+static OWNER: LazyLock<Process> = LazyLock::new(Process::current);
+
+/// An instance that has a GPU is never destroyed, and serves every client: NVIDIA's driver has computed
+/// wrong results after a dozen instances came and went. A CPU driver's holds threads, so it is let go.
+static KEPT: Mutex<Option<Arc<Instance>>> = Mutex::new(None);
+
+/// Held to create or destroy an instance or a device. Vulkan allows that on many threads at once, but
+/// the loader and NVIDIA's driver both crash on it.
+pub(super) fn lifecycle_lock() -> Option<MutexGuard<'static, ()>> {
+    static LOCK: Mutex<()> = Mutex::new(());
+    OWNER.is_current().then(|| LOCK.lock())
+}
+
+/// Every physical device, or why it cannot be used. There is at least one. They come from the system's
+/// loader unless another is given.
+pub fn adapters(loader: Option<ash::Entry>) -> Result<Vec<Result<Adapter>>> {
+    if loader.is_some() || !OWNER.is_current() {
+        return Instance::new(loader)?.adapters();
+    }
+    let mut kept = KEPT.lock();
+    let instance = kept.clone().map_or_else(|| Instance::new(None), Ok)?;
+    let adapters = instance.adapters()?;
+    if adapters.iter().flatten().any(|adapter| adapter.kind != DeviceKind::Cpu) {
+        *kept = Some(instance);
+    }
+    Ok(adapters)
+}
 
 pub struct Instance {
     pub(super) raw: ash::Instance,
@@ -17,8 +49,8 @@ pub struct Instance {
 }
 
 impl Instance {
-    /// Uses the system's loader unless another is given.
-    pub fn new(loader: Option<ash::Entry>) -> Result<Arc<Self>> {
+    fn new(loader: Option<ash::Entry>) -> Result<Arc<Self>> {
+        let _alone = lifecycle_lock();
         let entry = loader.map_or_else(system_loader, Ok)?;
         // SAFETY: the loader is open.
         let offered = unsafe { entry.enumerate_instance_extension_properties(None) }
@@ -42,8 +74,8 @@ impl Instance {
         Ok(Arc::new(Self { raw, entry }))
     }
 
-    /// Every physical device, or why it cannot be used. There is at least one.
-    pub fn adapters(self: &Arc<Self>) -> Result<Vec<Result<Adapter>>> {
+    fn adapters(self: &Arc<Self>) -> Result<Vec<Result<Adapter>>> {
+        let _alone = lifecycle_lock();
         // SAFETY: the instance is alive.
         let devices = unsafe { self.raw.enumerate_physical_devices() }
             .of("vkEnumeratePhysicalDevices")
@@ -57,6 +89,7 @@ impl Instance {
 
 impl Drop for Instance {
     fn drop(&mut self) {
+        let _alone = lifecycle_lock();
         // SAFETY: every child holds the instance, so none is left.
         unsafe { self.raw.destroy_instance(None) };
     }

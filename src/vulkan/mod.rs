@@ -28,6 +28,7 @@ pub use commands::{Commands, Recorder, Timestamps};
 pub use device::Device;
 pub use heap::{Block, Heap, HeapOptions, MemoryStatistics};
 pub use import::Import;
-pub use instance::Instance;
+use instance::Instance;
+pub use instance::adapters;
 pub use pipeline::{KernelReport, Pipeline};
 pub use queue::Queue;

@@ -72,6 +72,7 @@ impl Pipeline {
                 stage = stage.push_next(&mut required);
             }
         }
+        let flags = flags | vk::PipelineCreateFlags::DISPATCH_BASE;
         let mut info =
             vk::ComputePipelineCreateInfo::default().flags(flags).stage(stage).layout(pipeline.layout);
         let (mut feedback, mut stage_feedback) = Default::default();

@@ -1,15 +1,20 @@
 //! A device's one queue. Each submission is a point on a timeline semaphore.
 
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use ash::vk;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::result::Translate;
-use super::{Commands, Device};
+use super::{Commands, Device, DeviceKind};
 use crate::error::{Code, Error, Result, ensure, error};
 use crate::os;
+
+/// How long a discrete GPU is polled before the thread sleeps. Waking costs more than a short run takes,
+/// and a loop that reads its predicate back would pay that on every trip.
+const POLLING: Duration = Duration::from_micros(100);
 
 pub struct Queue {
     raw: vk::Queue,
@@ -86,7 +91,14 @@ impl Queue {
         let (semaphores, points) = ([self.timeline], [point]);
         let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&points);
         // SAFETY: the semaphore is alive, and the point was submitted.
-        let waited = unsafe { self.device.raw.wait_semaphores(&info, u64::MAX) }.of("vkWaitSemaphores");
+        let wait = |nanoseconds| unsafe { self.device.raw.wait_semaphores(&info, nanoseconds) };
+        let (start, polls) = (Instant::now(), self.device.adapter.kind == DeviceKind::DiscreteGpu);
+        let waited = loop {
+            match wait(if polls && start.elapsed() < POLLING { 0 } else { u64::MAX }) {
+                Err(vk::Result::TIMEOUT) => std::hint::spin_loop(),
+                outcome => break outcome.of("vkWaitSemaphores"),
+            }
+        };
         waited.map_err(|cause| self.lose(cause)).and_then(|()| self.check())
     }
 

@@ -41,6 +41,39 @@ fn any_strides_give_row_major_order() {
     });
 }
 
+/// The pieces end in the middle of rows and of planes.
+#[test]
+fn an_array_of_several_pieces_is_staged_with_any_strides() {
+    let ((client, device), (_, other)) = (open(&[("staging", "true")]), open(&[("staging", "true")]));
+    let (dims, source) = ([3, 901, 803], (0..3 * 901 * 803).collect::<Vec<u32>>());
+    let (bytes, ty) = (bytes_of(&source), TensorType::new(Element::U32, &dims));
+    for steps in [[901 * 803, 803, 1], [-803, 3 * 803, 1], [1, 3, 3 * 901]] {
+        let strides = steps.map(|step| 4 * step);
+        let origin = HostArray::extent(&ty, Some(&strides)).unwrap().0;
+        let host = HostArray { bytes: &bytes, origin, byte_strides: Some(&strides) };
+        let buffer = Buffer::from_host(&device, MemoryKind::Device, ty.clone(), host).unwrap();
+        let found = download(&buffer.copy_to(&other, MemoryKind::Device).unwrap());
+        let expected = |at: i64| {
+            origin as i64 / 4 + at / (901 * 803) * steps[0] + at / 803 % 901 * steps[1] + at % 803 * steps[2]
+        };
+        assert!((0..).zip(found).all(|(at, value)| i64::from(value) == expected(at)), "{steps:?}");
+    }
+
+    let mut widen = plan(&device, 1, vec![]);
+    widen.signature.results[0].ty = ty.clone();
+    let failed = call(&client.load_plan(&device, widen).unwrap(), &[&promise(&client).1]);
+    expect_error(
+        failed.read_with(|_, _| panic!("there is nothing to read")).unwrap().wait(),
+        Code::Cancelled,
+        "dropped",
+    );
+    let (sender, pieces) = std::sync::mpsc::channel();
+    let sink = move |offset, piece: &[u8]| sender.send((offset, piece.to_vec())).unwrap();
+    upload(&device, &source).read_with(sink).unwrap().wait().unwrap();
+    let cut = 8 << 20;
+    assert!(pieces.try_iter().eq([(0, bytes[..cut].to_vec()), (cut, bytes[cut..].to_vec())]));
+}
+
 #[test]
 fn host_arrays_that_do_not_fit_are_refused() {
     let (_, device) = open(&[]);
@@ -107,6 +140,9 @@ fn bad_files_and_ranges_are_errors() {
     let path = directory.path().join("weights");
     expect_error(Weights::open(&path), Code::NotFound, "weights");
     expect_error(Weights::open(directory.path()), Code::InvalidArgument, "not a regular file");
+    let pipe = directory.path().join("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    expect_error(Weights::open(&pipe), Code::InvalidArgument, "not a regular file");
     write_safetensors(&path, 0, &[("w", "U32", &[4], &[0; 16])]);
     let whole = std::fs::read(&path).unwrap();
     for offset in [whole.len() as u64 - 15, u64::MAX] {

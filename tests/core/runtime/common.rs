@@ -3,7 +3,9 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use vkpjrt::error::{Code, Error, Result};
 use vkpjrt::ir::{Element, MemoryKind, TensorType};
 use vkpjrt::runtime::*;
@@ -13,6 +15,15 @@ pub fn settings(changes: &[(&str, &str)]) -> Settings {
     let mut settings = Settings { cache: false, ..Settings::from_environment().unwrap() };
     changes.iter().for_each(|(name, value)| settings.set(name, value).unwrap());
     settings
+}
+
+pub type Log = Arc<Mutex<Vec<(LogLevel, String)>>>;
+
+pub fn logged(settings: Settings) -> (Settings, Log) {
+    let log = Log::default();
+    let sink = log.clone();
+    let callback: LogCallback = Arc::new(move |level, line| sink.lock().push((level, line.to_owned())));
+    (Settings { log_callback: Some(callback), ..settings }, log)
 }
 
 pub fn open_with(settings: Settings) -> (Client, Device) {

@@ -1,6 +1,7 @@
 //! The disk cache: hits, its limit, damage, deaths and races.
 
 use std::fs::{self, Permissions};
+use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -65,11 +66,37 @@ fn a_cache_that_cannot_be_used_costs_only_speed() {
     assert!(start(cached(&file, &[]), 1).plan.reason.contains("cannot be used"));
 
     start(cached(directory.path(), &[]), 1);
-    fs::set_permissions(&programs, Permissions::from_mode(0o500)).unwrap();
-    assert!(start(cached(directory.path(), &[]), 1).plan.used);
-    assert!(!start(cached(directory.path(), &[]), 2).plan.used);
     fs::set_permissions(&programs, Permissions::from_mode(0o777)).unwrap();
     assert!(start(cached(directory.path(), &[]), 1).plan.reason.contains("another user can write"));
+}
+
+#[test]
+#[expect(unsafe_code, reason = "capabilities have no safe interface")]
+fn a_read_only_cache_gives_plans_and_takes_nothing() {
+    let directory = tempfile::tempdir().unwrap();
+    start(cached(directory.path(), &[]), 1);
+    let (programs, before) = (directory.path().join("vkpjrt-programs"), files(directory.path()));
+    let chmod = |path: &Path, mode| fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+    before.iter().chain([&programs.join("usage")]).for_each(|path| chmod(path, 0o400));
+    chmod(&programs, 0o500);
+
+    let unprivileged = || {
+        // Root may write anywhere, so this thread, and those that it starts, give up every capability.
+        let (version_3_of_this_thread, none) = ([0x2008_0522u32, 0], [0u32; 6]);
+        // SAFETY: those are the header and the two sets that the call reads.
+        unsafe { libc::syscall(libc::SYS_capset, &version_3_of_this_thread, &none) };
+        assert_eq!(fs::write(programs.join("new"), "").unwrap_err().kind(), ErrorKind::PermissionDenied);
+
+        let (mut settings, log) = logged(cached(directory.path(), &[]));
+        settings.dump_dir = None;
+        let report = start(settings.clone(), 1);
+        assert!(report.plan.used && report.driver_cache.reason.contains("not writable"), "{report}");
+        assert!(!start(settings.clone(), 2).plan.used && !start(settings, 2).plan.used);
+        assert!(log.lock().iter().any(|(_, line)| line.contains("disk cache: Permission denied")));
+    };
+    std::thread::scope(|scope| _ = scope.spawn(unprivileged));
+    assert_eq!(files(directory.path()), before);
+    chmod(&programs, 0o700);
 }
 
 #[test]

@@ -139,6 +139,8 @@ fn a_gpu_hides_cpu_drivers_and_reports_on_its_kernels() {
     assert_eq!(kinds("all"), [DeviceKind::DiscreteGpu, DeviceKind::Cpu]);
     assert_eq!([kinds("auto"), kinds("gpu"), kinds("Navi21")], [[DeviceKind::DiscreteGpu]; 3]);
     assert_eq!([kinds("cpu"), kinds("llvmpipe")], [[DeviceKind::Cpu]; 2]);
+    // No client is left, but the instance is kept.
+    assert!(fs::read_to_string("/proc/self/maps").unwrap().contains("libvulkan_radeon"));
 
     let directory = tempfile::tempdir().unwrap();
     let (client, device) = open(&[("dump_dir", directory.path().to_str().unwrap())]);

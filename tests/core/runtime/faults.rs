@@ -24,6 +24,9 @@ fn work(client: &Client, weights: &Weights) -> Result<()> {
     let sum = compiled.execute(&counted.results, Default::default())?;
     assert_eq!(try_download(&sum.results[0])?, [8, 7, 7, 7]);
     assert_eq!(try_download(&mapped.results[0])?, [6, 7, 8, 9]);
+    // The long run's array is staged in two pieces.
+    let values = vec![3; scale(4, 3 << 20) as usize];
+    assert!(try_download(&try_upload(device, &values)?)? == values);
     Ok(())
 }
 
@@ -38,20 +41,18 @@ fn fail_each_call(staging: &str) {
             SPY.lock().fault = Some((index, fault));
             let client = open_spied(staging);
             let outcome = client.clone().and_then(|client| work(&client, &weights));
-            SPY.lock().fault = None;
-            let Some(&call) = SPY.lock().calls.get(index) else {
+            if SPY.lock().fault.take().is_some() {
                 outcome.unwrap();
                 break;
-            };
+            }
+            let call = SPY.lock().calls[index];
             if let Err(error) = &outcome {
                 assert!(matches!(error.code, Code::ResourceExhausted | Code::Unavailable), "{call}: {error}");
             }
             let is_lost = call == "vkWaitSemaphores"
                 || (call == "vkQueueSubmit" && fault == vk::Result::ERROR_DEVICE_LOST);
             match client.map(|client| work(&client, &weights)) {
-                Ok(again) if is_lost => {
-                    assert!(again.is_ok() || again.unwrap_err().message.contains("has stopped"))
-                }
+                Ok(again) if is_lost => assert!(again.unwrap_err().message.contains("has stopped"), "{call}"),
                 Ok(again) => again.unwrap_or_else(|error| panic!("after a fault in {call}: {error}")),
                 Err(_) => {}
             }

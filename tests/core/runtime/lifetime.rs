@@ -100,7 +100,16 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-/// Our heap and our Vulkan objects must not grow over the rounds, after a quarter as many to warm up.
+/// What the whole process holds from `malloc`, the driver included.
+#[expect(unsafe_code, reason = "the C library's statistics have no safe interface")]
+fn malloc_bytes() -> usize {
+    // SAFETY: `mallinfo2` has no preconditions.
+    let statistics = unsafe { libc::mallinfo2() };
+    statistics.uordblks + statistics.hblkhd
+}
+
+/// Memory in use must not grow over the rounds, after a quarter as many to warm up. Resident memory is
+/// only reported: lavapipe replaces an aligned megabyte now and then, and glibc is slow to reuse those.
 fn expect_flat(rounds: u32, mut round: impl FnMut(&Client, u32)) {
     let (client, _) = open_with(Settings { loader: spy::loader("vk"), ..settings(&[]) });
     let mut measure = |indices: Range<u32>| {
@@ -108,14 +117,19 @@ fn expect_flat(rounds: u32, mut round: impl FnMut(&Client, u32)) {
             round(&client, index);
             SPY.lock().calls.clear();
         }
-        [HEAP_BYTES.load(Relaxed) as isize, SPY.lock().live, anonymous_memory() as isize]
+        [
+            HEAP_BYTES.load(Relaxed) as isize,
+            SPY.lock().live,
+            malloc_bytes() as isize,
+            anonymous_memory() as isize,
+        ]
     };
     let (before, after) = (measure(0..rounds / 4), measure(rounds..2 * rounds));
-    let [heap, objects, process] = [0, 1, 2].map(|part| after[part] - before[part]);
+    let [heap, objects, malloc, resident] = [0, 1, 2, 3].map(|part| after[part] - before[part]);
     println!(
-        "over {rounds} rounds: {heap} bytes of our heap, {objects} Vulkan objects, {process} bytes in all"
+        "over {rounds} rounds: {heap} bytes of our heap, {objects} Vulkan objects, {malloc} from malloc, {resident} resident"
     );
-    assert!(heap < 64 << 10 && objects < 64);
+    assert!(heap < 64 << 10 && objects < 64 && malloc < 2 << 20);
 }
 
 #[test]

@@ -3,10 +3,12 @@
 mod blobs;
 mod buffers;
 mod common;
+mod discrete;
 mod disk_cache;
 mod drivers;
 mod faults;
 mod fingerprints;
+mod forgery;
 mod handmade;
 mod lifetime;
 mod ordering;

@@ -1,8 +1,10 @@
 //! Donation, pending inputs, failures and callbacks: what may overtake what.
 
+use std::sync::Arc;
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use vkpjrt::error::{Code, Error};
 use vkpjrt::ir::MemoryKind;
 use vkpjrt::plan::Step;
@@ -108,6 +110,53 @@ fn a_callback_can_run_programs_of_every_kind() {
 }
 
 #[test]
+fn a_callback_can_wait_for_a_later_program_with_callbacks() {
+    let (client, device) = open(&[]);
+    let increment = load(&client, 1, vec![Step::Receive { channel: 1, data: OUT }, add(OUT, X, OUT)]);
+    let order = Arc::new(Mutex::new(Vec::new()));
+    let run = |turn: u32, input: Buffer| {
+        let order = order.clone();
+        let answer = Answer(move || {
+            order.lock().push(turn);
+            Ok(vec![1; 4])
+        });
+        increment.execute(&[input], with_callbacks(answer)).unwrap().results.remove(0)
+    };
+    let (sender, first) = promise(&client);
+    // These fill the backlog, and cannot start until the first callback has returned.
+    let last = (1..64).fold(first, |value, turn| run(turn, value));
+    std::thread::scope(|scope| {
+        let (answers, answer) = channel();
+        let later = run(100, upload(&device, &[5; 4]));
+        scope.spawn(move || answers.send(download(&later)));
+        sender.send(Ok(answer.recv_timeout(Duration::from_secs(60)).unwrap())).unwrap();
+    });
+    assert_eq!(download(&last), [69; 4]);
+
+    // While callbacks return promptly, programs that do not depend on each other keep their order too.
+    let results: Vec<_> = (64..100).map(|turn| run(turn, last.clone())).collect();
+    results.iter().for_each(|result| assert_eq!(download(result), [70; 4]));
+    assert_eq!(*order.lock(), [100].into_iter().chain(1..100).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_callback_can_queue_a_program_on_its_own_run_s_result() {
+    let (client, _) = open(&[]);
+    let steps = vec![Step::Receive { channel: 1, data: OUT }, add(OUT, X, OUT)];
+    let (inner, outer) =
+        (load(&client, 1, steps), load(&client, 0, vec![Step::Receive { channel: 1, data: OUT }]));
+    let ((give, own), (queued, result)) = (channel(), channel());
+    let own = Mutex::new(own);
+    let answer = Answer(move || {
+        let run = inner.execute(&[own.lock().recv().unwrap()], with_callbacks(Answer(|| Ok(vec![2; 4]))))?;
+        queued.send(run.results).unwrap();
+        Ok(vec![3; 4])
+    });
+    give.send(outer.execute(&[], with_callbacks(answer)).unwrap().results.remove(0)).unwrap();
+    assert_eq!(download(&result.recv_timeout(Duration::from_secs(60)).unwrap()[0]), [5; 4]);
+}
+
+#[test]
 fn a_panic_in_a_callback_is_the_run_s_error() {
     let (client, _) = open(&[]);
     let receive = load(&client, 0, vec![Step::Receive { channel: 1, data: OUT }]);
@@ -127,6 +176,14 @@ fn an_event_s_callback_can_wait_for_later_work() {
         .on_ready(move |_| sender.send(download(&call(&increment, &[&upload(&device, &[1; 4])]))).unwrap());
     go.send(Ok(vec![0; 4])).unwrap();
     assert_eq!(receiver.recv_timeout(Duration::from_secs(60)).unwrap(), [2; 4]);
+
+    // This one runs on the worker, which the later loop needs.
+    let (looping, (sender, receiver), (go, pending)) =
+        (load(&client, 1, countdown()), channel(), promise(&client));
+    let counted = call(&looping, &[&pending]);
+    counted.ready().on_ready(move |_| sender.send(download(&call(&looping, &[&counted]))).unwrap());
+    go.send(Ok(vec![1; 4])).unwrap();
+    assert_eq!(receiver.recv_timeout(Duration::from_secs(60)).unwrap(), [9; 4]);
 }
 
 #[test]

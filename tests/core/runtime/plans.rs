@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use vkpjrt::error::{Code, Result};
-use vkpjrt::plan::{Range, Step};
+use vkpjrt::ir::Element;
+use vkpjrt::plan::{Binding, Dispatch, Range, Step};
 use vkpjrt::runtime::*;
+use vkpjrt::spirv::{Access, Builder, Scalar};
 
 use super::common::*;
 use super::handmade::*;
@@ -55,6 +57,31 @@ fn repeats_make_exactly_their_trips() {
     let inner = Step::Repeat { count: 1030, body: increment() };
     let nested = load(&client, 1, vec![copy(X, OUT), Step::Repeat { count: 2, body: vec![inner] }]);
     assert_eq!(download(&call(&nested, &[&x])), [2060, 2061, 2062, 2063]);
+}
+
+#[test]
+fn a_dispatch_of_many_seconds_runs_in_slices() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let (client, device) = open(&[("trace", file.path().to_str().unwrap()), ("guards", "true")]);
+    let width = 32 * device.target().compute_units * 4 + 1;
+    let builder = Builder::new(device.target());
+    let cells = builder.buffer(Element::U32, 3 * width as usize, Access::Write);
+    let index = builder.workgroup_id(1) * width + builder.workgroup_id(0);
+    cells.store(index, 0, Scalar::from_value(Element::U32, cells.load(index, 0, false).value() + index + 1));
+
+    let mut plan = plan(&device, 1, vec![]);
+    plan.kernels = vec![builder.finish(1).unwrap()];
+    plan.signature.parameters[0].ty = words(3 * width as usize);
+    plan.signature.results[0].ty = words(3 * width as usize);
+    let [from, to] = [X, OUT].map(|range| Range { size: 12 * u64::from(width), ..range });
+    let (bindings, workgroups) = (vec![Binding { range: to, written: true }], [width, 3, 1]);
+    let dispatch =
+        Dispatch { kernel: 0, bindings, workgroups, label: "long".into(), flops: 0, effort: u64::MAX };
+    plan.steps = vec![copy(from, to), Step::Barrier, Step::Dispatch(dispatch)];
+    let result =
+        call(&client.load_plan(&device, plan).unwrap(), &[&upload(&device, &vec![0; 3 * width as usize])]);
+    assert!(download(&result).into_iter().eq(1..=3 * width));
+    assert_eq!(std::fs::read_to_string(file.path()).unwrap().matches("\"long\"").count(), 12);
 }
 
 #[test]

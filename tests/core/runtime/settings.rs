@@ -1,9 +1,7 @@
 //! Settings, the log, and what a user is told when there is no driver.
 
 use std::path::Path;
-use std::sync::Arc;
 
-use parking_lot::Mutex;
 use vkpjrt::error::Code;
 use vkpjrt::runtime::*;
 use vkpjrt::target::Family;
@@ -47,6 +45,7 @@ fn the_environment_gives_settings() {
             assert!(!device.is_unified() && device.target().family == Family::Gpu);
             assert_eq!(device.memory_statistics().bytes_limit, 3 << 20);
         }
+        Some("misspelled") => drop(open(&[("log", "warning")])),
         Some(_) => expect_error(Settings::from_environment(), Code::InvalidArgument, "VKPJRT_CACHE_POLICY: "),
         None => {
             let variables =
@@ -55,6 +54,10 @@ fn the_environment_gives_settings() {
                 !succeeds(child("good", Path::new("/")).envs(variables).env("VKPJRT_LOG", ""))
                     .contains("vkpjrt:")
             );
+            let variables = [("VKPJRT_CACHEDIR", "x"), ("VKPJRT_LIBRARY", "x"), ("VKPJRT_TUNE", "0")];
+            let printed = succeeds(child("misspelled", Path::new("/")).envs(variables));
+            assert!(printed.contains("VKPJRT_CACHEDIR is not a setting"), "{printed}");
+            assert_eq!(printed.matches("is not a setting").count(), 1, "{printed}");
             succeeds(child("bad", Path::new("/")).env("VKPJRT_CACHE_POLICY", "always"));
         }
     }
@@ -76,10 +79,8 @@ fn with_no_driver_the_error_says_what_to_install() {
 #[test]
 fn the_log_goes_to_its_callback_and_dumps_to_their_directory() {
     let directory = tempfile::tempdir().unwrap();
-    let lines = Arc::new(Mutex::new(Vec::new()));
-    let mut settings = settings(&[("dump_dir", directory.path().to_str().unwrap()), ("log", "info")]);
-    let sink = lines.clone();
-    settings.log_callback = Some(Arc::new(move |level, line| sink.lock().push((level, line.to_owned()))));
+    let (settings, lines) =
+        logged(settings(&[("dump_dir", directory.path().to_str().unwrap()), ("log", "info")]));
     let (client, device) = open_with(settings);
     check_adder(&compile(&client, &adder(1)), 1);
 

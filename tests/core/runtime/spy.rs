@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 pub struct Spy {
     /// The fallible calls so far.
     pub calls: Vec<&'static str>,
-    /// Which of them fails, and how.
+    /// Which of them fails, and how, until it has.
     pub fault: Option<(usize, vk::Result)>,
     /// Objects made and not destroyed.
     pub live: isize,
@@ -61,7 +61,7 @@ pub fn loader(prefix: &'static str) -> Option<ash::Entry> {
     Some(unsafe { ash::Entry::from_static_fn(ash::StaticFn { get_instance_proc_addr: instance_lookup }) })
 }
 
-unsafe extern "system" fn instance_lookup(
+pub unsafe extern "system" fn instance_lookup(
     instance: vk::Instance,
     name: *const c_char,
 ) -> vk::PFN_vkVoidFunction {
@@ -109,8 +109,9 @@ unsafe extern "system" fn hook<const INDEX: usize>(
     if name.starts_with("vkDestroy") || name == "vkFreeMemory" {
         spy.live -= isize::from(b != 0 || matches!(name, "vkDestroyInstance" | "vkDestroyDevice"));
     } else {
+        let turn = spy.calls.len();
         spy.calls.push(name);
-        if let Some((_, result)) = spy.fault.filter(|(index, _)| index + 1 == spy.calls.len()) {
+        if let Some((_, result)) = spy.fault.take_if(|(index, _)| *index == turn) {
             return result;
         }
     }

@@ -1,0 +1,51 @@
+//! Checks that a plan names only kernels and memory that it has, and writes no argument or constant.
+//! Kernels use raw addresses, so nothing later would notice. What the kernels themselves do is not checked.
+
+use super::{Constant, Plan, Range, Space, Step};
+use crate::error::{Result, ensure};
+
+impl Plan {
+    pub fn verify(&self) -> Result<()> {
+        self.steps.iter().try_for_each(|step| self.verify_step(step))
+    }
+
+    fn verify_step(&self, step: &Step) -> Result<()> {
+        step.blocks().into_iter().flatten().try_for_each(|step| self.verify_step(step))?;
+        match step {
+            Step::Dispatch(dispatch) => {
+                let kernel = self.kernels.get(dispatch.kernel as usize);
+                let is_bound = |&binding: &u32| (binding as usize) < dispatch.bindings.len();
+                let is_whole = kernel.is_some_and(|kernel| kernel.texel_bindings.iter().all(is_bound));
+                ensure!(is_whole, Internal, "the plan lacks a kernel or a binding for {}", dispatch.label);
+                dispatch.bindings.iter().try_for_each(|it| self.verify_range(it.range, it.written))
+            }
+            &Step::Copy { from, to } => {
+                self.verify_range(from, false)?;
+                self.verify_range(Range { size: from.size, ..to }, true)
+            }
+            Step::While { predicate, .. } => self.verify_range(Range { size: 1, ..*predicate }, false),
+            Step::Case { index, branches } => {
+                ensure!(!branches.is_empty(), Internal, "the plan has a case with no branch");
+                self.verify_range(Range { size: 4, ..*index }, false)
+            }
+            Step::Send { data, .. } | Step::Receive { data, .. } if data.size == 0 => Ok(()),
+            Step::Send { data, .. } => self.verify_range(*data, false),
+            Step::Receive { data, .. } => self.verify_range(*data, true),
+            Step::Barrier | Step::Repeat { .. } => Ok(()),
+        }
+    }
+
+    fn verify_range(&self, range: Range, written: bool) -> Result<()> {
+        let Self { signature, arenas, constants, .. } = self;
+        let size = match range.space {
+            Space::Argument(_) | Space::Constant(_) if written => None,
+            Space::Argument(index) => signature.parameters.get(index as usize).map(|port| port.ty.bytes()),
+            Space::Result(index) => signature.results.get(index as usize).map(|port| port.ty.bytes()),
+            Space::Arena(index) => arenas.get(index as usize).copied(),
+            Space::Constant(index) => constants.get(index as usize).map(Constant::size),
+        };
+        let fits = size.is_some_and(|size| range.offset.saturating_add(range.size) <= size);
+        ensure!(fits, Internal, "the plan may not {} {range:?}", if written { "write" } else { "read" });
+        Ok(())
+    }
+}

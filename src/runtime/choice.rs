@@ -1,0 +1,72 @@
+//! Opens the Vulkan devices that the setting `devices` asks for.
+
+use std::sync::Arc;
+
+use super::{DeviceChoice, DeviceKind, LogLevel, Settings};
+use crate::error::{Result, bail};
+use crate::vulkan::{self, Adapter};
+
+/// There is at least one.
+pub fn open_devices(settings: &Settings) -> Result<Vec<Arc<vulkan::Device>>> {
+    open(choose(vulkan::adapters(settings.loader.clone())?, settings)?, settings)
+}
+
+/// GPUs come before CPU drivers, and discrete ones first, unless the user gave the order.
+fn choose(adapters: Vec<Result<Adapter>>, settings: &Settings) -> Result<Vec<Adapter>> {
+    let describe = |(index, adapter): (usize, &Result<Adapter>)| match adapter {
+        Ok(adapter) => format!("{index}: {} ({}, {})", adapter.name, adapter.kind.name(), adapter.driver),
+        Err(cause) => format!("{index}: unusable, as {cause}"),
+    };
+    let found = adapters.iter().enumerate().map(describe).collect::<Vec<_>>().join("; ");
+    settings.log(LogLevel::Debug, format_args!("Vulkan lists {found}"));
+
+    let is_gpu = |adapter: &Adapter| adapter.kind != DeviceKind::Cpu;
+    let has_gpu = adapters.iter().flatten().any(is_gpu);
+    let mut usable: Vec<_> = adapters.into_iter().map(Result::ok).collect();
+    let mut chosen: Vec<_> = match &settings.devices {
+        DeviceChoice::Indices(indices) => {
+            let chosen = indices.iter().map(|&index| usable.get_mut(index)?.take()).collect::<Option<_>>();
+            chosen.unwrap_or_default()
+        }
+        _ => {
+            usable.sort_by_key(|adapter| {
+                adapter.as_ref().map(|it| (!is_gpu(it), it.kind != DeviceKind::DiscreteGpu))
+            });
+            usable.into_iter().flatten().collect()
+        }
+    };
+    chosen.retain(|adapter| match &settings.devices {
+        DeviceChoice::All | DeviceChoice::Indices(_) => true,
+        DeviceChoice::Auto => is_gpu(adapter) || !has_gpu,
+        DeviceChoice::Gpu => is_gpu(adapter),
+        DeviceChoice::Cpu => !is_gpu(adapter),
+        DeviceChoice::Name(part) => {
+            format!("{} {}", adapter.name, adapter.driver).to_lowercase().contains(part)
+        }
+    });
+    match &settings.devices {
+        _ if !chosen.is_empty() => Ok(chosen),
+        DeviceChoice::Auto => {
+            bail!(Unavailable, "no Vulkan device can be used; update your driver. Found {found}")
+        }
+        choice => {
+            bail!(NotFound, "the setting devices ({choice:?}) does not match Vulkan's devices: {found}")
+        }
+    }
+}
+
+/// A device that does not open, such as a GPU that is powered off, is left out unless it was asked for.
+fn open(adapters: Vec<Adapter>, settings: &Settings) -> Result<Vec<Arc<vulkan::Device>>> {
+    let open = |mut adapter: Adapter| {
+        adapter.target.family = settings.schedule.unwrap_or(adapter.target.family);
+        let doing = format!("cannot open {}", adapter.name);
+        vulkan::Device::open(adapter)
+            .map_err(|cause| cause.context(doing))
+            .inspect_err(|cause| settings.log(LogLevel::Warning, format_args!("{cause}")))
+    };
+    let mut devices: Vec<_> = adapters.into_iter().map(open).collect();
+    if settings.devices == DeviceChoice::Auto && devices.iter().any(Result::is_ok) {
+        devices.retain(Result::is_ok);
+    }
+    devices.into_iter().collect()
+}

@@ -1,0 +1,172 @@
+//! Moves bytes to a device, within it and back.
+//!
+//! What the host cannot reach goes through staging memory in pieces, so that the host copies one while
+//! the device copies another, and a large array needs no second allocation of its size.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::engine::{Engine, Lane};
+use super::job::{Account, Job, Transfer};
+use super::memory::{Contents, Memory};
+use super::threads::contain;
+use super::{Event, LogLevel, Settings};
+use crate::error::Result;
+use crate::vulkan::{Block, Class, Import};
+
+const PIECE_BYTES: u64 = 8 << 20;
+/// Each piece that is asked for later waits behind all the work that was queued in the meantime.
+const MAX_PIECES_AHEAD: usize = 32;
+
+/// The offset and size of each piece.
+fn pieces(size: u64) -> impl Iterator<Item = (u64, u64)> {
+    (0..size).step_by(PIECE_BYTES as usize).map(move |offset| (offset, PIECE_BYTES.min(size - offset)))
+}
+
+impl Engine {
+    /// The bytes are free again when this returns.
+    pub fn upload(&self, class: Class, bytes: &[u8]) -> Result<Contents> {
+        self.upload_with(class, bytes.len() as u64, |offset, to| {
+            to.copy_from_slice(&bytes[offset..][..to.len()]);
+        })
+    }
+
+    /// `fill` gets each piece with its offset, before this returns.
+    pub fn upload_with(&self, class: Class, size: u64, fill: impl Fn(usize, &mut [u8])) -> Result<Contents> {
+        let block = self.allocate(class, size)?;
+        let mut ready = Event::ready(Ok(()));
+        if block.host_can_write() {
+            block.write(|bytes| fill(0, bytes))?;
+        } else {
+            // A job for each, so that the limit on queued work bounds the staging memory.
+            for piece in pieces(size) {
+                ready = self.perform(Account::of(piece.1), |job| job.stage(&block, piece, &fill));
+                ready.poll().transpose()?;
+            }
+        }
+        Ok(Contents::new(block, ready))
+    }
+
+    /// Uses bytes that never change where they lie, or failing that makes one copy.
+    pub fn adopt(&self, bytes: &Bytes, settings: &Settings) -> Result<Contents> {
+        self.timeline.queue.check()?;
+        if self.heap.unified {
+            match Import::new(&self.device, bytes.clone()) {
+                Ok(import) => {
+                    let lease = Arc::new(Memory::Imported(Arc::new(import)));
+                    return Ok(Contents { lease, ready: Event::ready(Ok(())) });
+                }
+                Err(cause) => {
+                    settings.log(LogLevel::Debug, format_args!("copying {} bytes: {cause}", bytes.len()))
+                }
+            }
+        }
+        self.upload(Class::Device, bytes)
+    }
+
+    /// A copy within this device.
+    pub fn duplicate(self: &Arc<Self>, source: Contents, class: Class, size: u64) -> Result<Contents> {
+        let block = self.allocate(class, size)?;
+        let (Contents { lease, ready }, to) = (source, block.clone());
+        let copy = move |job: &mut Job| job.copy(vec![Transfer::whole(Memory::clone(&lease), to)]);
+        Ok(Contents::new(block, self.schedule(Lane::Direct, vec![ready], Account::of(size), copy)))
+    }
+
+    /// The same bytes where the host can read them once they are ready.
+    pub fn expose(self: &Arc<Self>, source: Contents, size: u64) -> Result<Contents> {
+        if source.lease.host_can_read() { Ok(source) } else { self.duplicate(source, Class::Host, size) }
+    }
+
+    /// A copy of what another device has exposed.
+    pub fn receive(self: &Arc<Self>, source: Contents, class: Class, size: u64) -> Result<Contents> {
+        let block = self.allocate(class, size)?;
+        let (Contents { lease, ready }, to) = (source, block.clone());
+        let ready = self.schedule(Lane::Direct, vec![ready], Account::of(size), move |job| {
+            lease.read(|bytes| {
+                let fill = |offset: usize, to: &mut [u8]| to.copy_from_slice(&bytes[offset..][..to.len()]);
+                match to.host_can_write() {
+                    true => to.write(|whole| fill(0, whole)),
+                    false => pieces(size).try_for_each(|piece| job.stage(&to, piece, fill)),
+                }
+            })?
+        });
+        Ok(Contents::new(block, ready))
+    }
+
+    /// Gives `sink` each piece with its offset, in order, before this returns.
+    pub fn download(
+        self: &Arc<Self>,
+        source: Contents,
+        size: u64,
+        mut sink: impl FnMut(usize, &[u8]),
+    ) -> Result<()> {
+        if needs_pieces(&source, size) {
+            source.ready.wait()?;
+            return self.unstage(&source.lease, size, sink);
+        }
+        let Contents { lease, ready } = self.expose(source, size)?;
+        ready.wait()?;
+        lease.read(|bytes| sink(0, bytes))
+    }
+
+    /// The same on any thread, before the event resolves.
+    pub fn start_download(
+        self: &Arc<Self>,
+        source: Contents,
+        size: u64,
+        mut sink: impl FnMut(usize, &[u8]) + Send + 'static,
+    ) -> Result<Event> {
+        if needs_pieces(&source, size) {
+            let (inputs, engine) = (vec![source.ready.clone()], self.clone());
+            let read = move |_: &mut Job| engine.unstage(&source.lease, size, sink).and(source.ready.wait());
+            return Ok(self.schedule(Lane::Worker, inputs, Account::default(), read));
+        }
+        let Contents { lease, ready } = self.expose(source, size)?;
+        let done = Event::pending();
+        let event = done.clone();
+        ready.on_ready(move |outcome| {
+            event.resolve(contain(move || outcome.and_then(|()| lease.read(|bytes| sink(0, bytes)))));
+        });
+        Ok(done)
+    }
+
+    /// Reads memory whose writers have been submitted.
+    fn unstage(&self, source: &Memory, size: u64, mut sink: impl FnMut(usize, &[u8])) -> Result<()> {
+        let (mut pieces, mut ahead) = (pieces(size), VecDeque::new());
+        loop {
+            for (offset, size) in pieces.by_ref().take(MAX_PIECES_AHEAD - ahead.len()) {
+                let staging = self.allocate(Class::Host, size)?;
+                let piece = Transfer { from: (source.clone(), offset), to: (staging.clone(), 0), size };
+                ahead.push_back((
+                    offset,
+                    staging,
+                    self.perform(Account::default(), |job| job.copy(vec![piece])),
+                ));
+            }
+            let Some((offset, staging, copied)) = ahead.pop_front() else { return Ok(()) };
+            copied.wait()?;
+            staging.read(|bytes| sink(offset as usize, bytes))?;
+        }
+    }
+}
+
+fn needs_pieces(source: &Contents, size: u64) -> bool {
+    size > PIECE_BYTES && !source.lease.host_can_read()
+}
+
+impl Job<'_> {
+    /// Fills a piece of a block that the device is not using.
+    fn stage(
+        &mut self,
+        block: &Arc<Block>,
+        (offset, size): (u64, u64),
+        fill: impl Fn(usize, &mut [u8]),
+    ) -> Result<()> {
+        let staging = self.engine.allocate(Class::Host, size)?;
+        staging.write(|bytes| fill(offset as usize, bytes))?;
+        let (from, to) = ((Memory::Owned(staging), 0), (block.clone(), offset));
+        self.copy(vec![Transfer { from, to, size }])
+    }
+}
