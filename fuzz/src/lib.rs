@@ -1,0 +1,54 @@
+//! What the fuzz targets share. A finding is a panic, a hang, runaway memory, or an internal error.
+
+mod mutate;
+
+use std::sync::LazyLock;
+
+pub use mutate::mutate_text;
+use vkpjrt::error::{Code, Result};
+use vkpjrt::ir::Program;
+use vkpjrt::runtime::{Client, Settings};
+use vkpjrt::stablehlo::{self, Module};
+
+/// Runs on a stack like the one that the runtime compiles on.
+pub fn on_compile_stack(work: impl FnOnce() + Send) {
+    static POOL: LazyLock<rayon::ThreadPool> = LazyLock::new(|| {
+        rayon::ThreadPoolBuilder::new().num_threads(1).stack_size(64 << 20).build().unwrap()
+    });
+    POOL.install(work);
+}
+
+/// Any input may be refused, but only for a reason that lies in the input.
+pub fn accepted<T>(result: Result<T>) -> Option<T> {
+    result.inspect_err(|error| assert!(error.code != Code::Internal, "{error}")).ok()
+}
+
+fn read(source: &[u8]) -> Result<Module> {
+    stablehlo::read(source.to_vec().into(), &|_| None)
+}
+
+pub fn lower(source: &[u8]) -> Option<Program> {
+    accepted(stablehlo::lower(&accepted(read(source))?))
+}
+
+/// A blob holds its program as printed text, so an accepted program must be the same after printing.
+pub fn check_reading(source: &[u8]) {
+    on_compile_stack(|| {
+        let Some(module) = accepted(read(source)) else { return };
+        let text = module.print(&mut |_| None);
+        if let Some(program) = accepted(stablehlo::lower(&module)) {
+            let again = read(text.as_bytes()).and_then(|module| stablehlo::lower(&module));
+            assert_eq!(again.unwrap().digest(), program.digest());
+        }
+    });
+}
+
+pub fn client(schedule: &str) -> Client {
+    let mut settings = Settings::from_environment().unwrap();
+    for (name, value) in
+        [("cache", "false"), ("guards", "true"), ("memory_limit", "256M"), ("schedule", schedule)]
+    {
+        settings.set(name, value).unwrap();
+    }
+    Client::new(settings).unwrap()
+}

@@ -1,0 +1,32 @@
+//! Safetensors files, with each tensor made into a buffer and read back.
+
+#![no_main]
+
+use std::sync::LazyLock;
+
+use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
+use vkpjrt::runtime::{Buffer, Client, Weights};
+use vkpjrt_fuzz::{accepted, client};
+
+static CLIENT: LazyLock<Client> = LazyLock::new(|| client("auto"));
+
+fuzz_target!(|bytes: &[u8]| {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    let Some(weights) = accepted(Weights::open(file.path())) else { return };
+    for name in weights.names() {
+        if let Some(buffer) = accepted(Buffer::from_weights(&CLIENT.devices()[0], &weights, name)) {
+            assert_eq!(buffer.to_vec().unwrap(), *weights.tensor(name).unwrap().1.bytes());
+        }
+    }
+});
+
+fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
+    let size = fuzzer_mutate(data, size, max_size);
+    // The file starts with the length of its JSON header, which most mutations change.
+    let end = data[..size].iter().rposition(|&byte| byte == b'}');
+    if let Some(end) = end.filter(|&end| end >= 8 && !seed.is_multiple_of(8)) {
+        data[..8].copy_from_slice(&(end as u64 - 7).to_le_bytes());
+    }
+    size
+});
