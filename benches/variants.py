@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -32,10 +33,14 @@ WORKLOADS = {
     "matvec": TIDY["matvec"],
     "matvec_odd": einsum("k,kn->n", (767,), (767, 3073)),
     "matvec_nt": einsum("nk,k->n", (3072, 768), (768,)),
+    "matvec_nt_odd": einsum("nk,k->n", (3073, 767), (767,)),
+    "matvec_batch": einsum("bk,bkn->bn", (12, 768), (12, 768, 256)),
     "conv3x3": TIDY["conv3x3"],
     "conv3x3_odd": convolution(("NHWC", "HWIO", "NHWC"), (1, 57, 57, 63), (3, 3, 63, 63)),
     "conv3x3_nchw": convolution(("NCHW", "OIHW", "NCHW"), (1, 64, 56, 56), (64, 64, 3, 3)),
     "conv3x3_batch": convolution(("NHWC", "HWIO", "NHWC"), (16, 14, 14, 64), (3, 3, 64, 64)),
+    "conv3x3_nchw_deep": convolution(("NCHW", "OIHW", "NCHW"), (1, 256, 14, 14), (256, 256, 3, 3)),
     "softmax": TIDY["softmax"],
+    "softmax_columns": lambda rng: (lambda x: jax.nn.softmax(x, 0), (normal(rng, 1024, 2048),)),
     "softmax_odd": lambda rng: (TIDY["softmax"](rng)[0], (normal(rng, 2049, 1023),)),
 }

@@ -34,6 +34,9 @@ def whole_numbers(*shapes, dtype=np.float32):
         ("nk,k->n", (131, 260), (260,)),
         ("mk,nk->mn", (5, 257), (70, 257)),
         ("k,kn->n", (70_001,), (70_001, 5)),
+        ("bmk,bkn->bmn", (3, 2, 19), (3, 19, 531)),
+        ("km,kn->mn", (45, 771), (45, 3)),
+        ("bnk,bk->bn", (3, 67, 133), (3, 133)),
     ],
 )
 def test_dot(equation, left, right):
@@ -47,6 +50,17 @@ def test_dot_of_narrow_types(dtype, result, equation, shape):
         return jnp.einsum(equation, a, b, preferred_element_type=result) + 1
 
     assert_matches_cpu(product, *whole_numbers((70, 80), shape, dtype=dtype), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.int8])
+@pytest.mark.parametrize(("equation", "shape"), [("mk,kn->mn", (528, 1040)), ("mk,nk->mn", (130, 528))])
+def test_dot_of_few_rows_with_narrow_weights(dtype, equation, shape):
+    x, weights = whole_numbers((2, 528), shape)
+
+    def product(x, weights):
+        return jnp.einsum(equation, x, weights.astype(x.dtype))
+
+    assert_matches_cpu(product, x, weights.astype(dtype), rtol=0, atol=0)
 
 
 def test_dot_with_fused_scales_and_epilogue():
@@ -91,6 +105,8 @@ NHWC, NCHW = ("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")
         ),
         ((2, 10, 10, 24), (3, 3, 1, 24), {"dimension_numbers": NHWC, "feature_group_count": 24}),
         ((2, 10, 10, 24), (3, 3, 8, 48), {"dimension_numbers": NHWC, "feature_group_count": 3}),
+        ((2, 9, 11, 13), (18, 1, 3, 3), {"dimension_numbers": NCHW, "feature_group_count": 9}),
+        ((1, 22, 5, 5), (60, 11, 3, 2), {"dimension_numbers": NCHW, "feature_group_count": 2}),
         ((4, 6, 7, 7), (10, 6, 3, 3), {"dimension_numbers": NCHW, "batch_group_count": 2}),
     ],
 )
@@ -102,7 +118,7 @@ def test_convolution(image, kernel, options):
 
 @pytest.mark.parametrize(
     ("shape", "axis"),
-    [((5, 7), 1), ((37, 1000), 1), ((301, 132), 0), ((9, 65, 33), (0, 2)), ((3, 70_001), 1), ((600_000,), 0)],
+    [((5, 7), 1), ((37, 1000), 1), ((301, 132), 0), ((301, 131), 0), ((9, 65, 33), (0, 2)), ((9, 65, 33), 1), ((3, 70_001), 1), ((600_000,), 0)],
 )
 def test_reduction(shape, axis):
     assert_matches_cpu(lambda x: x.sum(axis), *whole_numbers(shape), rtol=0, atol=0)
@@ -208,8 +224,10 @@ def test_data_movement(dtype, shape):
     assert_matches_cpu(shuffle, random(shape, dtype), np.int32(2), rtol=0, atol=0)
 
 
-def test_large_transposition():
-    assert_matches_cpu(lambda x: x.transpose(2, 0, 1) + 1, random((12, 40, 72)), rtol=0, atol=0)
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+@pytest.mark.parametrize("shape", [(12, 40, 72), (3, 131, 85)])
+def test_large_transposition(shape, dtype):
+    assert_matches_cpu(lambda x: (x.transpose(2, 0, 1) + 1, x.mT), random(shape, dtype), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("size", [3, 9000])

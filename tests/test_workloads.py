@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from helpers import run_on, run_python
+from variants import WORKLOADS as VARIANTS
 from workloads import WORKLOADS
 
 
@@ -38,6 +39,15 @@ def test_result_and_memory(name):
     for got, want in zip(actual, expected, strict=True):
         np.testing.assert_allclose(got, want, rtol=0, atol=2e-4 * abs(want).max())
 
+    assert_memory_is_within_bounds(name, function, arguments)
+
+
+@pytest.mark.parametrize("name", sorted(VARIANTS.keys() - WORKLOADS.keys()))
+def test_memory_of_awkward_shapes(name):
+    assert_memory_is_within_bounds(name, *VARIANTS[name](np.random.default_rng(0)))
+
+
+def assert_memory_is_within_bounds(name, function, arguments):
     ours, xla = (
         compile_for(platform, function, arguments).memory_analysis() for platform in ("vulkan", "cpu")
     )

@@ -145,19 +145,33 @@ pub fn load_costs(
         }
         let first =
             matrix + indices.variable(along / 4) * (4 * strides[0]) + indices.variable(across) * strides[1];
-        let mut pending: Vec<_> =
-            (0..4).map(|place| Entry { value, at: first + place * strides[0] }).collect();
-        let (mut seen, mut runs, mut cost) = (FxHashSet::default(), FxHashSet::default(), 0);
-        while let Some(Entry { value, at }) = pending.pop() {
-            let node = graph.node(value.node);
-            if is_stored(value) {
-                if runs.insert((value, at.offset(-at.sum().constant.rem_euclid(4)).id)) {
-                    cost += if at.quad().is_some() { 1 } else { 2 };
-                }
-            } else if !matches!(node.op, Op::Reduce { .. } | Op::Matmul(_)) && seen.insert((value, at.id)) {
-                pending.extend(access(graph, node, at).operands.into_iter().map(|(operand, _)| operand));
-            }
-        }
-        cost
+        let neighbours = (0..4).map(|place| Entry { value, at: first + place * strides[0] });
+        let mut runs = FxHashSet::default();
+        let mut loads = stored_entries(graph, neighbours, is_stored);
+        loads.retain(|Entry { value, at }| {
+            runs.insert((*value, at.offset(-at.sum().constant.rem_euclid(4)).id))
+        });
+        loads.iter().map(|load| if load.at.quad().is_some() { 1 } else { 2 }).sum()
     })
+}
+
+/// The elements of `is_stored` values that these are computed from, each once. Templates' results are skipped.
+pub fn stored_entries<'a>(
+    graph: &Graph,
+    entries: impl IntoIterator<Item = Entry<'a>>,
+    is_stored: &dyn Fn(Value) -> bool,
+) -> Vec<Entry<'a>> {
+    let mut pending: Vec<_> = entries.into_iter().collect();
+    let (mut seen, mut stored) = (FxHashSet::default(), Vec::new());
+    while let Some(entry @ Entry { value, at }) = pending.pop() {
+        let node = graph.node(value.node);
+        if !seen.insert((value, at.id)) {
+            continue;
+        } else if is_stored(value) {
+            stored.push(entry);
+        } else if !matches!(node.op, Op::Reduce { .. } | Op::Matmul(_)) {
+            pending.extend(access(graph, node, at).operands.into_iter().map(|(operand, _)| operand));
+        }
+    }
+    stored
 }

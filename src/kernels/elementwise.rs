@@ -9,27 +9,47 @@ use crate::ir::{Node, View, element_count};
 const LEAST_FOR_QUADS: usize = 2048;
 
 pub fn map<'t>(emitter: &Emitter<'t, '_>) {
-    let store = |positions: &[Index<'t>]| emitter.store_outputs(positions, |_| ());
-    let Some(stride) = transposed_stride(emitter) else {
-        return for_each_run(emitter, emitter.output_count(), store);
+    match transposed_axes(emitter) {
+        Some(sizes) => in_blocks(emitter, sizes),
+        None => for_each_run(emitter, emitter.output_count(), |run| emitter.store_outputs(run, |_| ())),
+    }
+}
+
+/// Blocks of four by four load as vectors one way and store as vectors the other.
+fn in_blocks(emitter: &Emitter<'_, '_>, [rows, columns]: [usize; 2]) {
+    let outputs: Vec<_> = emitter.task.outputs.iter().map(|output| output.0).collect();
+    // Neighbouring threads cover a patch, so that both sides use whole cache lines.
+    let patch = |size: usize, most: usize| {
+        let blocks = size.div_ceil(4);
+        let fits = |&near: &usize| {
+            near <= most && (blocks.is_multiple_of(near) || (!size.is_multiple_of(4) && blocks >= 8 * near))
+        };
+        let near = [8, 4, 2].into_iter().find(fits).unwrap_or(1);
+        (near, blocks.div_ceil(near))
     };
-    // Blocks of four by four load as vectors one way and store as vectors the other.
-    let quads = stride / 4;
-    let across = [4, 2, 1].into_iter().find(|&across| quads.is_multiple_of(across)).unwrap_or(1);
-    let bands = emitter.output_count() / (4 * stride);
-    let down = [8, 4, 2, 1].into_iter().find(|&down| bands.is_multiple_of(down)).unwrap_or(1);
-    emitter.threads(emitter.output_count() / 16, |thread| {
-        // Neighbouring threads cover a patch, so that both sides use whole cache lines.
-        let (rest, near_quad) = thread.divide(across);
-        let (rest, near_band) = rest.divide(down);
-        let (far_band, far_quad) = rest.divide(quads / across);
-        let corner = (far_band * down + near_band) * (4 * stride) + (far_quad * across + near_quad) * 4;
-        (0..4).for_each(|row| store(&[0, 1, 2, 3].map(|place| corner + row * stride + place)));
+    let ((down, bands), (across, patches)) = (patch(rows, 8), patch(columns, 4));
+    let matrices = emitter.output_count() / (rows * columns);
+    emitter.threads(matrices * down * bands * across * patches, |thread| {
+        let (rest, near_column) = thread.divide(across);
+        let (rest, near_row) = rest.divide(down);
+        let (rest, far_column) = rest.divide(patches);
+        let (matrix, far_row) = rest.divide(bands);
+        let corner = [(far_row * down + near_row) * 4, (far_column * across + near_column) * 4];
+        let cell = |number: usize| {
+            let (row, row_test) = (corner[0] + number / 4).confine(rows);
+            let (column, column_test) = (corner[1] + number % 4).confine(columns);
+            ((matrix * rows + row) * columns + column, row_test.into_iter().chain(column_test))
+        };
+        let (positions, tests): (Vec<_>, Vec<_>) = (0..16).map(cell).unzip();
+        emitter.load_runs_of(&outputs, &positions);
+        for (positions, tests) in positions.chunks(4).zip(tests.chunks(4)) {
+            emitter.store_existing(positions, tests, |_| ());
+        }
     });
 }
 
-/// The distance between outputs whose inputs are neighbours, when loading those together is cheaper.
-fn transposed_stride(emitter: &Emitter<'_, '_>) -> Option<usize> {
+/// The output as matrices whose columns are neighbours in the input, when loading those together is cheaper.
+fn transposed_axes(emitter: &Emitter<'_, '_>) -> Option<[usize; 2]> {
     let (output, count) = (emitter.task.outputs[0].0, emitter.output_count());
     let dims = &emitter.graph.ty(output).dims;
     let light = count >= 16 * LEAST_FOR_QUADS && emitter.task.flops <= 16 * count as u64;
@@ -38,7 +58,7 @@ fn transposed_stride(emitter: &Emitter<'_, '_>) -> Option<usize> {
         let [down, along] = emitter.load_costs(output, *sizes);
         down < along && along >= 4
     };
-    axes.filter(|sizes| sizes.iter().all(|size| size.is_multiple_of(4))).find(pays).map(|[_, stride]| stride)
+    axes.filter(|sizes| sizes.iter().all(|&size| size.is_multiple_of(4) || size > 12)).find(pays)
 }
 
 /// The output already holds the target.

@@ -56,18 +56,31 @@ impl<'t, 'c> Emitter<'t, 'c> {
             return known;
         }
         let scalar = match self.task.inputs.get(&value) {
-            Some(&id) => {
-                let (base, offset) = self.address(at);
-                self.shader.buffer(id, self.graph.ty(value), false).load(base, offset, at.quad().is_some())
-            }
+            Some(&id) => self.load(self.shader.buffer(id, self.graph.ty(value), false), at),
             None => self.compute(value, at),
         };
-        self.remember(|scope| scope.elements.insert((value, at.id), scalar));
+        self.remember_element(value, at, scalar);
         scalar
+    }
+
+    pub fn remember_element(&self, value: Value, at: Index<'t>, scalar: Scalar<'c>) {
+        self.remember(|scope| scope.elements.insert((value, at.id), scalar));
     }
 
     pub fn elements(&self, values: &[Value], at: Index<'t>) -> Vec<Scalar<'c>> {
         values.iter().map(|&value| self.element(value, at)).collect()
+    }
+
+    /// Takes the element from the widest aligned group that it is known to lie in, which neighbours share.
+    fn load(&self, buffer: Buffer<'c>, at: Index<'t>) -> Scalar<'c> {
+        let bytes = buffer.element().bytes();
+        let mut groups = [16, 8, 4].into_iter().filter(|&size| size * bytes <= 16 || size == 4);
+        let group = groups.find(|&size| at.group(size).is_some());
+        let (base, offset) = self.address(at, group.unwrap_or(1));
+        match group {
+            Some(size) => buffer.load_from_group(base, offset, (size * bytes).min(16) as u32),
+            None => buffer.load(base, offset, false),
+        }
     }
 
     fn compute(&self, value: Value, at: Index<'t>) -> Scalar<'c> {
@@ -125,16 +138,30 @@ impl<'t, 'c> Emitter<'t, 'c> {
         }
     }
 
+    /// As [`Emitter::store_outputs`], at those positions whose test holds or that have none.
+    pub fn store_existing<T>(&self, positions: &[Index<'t>], tests: &[T], prepare: impl Fn(usize))
+    where
+        T: Clone + IntoIterator<Item = Within<'t>>,
+    {
+        let conditions: Vec<_> = tests.iter().map(|tests| self.all_hold(tests.clone())).collect();
+        if conditions.iter().all(|condition| condition.as_constant() == Some(1)) {
+            return self.store_outputs(positions, prepare);
+        }
+        for (lane, (&at, condition)) in positions.iter().zip(conditions).enumerate() {
+            self.when(condition, || self.store_outputs(&[at], |_| prepare(lane)));
+        }
+    }
+
     pub fn store(&self, output: usize, positions: &[Index<'t>], scalars: &[Scalar<'c>]) {
         let buffer = self.output(output);
         let is_quad = positions[0].quad().is_some_and(|(_, place)| place == 0)
             && positions.iter().enumerate().all(|(lane, at)| at.id == (positions[0] + lane).id);
         if let (true, Ok(quad)) = (is_quad, scalars.try_into()) {
-            let (base, offset) = self.address(positions[0]);
+            let (base, offset) = self.address(positions[0], 4);
             return buffer.store4(base, offset, quad);
         }
         for (&at, &scalar) in positions.iter().zip(scalars) {
-            let (base, offset) = self.address(at);
+            let (base, offset) = self.address(at, 4);
             buffer.store(base, offset, scalar);
         }
     }
@@ -208,9 +235,9 @@ impl<'t, 'c> Emitter<'t, 'c> {
     }
 
     /// A position as a part that neighbours share, which is never negative, and a constant.
-    fn address(&self, at: Index<'t>) -> (spirv::Value<'c>, u32) {
+    fn address(&self, at: Index<'t>, group: usize) -> (spirv::Value<'c>, u32) {
         let constant = at.sum().constant;
-        let offset = match at.quad() {
+        let offset = match at.group(group) {
             _ if constant >= 0 && at.range().0 >= constant => constant,
             Some((_, place)) => place as i64,
             None => 0,

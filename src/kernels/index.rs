@@ -153,7 +153,12 @@ impl<'a> Index<'a> {
 
     /// The group of four elements that it lies in, when its place in the group is known.
     pub fn quad(self) -> Option<(Self, usize)> {
-        let (whole, rest) = self.split(4);
+        self.group(4)
+    }
+
+    /// The same, for a group of any size.
+    pub fn group(self, size: usize) -> Option<(Self, usize)> {
+        let (whole, rest) = self.split(size as i64);
         let rest = rest.sum();
         rest.terms.is_empty().then_some((whole, rest.constant as usize))
     }
@@ -205,6 +210,17 @@ impl<'a> Index<'a> {
                 Some(Within { index: self, limit }),
             ),
         }
+    }
+
+    /// Equal to this index where the tests of its confined terms hold, and otherwise any number at all.
+    pub fn unconfined(self) -> Self {
+        let Sum { terms, constant } = self.sum();
+        terms.iter().fold(self.arena.constant(0).offset(constant), |sum, &(atom, factor)| {
+            sum + match self.arena.atom(atom) {
+                Atom::Confined(inner, _) => self.arena.get(inner).unconfined().scaled(factor),
+                _ => self.arena.intern(Sum { terms: [(atom, factor)][..].into(), constant: 0 }),
+            }
+        })
     }
 
     /// The element of `tensor` at this position, as an index.

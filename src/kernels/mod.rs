@@ -12,6 +12,7 @@ mod matmul;
 mod merge;
 mod reduce;
 mod resident;
+mod runs;
 mod scan;
 mod scatter;
 mod shader;

@@ -26,9 +26,9 @@ struct Schedule {
 pub fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, rows: usize, columns: usize, reductions: &[NodeId]) {
     let full_outputs = emitter.output_count() != rows;
     let schedule = choose(emitter, rows, columns, reductions, full_outputs);
-    emitter.teams(rows / schedule.rows_each, schedule.team, |member| {
-        let own_rows: Vec<_> =
-            (0..schedule.rows_each).map(|row| member.job * schedule.rows_each + row).collect();
+    emitter.teams(rows.div_ceil(schedule.rows_each), schedule.team, |member| {
+        let (own_rows, row_tests): (Vec<_>, Vec<_>) =
+            (0..schedule.rows_each).map(|row| (member.job * schedule.rows_each + row).confine(rows)).unzip();
         let mut reduced: Vec<Vec<(Value, Scalar<'c>)>> = vec![Vec::new(); own_rows.len()];
         let provide = |known: &[(Value, Scalar<'c>)]| {
             known.iter().for_each(|&(value, scalar)| emitter.provide(value, scalar))
@@ -44,12 +44,17 @@ pub fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, rows: usize, columns: usize, redu
                 |_| identities.iter().map(|&identity| emitter.code.variable(identity)).collect::<Vec<_>>();
             let totals: Vec<_> = own_rows.iter().map(start).collect();
             let current = |row: usize| totals[row].iter().map(|total| total.get()).collect::<Vec<_>>();
-            sweep(emitter, schedule, member, |run, exists| {
+            sweep(emitter, schedule, member, own_rows[0], |run, exists| {
+                let in_row = |row: usize, at: Index<'t>| at + (own_rows[row] - own_rows[0]) * columns;
+                if schedule.rows_each > 1 {
+                    let cells = (0..schedule.rows_each).flat_map(|row| run.iter().map(move |&at| (row, at)));
+                    emitter.load_runs_of(inputs, &cells.map(|(row, at)| in_row(row, at)).collect::<Vec<_>>());
+                }
                 for (row, known) in reduced.iter().enumerate() {
                     provide(known);
                     let before = current(row);
                     let take = |total: Vec<_>, &at: &Index<'t>| {
-                        combine(&total, &emitter.elements(inputs, at + row * columns))
+                        combine(&total, &emitter.elements(inputs, in_row(row, at)))
                     };
                     let after = run.iter().fold(before.clone(), take);
                     for (total, (new, old)) in totals[row].iter().zip(after.into_iter().zip(before)) {
@@ -67,27 +72,28 @@ pub fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, rows: usize, columns: usize, redu
         }
 
         if full_outputs {
-            sweep(emitter, schedule, member, |run, exists| {
+            sweep(emitter, schedule, member, own_rows[0], |run, exists| {
                 let stores = exists & emitter.all_hold(member.has_job);
                 emitter.when(stores, || emitter.store_outputs(run, |_| provide(&reduced[0])));
             });
         } else {
             emitter.when(emitter.leads(member), || {
-                emitter.store_outputs(&own_rows, |row| provide(&reduced[row]))
+                emitter.store_existing(&own_rows, &row_tests, |row| provide(&reduced[row]))
             });
         }
     });
 }
 
-/// Visits each of the member's runs of positions in its first row, with whether the run exists.
+/// Visits each of the member's runs of positions in a row, with whether the run exists.
 fn sweep<'t, 'c>(
     emitter: &Emitter<'t, 'c>,
     schedule: Schedule,
     member: &Member<'t, 'c>,
+    row: Index<'t>,
     visit: impl Fn(&[Index<'t>], spirv::Value<'c>),
 ) {
-    let Schedule { rows, columns, rows_each, run, team, ordered } = schedule;
-    let start = member.job * (rows_each * columns);
+    let Schedule { rows, columns, run, team, ordered, .. } = schedule;
+    let start = row * columns;
     let each_of = |count: usize, step: &dyn Fn(Index<'t>)| {
         let trips = count.div_ceil(team.size);
         let trip = |trip: Index<'t>| {
@@ -138,7 +144,8 @@ fn choose(
     let [down, along] = emitter.load_costs(first.operands[0], [rows, columns]);
     let adjacent = full_outputs || along <= down;
     let vectors = rows * columns >= 2048;
-    let rows_each = if vectors && !adjacent && rows.is_multiple_of(4) { 4 } else { 1 };
+    let rows_each =
+        if vectors && !adjacent && (rows.is_multiple_of(4) || target.family == Family::Cpu) { 4 } else { 1 };
     let commutes = |&id: &NodeId| emitter.graph.node(id).op.graphs()[0].as_commutative_op().is_some();
     let ordered = !reductions.iter().all(commutes);
     let ragged_quads = !ordered && columns >= 256 && along <= 4 && rows * columns <= MAX_ELEMENTS;

@@ -78,8 +78,12 @@ impl<'c> Shader<'c> {
         self.launch.get().1
     }
 
+    pub fn writes(&self, id: BufferId) -> bool {
+        self.written.contains(&id)
+    }
+
     pub fn buffer(&self, id: BufferId, ty: &TensorType, writing: bool) -> Buffer<'c> {
-        let access = match (self.written.contains(&id), self.mode, writing) {
+        let access = match (self.writes(id), self.mode, writing) {
             (false, ..) => Access::Read,
             (true, Mode::Resident, _) => Access::Coherent,
             (true, _, true) => Access::Write,

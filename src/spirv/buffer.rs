@@ -74,7 +74,13 @@ impl<'b> Buffer<'b> {
             let word = self.words(self.locate(start, offset - offset % per_word), 1);
             return Scalar::from_stored(self.element, word >> shift, None);
         }
-        let group = if aligned && self.is_read_only() { (4 * bytes).min(16) } else { bytes.max(4) };
+        self.load_from_group(base, offset, if aligned { (4 * bytes).min(16) } else { bytes })
+    }
+
+    /// As [`Buffer::load`], where `base` is at a multiple of `group` bytes: a power of two, at most 16.
+    pub fn load_from_group(self, base: Value<'b>, offset: u32, group: u32) -> Scalar<'b> {
+        let bytes = self.bytes();
+        let group = if self.is_read_only() { group } else { bytes }.max(4);
         let within = offset % (group / bytes);
         let words = self.words(self.locate(base, offset - within), group / 4);
         let word = |index| if group == 4 { words } else { words.component(within * bytes / 4 + index) };

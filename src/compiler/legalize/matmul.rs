@@ -78,5 +78,5 @@ fn loads_as_scalars(graph: &Graph, operand: Value, dims: [usize; 2]) -> bool {
         source = graph.node(source.node).operands[0];
     }
     let costs = load_costs(graph, operand, dims, &|value| value == source);
-    costs.iter().all(|&cost| cost > 1) && graph.ty(operand).count() <= graph.ty(source).count()
+    costs.iter().all(|&cost| cost > 2) && graph.ty(operand).count() <= graph.ty(source).count()
 }

@@ -1,6 +1,6 @@
-//! General dot products and convolutions, both as one matrix product over views of their operands.
+//! General dot products, as one matrix product over views of their operands.
 
-use super::{Tensor, WindowAxis, check_axes, check_length, other_axes, pick};
+use super::{Tensor, check_axes, other_axes, pick};
 use crate::error::{Result, ensure};
 use crate::ir::{Element, MatmulShape, Op, TensorType, element_count};
 
@@ -9,18 +9,6 @@ use crate::ir::{Element, MatmulShape, Op, TensorType, element_count};
 pub struct DotDimensions {
     pub batching: [Vec<usize>; 2],
     pub contracting: [Vec<usize>; 2],
-}
-
-#[derive(Clone, Debug)]
-pub struct ConvolutionDimensions {
-    /// The batch axis, the spatial axes, and the feature axis.
-    pub input: Vec<usize>,
-    /// The spatial axes, the input feature axis, and the output feature axis.
-    pub kernel: Vec<usize>,
-    /// The batch axis, the spatial axes, and the feature axis.
-    pub output: Vec<usize>,
-    pub feature_groups: usize,
-    pub batch_groups: usize,
 }
 
 impl Tensor<'_> {
@@ -67,83 +55,9 @@ impl Tensor<'_> {
         };
         Ok(product.reshape(&dims)?.convert(element))
     }
-
-    /// `window` has an entry for each spatial axis; the sizes are the kernel's, whatever it says.
-    pub fn convolution(
-        self,
-        kernel: Self,
-        dimensions: &ConvolutionDimensions,
-        window: &[WindowAxis],
-        element: Element,
-    ) -> Result<Self> {
-        let &ConvolutionDimensions { feature_groups, batch_groups, .. } = dimensions;
-        let (spatial, rank) = (window.len(), window.len() + 2);
-        check_length("input dimensions", self.rank(), rank)?;
-        check_length("kernel dimensions", kernel.rank(), rank)?;
-        check_length("output dimensions", dimensions.output.len(), rank)?;
-        check_axes("output dimensions", &dimensions.output, rank)?;
-        let (mut input, kernel) = (self.transpose(&dimensions.input)?, kernel.transpose(&dimensions.kernel)?);
-        let (input_dims, kernel_dims) = (input.dims(), kernel.dims());
-        let (taps, features, outputs) =
-            (&kernel_dims[..spatial], kernel_dims[spatial], kernel_dims[spatial + 1]);
-        let groups = feature_groups.max(batch_groups);
-        ensure!(
-            feature_groups.min(batch_groups) == 1
-                && features.checked_mul(feature_groups) == Some(input_dims[rank - 1])
-                && input_dims[0].is_multiple_of(batch_groups)
-                && outputs.is_multiple_of(groups),
-            InvalidArgument,
-            "{} and its kernel {kernel_dims:?} do not divide into {feature_groups} feature groups and {batch_groups} batch groups",
-            self.ty()
-        );
-        let (batch, outputs) = (input_dims[0] / batch_groups, outputs / groups);
-        if features >= 4 && outputs >= 16 && input.layout().strides[rank - 1] != 1 {
-            // Each element is read many times, and only neighbouring features load as vectors.
-            input = input.keep()?;
-        }
-
-        // [batch, places.., features, 1, taps.., 1]
-        let sliding = window.iter().zip(taps).map(|(axis, &size)| WindowAxis { size, ..*axis });
-        let sliding: Vec<_> =
-            [WindowAxis::default()].into_iter().chain(sliding).chain([WindowAxis::default()]).collect();
-        let windows = input.windows(self.builder.scalar(input.element(), 0.0), &sliding)?;
-        let places = windows.dims()[1..=spatial].to_vec();
-        let windows = windows
-            .reshape(&[&[batch_groups, batch], &places[..], &[feature_groups, features], taps].concat())?;
-        let after = |first: usize| (first..first + spatial).collect::<Vec<_>>();
-        let order = [vec![0, spatial + 2, 1], after(2), after(spatial + 4), vec![spatial + 3]].concat();
-        let windows = windows
-            .transpose(&order)?
-            .reshape(&[&[groups, batch], &places[..], taps, &[features]].concat())?;
-        let reversed: Vec<_> = (0..spatial).filter(|&axis| window[axis].reversed).collect();
-        let kernel = kernel.reverse(&reversed)?.reshape(&[taps, &[features, groups, outputs]].concat())?;
-
-        // [batch, places.., groups, outputs]
-        let grouped = if groups > 1 && outputs < 4 {
-            // Too few columns for a matrix product: a depthwise convolution is a short sum.
-            let dims = [&[batch], &places[..], &[groups, outputs], taps, &[features]].concat();
-            let summed: Vec<_> = (spatial + 3..dims.len()).collect();
-            let wide = accumulator([self.element(), kernel.element(), element]);
-            let windows =
-                windows.broadcast(&dims, &[vec![spatial + 1, 0], after(1), summed.clone()].concat())?;
-            let kernel = kernel.broadcast(&dims, &[&summed[..], &[spatial + 1, spatial + 2]].concat())?;
-            (windows.convert(wide) * kernel.convert(wide)).sum(&summed)?.convert(element)
-        } else {
-            let contracting = [(spatial + 2..windows.rank()).collect(), (0..=spatial).collect()];
-            let product = windows.dot_general(
-                kernel,
-                &DotDimensions { batching: [vec![0], vec![spatial + 1]], contracting },
-                element,
-            )?;
-            product.transpose(&[vec![1], after(2), vec![0, spatial + 2]].concat())?
-        };
-        let result = grouped.reshape(&[&[batch], &places[..], &[groups * outputs]].concat())?;
-        let source_of = |axis| dimensions.output.iter().position(|&to| to == axis).unwrap_or(axis);
-        result.transpose(&(0..rank).map(source_of).collect::<Vec<_>>())
-    }
 }
 
-fn accumulator(elements: [Element; 3]) -> Element {
+pub(super) fn accumulator(elements: [Element; 3]) -> Element {
     match elements {
         _ if elements.contains(&Element::F64) => Element::F64,
         _ if elements.iter().any(|element| element.is_float()) => Element::F32,

@@ -5,6 +5,7 @@
 
 mod contraction;
 mod control;
+mod convolution;
 mod elementwise;
 mod indexing;
 mod movement;
@@ -17,7 +18,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-pub use contraction::{ConvolutionDimensions, DotDimensions};
+pub use contraction::DotDimensions;
+pub use convolution::ConvolutionDimensions;
 pub use elementwise::Operand;
 pub use indexing::IndexDimensions;
 pub use movement::Padding;

@@ -3,83 +3,91 @@
 //! The larger operand is read once, so its layout decides. Where it runs along the depth, a team of
 //! neighbouring threads shares out the depth. Otherwise neighbouring threads take neighbouring tiles.
 
-use super::{LEFT, Product, RIGHT, current};
+use super::{LEFT, Product, RIGHT, block, current};
 use crate::ir::{Binary, MatmulShape};
 use crate::kernels::threads::{Team, cpu_lanes};
 use crate::target::Family;
 
+struct Schedule {
+    /// The operand that is read once.
+    larger: usize,
+    /// A thread's rows and columns.
+    tile: [usize; 2],
+    /// How much of the depth it takes at a time.
+    run: usize,
+    team: Team,
+}
+
 pub fn emit(product: &Product<'_, '_, '_>) {
-    let (emitter, MatmulShape { batch, rows, columns, depth }) = (product.emitter, product.shape);
-    let target = emitter.target;
-    let larger = if rows > columns { LEFT } else { RIGHT };
-    // A small product is dearer to compile than to run.
-    let worth_unrolling = (batch * rows * columns).saturating_mul(depth) >= 1 << 12;
-    let tile = if worth_unrolling { [rows.div_ceil(rows.div_ceil(4)), columns.min(4)] } else { [1, 1] };
-    let run = if worth_unrolling && depth >= 4 { 4 } else { 1 };
-    let (jobs, steps, adjacent) =
-        (product.tile_count(tile), depth.div_ceil(run), product.along_depth[larger]);
-    let team = match target.family {
-        _ if emitter.shader.is_resident() || !worth_unrolling => Team::SOLO,
-        Family::Gpu => Team::filling(target, jobs, steps / 2, adjacent),
-        Family::Cpu if adjacent && target.subgroup_size.is_some() && steps >= cpu_lanes(target) => {
-            Team { size: cpu_lanes(target), adjacent }
-        }
-        Family::Cpu => Team::SOLO,
-    };
-
-    // A CPU fetches memory ahead only along long runs, so each lane takes several tiles of a wide band.
-    let lanes = cpu_lanes(target);
-    let streams =
-        target.family == Family::Cpu && larger == RIGHT && !adjacent && !emitter.shader.is_resident();
-    let spare = jobs / (lanes * target.compute_units as usize);
-    let fills = |count: &usize| {
-        streams
-            && *count <= spare
-            && count * tile[0] <= 4
-            && 8 * columns.next_multiple_of(4 * lanes * count) <= 9 * columns
-    };
-    let tiles_each = [4, 3, 2].into_iter().find(fills).unwrap_or(1);
-    let spacing = if tiles_each == 1 { 1 } else { lanes };
-    let band = [tile[0], tile[1] * tiles_each * spacing];
-
-    emitter.teams(product.tile_count(band) * spacing, team, |member| {
-        let (job, lane) = member.job.divide(spacing);
-        let [batch, row, first_column] = match larger {
-            LEFT => product.tile_origin(job, band),
+    let (emitter, MatmulShape { rows, columns, depth, .. }) = (product.emitter, product.shape);
+    let Schedule { larger, tile, run, team } = choose(product);
+    emitter.teams(product.tile_count(tile), team, |member| {
+        let [batch, row, column] = match larger {
+            LEFT => product.tile_origin(member.job, tile),
             _ => {
-                let (rest, column) = job.divide(columns.div_ceil(band[1]));
-                let (batch, row) = rest.divide(rows.div_ceil(band[0]));
-                [batch, row * band[0], column * band[1]]
+                let (rest, column) = member.job.divide(columns.div_ceil(tile[1]));
+                let (batch, row) = rest.divide(rows.div_ceil(tile[0]));
+                [batch, row * tile[0], column * tile[1]]
             }
         };
-        let column =
-            |place: usize| first_column + (lane + place / tile[1] * spacing) * tile[1] + place % tile[1];
-        let totals = product.accumulators(tile[0], tile[1] * tiles_each);
-        emitter.repeat(steps.div_ceil(team.size), |trip| {
-            for step in 0..run {
-                let depth = (trip * team.size + member.rank) * run + step;
-                let rights: Vec<_> = (0..totals[0].len())
-                    .map(|place| product.load(RIGHT, batch, column(place), depth))
-                    .collect();
-                for (place, totals) in totals.iter().enumerate() {
-                    product.accumulate(totals, product.load(LEFT, batch, row + place, depth), &rights);
-                }
+        let totals = product.accumulators(tile[0], tile[1]);
+        emitter.repeat(depth.div_ceil(run * team.size), |trip| {
+            let depth = (trip * team.size + member.rank) * run;
+            let rights = product.load_all(RIGHT, batch, &block(column, tile[1], depth, run));
+            let lefts = product.load_all(LEFT, batch, &block(row, tile[0], depth, run));
+            for (lefts, rights) in lefts.chunks(tile[0]).zip(rights.chunks(tile[1])) {
+                totals.iter().zip(lefts).for_each(|(totals, &left)| product.accumulate(totals, left, rights));
             }
         });
-        let mut pooled: Vec<_> =
-            totals.iter().flat_map(|totals| totals.chunks(tile[1])).map(current).collect();
+        let mut pooled: Vec<_> = totals.iter().flat_map(|totals| totals.chunks(4)).map(current).collect();
         emitter.pool(member, &mut pooled, false, |a, b| {
             a.iter().zip(b).map(|(a, &b)| a.binary(Binary::Add, b)).collect()
         });
         emitter.when(emitter.leads(member), || {
+            let quads = tile[1].div_ceil(4);
             for (number, totals) in pooled.iter().enumerate() {
-                product.store(
-                    batch,
-                    row + number / tiles_each,
-                    column(number % tiles_each * tile[1]),
-                    totals,
-                );
+                product.store(batch, row + number / quads, column + number % quads * 4, totals);
             }
         });
     });
+}
+
+fn choose(product: &Product<'_, '_, '_>) -> Schedule {
+    let (emitter, MatmulShape { batch, rows, columns, depth }) = (product.emitter, product.shape);
+    let (target, larger) = (emitter.target, if rows > columns { LEFT } else { RIGHT });
+    // A small product is dearer to compile than to run.
+    if (batch * rows * columns).saturating_mul(depth) < 1 << 12 {
+        return Schedule { larger, tile: [1, 1], run: 1, team: Team::SOLO };
+    }
+    let mut tile = [rows.div_ceil(rows.div_ceil(4)), columns.min(4)];
+    let mut run = if depth >= 4 { 4 } else { 1 };
+    if emitter.shader.is_resident() {
+        return Schedule { larger, tile, run, team: Team::SOLO };
+    }
+
+    let (adjacent, on_cpu, lanes) =
+        (product.along_depth[larger], target.family == Family::Cpu, cpu_lanes(target));
+    // Narrow elements come many to a load, and a CPU fetches memory ahead only along long runs.
+    let (widest, lines) = (product.widest_run(larger), [rows, columns][larger]);
+    let longest = match (adjacent, on_cpu) {
+        (true, true) => 16 / tile[1 - larger].max(2),
+        (true, false) => 4,
+        (false, true) => 16,
+        (false, false) => widest.min(32 / tile[1 - larger]),
+    };
+    let jobs_to_fill = target.compute_units as usize * if on_cpu { lanes } else { 8 };
+    let fills = |&size: &usize| size <= longest && lines >= 8 * size && batch * lines / size >= jobs_to_fill;
+    tile[larger] = [16, 8].into_iter().find(fills).unwrap_or(tile[larger]);
+    if adjacent && depth >= 32 * widest {
+        run = if on_cpu { widest.max(8) } else { widest };
+    }
+    let steps = depth.div_ceil(run);
+    let team = match target.family {
+        Family::Gpu => Team::filling(target, product.tile_count(tile), steps / 2, adjacent),
+        Family::Cpu if adjacent && target.subgroup_size.is_some() && steps >= lanes => {
+            Team { size: lanes, adjacent }
+        }
+        Family::Cpu => Team::SOLO,
+    };
+    Schedule { larger, tile, run, team }
 }

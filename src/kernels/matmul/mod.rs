@@ -11,9 +11,9 @@ mod subgroup_tile;
 
 pub use attention::suits_attention;
 
-use super::access::{Entry, access};
+use super::access::{Entry, access, stored_entries};
 use super::emitter::Emitter;
-use super::index::Index;
+use super::index::{Index, Within};
 use crate::ir::{Binary, Element, Graph, MatmulShape, NodeId, Op, ScalarOp, Value};
 use crate::spirv::{Scalar, Variable};
 use crate::target::{Family, Target};
@@ -76,6 +76,8 @@ pub struct Product<'e, 't, 'c> {
     element: Element,
     /// For each operand, whether its memory runs along the depth rather than along its other axis.
     along_depth: [bool; 2],
+    /// For each operand, whether four neighbours in that direction are one load.
+    aligned: [bool; 2],
 }
 
 impl<'e, 't, 'c> Product<'e, 't, 'c> {
@@ -83,14 +85,11 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
         let (node, Oriented { transposed, .. }) = (emitter.graph.node(oriented.node), oriented);
         let shape = oriented.shape(emitter.graph);
         let operands = [LEFT, RIGHT].map(|side| node.operands[side ^ usize::from(transposed)]);
-        let along_depth = [(LEFT, shape.rows), (RIGHT, shape.columns)].map(|(side, lines)| {
-            if (side == LEFT) != transposed {
-                let [along_lines, along_depth] = emitter.load_costs(operands[side], [lines, shape.depth]);
-                along_depth <= along_lines
-            } else {
-                let [along_depth, along_lines] = emitter.load_costs(operands[side], [shape.depth, lines]);
-                along_depth < along_lines
-            }
+        let costs = [(LEFT, shape.rows), (RIGHT, shape.columns)].map(|(side, lines)| {
+            let is_first = (side == LEFT) != transposed;
+            let dims = if is_first { [lines, shape.depth] } else { [shape.depth, lines] };
+            let [down, along] = emitter.load_costs(operands[side], dims);
+            ((along <= down) == is_first, down.min(along))
         });
         Self {
             emitter,
@@ -99,12 +98,34 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
             operands,
             result: oriented.node.result(0),
             element: node.types[0].element,
-            along_depth,
+            along_depth: costs.map(|(along_depth, _)| along_depth),
+            aligned: costs.map(|(_, cost)| cost == 1),
         }
     }
 
     /// An element of one side; `line` is the left operand's row or the right one's column.
     fn load(&self, side: usize, batch: Index<'t>, line: Index<'t>, depth: Index<'t>) -> Scalar<'c> {
+        let (Entry { value, at }, exists) = self.entry(side, batch, line, depth);
+        Scalar::select(self.emitter.all_hold(exists), self.emitter.element(value, at), self.zero())
+    }
+
+    /// The elements of one side at these lines and depths, of which neighbours may share their loads.
+    fn load_all(&self, side: usize, batch: Index<'t>, places: &[[Index<'t>; 2]]) -> Vec<Scalar<'c>> {
+        if !self.aligned[side] {
+            self.emitter
+                .load_runs(places.iter().map(|&[line, depth]| self.entry(side, batch, line, depth).0));
+        }
+        places.iter().map(|&[line, depth]| self.load(side, batch, line, depth)).collect()
+    }
+
+    /// Where that element is, and the test that its depth exists.
+    fn entry(
+        &self,
+        side: usize,
+        batch: Index<'t>,
+        line: Index<'t>,
+        depth: Index<'t>,
+    ) -> (Entry<'t>, Option<Within<'t>>) {
         let (graph, total) = (self.emitter.graph, self.shape.depth);
         let lines = [self.shape.rows, self.shape.columns][side];
         let ((line, _), (depth, exists)) = (line.confine(lines), depth.confine(total));
@@ -117,11 +138,16 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
         while graph.ty(entry.value).element != self.element {
             entry = access(graph, graph.node(entry.value.node), entry.at).operands[0].0;
         }
-        Scalar::select(
-            self.emitter.all_hold(exists),
-            self.emitter.element(entry.value, entry.at),
-            self.zero(),
-        )
+        (entry, exists)
+    }
+
+    /// How many neighbours fill a 16-byte load of the largest tensor that one side is computed from.
+    fn widest_run(&self, side: usize) -> usize {
+        let (graph, inputs) = (self.emitter.graph, &self.emitter.task.inputs);
+        let first = Entry { value: self.operands[side], at: self.emitter.indices.constant(0) };
+        let sources = stored_entries(graph, [first], &|value| inputs.contains_key(&value));
+        let largest = sources.iter().map(|source| graph.ty(source.value)).max_by_key(|ty| ty.bytes());
+        largest.map_or(4, |ty| (16 / ty.element.bytes()).max(4))
     }
 
     /// The type that this kernel converts both operands from, if there is one.
@@ -158,10 +184,9 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
     ) -> [Scalar<'c>; 4] {
         let [line, depth] = self.quad_origin(side, tile, number);
         let (line, depth) = (origin[0] + line, origin[1] + depth);
-        [0, 1, 2, 3].map(|place| match self.along_depth[side] {
-            true => self.load(side, batch, line, depth + place),
-            false => self.load(side, batch, line + place, depth),
-        })
+        let step = |place| if self.along_depth[side] { [line, depth + place] } else { [line + place, depth] };
+        let quad = self.load_all(side, batch, &[0, 1, 2, 3].map(step));
+        [0, 1, 2, 3].map(|place| quad[place])
     }
 
     /// The line and depth within the tile at which that quad starts.
@@ -230,6 +255,11 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
     fn tile_count(&self, [rows, columns]: [usize; 2]) -> usize {
         self.shape.batch * self.shape.rows.div_ceil(rows) * self.shape.columns.div_ceil(columns)
     }
+}
+
+/// Each of `count` lines from `line` at each of `run` depths from `depth`, with the depth changing slowest.
+fn block<'t>(line: Index<'t>, count: usize, depth: Index<'t>, run: usize) -> Vec<[Index<'t>; 2]> {
+    (0..run).flat_map(|step| (0..count).map(move |place| [line + place, depth + step])).collect()
 }
 
 fn current<'c>(totals: &[Variable<'c>]) -> Vec<Scalar<'c>> {

@@ -26,16 +26,15 @@ pub fn emit(product: &Product<'_, '_, '_>, lanes: usize) {
     emitter.workgroups(product.tile_count(tile), lanes, |group| {
         let [batch, row, first_column] = product.tile_origin(group, tile);
         let lane = emitter.index(emitter.code.subgroup_lane(), lanes);
-        let column = |place: usize| first_column + (lane + place / 4 * lanes) * 4 + place % 4;
+        // Unaligned quads are cheapest side by side, where they share the quads that they are loaded from.
+        let (spread, apart) = if product.aligned[RIGHT] { (1, lanes) } else { (quads, 1) };
+        let column = |place: usize| first_column + (lane * spread + place / 4 * apart) * 4 + place % 4;
         let totals = product.accumulators(tile_rows, 4 * quads);
         emitter.repeat(depth.div_ceil(DEPTH_STEP), |trip| {
             let first = trip * DEPTH_STEP;
-            let right_row = |step| {
-                (0..4 * quads)
-                    .map(|place| product.load(RIGHT, batch, column(place), first + step))
-                    .collect::<Vec<_>>()
-            };
-            let rights: Vec<_> = (0..DEPTH_STEP).map(right_row).collect();
+            let row_at = |step| (0..4 * quads).map(move |place| [column(place), first + step]);
+            let rights =
+                product.load_all(RIGHT, batch, &(0..DEPTH_STEP).flat_map(row_at).collect::<Vec<_>>());
             let own_quad = |turn: usize| (lane + turn * lanes).confine(left_quads).0;
             let lefts: Vec<_> = (0..left_quads.div_ceil(lanes))
                 .map(|turn| {
@@ -43,7 +42,7 @@ pub fn emit(product: &Product<'_, '_, '_>, lanes: usize) {
                 })
                 .collect();
             for (line, totals) in totals.iter().enumerate() {
-                for (step, rights) in rights.iter().enumerate() {
+                for (step, rights) in rights.chunks(4 * quads).enumerate() {
                     let place = if product.along_depth[LEFT] {
                         line * DEPTH_STEP + step
                     } else {
