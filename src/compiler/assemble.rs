@@ -57,28 +57,32 @@ impl Assembly<'_> {
         let mut steps = Vec::with_capacity(items.len());
         // In batches, so that a long program holds few duplicate kernels at a time.
         for batch in items.chunks(256) {
-            let kernel_of = |item: &Item<'_>| {
-                if let Item::Kernel(task, _) = item { Some(generate(task, self.target)) } else { None }
-            };
-            let generated: Vec<_> = batch.par_iter().with_min_len(4).map(kernel_of).collect();
-            for (item, generated) in batch.iter().zip(generated) {
-                steps.push(self.step(item, generated)?);
+            let tasks: Vec<_> = batch.iter().filter_map(Item::task).collect();
+            let generated: Vec<_> =
+                tasks.par_iter().with_min_len(4).map(|task| generate(task, self.target)).collect();
+            let mut generated = generated.into_iter();
+            for item in batch {
+                steps.push(self.step(item, &mut generated)?);
             }
         }
         Ok(with_barriers(steps))
     }
 
-    fn step(&mut self, item: &Item<'_>, generated: Option<Result<Generated>>) -> Result<Step> {
-        Ok(match (item, generated) {
-            (Item::Kernel(task, location), generated) => {
+    /// `generated` has the kernels of this item and those after it.
+    fn step(
+        &mut self,
+        item: &Item<'_>,
+        generated: &mut impl Iterator<Item = Result<Generated>>,
+    ) -> Result<Step> {
+        Ok(match item {
+            Item::Kernel(task, location) => {
                 let label = label(&describe(task), location);
-                let generated = generated
-                    .unwrap_or_else(|| generate(task, self.target))
-                    .map_err(|error| error.context(&label))?;
+                let Some(generated) = generated.next() else { unreachable!("{label} was not generated") };
+                let generated = generated.map_err(|error| error.context(&label))?;
                 Step::Dispatch(self.dispatch(generated, label, task.flops))
             }
-            (&Item::Copy { from, to }, _) => Step::Copy { from: self.range(from), to: self.range(to) },
-            (Item::Loop { trips, condition, predicate, body, location }, _) => {
+            &Item::Copy { from, to } => Step::Copy { from: self.range(from), to: self.range(to) },
+            Item::Loop { trips, condition, predicate, body, location } => {
                 match (self.resident(condition, *predicate, body, location), *trips) {
                     (Some((dispatch, each)), Some(trips)) => {
                         Step::Repeat { count: trips.div_ceil(each), body: vec![dispatch] }
@@ -96,12 +100,12 @@ impl Assembly<'_> {
                     },
                 }
             }
-            (Item::Case { index, branches }, _) => Step::Case {
+            Item::Case { index, branches } => Step::Case {
                 index: self.range(*index),
                 branches: branches.iter().map(|branch| self.steps(branch)).collect::<Result<_>>()?,
             },
-            (&Item::Send { channel, data }, _) => Step::Send { channel, data: self.range(data) },
-            (&Item::Receive { channel, data }, _) => Step::Receive { channel, data: self.range(data) },
+            &Item::Send { channel, data } => Step::Send { channel, data: self.range(data) },
+            &Item::Receive { channel, data } => Step::Receive { channel, data: self.range(data) },
         })
     }
 

@@ -40,9 +40,17 @@ pub fn check_barriers(steps: &[Step]) -> Result<()> {
     Ok(())
 }
 
-/// Checks that a temporary, whenever it is read, has been written and not overwritten by another.
+/// Checks that a temporary or a result, whenever it is read, has been written and not overwritten by another.
 pub fn check_reuse(schedule: &Schedule<'_>, ranges: &[Range]) -> Result<()> {
-    Memory { schedule, ranges, intact: Vec::new() }.run(&schedule.items, true)
+    let results = |spare: bool| {
+        let homes = schedule.buffers.iter().map(|buffer| &buffer.home).enumerate();
+        let chosen =
+            homes.filter(|(_, home)| matches!(home, Home::Result { is_spare, .. } if *is_spare == spare));
+        chosen.map(|(number, _)| BufferId(number)).collect::<Vec<_>>()
+    };
+    let mut memory = Memory { schedule, ranges, intact: results(false) };
+    memory.run(&schedule.items, true)?;
+    memory.access([results(false), results(true)].concat(), Vec::new())
 }
 
 #[derive(Clone)]
@@ -94,15 +102,16 @@ impl Memory<'_> {
 
     /// The reads may come after the writes, so they must survive them.
     fn access(&mut self, reads: Vec<BufferId>, writes: Vec<BufferId>) -> Result<()> {
-        let is_temporary = |buffer: &&BufferId| {
-            matches!(self.schedule.buffers[buffer.0].home, Home::Temporary) && self.ranges[buffer.0].size > 0
+        let is_tracked = |buffer: &&BufferId| {
+            matches!(self.schedule.buffers[buffer.0].home, Home::Temporary | Home::Result { .. })
+                && self.ranges[buffer.0].size > 0
         };
         let destroy = |intact: &mut Vec<BufferId>, written: BufferId| {
             intact
                 .retain(|&other| other == written || !overlap(self.ranges[other.0], self.ranges[written.0]));
         };
-        writes.iter().filter(is_temporary).for_each(|&written| destroy(&mut self.intact, written));
-        for read in reads.iter().filter(is_temporary) {
+        writes.iter().filter(is_tracked).for_each(|&written| destroy(&mut self.intact, written));
+        for read in reads.iter().filter(is_tracked) {
             ensure!(
                 self.intact.contains(read),
                 Internal,
@@ -110,7 +119,7 @@ impl Memory<'_> {
                 self.ranges[read.0]
             );
         }
-        for &written in writes.iter().filter(is_temporary) {
+        for &written in writes.iter().filter(is_tracked) {
             destroy(&mut self.intact, written);
             if !self.intact.contains(&written) {
                 self.intact.push(written);

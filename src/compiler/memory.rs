@@ -1,5 +1,8 @@
 //! Lays buffers out: temporaries in arenas, by when they are alive, and small constants side by side.
+//!
+//! Until a result is written, its memory serves as an arena too.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
@@ -8,6 +11,10 @@ use super::schedule::{Buffer, Home, Item, Schedule};
 use crate::ir::Literal;
 use crate::kernels::BufferId;
 use crate::plan::{ALIGNMENT, Constant, Range, Space};
+
+/// Borrowing a smaller result saves too little, and searching more of them takes too long.
+const LEAST_TO_BORROW: u64 = 1 << 16;
+const MOST_BORROWED: usize = 32;
 
 pub struct Layout {
     /// By buffer.
@@ -23,7 +30,7 @@ pub fn lay_out(schedule: &Schedule<'_>, max_allocation: u64) -> Layout {
     let place = |(buffer, span): (&Buffer, &Option<_>)| {
         let (space, offset) = match &buffer.home {
             Home::Argument(index) => (Space::Argument(*index as u32), 0),
-            Home::Result(index) => (Space::Result(*index as u32), 0),
+            Home::Result { index, .. } => (Space::Result(*index as u32), 0),
             Home::Constant(literal) if span.is_some() => constants.place(literal),
             _ => (Space::Arena(0), 0),
         };
@@ -42,25 +49,43 @@ pub fn lay_out(schedule: &Schedule<'_>, max_allocation: u64) -> Layout {
         }
     }
     events.sort_unstable();
-    let mut arenas: Vec<Arena> = Vec::new();
+    let mut arenas = spare_results(schedule, &lives.spans);
+    let (borrowed, mut homes) = (arenas.len(), vec![0; ranges.len()]);
     for (_, ends, _, index) in events {
         let range = &mut ranges[index];
         let size = range.size.next_multiple_of(ALIGNMENT).max(ALIGNMENT);
-        if let (true, Space::Arena(number)) = (ends, range.space) {
-            arenas[number as usize].free(range.offset, size);
+        if ends {
+            arenas[homes[index]].free(range.offset, size);
             continue;
         }
-        let fit = arenas
-            .iter_mut()
-            .enumerate()
-            .find_map(|(number, arena)| Some((number, arena.take(size, max_allocation)?)));
-        let (number, offset) = fit.unwrap_or_else(|| {
-            arenas.push(Arena { size, ..Arena::default() });
+        let last = lives.spans[index].map_or(0, |(_, last)| last);
+        let skipped = if size < LEAST_TO_BORROW { borrowed } else { 0 };
+        let mut open = arenas.iter_mut().enumerate().skip(skipped).filter(|(_, arena)| last < arena.until);
+        let fit = open.find_map(|(number, arena)| Some((number, arena.take(size)?)));
+        (homes[index], range.offset) = fit.unwrap_or_else(|| {
+            let space = Space::Arena((arenas.len() - borrowed) as u32);
+            arenas.push(Arena { size, ..Arena::new(space, max_allocation, usize::MAX) });
             (arenas.len() - 1, 0)
         });
-        (range.space, range.offset) = (Space::Arena(number as u32), offset);
+        range.space = arenas[homes[index]].space;
     }
-    Layout { ranges, arenas: arenas.iter().map(|arena| arena.size).collect(), constants: constants.finish() }
+    let arenas = arenas[borrowed..].iter().map(|arena| arena.size).collect();
+    Layout { ranges, arenas, constants: constants.finish() }
+}
+
+/// The largest results as arenas, with those that are written soonest first.
+fn spare_results(schedule: &Schedule<'_>, spans: &[Option<(usize, usize)>]) -> Vec<Arena> {
+    let as_arena = |(buffer, span): (&Buffer, &Option<(usize, usize)>)| match buffer.home {
+        Home::Result { index, is_spare: true } if buffer.bytes >= LEAST_TO_BORROW => {
+            Some(Arena::new(Space::Result(index as u32), buffer.bytes, (*span)?.0))
+        }
+        _ => None,
+    };
+    let mut arenas: Vec<_> = schedule.buffers.iter().zip(spans).filter_map(as_arena).collect();
+    arenas.sort_by_key(|arena| Reverse(arena.limit));
+    arenas.truncate(MOST_BORROWED);
+    arenas.sort_by_key(|arena| arena.until);
+    arenas
 }
 
 /// The first and the last moment at which each buffer is used.
@@ -110,17 +135,24 @@ impl Lives {
     }
 }
 
-#[derive(Default)]
 struct Arena {
+    space: Space,
     size: u64,
+    limit: u64,
+    /// The moment from which its memory is needed for something else.
+    until: usize,
     /// The gaps, as offset to size and as (size, offset).
     gaps: BTreeMap<u64, u64>,
     gaps_by_size: BTreeSet<(u64, u64)>,
 }
 
 impl Arena {
-    /// Takes the smallest gap that fits, or else grows up to `limit`.
-    fn take(&mut self, size: u64, limit: u64) -> Option<u64> {
+    fn new(space: Space, limit: u64, until: usize) -> Self {
+        Self { space, size: 0, limit, until, gaps: BTreeMap::new(), gaps_by_size: BTreeSet::new() }
+    }
+
+    /// Takes the smallest gap that fits, or else grows.
+    fn take(&mut self, size: u64) -> Option<u64> {
         let at_end = self
             .gaps
             .last_key_value()
@@ -128,7 +160,7 @@ impl Arena {
             .filter(|(gap, offset)| offset + gap == self.size);
         let (gap, offset) =
             self.gaps_by_size.range((size, 0)..).next().copied().or(at_end).unwrap_or((0, self.size));
-        if offset + size > limit {
+        if offset + size > self.limit {
             return None;
         }
         self.remove_gap(offset, gap);

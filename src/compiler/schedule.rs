@@ -10,8 +10,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::fuse::{Group, fuse, storage, targets};
 use super::loops::trip_count;
 use crate::error::{Result, ensure};
-use crate::ir::{Graph, Literal, Location, MAX_ELEMENTS, Node, NodeId, Op, Signature, TensorType, Value};
-use crate::kernels::{BufferId, Form, Task};
+use crate::ir::{
+    Graph, Literal, Location, MAX_ELEMENTS, MemoryKind, Node, NodeId, Op, Signature, TensorType, Value,
+};
+use crate::kernels::{BufferId, Task};
 use crate::target::Target;
 
 /// A smaller temporary is not written over its input, which would slow the loads on a CPU driver.
@@ -29,7 +31,11 @@ pub struct Buffer {
 
 pub enum Home {
     Argument(usize),
-    Result(usize),
+    /// A spare result is device memory that holds nothing until the program writes it.
+    Result {
+        index: usize,
+        is_spare: bool,
+    },
     Temporary,
     Constant(Literal),
 }
@@ -61,10 +67,19 @@ pub enum Item<'g> {
     },
 }
 
+impl<'g> Item<'g> {
+    pub fn task(&self) -> Option<&Task<'g>> {
+        if let Self::Kernel(task, _) = self { Some(task) } else { None }
+    }
+}
+
 pub fn schedule<'g>(graph: &'g Graph, signature: &Signature, target: &Target) -> Result<Schedule<'g>> {
     let mut buffers = Buffers { all: Vec::new(), target };
-    let results =
-        signature.results.iter().enumerate().map(|(index, port)| buffers.add(&port.ty, Home::Result(index)));
+    let donated: FxHashSet<_> = signature.donations.iter().map(|donation| donation.result).collect();
+    let results = signature.results.iter().enumerate().map(|(index, port)| {
+        let is_spare = port.memory == MemoryKind::Device && !donated.contains(&index);
+        buffers.add(&port.ty, Home::Result { index, is_spare })
+    });
     let results = results.collect::<Result<Vec<_>>>()?;
     let arguments = signature
         .parameters
@@ -201,7 +216,9 @@ impl<'g, 'r, 't> Run<'g, 'r, 't> {
         self.wishes.extend(
             graph.results().iter().map(|&result| storage(graph, result)).zip(destinations.iter().copied()),
         );
+        let mut groups = groups.iter().rev().peekable();
         for (id, node) in graph.nodes().rev() {
+            groups.next_if(|group| group.root == id).inspect(|group| self.wish_to_overwrite(group));
             let taken_over = if matches!(node.op, Op::While { .. }) {
                 &node.operands[..node.types.len()]
             } else {
@@ -217,16 +234,30 @@ impl<'g, 'r, 't> Run<'g, 'r, 't> {
         }
     }
 
+    /// Passes the wish of a kernel's large output on to an input that the kernel can write it over.
+    fn wish_to_overwrite(&mut self, group: &Group) {
+        let (graph, output) = (self.graph, group.outputs[0]);
+        let bytes = graph.ty(output).bytes();
+        let Some(&wish) = self.wishes.get(&output).filter(|_| bytes >= LEAST_TO_OVERWRITE) else { return };
+        let inputs = group.inputs.keys().filter(|input| group.reads_in_step(input));
+        let spent = inputs.map(|&input| storage(graph, input)).filter(|input| {
+            self.last_use[input] == group.root
+                && graph.ty(*input).bytes() == bytes
+                && !matches!(graph.op(*input), Op::Parameter(_) | Op::Constant(_))
+        });
+        if let Some(input) = spent.min() {
+            self.wishes.entry(input).or_insert(wish);
+        }
+    }
+
     fn kernel(&mut self, group: Group) -> Result<()> {
         let (id, node) = (group.root, self.graph.node(group.root));
         let inputs: FxHashMap<_, _> = group.inputs.keys().map(|&input| (input, self.buffer(input))).collect();
         let outputs = match targets(node) {
             [] => {
-                // A thread that reads just the element that it writes can write over it.
-                let in_step = matches!(group.form, Form::Loop | Form::Matmul(_) | Form::Rows { .. });
                 let mut busy: Vec<_> = inputs
                     .iter()
-                    .filter(|(input, _)| !in_step || !group.inputs[input])
+                    .filter(|(input, _)| !group.reads_in_step(input))
                     .map(|(_, &buffer)| buffer)
                     .collect();
                 let mut sources: Vec<_> = inputs.values().copied().collect();

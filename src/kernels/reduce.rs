@@ -6,7 +6,7 @@
 use super::emitter::Emitter;
 use super::index::Index;
 use super::shader::Mode;
-use super::threads::{MAX_EXCHANGED, Member, Team, cpu_lanes, widest_workgroup};
+use super::threads::{Member, Team, cpu_lanes, pooling_bytes, widest_workgroup};
 use crate::ir::{MAX_ELEMENTS, NodeId, Op, Value};
 use crate::spirv::{self, Scalar};
 use crate::target::Family;
@@ -168,7 +168,8 @@ fn choose(
     if emitter.shader.mode == Mode::FewestTrips {
         team = Team { size: widest_workgroup(target), adjacent: true };
     }
-    let too_wide = reductions.iter().any(|&id| emitter.graph.node(id).types.len() > 2 * MAX_EXCHANGED);
+    let tuples = reductions.iter().map(|&id| &emitter.graph.node(id).types[..]);
+    let too_wide = pooling_bytes(target, tuples, rows_each) > target.shared_memory_bytes as usize;
     if emitter.shader.is_resident() || columns <= 16 || too_wide {
         team = Team::SOLO;
     }

@@ -2,11 +2,13 @@
 
 use super::elementwise::for_each_run;
 use super::emitter::Emitter;
+use super::index::Index;
 use crate::ir::{Binary, Collisions, Graph, Node, Op};
 use crate::spirv::Scalar;
+use crate::target::Family;
 
 /// With [`Collisions::Any`] there is one target, of at most 32 bits.
-pub fn emit(emitter: &Emitter<'_, '_>, node: &Node, collisions: Collisions, combiner: &Graph) {
+pub fn emit<'t>(emitter: &Emitter<'t, '_>, node: &Node, collisions: Collisions, combiner: &Graph) {
     if let Collisions::Rows(length) = collisions {
         return by_columns(emitter, node, length, combiner);
     }
@@ -15,7 +17,7 @@ pub fn emit(emitter: &Emitter<'_, '_>, node: &Node, collisions: Collisions, comb
     let outputs: Vec<_> = (0..count).map(|output| emitter.output(output)).collect();
     let replaces_a_word =
         *combiner.op(combiner.results()[0]) == Op::Parameter(1) && node.types[0].element.bits() == 32;
-    for_each_run(emitter, emitter.graph.ty(places).count(), |positions| {
+    let scatter = |positions: &[Index<'t>]| {
         let load = |&at| (emitter.element(places, at).value(), emitter.elements(updates, at));
         for (place, updates) in positions.iter().map(load).collect::<Vec<_>>() {
             emitter.when_below(place, emitter.output_count(), |place| {
@@ -31,7 +33,14 @@ pub fn emit(emitter: &Emitter<'_, '_>, node: &Node, collisions: Collisions, comb
                 }
             });
         }
-    });
+    };
+    let total = emitter.graph.ty(places).count();
+    if collisions == Collisions::Any && emitter.target.family == Family::Gpu {
+        // Atomics have no vector form, so neighbouring threads take neighbouring updates.
+        emitter.threads(total, |at| scatter(&[at]));
+    } else {
+        for_each_run(emitter, total, scatter);
+    }
 }
 
 /// Each thread owns a few columns, and takes them through every row of updates in order.

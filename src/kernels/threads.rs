@@ -1,12 +1,15 @@
 //! How work is handed to threads: singly, in whole workgroups, or in teams that pool their results.
 
+use rustc_hash::FxHashSet;
+
 use super::emitter::Emitter;
 use super::index::{Index, Within};
+use crate::ir::TensorType;
 use crate::spirv::{self, Scalar};
 use crate::target::{Family, Target};
 
 /// The most values that a team exchanges through shared memory at once.
-pub const MAX_EXCHANGED: usize = 4;
+const MAX_EXCHANGED: usize = 4;
 
 /// Threads that work on one job. A workgroup holds several teams.
 #[derive(Clone, Copy)]
@@ -40,6 +43,24 @@ pub fn cpu_lanes(target: &Target) -> usize {
 
 pub fn resident_size(target: &Target) -> usize {
     if target.family == Family::Cpu { cpu_lanes(target) } else { widest_workgroup(target) }
+}
+
+/// The most shared memory that pooling takes, for `count` tuples at a time of each of these types.
+pub fn pooling_bytes<'a>(
+    target: &Target,
+    tuples: impl Iterator<Item = &'a [TensorType]>,
+    count: usize,
+) -> usize {
+    let arrays = tuples.flat_map(|types| {
+        let at_once = count.min(tuples_at_once(types.len())) * types.len();
+        types.iter().map(|ty| ty.element).cycle().take(at_once).enumerate()
+    });
+    let arrays: FxHashSet<_> = arrays.collect();
+    arrays.iter().map(|(_, element)| element.bytes().max(4) * widest_workgroup(target)).sum()
+}
+
+fn tuples_at_once(width: usize) -> usize {
+    (MAX_EXCHANGED / width).max(1)
 }
 
 impl Team {
@@ -148,7 +169,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
         while distance < end {
             let partners = (end / distance).min(8);
             let first = member.local & !((partners - 1) * distance);
-            for batch in tuples.chunks_mut((MAX_EXCHANGED / width).max(1)) {
+            for batch in tuples.chunks_mut(tuples_at_once(width)) {
                 let scalars = batch.iter().flatten().enumerate();
                 let arrays: Vec<_> = scalars
                     .map(|(number, scalar)| (self.shader.scratch(scalar.element(), number), *scalar))

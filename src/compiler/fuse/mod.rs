@@ -44,6 +44,13 @@ pub struct Group {
     cell: Option<IndexId>,
 }
 
+impl Group {
+    /// Whether each thread reads just the element of the input that it writes, and so can write over it.
+    pub fn reads_in_step(&self, input: &Value) -> bool {
+        matches!(self.form, Form::Loop | Form::Matmul(_) | Form::Rows { .. }) && self.inputs[input]
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Use {
     group: usize,

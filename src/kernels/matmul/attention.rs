@@ -20,7 +20,7 @@ const KEYS_PER_PASS: usize = 2;
 
 /// Whether the kernel suits `[queries, keys] x [keys, columns]` on the target.
 pub fn suits_attention(shape: MatmulShape, target: &Target) -> bool {
-    let Some(tile) = tile(target) else { return false };
+    let Some(tile) = tile(shape, target) else { return false };
 
     target.family == Family::Gpu
         && shape.rows >= 32
@@ -29,16 +29,30 @@ pub fn suits_attention(shape: MatmulShape, target: &Target) -> bool {
         && 16 * shared_quads(shape, tile) <= target.shared_memory_bytes as usize
 }
 
-fn tile(target: &Target) -> Option<Tile> {
+/// The widest workgroup that has enough queries, and leaves some work for each part of the device.
+fn tile(shape: MatmulShape, target: &Target) -> Option<Tile> {
     let sharers = target.subgroup_size.filter(|&lanes| lanes >= 4)?.min(8) as usize;
-    let lines = [widest_workgroup(target) / sharers * QUERIES_EACH, sharers * KEYS_EACH];
+    let queries_of = |threads: usize| threads / sharers * QUERIES_EACH;
+    let (mut threads, fewest) = (widest_workgroup(target), target.subgroup_size?.max(64) as usize);
+    while threads > fewest
+        && (queries_of(threads) >= 2 * shape.rows
+            || shape.batch * shape.rows.div_ceil(queries_of(threads)) < target.compute_units as usize)
+    {
+        threads /= 2;
+    }
+    let lines = [queries_of(threads), sharers * KEYS_EACH];
     Some(Tile { lines, depth: 8, quads: [QUERIES_EACH / 4, KEYS_EACH / 4] })
 }
 
 /// Room for the slices of queries and keys, and in turn for one pass's weights and values.
 fn shared_quads(shape: MatmulShape, tile: Tile) -> usize {
     let pass_keys = tile.lines[RIGHT] / KEYS_EACH * KEYS_PER_PASS;
-    tile.shared_quads().max(pass_keys * (tile.lines[LEFT] + padded_columns(shape, tile)) / 4)
+    tile.shared_quads().max(pass_keys * pitch(shape, tile))
+}
+
+/// The quads of one key's weights and values, and one more, so that neighbouring keys are on different banks.
+fn pitch(shape: MatmulShape, tile: Tile) -> usize {
+    (tile.lines[LEFT] + padded_columns(shape, tile)) / 4 + 1
 }
 
 /// Each thread has a whole number of quads of the output's columns.
@@ -51,10 +65,10 @@ pub fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, attention: &Attention) {
     let output = Product::new(emitter, attention.output);
     let scores = attention.scores.map(|scores| Product::new(emitter, scores));
     let MatmulShape { rows: queries, depth: keys, .. } = output.shape;
-    let Some(tile) = tile(emitter.target) else { unreachable!("attention needs subgroups") };
+    let Some(tile) = tile(output.shape, emitter.target) else { unreachable!("attention needs subgroups") };
     let (threads, tile_keys, width) = (tile.threads(), tile.lines[RIGHT], padded_columns(output.shape, tile));
     let sharers = tile_keys / KEYS_EACH;
-    let (pass_keys, pitch) = (sharers * KEYS_PER_PASS, (tile.lines[LEFT] + width) / 4);
+    let (pass_keys, pitch) = (sharers * KEYS_PER_PASS, pitch(output.shape, tile));
     let shared = code.shared_quads(Element::F32, shared_quads(output.shape, tile) as u32);
     let (zero, lowest) = (output.zero(), code.constant(Element::F32, f32::NEG_INFINITY.to_bits().into()));
     let among_sharers = |op: Binary, own: Scalar<'c>| {
@@ -126,7 +140,7 @@ pub fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, attention: &Attention) {
                 let weights: Vec<_> = waiting.iter().map(|row| current(row)).collect();
                 let of_key = |key: usize| std::array::from_fn(|query| weights[query][key]);
                 for key in 0..KEYS_PER_PASS {
-                    shared.store4(emitter.number((across * KEYS_PER_PASS + key) * pitch + down), of_key(key));
+                    shared.store4(emitter.number((across + key * sharers) * pitch + down), of_key(key));
                 }
                 for (row, weights) in waiting.iter().zip(&weights) {
                     row.iter().zip(&weights[KEYS_PER_PASS..]).for_each(|(weight, &next)| weight.set(next));
@@ -134,7 +148,7 @@ pub fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, attention: &Attention) {
                 for round in 0..(pass_keys * width / 4).div_ceil(threads) {
                     let (quad, exists) = (thread + round * threads).confine(pass_keys * width / 4);
                     let (slot, column) = quad.divide(width / 4);
-                    let (owner, key) = slot.divide(KEYS_PER_PASS);
+                    let (key, owner) = slot.divide(sharers);
                     let (own_quad, place) = (pass * KEYS_PER_PASS + key).divide(4);
                     let key = first_key + (owner + own_quad * sharers) * 4 + place;
                     let values = [0, 1, 2, 3].map(|place| output.load(RIGHT, batch, column * 4 + place, key));

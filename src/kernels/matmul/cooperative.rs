@@ -9,8 +9,8 @@ use crate::target::MatrixShape;
 
 /// The depth of the slices that pass through shared memory.
 const DEPTH: usize = 32;
-/// Elements between the lines of a slice, which spread the lines over the banks.
-const GAP: usize = 16;
+/// Between the lines of a slice, to spread them over the banks.
+const GAP_BYTES: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Schedule {
@@ -34,10 +34,11 @@ pub fn choose(product: &Product<'_, '_, '_>) -> Option<Schedule> {
     let schedules = [4, 2].map(|units| Schedule { input, unit, lanes, units });
     let fits = |schedule: &Schedule| {
         let [rows, columns] = schedule.tile();
-        let operands = ((rows + GAP) + (columns + GAP)) * (DEPTH + GAP) * input.bytes();
+        let slice = |lines: usize| lines * DEPTH * input.bytes() + lines.max(DEPTH) * GAP_BYTES;
         4 * lanes <= widest_workgroup(target)
             && DEPTH.is_multiple_of(unit.depth as usize)
-            && operands + 4 * 2 * unit.rows as usize * columns <= target.shared_memory_bytes as usize
+            && slice(rows) + slice(columns) + 4 * 2 * unit.rows as usize * columns
+                <= target.shared_memory_bytes as usize
             && (schedule.units == 2 || product.tile_count([rows, columns]) >= target.compute_units as usize)
     };
     schedules.into_iter().find(fits)
@@ -55,7 +56,8 @@ pub fn emit<'t>(product: &Product<'_, 't, '_>, schedule: Schedule) {
     let (threads, unit_lines) = (4 * lanes, [unit.rows as usize, unit.columns as usize]);
     let narrow = product.narrowed(input);
     // A slice keeps the order that its operand has in memory.
-    let pitch = |side: usize| GAP + if product.along_depth[side] { DEPTH } else { tile[side] };
+    let pitch =
+        |side: usize| GAP_BYTES / input.bytes() + if product.along_depth[side] { DEPTH } else { tile[side] };
     let place = |side: usize, line: Index<'t>, depth: Index<'t>| match product.along_depth[side] {
         true => line * pitch(side) + depth,
         false => depth * pitch(side) + line,
@@ -74,18 +76,34 @@ pub fn emit<'t>(product: &Product<'_, 't, '_>, schedule: Schedule) {
         let totals: Vec<Vec<_>> =
             (0..units).map(|_| (0..units).map(|_| code.matrix_accumulator(input)).collect()).collect();
 
-        emitter.repeat(product.shape.depth.div_ceil(DEPTH), |step| {
-            for (side, line) in [(LEFT, row), (RIGHT, column)] {
-                let (slice, quads) = ([tile[side], DEPTH], tile[side] * DEPTH / 4);
-                for turn in 0..quads.div_ceil(threads) {
-                    let (quad, exists) = (thread + turn * threads).confine(quads);
-                    let scalars = narrow.load_quad(side, batch, [line, step * DEPTH], slice, quad);
-                    let [line, depth] = product.quad_origin(side, slice, quad);
+        let own_quads = |side: usize| {
+            let quads = tile[side] * DEPTH / 4;
+            (0..quads.div_ceil(threads)).map(move |turn| (thread + turn * threads).confine(quads))
+        };
+        let fetch = |step: Index<'t>| {
+            [(LEFT, row), (RIGHT, column)].map(|(side, line)| {
+                let load = |(quad, _)| {
+                    narrow.load_quad(side, batch, [line, step * DEPTH], [tile[side], DEPTH], quad)
+                };
+                own_quads(side).map(load).collect::<Vec<_>>()
+            })
+        };
+        let publish = |fetched: [Vec<_>; 2]| {
+            for (side, fetched) in fetched.into_iter().enumerate() {
+                for ((quad, exists), scalars) in own_quads(side).zip(fetched) {
+                    let [line, depth] = product.quad_origin(side, [tile[side], DEPTH], quad);
                     let at = emitter.number(place(side, line, depth).divide(4).0);
                     emitter.when(emitter.all_hold(exists), || slices[side].store4(at, scalars));
                 }
             }
             code.barrier();
+        };
+
+        let steps = product.shape.depth.div_ceil(DEPTH);
+        publish(fetch(emitter.indices.constant(0)));
+        emitter.repeat(steps, |step| {
+            // The next slices are on their way while these are multiplied.
+            let fetched = fetch((step + 1).confine(steps).0);
             for depth in (0..DEPTH).step_by(unit.depth as usize) {
                 let start = |side, number| {
                     emitter.number(place(side, own_line(side, number), emitter.indices.constant(depth)))
@@ -107,6 +125,7 @@ pub fn emit<'t>(product: &Product<'_, 't, '_>, schedule: Schedule) {
                 }
             }
             code.barrier();
+            publish(fetched);
         });
 
         // Which lane holds which total is the driver's secret, so the epilogue reads them from shared memory.

@@ -47,7 +47,7 @@ impl Tile {
     }
 
     pub fn shared_quads(self) -> usize {
-        2 * self.depth * (self.lines[LEFT] + self.lines[RIGHT]) / 4
+        2 * self.depth * self.pitch()
     }
 
     /// Which row or column of the tile is the thread's `number`th. Neighbours have neighbouring quads.
@@ -74,7 +74,7 @@ impl Tile {
         // Shared memory is [half, depth, both sides' lines].
         let place = |half: Index<'t>, side: usize, line: Index<'t>, depth: Index<'t>| {
             let (quad, component) = (line + side * self.lines[LEFT]).divide(4);
-            let quad = (half * self.depth + depth) * ((self.lines[LEFT] + self.lines[RIGHT]) / 4) + quad;
+            let quad = (half * self.depth + depth) * self.pitch() + quad;
             (emitter.number(quad), emitter.number(component))
         };
         let fetch = |step: Index<'t>| {
@@ -119,6 +119,11 @@ impl Tile {
             publish(fetched, half.scaled(-1) + 1);
         });
         totals.iter().map(|totals| current(totals)).collect()
+    }
+
+    /// The quads at one depth, and one more, so that a store along the depth spreads over the banks.
+    fn pitch(self) -> usize {
+        (self.lines[LEFT] + self.lines[RIGHT]) / 4 + 1
     }
 
     fn threads_along(self, side: usize) -> usize {

@@ -69,9 +69,10 @@ impl<'b> Lowering<'b> {
             bail!(InvalidArgument, "the body does not end with a return");
         };
         for op in body {
-            let outer = self.builder.locate(self.module.locations[op.location].clone());
+            // The functions of a library have no lines of their own, and keep the line that called them.
+            let outer = self.module.locations[op.location].clone().map(|own| self.builder.locate(Some(own)));
             self.operation(op).map_err(|error| self.blame(op, error))?;
-            self.builder.locate(outer);
+            outer.map(|outer| self.builder.locate(outer));
         }
         self.look_up(&last.operands)
     }
