@@ -52,7 +52,7 @@ pub fn thread_id() -> usize {
 fn add_handler() {
     static ADDED: AtomicU32 = AtomicU32::new(0);
     if ADDED.fetch_add(1, Relaxed) < MAX_HANDLERS {
-        // SAFETY: the C library runs the handler, and forgets it, before we are unloaded.
+        // SAFETY: the handler takes no arguments, and the library is linked so that its code stays mapped.
         unsafe { libc::atexit(run_hooks) };
     }
 }

@@ -20,7 +20,7 @@ impl Process {
             FORKS.fetch_add(1, Relaxed);
         }
         static WATCH: Once = Once::new();
-        // SAFETY: the handler touches only an atomic, and the C library forgets it when we are unloaded.
+        // SAFETY: the handler touches only an atomic, and the library's code stays mapped.
         WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(count_fork)) });
         Self(FORKS.load(Relaxed))
     }

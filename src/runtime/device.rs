@@ -11,7 +11,7 @@ use crate::os::Unforked;
 use crate::plan::Kernel;
 use crate::store::DriverIdentity;
 use crate::target::Target;
-use crate::vulkan::{Adapter, Pipeline};
+use crate::vulkan::Adapter;
 
 #[derive(Clone)]
 pub struct Device {
@@ -58,7 +58,7 @@ impl Device {
 
     /// The driver's statistics and assembly for a kernel, where it offers them.
     pub fn kernel_report(&self, kernel: &Kernel) -> Result<KernelReport> {
-        Pipeline::report(&self.engine()?.device, kernel)
+        KernelReport::of(&self.engine()?.device, kernel)
     }
 
     pub(super) fn engine(&self) -> Result<&Arc<Engine>> {

@@ -34,7 +34,7 @@ pub struct Engine {
     exit: Once,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
     Direct,
     Worker,
@@ -82,45 +82,36 @@ impl Engine {
         work: impl FnOnce(&mut Job) -> Result<()> + Send + 'static,
     ) -> Event {
         os::watch_thread();
-        let is_ready = inputs.iter().all(|input| input.precedes(&self.timeline));
         // In the queue, it would wait for the very program whose callback is asking for it.
         let is_reentrant = lane == Lane::Callbacks && Role::current() == Role::Callbacks;
-        let runs_here = is_ready && (lane == Lane::Direct || is_reentrant);
-        let awaited = if runs_here { Vec::new() } else { inputs.clone() };
-        let work = move |job: &mut Job| {
-            let outcome = |input: &Event| match lane {
-                Lane::Direct | Lane::Worker => input.poll(),
-                Lane::Callbacks if input.precedes(&job.engine.timeline) => Some(input.wait()),
-                // Another device's callback may be what holds it up.
-                Lane::Callbacks => Some(wait_for_host(|| input.wait())),
-            };
-            inputs.iter().filter_map(outcome).collect::<Result<()>>()?;
-            work(job)?;
-            // Work with no commands must still end after its inputs, whose memory it may pass on.
-            if job.is_idle() && inputs.iter().any(|input| input.poll().is_none()) {
-                job.submit([])?;
-            }
-            Ok(())
-        };
-        if runs_here {
-            return self.perform(account, work);
+        if (lane == Lane::Direct || is_reentrant) && inputs.iter().all(|input| input.precedes(&self.timeline))
+        {
+            return self.perform(account, |job| after(&inputs, lane, job, work));
         }
-
-        let (done, bytes) = (Event::pending(), account.bytes);
         let workers = if lane == Lane::Callbacks { &self.callback_workers } else { &self.workers };
-        // Only jobs with callbacks take their place in the queue before their inputs are ready.
-        let followed = if lane == Lane::Callbacks { Vec::new() } else { awaited.clone() };
-        let timeline = self.timeline.clone();
-        let is_ready = Box::new(move || awaited.iter().all(|input| input.precedes(&timeline)));
+        let inputs: Arc<[Event]> = inputs.into();
+        let is_ready = {
+            let (inputs, timeline) = (inputs.clone(), self.timeline.clone());
+            Box::new(move || inputs.iter().all(|input| input.precedes(&timeline)))
+        };
+        let (done, bytes) = (Event::pending(), account.bytes);
         self.join_backlog(bytes, || is_ready() && workers.are_starved());
-        let (engine, event) = (self.clone(), done.clone());
-        let work = Box::new(move || {
-            engine.perform_for(&event, account, work);
-            engine.leave_backlog(bytes);
-        });
-        let task = Mutex::new(Some(Task { is_ready, work }));
-        let follower: Follower = Arc::new(PushOnDrop { task, workers: workers.clone() });
-        followed.iter().for_each(|input| input.delay(&self.timeline, &follower));
+        let work = {
+            let (engine, done, inputs) = (self.clone(), done.clone(), inputs.clone());
+            Box::new(move || {
+                engine.perform_for(&done, account, |job| after(&inputs, lane, job, work));
+                engine.leave_backlog(bytes);
+            })
+        };
+        let task = Task { is_ready, work };
+        if lane == Lane::Callbacks {
+            // It takes its place in the queue now, so that callbacks keep their order.
+            workers.push(task);
+        } else {
+            let follower: Follower =
+                Arc::new(PushOnDrop { task: Mutex::new(Some(task)), workers: workers.clone() });
+            inputs.iter().for_each(|input| input.delay(&self.timeline, &follower));
+        }
         done
     }
 
@@ -182,6 +173,28 @@ impl Engine {
     fn queued_bytes_limit(&self) -> u64 {
         (self.heap.limit / 8).min(256 << 20)
     }
+}
+
+/// Does the work unless an input has failed. The host's callbacks see only inputs that have finished.
+fn after(
+    inputs: &[Event],
+    lane: Lane,
+    job: &mut Job,
+    work: impl FnOnce(&mut Job) -> Result<()>,
+) -> Result<()> {
+    let outcome = |input: &Event| match lane {
+        Lane::Direct | Lane::Worker => input.poll(),
+        Lane::Callbacks if input.precedes(&job.engine.timeline) => Some(input.wait()),
+        // Another device's callback may be what holds it up.
+        Lane::Callbacks => Some(wait_for_host(|| input.wait())),
+    };
+    inputs.iter().filter_map(outcome).collect::<Result<()>>()?;
+    work(job)?;
+    // Work with no commands must still end after its inputs, whose memory it may pass on.
+    if job.is_idle() && inputs.iter().any(|input| input.poll().is_none()) {
+        job.submit([])?;
+    }
+    Ok(())
 }
 
 impl os::BeforeExit for Engine {

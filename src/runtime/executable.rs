@@ -6,18 +6,17 @@ use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use super::library::Found;
-use super::memory::Memory;
 use super::run::Runnable;
 use super::statistics::Counters;
 use super::threads::contain;
+use super::weights::{Input, constants, inputs, without_bound};
 use super::{Blob, Device, Footprint, LoadReport, Parts, RunStatistics, Use};
-use crate::error::{Result, ensure, error};
-use crate::ir::{Digest, Donation, Literal, Signature};
+use crate::error::Result;
+use crate::ir::{Digest, Literal, Signature};
 use crate::os::Unforked;
 use crate::plan::{Constant, Plan};
 use crate::stablehlo::{self, Module};
 use crate::store::{self, Binding, BlobContents, ProgramCache, constant_name};
-use crate::vulkan::Class;
 
 #[derive(Clone)]
 pub struct LoadedExecutable(pub(super) Arc<Unforked<Loaded>>);
@@ -30,16 +29,10 @@ pub(super) struct Loaded {
     report: LoadReport,
     origin: Origin,
     bindings: Vec<Binding>,
-    /// For each parameter of the plan, what supplies it.
     pub inputs: Vec<Input>,
     pub runnable: Arc<Runnable>,
     pub counters: Arc<Counters>,
     device: Device,
-}
-
-pub(super) enum Input {
-    Argument(usize),
-    Weight(Arc<Memory>),
 }
 
 /// What an executable is made from.
@@ -177,74 +170,4 @@ impl LoadedExecutable {
         let pool = &self.device().core.usable()?.compile_pool;
         pool.install(|| contain(|| Ok(work(&self.0.origin.read()?))))
     }
-}
-
-/// Also checks the bindings, which may come from a blob.
-fn without_bound(whole: &Signature, bindings: &[Binding]) -> Result<Signature> {
-    for (index, Binding { parameter, name, tensor }) in bindings.iter().enumerate() {
-        let is_new = index == 0 || bindings[index - 1].parameter < *parameter;
-        ensure!(is_new, InvalidArgument, "parameter {parameter} is bound twice");
-        let fits = whole
-            .parameters
-            .get(*parameter)
-            .is_some_and(|port| port.ty.bytes() == tensor.bytes().len() as u64);
-        ensure!(fits, InvalidArgument, "the weight {name:?} does not fit parameter {parameter}");
-    }
-    let argument = |parameter| argument_for(bindings, parameter).ok();
-    let parameters =
-        whole.parameters.iter().enumerate().filter(|&(parameter, _)| argument(parameter).is_some());
-    let donations =
-        whole.donations.iter().filter_map(|it| Some(Donation { parameter: argument(it.parameter)?, ..*it }));
-    Ok(Signature {
-        parameters: parameters.map(|(_, port)| port.clone()).collect(),
-        results: whole.results.clone(),
-        donations: donations.collect(),
-    })
-}
-
-/// A parameter's position among the caller's arguments, or else its binding.
-fn argument_for(bindings: &[Binding], parameter: usize) -> Result<usize, &Binding> {
-    match bindings.binary_search_by_key(&parameter, |binding| binding.parameter) {
-        Ok(bound) => Err(&bindings[bound]),
-        Err(bound_before) => Ok(parameter - bound_before),
-    }
-}
-
-fn inputs(device: &Device, plan: &Plan, bindings: &[Binding]) -> Result<Vec<Input>> {
-    let input = |parameter| match argument_for(bindings, parameter) {
-        Ok(argument) => Ok(Input::Argument(argument)),
-        Err(binding) => place(device, &binding.tensor).map(Input::Weight),
-    };
-    (0..plan.signature.parameters.len()).map(input).collect()
-}
-
-fn constants(device: &Device, plan: &Plan, literals: &[Literal]) -> Result<Vec<Arc<Memory>>> {
-    let literals: FxHashMap<_, _> = literals.iter().map(|literal| (literal.digest(), literal)).collect();
-    let constant = |constant: &Constant| match constant {
-        Constant::Packed(bytes) => {
-            let packed = device.engine()?.upload(Class::Device, bytes)?;
-            packed.ready.wait().map(|()| packed.lease)
-        }
-        Constant::External { digest, size } => {
-            let literal = literals.get(digest).filter(|literal| literal.bytes().len() as u64 == *size);
-            place(
-                device,
-                literal
-                    .ok_or_else(|| error!(Internal, "the plan needs a constant that the program lacks"))?,
-            )
-        }
-    };
-    plan.constants.iter().map(constant).collect()
-}
-
-/// Executables that take a tensor from the same mapping share one import or copy of it.
-fn place(device: &Device, tensor: &Literal) -> Result<Arc<Memory>> {
-    let (tensors, bytes) = (&device.state().tensors, tensor.bytes());
-    let key = (*tensor.digest(), bytes.as_ptr().addr(), bytes.len());
-    if let Some(placed) = tensors.get(&key) {
-        return Ok(placed);
-    }
-    let contents = device.engine()?.adopt(bytes, device.settings())?;
-    contents.ready.wait()?;
-    Ok(tensors.insert(key, contents.lease))
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::engine::Engine;
-use super::executable::Input;
 use super::job::{Account, Transfer};
 use super::memory::{Contents, Memory, class_of};
 use super::slot::Spaces;
+use super::weights::Input;
 use super::{Backing, Buffer, Event, LoadedExecutable};
 use crate::error::{Result, ensure};
 use crate::ir::{Element, Port};

@@ -30,6 +30,7 @@ mod trace;
 mod transfer;
 mod tune;
 mod weak_map;
+mod weights;
 mod workers;
 
 pub use buffer::{Backing, Buffer};

@@ -201,13 +201,15 @@ impl Block {
 
     fn read_all<T>(&self, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
         let _shared = self.host_access.read_recursive();
-        // SAFETY: the whole buffer is mapped, and the lock keeps the host's writers out.
+        // SAFETY: the whole buffer is mapped, and the lock keeps the host's writers out. The module's
+        // rules keep the device's out.
         Ok(read(unsafe { slice::from_raw_parts(self.mapping()?, self.chunk().buffer.size as usize) }))
     }
 
     fn write_all<T>(&self, write: impl FnOnce(&mut [u8]) -> T) -> Result<T> {
         let _exclusive = self.host_access.write();
-        // SAFETY: the whole buffer is mapped, and the lock keeps the rest of the host out.
+        // SAFETY: the whole buffer is mapped, and the lock keeps the rest of the host out. The module's
+        // rules keep the device out.
         Ok(write(unsafe { slice::from_raw_parts_mut(self.mapping()?, self.chunk().buffer.size as usize) }))
     }
 

@@ -19,7 +19,9 @@ mod instance;
 mod pipeline;
 mod pool;
 mod queue;
+mod report;
 mod result;
+mod target;
 
 pub use adapter::{Adapter, DeviceKind};
 pub use buffer::{Region, Writable};
@@ -30,5 +32,6 @@ pub use heap::{Block, Heap, HeapOptions, MemoryStatistics};
 pub use import::Import;
 use instance::Instance;
 pub use instance::adapters;
-pub use pipeline::{KernelReport, Pipeline};
+pub use pipeline::Pipeline;
 pub use queue::Queue;
+pub use report::KernelReport;

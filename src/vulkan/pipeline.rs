@@ -1,15 +1,14 @@
 //! Turns a kernel into a compute pipeline, with a driver cache of its own so that it can be saved alone.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ash::{ext, khr, vk};
+use ash::{ext, vk};
 use bytes::Bytes;
 
 use super::Device;
-use super::adapter::{on, text};
+use super::adapter::on;
 use super::result::Translate;
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::plan::Kernel;
 
 pub struct Pipeline {
@@ -23,21 +22,13 @@ pub struct Pipeline {
     device: Arc<Device>,
 }
 
-/// What the driver's compiler says about a kernel, under the driver's own names.
-#[derive(Debug, Default)]
-pub struct KernelReport {
-    pub statistics: BTreeMap<String, f64>,
-    /// Its intermediate forms and its assembly.
-    pub listings: BTreeMap<String, String>,
-}
-
 impl Pipeline {
     /// `cache_data` is empty, or exactly what this very driver gave for the kernel before.
     pub fn new(device: &Arc<Device>, kernel: &Kernel, cache_data: &[u8]) -> Result<Self> {
         Self::with_flags(device, kernel, cache_data, vk::PipelineCreateFlags::empty())
     }
 
-    fn with_flags(
+    pub(super) fn with_flags(
         device: &Arc<Device>,
         kernel: &Kernel,
         cache_data: &[u8],
@@ -46,7 +37,7 @@ impl Pipeline {
         let mut pipeline = Self::with_layout(device, kernel)?;
         let mut parts = Parts { device, module: vk::ShaderModule::null(), cache: vk::PipelineCache::null() };
         let module = vk::ShaderModuleCreateInfo::default().code(&kernel.spirv);
-        // SAFETY: the compiler made the module for this device's target.
+        // SAFETY: the compiler made the module for this device's target, or it is from a trusted blob.
         parts.module =
             unsafe { device.raw.create_shader_module(&module, None) }.of("vkCreateShaderModule")?;
         let mut cache = vk::PipelineCacheCreateInfo::default();
@@ -124,54 +115,6 @@ impl Pipeline {
         pipeline.layout =
             unsafe { device.raw.create_pipeline_layout(&info, None) }.of("vkCreatePipelineLayout")?;
         Ok(pipeline)
-    }
-
-    /// Builds the kernel afresh, and asks the driver about the code that it made.
-    pub fn report(device: &Arc<Device>, kernel: &Kernel) -> Result<KernelReport> {
-        let adapter = &device.adapter;
-        let offered = on(adapter.features.reports.pipeline_executable_info);
-        ensure!(offered, Unimplemented, "{} does not report on its kernels", adapter.name);
-        let flags = vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR
-            | vk::PipelineCreateFlags::CAPTURE_INTERNAL_REPRESENTATIONS_KHR;
-        let pipeline = Self::with_flags(device, kernel, &[], flags)?;
-        let functions = khr::pipeline_executable_properties::Device::new(&adapter.instance.raw, &device.raw);
-        let executable = vk::PipelineExecutableInfoKHR::default().pipeline(pipeline.raw);
-
-        let mut report = KernelReport::default();
-        // SAFETY: the pipeline captured its statistics, and each one's format says which field is set.
-        unsafe {
-            use vk::PipelineExecutableStatisticFormatKHR as Format;
-            let statistics = functions.get_pipeline_executable_statistics(&executable);
-            for statistic in statistics.of("vkGetPipelineExecutableStatisticsKHR")? {
-                let value = match statistic.format {
-                    Format::BOOL32 => statistic.value.b32.into(),
-                    Format::INT64 => statistic.value.i64 as f64,
-                    Format::UINT64 => statistic.value.u64 as f64,
-                    _ => statistic.value.f64,
-                };
-                report.statistics.insert(text(statistic.name_as_c_str()), value);
-            }
-        }
-        const LIST: &str = "vkGetPipelineExecutableInternalRepresentationsKHR";
-        // SAFETY: the pipeline captured its listings. The first call gives their sizes, and the second
-        // fills buffers of those sizes.
-        unsafe {
-            let mut listings =
-                functions.get_pipeline_executable_internal_representations(&executable).of(LIST)?;
-            let mut texts: Vec<_> = listings.iter().map(|listing| vec![0u8; listing.data_size]).collect();
-            listings
-                .iter_mut()
-                .zip(&mut texts)
-                .for_each(|(listing, to)| listing.p_data = to.as_mut_ptr().cast());
-            let fill = functions.fp().get_pipeline_executable_internal_representations_khr;
-            let mut count = listings.len() as u32;
-            fill(device.raw.handle(), &executable, &mut count, listings.as_mut_ptr()).result().of(LIST)?;
-            for (listing, bytes) in listings.iter().zip(texts) {
-                let content = String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned();
-                report.listings.insert(text(listing.name_as_c_str()), content);
-            }
-        }
-        Ok(report)
     }
 }
 

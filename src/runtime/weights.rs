@@ -1,0 +1,89 @@
+//! Puts a program's constants and bound weights on its device, and takes the bound ones out of its signature.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::Device;
+use super::memory::Memory;
+use crate::error::{Result, ensure, error};
+use crate::ir::{Donation, Literal, Signature};
+use crate::plan::{Constant, Plan};
+use crate::store::Binding;
+use crate::vulkan::Class;
+
+/// What supplies a parameter of the plan.
+pub enum Input {
+    Argument(usize),
+    Weight(Arc<Memory>),
+}
+
+/// Also checks the bindings, which may come from a blob.
+pub fn without_bound(whole: &Signature, bindings: &[Binding]) -> Result<Signature> {
+    for (index, Binding { parameter, name, tensor }) in bindings.iter().enumerate() {
+        let is_new = index == 0 || bindings[index - 1].parameter < *parameter;
+        ensure!(is_new, InvalidArgument, "parameter {parameter} is bound twice");
+        let fits = whole
+            .parameters
+            .get(*parameter)
+            .is_some_and(|port| port.ty.bytes() == tensor.bytes().len() as u64);
+        ensure!(fits, InvalidArgument, "the weight {name:?} does not fit parameter {parameter}");
+    }
+    let argument = |parameter| argument_for(bindings, parameter).ok();
+    let parameters =
+        whole.parameters.iter().enumerate().filter(|&(parameter, _)| argument(parameter).is_some());
+    let donations =
+        whole.donations.iter().filter_map(|it| Some(Donation { parameter: argument(it.parameter)?, ..*it }));
+    Ok(Signature {
+        parameters: parameters.map(|(_, port)| port.clone()).collect(),
+        results: whole.results.clone(),
+        donations: donations.collect(),
+    })
+}
+
+/// A parameter's position among the caller's arguments, or else its binding.
+fn argument_for(bindings: &[Binding], parameter: usize) -> Result<usize, &Binding> {
+    match bindings.binary_search_by_key(&parameter, |binding| binding.parameter) {
+        Ok(bound) => Err(&bindings[bound]),
+        Err(bound_before) => Ok(parameter - bound_before),
+    }
+}
+
+pub fn inputs(device: &Device, plan: &Plan, bindings: &[Binding]) -> Result<Vec<Input>> {
+    let input = |parameter| match argument_for(bindings, parameter) {
+        Ok(argument) => Ok(Input::Argument(argument)),
+        Err(binding) => place(device, &binding.tensor).map(Input::Weight),
+    };
+    (0..plan.signature.parameters.len()).map(input).collect()
+}
+
+pub fn constants(device: &Device, plan: &Plan, literals: &[Literal]) -> Result<Vec<Arc<Memory>>> {
+    let literals: FxHashMap<_, _> = literals.iter().map(|literal| (literal.digest(), literal)).collect();
+    let constant = |constant: &Constant| match constant {
+        Constant::Packed(bytes) => {
+            let packed = device.engine()?.upload(Class::Device, bytes)?;
+            packed.ready.wait().map(|()| packed.lease)
+        }
+        Constant::External { digest, size } => {
+            let literal = literals.get(digest).filter(|literal| literal.bytes().len() as u64 == *size);
+            place(
+                device,
+                literal
+                    .ok_or_else(|| error!(Internal, "the plan needs a constant that the program lacks"))?,
+            )
+        }
+    };
+    plan.constants.iter().map(constant).collect()
+}
+
+/// Executables that take a tensor from the same mapping share one import or copy of it.
+fn place(device: &Device, tensor: &Literal) -> Result<Arc<Memory>> {
+    let (tensors, bytes) = (&device.state().tensors, tensor.bytes());
+    let key = (*tensor.digest(), bytes.as_ptr().addr(), bytes.len());
+    if let Some(placed) = tensors.get(&key) {
+        return Ok(placed);
+    }
+    let contents = device.engine()?.adopt(bytes, device.settings())?;
+    contents.ready.wait()?;
+    Ok(tensors.insert(key, contents.lease))
+}
