@@ -5,11 +5,11 @@ use vkpjrt::boundary::feature;
 use vkpjrt::error::Result;
 use vkpjrt::runtime::{Client, Device, DeviceChoice, Settings};
 use vkpjrt::store::hex;
-use vkpjrt::vulkan::{Adapter, Instance};
+use vkpjrt::vulkan::{self, Adapter};
 
 pub fn list(settings: Settings) -> Result<Value> {
     let client = Client::new(settings.clone())?;
-    let adapters = Instance::new(None)?.adapters()?;
+    let adapters = vulkan::adapters(None)?;
     let mut left_out: Vec<_> = (0..adapters.len()).collect();
     let mut devices = Vec::new();
     for device in client.devices() {
