@@ -4,35 +4,49 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+has() {
+    command -v "$1" > /dev/null
+}
+
+has_library() {
+    [[ $(PATH=$PATH:/sbin:/usr/sbin ldconfig -p 2> /dev/null) == *"$1"* ]]
+}
+
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
+# Without apt we cannot tell what is missing, so the work goes on and fails there if something is.
 apt_install() {
-    if ! command -v apt-get > /dev/null; then
-        echo "Install these, or your system's packages of the same things, and try again: $*" >&2
-        exit 1
+    if ! has apt-get; then
+        echo "This needs your system's equivalent of these Debian packages: $*" >&2
+        return
     fi
     local package missing=()
     for package in "$@"; do
-        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2> /dev/null)" = installed ] || missing+=("$package")
+        [[ $(dpkg-query -W -f '<${db:Status-Status}>' "$package" 2> /dev/null) == *'<installed>'* ]] || missing+=("$package")
     done
     [ ${#missing[@]} = 0 ] && return
+    [ "$(id -u)" = 0 ] || has sudo || fail "As root, run: apt-get update && apt-get install ${missing[*]}"
     echo "Installing ${missing[*]}"
-    as_root apt-get update -qq
+    # One unreachable source must not stop the packages of the others.
+    as_root apt-get update -qq || true
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
 compiler() {
-    command -v cc > /dev/null || apt_install gcc libc6-dev
-    if ! command -v cargo > /dev/null; then
-        echo "vkpjrt needs Rust $(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml) or later: see https://rustup.rs" >&2
-        exit 1
-    fi
+    has cargo || fail "vkpjrt needs Rust $(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml) or later: see https://rustup.rs"
+    has cc || apt_install gcc libc6-dev
 }
 
 python() {
     if [ ! -x .venv/bin/pip ]; then
+        python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || fail "vkpjrt needs python3 to be 3.11 or later"
         python3 -c 'import ensurepip' 2> /dev/null || apt_install python3-venv
         python3 -m venv .venv
     fi
@@ -43,52 +57,56 @@ python() {
 
 # A machine that has the loader and a driver keeps them; any other gets Mesa, which includes lavapipe.
 driver() {
-    local libraries
-    libraries=$(PATH=$PATH:/sbin ldconfig -p)
-    [[ $libraries == *libvulkan.so.1* ]] || apt_install libvulkan1
+    has_library libvulkan.so.1 || apt_install libvulkan1
     [ -n "${VK_ICD_FILENAMES:-}${VK_DRIVER_FILES:-}" ] && return
-    compgen -G '/usr/share/vulkan/icd.d/*.json' > /dev/null && return
-    compgen -G '/etc/vulkan/icd.d/*.json' > /dev/null && return
+    local folder
+    for folder in /usr/share /usr/local/share /etc "${XDG_DATA_HOME:-${HOME:-}/.local/share}"; do
+        compgen -G "$folder/vulkan/icd.d/*.json" > /dev/null && return
+    done
     apt_install mesa-vulkan-drivers
 }
 
 test_tools() {
     apt_install libvulkan1 mesa-vulkan-drivers g++ binutils pkg-config cmake luajit
+    { cargo fmt --version && cargo clippy --version; } &> /dev/null || rustup component add rustfmt clippy
     mkdir -p .tools
-    once mesa recent_mesa
-    [ -d .tools/mesa/bin ] || apt_install vulkan-validationlayers spirv-tools
-    once swiftshader swiftshader
-    once pjrt pjrt_headers
+    once mesa recent_mesa || {
+        echo "There is no Mesa 26: tests run on the system's lavapipe, and those that need 26 are skipped."
+        apt_install vulkan-validationlayers spirv-tools
+    }
+    once swiftshader swiftshader || echo "There is no SwiftShader: the tests that need it are skipped."
+    once pjrt pjrt_headers || fail "The PJRT headers could not be downloaded."
 }
 
-# Runs a function that fills .tools/NAME, unless it has succeeded before.
+# Runs a function that fills .tools/NAME, unless it has succeeded before. It runs in a process of its
+# own, because `set -e` has no effect to the left of `||`.
 once() {
     local folder=$PWD/.tools/$1
     [ -e "$folder.done" ] && return
     rm -rf "$folder"
-    "$2" "$folder"
-    if [ -d "$folder" ]; then touch "$folder.done"; fi
+    scripts/setup.sh "$2" "$folder" && touch "$folder.done" && return
+    rm -rf "$folder"
+    return 1
 }
 
 recent_mesa() {
-    if command -v micromamba > /dev/null; then
-        echo "Installing Mesa 26, the validation layer and SPIRV-Tools from conda-forge"
-        micromamba create -q -y -p "$1" -c conda-forge 'mesa-lavapipe=26' vulkan-validation-layers spirv-tools
-        # For LD_LIBRARY_PATH. The layer is found by name, and needs a newer C++ runtime than Python loads.
-        mkdir "$1/layer"
-        ln -s ../lib/{libVkLayer_khronos_validation.so,libstdc++.so.6,libgcc_s.so.1} "$1/layer"
-    else
-        echo "There is no micromamba, so tests run on Debian's lavapipe, and those that need Mesa 26 are skipped."
-    fi
+    has micromamba || fail "Mesa 26 comes from conda-forge, which needs micromamba."
+    echo "Installing Mesa 26, the validation layer and SPIRV-Tools from conda-forge"
+    micromamba create -q -y -p "$1" -c conda-forge 'mesa-lavapipe=26' vulkan-validation-layers spirv-tools
+    # For LD_LIBRARY_PATH. The layer is found by name, and needs a newer C++ runtime than Python loads.
+    mkdir "$1/layer"
+    ln -s ../lib/{libVkLayer_khronos_validation.so,libstdc++.so.6,libgcc_s.so.1} "$1/layer"
 }
 
 # Chromium ships the driver. Its package is unpacked, not installed.
 swiftshader() {
+    has apt-get || fail "SwiftShader comes from Debian's chromium-common, which needs apt."
     echo "Taking SwiftShader from Debian's chromium-common"
     mkdir "$1"
-    (cd "$1" && { apt-get download -qq chromium-common || { as_root apt-get update -qq && apt-get download -qq chromium-common; }; })
-    dpkg-deb --fsys-tarfile "$1"/*.deb | tar -x -C "$1" --strip-components=4 --wildcards '*vk_swiftshader*'
-    rm "$1"/*.deb
+    cd "$1"
+    apt-get download -qq chromium-common || { as_root apt-get update -qq && apt-get download -qq chromium-common; }
+    dpkg-deb --fsys-tarfile ./*.deb | tar -x --strip-components=4 --wildcards '*vk_swiftshader*'
+    rm ./*.deb
 }
 
 # XLA's headers, to check our declarations against. Only the source release of pypjrt has them.

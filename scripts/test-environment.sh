@@ -22,7 +22,7 @@ driver VKPJRT_TEST_RADV "$system/radeon_icd.$(uname -m).json" "$system/radeon_ic
 driver VKPJRT_TEST_MESA26 "$tools/mesa/share/vulkan/icd.d/lvp_icd.$(uname -m).json"
 driver VKPJRT_TEST_SWIFTSHADER "$tools/swiftshader/vk_swiftshader_icd.json"
 unset VK_DRIVER_FILES
-export VK_ICD_FILENAMES="${VKPJRT_TEST_MESA26:-$VKPJRT_TEST_MESA22}"
+export VK_ICD_FILENAMES="${VKPJRT_TEST_MESA26:-${VKPJRT_TEST_MESA22:?the tests need lavapipe, which is in the package mesa-vulkan-drivers}}"
 
 export VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
 if [ -d "$tools/mesa/share/vulkan/explicit_layer.d" ]; then
