@@ -1,7 +1,7 @@
 //! Owns a module's ids, capabilities, types and constants, each of which is declared once.
 
 use rspirv::binary::Assemble;
-use rspirv::dr::{Block, Function, Instruction, Module, ModuleHeader, Operand};
+use rspirv::dr::{Instruction, Module, ModuleHeader, Operand};
 use rspirv::spirv::{
     AddressingModel, Capability, CooperativeMatrixUse, Decoration, ExecutionMode, ExecutionModel,
     FunctionControl, GlslStd450Op, MemoryModel, Op, Scope, StorageClass, Word,
@@ -14,33 +14,52 @@ pub use Operand::{IdRef, LiteralBit32 as Literal};
 
 const MAIN: Word = 1;
 const GLSL: Word = 2;
+const FIRST_BLOCK: Word = 3;
 
 pub struct Writer {
+    /// Up to the execution modes. The later sections are long, and so are kept as words.
     module: Module,
+    annotations: Section,
+    declarations: Section,
+    locals: Section,
+    body: Section,
     next_id: Word,
     declared: FxHashMap<(Op, Option<Word>, Vec<Operand>), Word>,
     /// A short cut into `declared` for the types that nearly every instruction has.
     value_types: FxHashMap<(Type, u8), Word>,
     globals: Vec<Word>,
-    blocks: Vec<Block>,
-    locals: Vec<Instruction>,
+}
+
+#[derive(Default)]
+struct Section(Vec<Word>);
+
+impl Section {
+    /// `results` is the result's type and then its id, as far as the instruction has them.
+    fn push(&mut self, op: Op, results: &[Word], operands: impl IntoIterator<Item = Operand>) {
+        let start = self.0.len();
+        self.0.push(op as Word);
+        self.0.extend_from_slice(results);
+        operands.into_iter().for_each(|operand| operand.assemble_into(&mut self.0));
+        self.0[start] |= ((self.0.len() - start) as Word) << 16;
+    }
 }
 
 impl Writer {
     pub fn new() -> Self {
         let mut writer = Self {
             module: Module::new(),
-            next_id: GLSL + 1,
+            annotations: Section::default(),
+            declarations: Section::default(),
+            locals: Section::default(),
+            body: Section::default(),
+            next_id: FIRST_BLOCK + 1,
             declared: FxHashMap::default(),
             value_types: FxHashMap::default(),
             globals: Vec::new(),
-            blocks: Vec::new(),
-            locals: Vec::new(),
         };
         writer.require(Capability::Shader);
         writer.require(Capability::PhysicalStorageBufferAddresses);
-        let entry = writer.id();
-        writer.begin_block(entry);
+
         writer
     }
 
@@ -50,15 +69,10 @@ impl Writer {
         self.statement(Op::Return, []);
         let void = self.declare(Op::TypeVoid, []);
         let signature = self.declare(Op::TypeFunction, [IdRef(void)]);
-        self.blocks[0].instructions.splice(0..0, self.locals);
-        let control = vec![FunctionControl::NONE.into(), IdRef(signature)];
+        self.declarations.push(Op::Function, &[void, MAIN], [FunctionControl::NONE.into(), IdRef(signature)]);
+        self.declarations.push(Op::Label, &[FIRST_BLOCK], []);
+        self.statement(Op::FunctionEnd, []);
         let mut module = self.module;
-        module.functions.push(Function {
-            def: Some(Instruction::new(Op::Function, Some(void), Some(MAIN), control)),
-            end: Some(plain(Op::FunctionEnd, [])),
-            parameters: Vec::new(),
-            blocks: self.blocks,
-        });
         let import = Instruction::new(Op::ExtInstImport, None, Some(GLSL), vec!["GLSL.std.450".into()]);
         module.ext_inst_imports.push(import);
         let models = [AddressingModel::PhysicalStorageBuffer64.into(), memory_model.into()];
@@ -70,7 +84,7 @@ impl Writer {
         let mut header = ModuleHeader::new(self.next_id);
         header.set_version(1, 5);
         module.header = Some(header);
-        module.assemble()
+        [module.assemble(), self.annotations.0, self.declarations.0, self.locals.0, self.body.0].concat()
     }
 
     pub fn id(&mut self) -> Word {
@@ -79,15 +93,20 @@ impl Writer {
     }
 
     pub fn require(&mut self, capability: Capability) {
-        push_once(&mut self.module.capabilities, plain(Op::Capability, [capability.into()]));
+        if !self.has(capability) {
+            self.module.capabilities.push(plain(Op::Capability, [capability.into()]));
+        }
     }
 
     pub fn has(&self, capability: Capability) -> bool {
-        self.module.capabilities.contains(&plain(Op::Capability, [capability.into()]))
+        self.module.capabilities.iter().any(|declared| declared.operands == [capability.into()])
     }
 
     pub fn extension(&mut self, name: &str) {
-        push_once(&mut self.module.extensions, plain(Op::Extension, [name.into()]));
+        let extension = plain(Op::Extension, [name.into()]);
+        if !self.module.extensions.contains(&extension) {
+            self.module.extensions.push(extension);
+        }
     }
 
     pub fn execution_mode(&mut self, mode: ExecutionMode, literals: &[u32]) {
@@ -97,7 +116,7 @@ impl Writer {
 
     pub fn decorate(&mut self, id: Word, decoration: Decoration, argument: Option<Operand>) {
         let operands = [IdRef(id), decoration.into()].into_iter().chain(argument);
-        self.module.annotations.push(plain(Op::Decorate, operands));
+        self.annotations.push(Op::Decorate, &[], operands);
     }
 
     /// A new block type with one member.
@@ -107,7 +126,7 @@ impl Writer {
         let offset = vec![Decoration::Offset.into(), Literal(0)];
         for decoration in [offset].into_iter().chain(decoration.map(|decoration| vec![decoration.into()])) {
             let operands = [IdRef(block), Literal(0)].into_iter().chain(decoration);
-            self.module.annotations.push(plain(Op::MemberDecorate, operands));
+            self.annotations.push(Op::MemberDecorate, &[], operands);
         }
         block
     }
@@ -119,7 +138,7 @@ impl Writer {
 
     pub fn declare_distinct(&mut self, op: Op, result_type: Option<Word>, operands: Vec<Operand>) -> Word {
         let id = self.id();
-        self.module.types_global_values.push(Instruction::new(op, result_type, Some(id), operands));
+        self.declarations.push(op, &[result_type.as_slice(), &[id]].concat(), operands);
         id
     }
 
@@ -178,20 +197,19 @@ impl Writer {
     }
 
     pub fn variable(&mut self, class: StorageClass, content: Word) -> Word {
-        let (pointer, operands) = (Some(self.pointer(class, content)), vec![class.into()]);
+        let pointer = self.pointer(class, content);
         if class == StorageClass::Function {
             let id = self.id();
-            self.locals.push(Instruction::new(Op::Variable, pointer, Some(id), operands));
+            self.locals.push(Op::Variable, &[pointer, id], [class.into()]);
             return id;
         }
-        let id = self.declare_distinct(Op::Variable, pointer, operands);
+        let id = self.declare_distinct(Op::Variable, Some(pointer), vec![class.into()]);
         self.globals.push(id);
         id
     }
 
     pub fn begin_block(&mut self, label: Word) {
-        let label = Some(Instruction::new(Op::Label, None, Some(label), Vec::new()));
-        self.blocks.push(Block { label, instructions: Vec::new() });
+        self.body.push(Op::Label, &[label], []);
     }
 
     /// An instruction that takes only ids.
@@ -220,13 +238,12 @@ impl Writer {
         operands: impl IntoIterator<Item = Operand>,
     ) -> Word {
         let id = self.id();
-        let instruction = Instruction::new(op, Some(result_type), Some(id), operands.into_iter().collect());
-        self.append(instruction);
+        self.body.push(op, &[result_type, id], operands);
         id
     }
 
     pub fn statement(&mut self, op: Op, operands: impl IntoIterator<Item = Operand>) {
-        self.append(plain(op, operands));
+        self.body.push(op, &[], operands);
     }
 
     fn matrix_type(&mut self, matrix: MatrixType) -> Word {
@@ -250,11 +267,6 @@ impl Writer {
         }
     }
 
-    fn append(&mut self, instruction: Instruction) {
-        let last = self.blocks.len() - 1;
-        self.blocks[last].instructions.push(instruction);
-    }
-
     fn intern(&mut self, op: Op, result_type: Option<Word>, operands: Vec<Operand>) -> Word {
         let key = (op, result_type, operands);
         if let Some(&id) = self.declared.get(&key) {
@@ -268,10 +280,4 @@ impl Writer {
 
 fn plain(op: Op, operands: impl IntoIterator<Item = Operand>) -> Instruction {
     Instruction::new(op, None, None, operands.into_iter().collect())
-}
-
-fn push_once(section: &mut Vec<Instruction>, instruction: Instruction) {
-    if !section.contains(&instruction) {
-        section.push(instruction);
-    }
 }
