@@ -68,6 +68,17 @@ def test_infinities(name):
     np.testing.assert_allclose(actual.view(np.float32), expected.view(np.float32), rtol=1e-6)
 
 
+def test_the_smallest_and_the_infinite():
+    tiny = np.finfo(np.float32).tiny
+    z = np.array([complex(tiny, 2), complex(-tiny, 1e30)], np.complex64)
+    np.testing.assert_allclose(run("tanh", z).real, np.tanh(z.astype(complex)).real, rtol=1e-6)
+    z = np.array([complex(30, np.inf), complex(np.inf, np.inf)], np.complex64)
+    np.testing.assert_array_equal(run("tanh", z).view(np.float32), [np.nan, np.nan, 1, 0])
+    z = np.array([complex(-np.inf, np.inf), complex(-np.inf, 1)], np.complex64)
+    actual = run_operation("stablehlo.exponential_minus_one", z)
+    np.testing.assert_array_equal(actual.view(np.float32), [np.nan, np.nan, -1, 0])
+
+
 def test_cube_root_and_atan2():
     z, real = random(50, np.complex64), random(50, seed=1)
     assert_accurate(run_operation("stablehlo.cbrt", z), z.astype(complex) ** (1 / 3))

@@ -28,22 +28,22 @@ def scaled_bessel(x):
 
 
 NEAR_ONE = np.concatenate([signed(1), 1 - np.logspace(-16, -1, 100)])
-# The reference, the points, and the most ULP allowed.
+# The reference and the points.
 FUNCTIONS = {
-    "acos": (mpmath.acos, NEAR_ONE, 4),
-    "acosh": (mpmath.acosh, np.concatenate([spread(1, 1e38), 1 + spread(0, 1)]), 4),
-    "asin": (mpmath.asin, NEAR_ONE, 4),
-    "asinh": (mpmath.asinh, signed(1e38), 4),
-    "atan": (mpmath.atan, signed(1e38), 4),
-    "atanh": (mpmath.atanh, NEAR_ONE, 4),
-    "cosh": (mpmath.cosh, np.concatenate([signed(89), [89.4, 710.4]]), 4),
-    "sinh": (mpmath.sinh, np.concatenate([signed(89), [89.4, -710.4]]), 4),
-    "erf": (mpmath.erf, np.concatenate([signed(6), signed(1e38)]), 6),
-    "erfc": (mpmath.erfc, np.concatenate([signed(9), signed(26)]), 8),
-    "erf_inv": (mpmath.erfinv, NEAR_ONE, 6),
-    "lgamma": (mpmath.loggamma, np.concatenate([spread(0, 3), spread(0, 1e35)]), 8),
-    "digamma": (mpmath.digamma, np.concatenate([spread(0, 3), spread(0, 1e35)]), 8),
-    "bessel_i1e": (scaled_bessel, signed(1e30), 8),
+    "acos": (mpmath.acos, NEAR_ONE),
+    "acosh": (mpmath.acosh, np.concatenate([spread(1, 1e38), 1 + spread(0, 1)])),
+    "asin": (mpmath.asin, NEAR_ONE),
+    "asinh": (mpmath.asinh, signed(1e38)),
+    "atan": (mpmath.atan, signed(1e38)),
+    "atanh": (mpmath.atanh, NEAR_ONE),
+    "cosh": (mpmath.cosh, np.concatenate([signed(89), [89.4, 710.4]])),
+    "sinh": (mpmath.sinh, np.concatenate([signed(89), [89.4, -710.4]])),
+    "erf": (mpmath.erf, np.concatenate([signed(6), signed(1e38)])),
+    "erfc": (mpmath.erfc, np.concatenate([signed(9), signed(26)])),
+    "erf_inv": (mpmath.erfinv, NEAR_ONE),
+    "lgamma": (mpmath.loggamma, np.concatenate([spread(0, 3), spread(0, 1e35)])),
+    "digamma": (mpmath.digamma, np.concatenate([spread(0, 3), spread(0, 1e35)])),
+    "bessel_i1e": (scaled_bessel, signed(1e30)),
 }
 
 
@@ -67,8 +67,8 @@ def worst_error(name, reference, dtype, *points):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_accuracy(name, dtype):
-    reference, points, limit = FUNCTIONS[name]
-    assert worst_error(name, reference, dtype, points) <= limit
+    reference, points = FUNCTIONS[name]
+    assert worst_error(name, reference, dtype, points) <= 4
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

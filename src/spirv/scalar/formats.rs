@@ -136,5 +136,7 @@ pub fn reduce_precision(x: Scalar<'_>, exponent_bits: u32, mantissa_bits: u32) -
         bits = Scalar::select(overflows, sign.binary(Binary::Or, infinity), bits);
         bits = Scalar::select(less(like((bias - reach) << layout.mantissa_bits), exponent), bits, sign);
     }
-    Scalar::select(x.real().is_nan(), x, bits.bitcast(x.element))
+    // Without a mantissa there is no NaN, and StableHLO's interpreter gives infinity.
+    let nan = if mantissa_bits == 0 { x.like(layout.largest() + 1) } else { x };
+    Scalar::select(x.real().is_nan(), nan, bits.bitcast(x.element))
 }

@@ -192,3 +192,11 @@ fn reduced_precision_is_a_narrower_format_without_subnormals() {
         }
     }
 }
+
+#[test]
+fn nan_without_a_mantissa_is_infinity() {
+    let op = ScalarOp::ReducePrecision { exponent_bits: 5, mantissa_bits: 0 };
+    for element in [Element::F16, Element::F32, Element::F64] {
+        assert_eq!(run(op, element, &[[element.encode(f64::NAN)]]), [element.encode(f64::INFINITY)]);
+    }
+}

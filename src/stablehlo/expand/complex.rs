@@ -84,6 +84,8 @@ pub fn expm1(z: Array<'_>) -> Array<'_> {
     let half_sine = (y * 0.5).sin();
     let near = x.expm1() * y.cos() - 2.0 * half_sine * half_sine;
     Array::new(x.abs().lt(1.0).select(near, plain.re - 1.0), plain.imag())
+        // As in XLA: unlike `exp`, it has no limit where the angle has none.
+        .replace_where(x.equal(f64::NEG_INFINITY) & !y.is_finite(), Array::new(near, near))
 }
 
 pub fn log(z: Array<'_>) -> Array<'_> {

@@ -17,11 +17,11 @@ pub fn rotated<'b>(z: Array<'b>, function: fn(Array<'b>) -> Array<'b>) -> Array<
 fn hyperbolic(x: Tensor<'_>) -> [Tensor<'_>; 3] {
     let large = x.abs().gt(40.0);
     let less_one = x.abs().replace_where(large, x.abs() * 0.5).expm1();
-    let (power, half) = (less_one + 1.0, less_one * 0.5);
+    let power = less_one + 1.0;
     let fraction = less_one / power;
     [
-        (half + 0.5 * fraction).replace_where(large, 0.5 * power).copy_sign(x),
-        (1.0 + half * fraction).replace_where(large, 0.5 * power),
+        (0.5 * (less_one + fraction)).replace_where(large, 0.5 * power).copy_sign(x),
+        (1.0 + 0.5 * less_one * fraction).replace_where(large, 0.5 * power),
         power.replace_where(!large, 1.0),
     ]
 }
@@ -49,7 +49,7 @@ pub fn tanh(z: Array<'_>) -> Array<'_> {
     let ([sinh, cosh, _], sin, cos) = (hyperbolic(x), y.sin(), y.cos());
     let near = Array::new(sinh * cosh, sin * cos) / (sinh * sinh + cos * cos);
     let decay = (4.0 * sin * cos * (-2.0 * x.abs()).exp()).replace_where(x.is_infinite(), 0.0);
-    near.replace_where(x.abs().gt(20.0), Array::new(x.sign(), decay))
+    near.replace_where(x.abs().gt(20.0), Array::new(x.sign().replace_where(decay.is_nan(), decay), decay))
 }
 
 pub fn tan(z: Array<'_>) -> Array<'_> {

@@ -5,12 +5,12 @@ mod coefficients;
 use std::f64::consts::{PI, TAU};
 
 use coefficients::{
-    BESSEL_FAR, BESSEL_NEAR, DIGAMMA_FAR, DIGAMMA_NEAR, ERF, ERF_INV_FAR, ERF_INV_NEAR, ERFC, LGAMMA_FAR,
-    LGAMMA_NEAR,
+    BESSEL_FAR, BESSEL_NEAR, DIGAMMA_FAR, DIGAMMA_NEAR, ERF_FAR, ERF_INV_FAR, ERF_INV_NEAR, ERF_NEAR, ERFC,
+    LGAMMA_FAR, LGAMMA_NEAR,
 };
 
 use crate::error::Result;
-use crate::ir::{Element, Tensor, Unary};
+use crate::ir::{Tensor, Unary};
 
 /// A numerator and a denominator for each precision, with the highest power first.
 struct Rational {
@@ -21,25 +21,33 @@ struct Rational {
 impl Rational {
     fn at<'b>(&self, t: Tensor<'b>) -> Tensor<'b> {
         let [numerator, denominator] = t.by_precision(self.single, self.double);
-        t.polynomial(numerator) / t.polynomial(denominator)
+        if denominator == [1.0] {
+            t.polynomial(numerator)
+        } else {
+            t.polynomial(numerator) / t.polynomial(denominator)
+        }
     }
 }
 
 pub fn erf(x: Tensor<'_>) -> Tensor<'_> {
-    let near = x * ERF.at(x * x);
-    if x.element() == Element::F64 {
-        return near.replace_where(x.abs().gt(1.0), (1.0 - erfc(x.abs())).copy_sign(x));
-    }
-    near.replace_where(x.abs().gt(3.9) | near.abs().gt(1.0), x.full_like(1.0).copy_sign(x))
+    let tail = ERF_FAR.at(x.abs().min(x.by_precision(4.0, 6.0)) - 1.0).exp();
+    x.abs().lt(1.0).select(small_erf(x), (1.0 - tail).copy_sign(x))
+}
+
+fn small_erf(x: Tensor<'_>) -> Tensor<'_> {
+    x + x * ERF_NEAR.at(x * x)
 }
 
 pub fn erfc(x: Tensor<'_>) -> Tensor<'_> {
     let size = x.abs().min(x.by_precision(10.5, 27.5));
     // The exponential would magnify the square's rounding error, so that is put back to first order.
     let ([high, middle, low], square) = (size.square_terms(), (size * size).truncated(1));
-    let scaled = ERFC.at(size);
-    let tail = (-square).exp() * (scaled - scaled * (high - square + middle + low));
-    tail.replace_where(x.lt(0.0), 2.0 - tail)
+    let (rest, lost) = (ERFC.at(size), high - square + middle + low);
+    // Short factors make the largest term of the divisor exact.
+    let head = size.truncated(3);
+    let divisor = 1.75 * head + (rest + (1.75 * (size - head) + lost * (1.75 * head + rest)));
+    let tail = (-square).exp() / divisor;
+    tail.replace_where(x.lt(0.0), 2.0 - tail).replace_where(size.lt(0.5), 1.0 - small_erf(x))
 }
 
 pub fn erf_inv(x: Tensor<'_>) -> Tensor<'_> {
@@ -142,5 +150,7 @@ fn positive_zeta<'b>(s: Tensor<'b>, q: Tensor<'b>) -> Result<Tensor<'b>> {
 
 pub fn bessel_i1e(x: Tensor<'_>) -> Tensor<'_> {
     let size = x.abs();
-    size.le(20.0).select(size * BESSEL_NEAR.at(size), BESSEL_FAR.at(1.0 / size) / size.sqrt()).copy_sign(x)
+    // The root halves the polynomial's rounding errors, and the fitted part is the smaller one.
+    let near = size / (4.0 + size * (8.0 + size * (BESSEL_NEAR.at(size) + 6.0 * size))).sqrt();
+    size.le(20.0).select(near, BESSEL_FAR.at(1.0 / size) / size.sqrt()).copy_sign(x)
 }
