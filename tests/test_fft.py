@@ -23,7 +23,7 @@ def test_lengths(length, dtype):
     check("fft", random((2, length), dtype))
 
 
-@pytest.mark.parametrize("shape", [(1,), (2,), (9,), (134,), (6, 7), (3, 67, 4)])
+@pytest.mark.parametrize("shape", [(1,), (2,), (9,), (134,), (2**17,), (6, 7), (5, 18), (3, 67, 4)])
 def test_kinds_and_dimensions(shape):
     axes = range(1, len(shape) + 1)
     check("ifftn", random((2, *shape), np.complex64), axes=axes)

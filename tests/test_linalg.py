@@ -41,7 +41,7 @@ def assert_orthonormal(q):
     assert_near(adjoint(q) @ q, np.eye(q.shape[-1]))
 
 
-@pytest.mark.parametrize(("dtype", "size"), SQUARE)
+@pytest.mark.parametrize(("dtype", "size"), [*SQUARE, (np.complex64, 261)])
 def test_cholesky_reads_one_triangle_and_fails_with_nan(dtype, size):
     a = random((2, size, size), dtype)
     a = a @ adjoint(a) + np.eye(size, dtype=dtype)
@@ -50,6 +50,14 @@ def test_cholesky_reads_one_triangle_and_fails_with_nan(dtype, size):
     good, bad = run_on("vulkan", lambda a: lax.linalg.cholesky(a, symmetrize_input=False), garbage)
     assert_near(good @ adjoint(good), a[0])
     assert np.isnan(bad[np.tril_indices(size)]).all()
+
+
+def test_cholesky_of_a_large_matrix_that_is_nearly_singular():
+    """The kernel matrix of a Gaussian process, whose panels are far from well conditioned."""
+    points = np.linspace(0, 3, 300)
+    a = (np.exp(-((points[:, None] - points) ** 2)) + 1e-5 * np.eye(300)).astype(np.float32)
+    factor = run_on("vulkan", jnp.linalg.cholesky, a).astype(np.float64)
+    assert abs(factor @ factor.T - a).max() <= 8 * np.finfo(np.float32).eps
 
 
 def test_cholesky_of_the_upper_triangle():
@@ -87,7 +95,7 @@ def test_triangular_solve_with_every_flag():
 
 
 @pytest.mark.parametrize(("dtype", "size"), SQUARE)
-@pytest.mark.parametrize("columns", [1, 9])
+@pytest.mark.parametrize("columns", [1, 9, 260])
 def test_solve(dtype, size, columns):
     a, b = random((2, size, size), dtype), random((2, size, columns), dtype, seed=1)
     x = run_on("vulkan", jnp.linalg.solve, a, b)

@@ -189,6 +189,10 @@ impl<'b> Array<'b> {
         self.map_parts(|part| part.slice_axis(axis, range.clone()))
     }
 
+    pub(super) fn reverse(self, axes: &[usize]) -> Result<Self> {
+        self.map_parts(|part| part.reverse(axes))
+    }
+
     /// Adds zeros at the end of the axis, if it is shorter than `size`.
     pub(super) fn pad_to(self, axis: usize, size: usize) -> Result<Self> {
         let zero = self.builder().scalar(self.re.element(), 0.0);

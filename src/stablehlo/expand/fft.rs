@@ -33,14 +33,51 @@ pub fn fft<'b>(input: Array<'b>, kind: FftKind, lengths: &[usize]) -> Result<Arr
     Ok(match kind {
         FftKind::Fft => leading.try_fold(along(input, last)?, along)?,
         FftKind::Ifft => leading.try_fold(along(input.conj(), last)?, along)?.conj() / scale,
-        FftKind::Rfft => leading.try_fold(along(input, last)?.slice_axis(last, 0..half(length))?, along)?,
-        FftKind::Irfft => {
-            let spectrum = leading.try_fold(input.conj(), along)?;
-            let mirrored = spectrum.slice_axis(last, length.min(1)..length.div_ceil(2))?;
-            let mirrored = mirrored.map_parts(|part| part.reverse(&[last]))?.conj();
-            (along(spectrum.join(mirrored, last)?, last)?.re / scale).into()
-        }
+        FftKind::Rfft => leading.try_fold(from_real(input, last)?, along)?,
+        FftKind::Irfft => to_real(leading.try_fold(input.conj(), along)?, last, length)? / scale,
     })
+}
+
+/// The first half of the transform of a real signal, along its last axis.
+fn from_real(signal: Array<'_>, axis: usize) -> Result<Array<'_>> {
+    let (dims, length) = (signal.dims(), signal.dims()[axis]);
+    if !packs(signal, length) {
+        return along(signal, axis)?.slice_axis(axis, 0..half(length));
+    }
+    let pairs = signal.re.reshape(&[&dims[..axis], &[length / 2, 2]].concat())?;
+    let packed = along(Array::new(pairs.take(axis + 1, 0)?, pairs.take(axis + 1, 1)?), axis)?;
+    Ok(untangled(packed.join(packed.slice_axis(axis, 0..1)?, axis)?, axis, length)? * 0.5)
+}
+
+/// The transform of a spectrum that is given by its first half, and whose transform is real.
+fn to_real(spectrum: Array<'_>, axis: usize, length: usize) -> Result<Array<'_>> {
+    let (builder, dims) = (spectrum.builder(), spectrum.dims());
+    if !packs(spectrum, length) {
+        let mirrored = spectrum.slice_axis(axis, length.min(1)..length.div_ceil(2))?.reverse(&[axis])?;
+        return Ok(along(spectrum.join(mirrored.conj(), axis)?, axis)?.re.into());
+    }
+    // The imaginary parts at both ends must not count.
+    let at_an_end = (builder.iota(Element::I32, &dims, axis)? % (length / 2) as f64).equal(0.0);
+    let packed = untangled(spectrum.replace_where(at_an_end, spectrum.re), axis, length)?;
+    let pairs = along(packed.slice_axis(axis, 0..length / 2)?, axis)?.conj();
+    Ok(builder.stack(&pairs.parts())?.reshape(&[&dims[..axis], &[length]].concat())?.into())
+}
+
+/// Whether a real signal is transformed as half as many complex numbers, each a pair of neighbours.
+fn packs(data: Array<'_>, length: usize) -> bool {
+    data.re.count() > 0 && length > MAX_RADIX && length.is_multiple_of(2)
+}
+
+/// Goes from the transform of the pairs to twice that of the signal, and between their conjugates the
+/// other way. Both have `length / 2 + 1` frequencies.
+fn untangled(data: Array<'_>, axis: usize, length: usize) -> Result<Array<'_>> {
+    let turns = if half(length) <= MAX_TABLE {
+        table(data.re, &[half(length)], length, |at| at)?
+    } else {
+        roots(data.re, data.builder().positions(half(length))?, length)?
+    };
+    let mirrored = data.reverse(&[axis])?.conj();
+    Ok(data + mirrored - ((data - mirrored) * turns).times_i())
 }
 
 /// How many frequencies determine a real signal.
@@ -128,7 +165,7 @@ fn bluestein(data: Array<'_>) -> Result<Array<'_>> {
     let index = data.builder().iota(Element::U64, &[1, length, 1], 1)?;
     let chirp = roots(data.re, (index * index % (2 * length) as f64).convert(Element::I32), 2 * length)?;
     let chirp = chirp.map_parts(Tensor::keep)?;
-    let wrapped = chirp.slice_axis(1, 1..length)?.map_parts(|part| part.reverse(&[1]))?;
+    let wrapped = chirp.slice_axis(1, 1..length)?.reverse(&[1])?;
     let filter = chirp.pad_to(1, padded - (length - 1))?.join(wrapped, 1)?.conj();
     let spectrum = along((data * chirp).pad_to(1, padded)?, 1)? * along(filter, 1)?;
     Ok(along(spectrum.conj(), 1)?.slice_axis(1, 0..length)?.conj() * chirp / padded as f64)

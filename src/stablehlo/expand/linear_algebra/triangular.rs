@@ -1,11 +1,15 @@
 //! Cholesky factors and triangular solves.
 //!
-//! Both bring a panel up to date with one matrix product, and then finish it a step at a time. The last
-//! panel ends where the matrix does, so it may redo some of the one before.
+//! Both bring a panel up to date with one matrix product, and then finish it from its diagonal block.
+//! The last panel ends where the matrix does, so it may redo some of the one before.
 
 use super::Array;
 use super::matrices::{COLUMNS, ROWS, panels, repeat};
 use crate::error::Result;
+use crate::ir::{Comparison, Tensor};
+
+/// A panel with this many right-hand sides is the largest whose steps one workgroup runs in one dispatch.
+const MOST_SUBSTITUTED: usize = 256;
 
 pub fn cholesky(matrix: Array<'_>) -> Result<Array<'_>> {
     if matrix.re.count() == 0 {
@@ -21,23 +25,33 @@ pub fn cholesky(matrix: Array<'_>) -> Result<Array<'_>> {
             panel =
                 panel - factor.matmul(beside.only_where(beside.indices(COLUMNS)?.lt(start)).adjoint()?)?;
         }
-        let [panel] = repeat(width, [panel], |step, [panel]| {
-            let (column, diagonal) = (panel.column(step)?, start + step);
-            let (pivot, rows) = (column.row(diagonal)?.re, column.indices(ROWS)?);
-            let root = pivot.sqrt().replace_where(pivot.le(0.0), f64::NAN);
-            let column =
-                (column / root).replace_where(rows.equal(diagonal), root).only_where(rows.ge(diagonal));
-            let (columns, outer) =
-                (panel.indices(COLUMNS)?, column * column.band(ROWS, start, width)?.adjoint()?);
-            Ok([panel
-                .replace_where(columns.gt(step), panel - outer)
-                .replace_where(columns.equal(step), column)])
-        })?;
+        let panel = if size > MOST_SUBSTITUTED {
+            let block = factor_panel(panel.band(ROWS, start, width)?, start.full_like(0.0))?;
+            let rest = solve_block(block, panel.adjoint()?, false)?.adjoint()?;
+            rest.only_where(rest.indices(ROWS)?.ge(start)).with_band(ROWS, start, block)?
+        } else {
+            factor_panel(panel, start)?
+        };
         Ok([factor.with_band(COLUMNS, start, panel)?])
     })?;
     // A failure anywhere spreads to the last diagonal element.
     let failed = factor.slice_axis(ROWS, size - 1..size)?.slice_axis(COLUMNS, size - 1..size)?.re.is_nan();
     Ok(factor.replace_where(failed, factor * f64::NAN))
+}
+
+/// Finishes the columns of a Cholesky factor whose diagonal begins in row `start`.
+fn factor_panel<'b>(panel: Array<'b>, start: Tensor<'b>) -> Result<Array<'b>> {
+    let width = panel.shape()[COLUMNS];
+    let [panel] = repeat(width, [panel], |step, [panel]| {
+        let (column, diagonal) = (panel.column(step)?, start + step);
+        let (pivot, rows) = (column.row(diagonal)?.re, column.indices(ROWS)?);
+        let root = pivot.sqrt().replace_where(pivot.le(0.0), f64::NAN);
+        let column = (column / root).replace_where(rows.equal(diagonal), root).only_where(rows.ge(diagonal));
+        let (columns, outer) =
+            (panel.indices(COLUMNS)?, column * column.band(ROWS, start, width)?.adjoint()?);
+        Ok([panel.replace_where(columns.gt(step), panel - outer).replace_where(columns.equal(step), column)])
+    })?;
+    Ok(panel)
 }
 
 pub fn solve_lower<'b>(matrix: Array<'b>, sides: Array<'b>, unit_diagonal: bool) -> Result<Array<'b>> {
@@ -53,22 +67,40 @@ pub fn solve_lower<'b>(matrix: Array<'b>, sides: Array<'b>, unit_diagonal: bool)
         if count > 1 {
             panel = panel - band.only_where(band.indices(COLUMNS)?.lt(start)).matmul(solution)?;
         }
-        let [panel] = repeat(width, [panel], |step, [panel]| {
-            let (column, rows) = (band.column(start + step)?, panel.indices(ROWS)?);
-            let solved =
-                if unit_diagonal { panel.row(step)? } else { panel.row(step)? / column.row(step)? };
-            Ok([panel
-                .replace_where(rows.gt(step), panel - column * solved)
-                .replace_where(rows.equal(step), solved)])
-        })?;
+        let panel = solve_block(band.band(COLUMNS, start, width)?, panel, unit_diagonal)?;
         Ok([solution.with_band(ROWS, start, panel)?])
     })?;
     Ok(solution)
 }
 
 pub fn solve_upper<'b>(matrix: Array<'b>, sides: Array<'b>, unit_diagonal: bool) -> Result<Array<'b>> {
-    let reversed = |array: Array<'b>, axes: &[usize]| array.map_parts(|part| part.reverse(axes));
-    let solution =
-        solve_lower(reversed(matrix, &[ROWS, COLUMNS])?, reversed(sides, &[ROWS])?, unit_diagonal)?;
-    reversed(solution, &[ROWS])
+    solve_lower(matrix.reverse(&[ROWS, COLUMNS])?, sides.reverse(&[ROWS])?, unit_diagonal)?.reverse(&[ROWS])
+}
+
+/// Solves with the lower triangle of a small matrix. Many right-hand sides are multiplied by its inverse,
+/// which takes a few dispatches in place of a few for each row.
+fn solve_block<'b>(block: Array<'b>, sides: Array<'b>, unit_diagonal: bool) -> Result<Array<'b>> {
+    let [_, size, columns] = sides.shape();
+    if columns <= MOST_SUBSTITUTED || size < 8 {
+        return substitute(block, sides, unit_diagonal);
+    }
+    let mut lower = block.only_where(block.triangle(Comparison::Ge)?);
+    if unit_diagonal {
+        lower = lower.replace_where(block.triangle(Comparison::Eq)?, 1.0);
+    }
+    let inverse = substitute(lower, block.identity(size, size)?, unit_diagonal)?;
+    let guess = inverse.matmul(sides)?;
+    // Without this correction the residual would grow with the block's condition number.
+    Ok(guess + inverse.matmul(sides - lower.matmul(guess)?)?)
+}
+
+fn substitute<'b>(matrix: Array<'b>, sides: Array<'b>, unit_diagonal: bool) -> Result<Array<'b>> {
+    let [solution] = repeat(sides.shape()[ROWS], [sides], |step, [sides]| {
+        let (column, rows) = (matrix.column(step)?, sides.indices(ROWS)?);
+        let solved = if unit_diagonal { sides.row(step)? } else { sides.row(step)? / column.row(step)? };
+        Ok([sides
+            .replace_where(rows.gt(step), sides - column * solved)
+            .replace_where(rows.equal(step), solved)])
+    })?;
+    Ok(solution)
 }
