@@ -74,8 +74,6 @@ fn float(op: Op, to: Type, [a, b, c]: [f64; 3]) -> Option<u64> {
         Op::Glsl(Glsl::Fma) if to == Type::F32 => (a as f32).mul_add(b as f32, c as f32).into(),
         Op::Glsl(Glsl::Fma) => a.mul_add(b, c),
         Op::Glsl(Glsl::FAbs) => a.abs(),
-        Op::Glsl(Glsl::FMin) => a.min(b),
-        Op::Glsl(Glsl::FMax) => a.max(b),
         Op::Glsl(Glsl::Floor) => a.floor(),
         Op::Glsl(Glsl::Ceil) => a.ceil(),
         Op::Glsl(Glsl::Trunc) => a.trunc(),

@@ -83,14 +83,12 @@ impl<'b> Value<'b> {
         other.beside(self).le(self)
     }
 
-    /// Undefined for NaN.
     pub fn min(self, other: impl Operand<'b>) -> Self {
-        self.binary(Op::Glsl(self.numeric(Glsl::UMin, Glsl::FMin)), other)
+        self.binary(Op::Glsl(self.integer(Glsl::UMin)), other)
     }
 
-    /// Undefined for NaN.
     pub fn max(self, other: impl Operand<'b>) -> Self {
-        self.binary(Op::Glsl(self.numeric(Glsl::UMax, Glsl::FMax)), other)
+        self.binary(Op::Glsl(self.integer(Glsl::UMax)), other)
     }
 
     pub fn signed_lt(self, other: impl Operand<'b>) -> Self {
@@ -99,10 +97,6 @@ impl<'b> Value<'b> {
 
     pub fn signed_le(self, other: impl Operand<'b>) -> Self {
         self.compare(Core::SLessThanEqual, other)
-    }
-
-    pub fn signed_gt(self, other: impl Operand<'b>) -> Self {
-        other.beside(self).signed_lt(self)
     }
 
     pub fn signed_ge(self, other: impl Operand<'b>) -> Self {

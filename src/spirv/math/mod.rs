@@ -4,12 +4,12 @@
 //! types. None needs `fma` to be fused, and each is right whether or not the device flushes subnormals.
 
 mod algebraic;
+mod angles;
 mod division;
 mod exponential;
 mod logarithm;
 mod pair;
 mod power;
-mod reduction;
 mod tables;
 mod trigonometric;
 

@@ -2,8 +2,8 @@
 
 use std::f64::consts::{FRAC_PI_2, PI};
 
+use super::angles::quarter_turns;
 use super::divide;
-use super::reduction::quarter_turns;
 use super::tables::{ATAN, COS, SIN};
 use crate::spirv::Value;
 

@@ -2,6 +2,7 @@
 //! Fourier transforms, linear algebra and random numbers.
 
 mod array;
+mod bitwise;
 mod chlo;
 mod complex;
 mod elementwise;
@@ -10,11 +11,13 @@ mod floats;
 mod linear_algebra;
 mod random;
 mod special;
+mod top_k;
 mod trigonometry;
 
 pub use array::{Array, ArrayOperand};
-pub use chlo::{approx_top_k, broadcast_pair, chlo, top_k};
+pub use chlo::{broadcast_pair, chlo};
 pub use elementwise::elementwise;
 pub use fft::{FftKind, fft};
 pub use linear_algebra::{Transpose, TriangularSolve, cholesky, linear_algebra_call, triangular_solve};
 pub use random::{Algorithm, Distribution, rng, rng_bit_generator};
+pub use top_k::{approx_top_k, top_k};

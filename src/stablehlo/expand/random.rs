@@ -4,7 +4,7 @@
 
 use std::f64::consts::SQRT_2;
 
-use super::chlo::multiply_high;
+use super::bitwise::multiply_high;
 use super::special::erf_inv;
 use crate::error::{Result, bail, ensure};
 use crate::ir::{Element, Tensor, TensorType, element_count};

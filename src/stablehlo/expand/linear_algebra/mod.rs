@@ -3,10 +3,13 @@
 //! Each is a loop whose steps update a whole matrix or panel at once, under a mask, so the number of
 //! kernels does not grow with the size. The modules below work on `[batch, rows, columns]`.
 
+mod cholesky;
+mod eigh;
 mod jacobi;
 mod lu;
 mod matrices;
 mod qr;
+mod svd;
 mod triangular;
 
 use super::Array;
@@ -31,7 +34,7 @@ pub struct TriangularSolve {
 /// Reads one triangle. A matrix that is not positive definite gives NaN.
 pub fn cholesky(matrix: Array<'_>, lower: bool) -> Result<Array<'_>> {
     let batch = Batch::of(matrix)?;
-    let factor = triangular::cholesky(square(batch.enter(matrix, 2)?)?.transposed_if(!lower)?)?;
+    let factor = cholesky::cholesky(square(batch.enter(matrix, 2)?)?.transposed_if(!lower)?)?;
     batch.leave(factor.transposed_if(!lower)?)
 }
 
@@ -56,12 +59,12 @@ pub fn linear_algebra_call<'b>(
 ) -> Option<Result<Vec<Array<'b>>>> {
     let flag = |index: usize| config.split(',').nth(index).is_none_or(|field| field.trim() != "0");
     Some(match target {
-        "Eigh" => factor(operands, |matrix| jacobi::eigh(square(matrix)?.transposed_if(!flag(0))?, !flag(0))),
+        "Eigh" => factor(operands, |matrix| eigh::eigh(square(matrix)?.transposed_if(!flag(0))?, !flag(0))),
         "LuDecomposition" => factor(operands, lu::lu),
         "ProductOfElementaryHouseholderReflectors" => householder_product(operands),
         "Qr" => factor(operands, |matrix| qr::qr(matrix)?.results()),
         "vkpjrt.pivoted_qr" => factor(operands, qr::pivoted_qr),
-        "vkpjrt.svd" => factor(operands, |matrix| jacobi::svd(matrix, flag(0), flag(1))),
+        "vkpjrt.svd" => factor(operands, |matrix| svd::svd(matrix, flag(0), flag(1))),
         _ => return None,
     })
 }
