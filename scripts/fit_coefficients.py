@@ -51,7 +51,14 @@ class Target(NamedTuple):
 
 
 TARGETS = [
-    Target("ERF_NEAR", "erf(x) / x - 1, for t = x^2", of_root(erf_rest), (1, 1), lambda t, y: 1 + y, has_denominator=False),
+    Target(
+        "ERF_NEAR",
+        "erf(x) / x - 1, for t = x^2",
+        of_root(erf_rest),
+        (1, 1),
+        lambda t, y: 1 + y,
+        has_denominator=False,
+    ),
     Target(
         "ERF_FAR",
         "log(erfc(t + 1))",
@@ -100,7 +107,9 @@ TARGETS = [
         (20, 20),
         lambda t, y: min(i1e(t) ** -2, 16 * y),
     ),
-    Target("BESSEL_FAR", "sqrt(x) i1e(x), for t = 1 / x", lambda t: i1e(1 / t) / mp.sqrt(t), (1 / 20, 1 / 20)),
+    Target(
+        "BESSEL_FAR", "sqrt(x) i1e(x), for t = 1 / x", lambda t: i1e(1 / t) / mp.sqrt(t), (1 / 20, 1 / 20)
+    ),
 ]
 
 
@@ -140,8 +149,9 @@ def text(value: Number, bits: int) -> str:
 
 
 if __name__ == "__main__":
-    print("//! Rational approximations on intervals that start at zero. Made by scripts/fit_coefficients.py.\n")
-    print('#![expect(clippy::approx_constant, reason = "some fits start near a known constant")]\n')
+    print(
+        "//! Rational approximations on intervals that start at zero. Made by scripts/fit_coefficients.py.\n"
+    )
     print("use super::Rational;")
     for target in TARGETS:
         single, double = target.ends

@@ -1,7 +1,5 @@
 //! Rational approximations on intervals that start at zero. Made by scripts/fit_coefficients.py.
 
-#![expect(clippy::approx_constant, reason = "some fits start near a known constant")]
-
 use super::Rational;
 
 /// `erf(x) / x - 1, for t = x^2` up to 1 in `f32` and 1 in `f64`.
