@@ -4,6 +4,7 @@
 
 use ash::vk;
 use vkpjrt::error::{Code, Result};
+use vkpjrt::ir::MemoryKind;
 use vkpjrt::runtime::*;
 
 use super::common::*;
@@ -25,8 +26,10 @@ fn work(client: &Client, weights: &Weights) -> Result<()> {
     assert_eq!(try_download(&sum.results[0])?, [8, 7, 7, 7]);
     assert_eq!(try_download(&mapped.results[0])?, [6, 7, 8, 9]);
     // The long run's array is staged in two pieces.
-    let values = vec![3; scale(4, 3 << 20) as usize];
-    assert!(try_download(&try_upload(device, &values)?)? == values);
+    let bytes = vec![3; scale(16, 9 << 20) as usize];
+    let array =
+        Buffer::from_host(device, MemoryKind::Device, words(bytes.len() / 4), HostArray::dense(&bytes))?;
+    assert!(array.to_vec()? == bytes);
     Ok(())
 }
 
