@@ -246,7 +246,7 @@ typedef struct {
     // Does not read the weights to compare them with their digests.
     bool skip_weight_check;
     // Compiles the program again. Digests detect damage but not forgery, so set this for a blob
-    // that you do not trust.
+    // that you do not trust. The weights are then always checked.
     bool ignore_program_cache;
     // The bound weights, for a blob that was saved without VKPJRT_PART_TENSORS.
     const vkpjrt_weights *weights;

@@ -78,7 +78,7 @@ def test_a_trace_names_kernels_by_source_line(tmp_path):
         @jax.jit
         def model(x):
             y = x @ x
-            return jax.lax.sort(y)
+            return jnp.sort(y)
 
         model(np.ones((64, 64), np.float32)).block_until_ready()
     """

@@ -74,7 +74,7 @@ pub struct LoadOptionsArgument {
     /// Does not read the weights to compare them with their digests.
     skip_weight_check: bool,
     /// Compiles the program again. Digests detect damage but not forgery, so set this for a blob
-    /// that you do not trust.
+    /// that you do not trust. The weights are then always checked.
     ignore_program_cache: bool,
     /// The bound weights, for a blob that was saved without VKPJRT_PART_TENSORS.
     weights: *const WeightsHandle,
