@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::audit;
 use super::barriers::with_barriers;
-use super::memory::{Layout, lay_out};
+use super::memory::{Placement, lay_out};
 use super::schedule::{Item, Schedule};
 use crate::error::Result;
 use crate::ir::{Location, Signature};
@@ -25,18 +25,18 @@ const EFFORT_OF_A_BYTE: u64 = 8;
 
 pub fn assemble(schedule: &Schedule<'_>, signature: &Signature, target: &Target) -> Result<Plan> {
     let mut assembly = Assembly {
-        layout: lay_out(schedule, target.max_allocation_bytes),
+        placement: lay_out(schedule, target.max_allocation_bytes),
         target,
         kernels: FxHashMap::default(),
     };
     let steps = assembly.steps(&schedule.items)?;
     if cfg!(debug_assertions) {
         audit::check_barriers(&steps)?;
-        audit::check_reuse(schedule, &assembly.layout.ranges)?;
+        audit::check_reuse(schedule, &assembly.placement.ranges)?;
     }
     let mut kernels: Vec<_> = assembly.kernels.into_iter().collect();
     kernels.sort_unstable_by_key(|(_, number)| *number);
-    let Layout { arenas, constants, .. } = assembly.layout;
+    let Placement { arenas, constants, .. } = assembly.placement;
     Ok(Plan {
         signature: signature.clone(),
         arenas,
@@ -47,7 +47,7 @@ pub fn assemble(schedule: &Schedule<'_>, signature: &Signature, target: &Target)
 }
 
 struct Assembly<'a> {
-    layout: Layout,
+    placement: Placement,
     target: &'a Target,
     kernels: FxHashMap<Kernel, u32>,
 }
@@ -166,7 +166,7 @@ impl Assembly<'_> {
     }
 
     fn range(&self, buffer: BufferId) -> Range {
-        self.layout.ranges[buffer.0]
+        self.placement.ranges[buffer.0]
     }
 }
 

@@ -137,6 +137,9 @@ fn run_into<'g>(
     Ok(run.items)
 }
 
+/// The buffers that the step being scheduled uses already.
+type Busy = FxHashSet<BufferId>;
+
 /// One graph being scheduled. Values here are the ones that own their [`storage`].
 struct Run<'g, 'r, 't> {
     graph: &'g Graph,
@@ -255,7 +258,7 @@ impl<'g, 'r, 't> Run<'g, 'r, 't> {
         let inputs: FxHashMap<_, _> = group.inputs.keys().map(|&input| (input, self.buffer(input))).collect();
         let outputs = match targets(node) {
             [] => {
-                let mut busy: Vec<_> = inputs
+                let mut busy: Busy = inputs
                     .iter()
                     .filter(|(input, _)| !group.reads_in_step(input))
                     .map(|(_, &buffer)| buffer)
@@ -320,7 +323,7 @@ impl<'g, 'r, 't> Run<'g, 'r, 't> {
             }
             Op::Case { branches } => {
                 let operands = operands();
-                let mut busy = operands.clone();
+                let mut busy = operands.iter().copied().collect();
                 let results = (0..node.types.len())
                     .map(|result| self.allocate(id.result(result), id, &mut busy))
                     .collect::<Result<Vec<_>>>()?;
@@ -330,7 +333,7 @@ impl<'g, 'r, 't> Run<'g, 'r, 't> {
             }
             &Op::Send { channel } => Item::Send { channel, data: operands()[0] },
             &Op::Receive { channel } => {
-                Item::Receive { channel, data: self.allocate(id.result(0), id, &mut Vec::new())? }
+                Item::Receive { channel, data: self.allocate(id.result(0), id, &mut Busy::default())? }
             }
             _ => return Ok(()),
         };
@@ -343,17 +346,18 @@ impl<'g, 'r, 't> Run<'g, 'r, 't> {
         &mut self,
         id: NodeId,
         results: Vec<(usize, Value)>,
-        mut busy: Vec<BufferId>,
+        mut busy: Busy,
     ) -> Result<Vec<BufferId>> {
         let sources: Vec<_> = results.iter().map(|&(_, operand)| self.buffer(operand)).collect();
+        let mut barred_to_copies: Busy = busy.iter().chain(&sources).copied().collect();
         let take = |(&(result, _), &source): (&(usize, Value), &BufferId)| {
             if self.is_free(source, id, &busy) {
-                busy.push(source);
+                busy.insert(source);
                 self.assign(id.result(result), source);
                 return Ok(source);
             }
-            let copy = self.allocate(id.result(result), id, &mut [&busy[..], &sources].concat())?;
-            busy.push(copy);
+            let copy = self.allocate(id.result(result), id, &mut barred_to_copies)?;
+            busy.insert(copy);
             self.copy(source, copy);
             Ok(copy)
         };
@@ -361,18 +365,18 @@ impl<'g, 'r, 't> Run<'g, 'r, 't> {
     }
 
     /// A buffer for a value that `node` writes, other than the `busy` ones, which it joins.
-    fn allocate(&mut self, value: Value, node: NodeId, busy: &mut Vec<BufferId>) -> Result<BufferId> {
+    fn allocate(&mut self, value: Value, node: NodeId, busy: &mut Busy) -> Result<BufferId> {
         let buffer = match self.wishes.get(&value) {
             Some(&wish) if self.is_free(wish, node, busy) => wish,
             _ => self.buffers.add(self.graph.ty(value), Home::Temporary)?,
         };
         self.owned.insert(buffer, None);
         self.assign(value, buffer);
-        busy.push(buffer);
+        busy.insert(buffer);
         Ok(buffer)
     }
 
-    fn is_free(&self, buffer: BufferId, node: NodeId, busy: &[BufferId]) -> bool {
+    fn is_free(&self, buffer: BufferId, node: NodeId, busy: &Busy) -> bool {
         self.owned.get(&buffer).is_some_and(|last| *last <= Some(node)) && !busy.contains(&buffer)
     }
 

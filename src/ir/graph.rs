@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::{Binary, Digest, Literal, Op, ScalarOp, Signature, TensorType};
+use super::{Binary, Digest, Element, Literal, Op, ScalarOp, Signature, TensorType};
 
 /// The graph's parameters and results are the signature's, with a complex tensor as a real one that has
 /// a last axis of two, and a token as an empty tensor.
@@ -119,6 +119,27 @@ impl Graph {
         };
         let takes = |index| node.operands.iter().any(|&operand| *self.op(operand) == Op::Parameter(index));
         (takes(0) && takes(1)).then_some(op)
+    }
+
+    /// Evaluates a combiner or a comparator, given the meaning of its constants and operations.
+    pub fn evaluate<T: Copy, E>(
+        &self,
+        arguments: &[T],
+        constant: impl Fn(Element, u64) -> T,
+        apply: impl Fn(ScalarOp, &[T]) -> Result<T, E>,
+    ) -> Result<Vec<T>, E> {
+        let mut values: Vec<T> = Vec::new();
+        for node in &self.nodes {
+            let operands: Vec<_> = node.operands.iter().map(|operand| values[operand.node.index()]).collect();
+            values.push(match node.op {
+                Op::Parameter(index) => arguments[index],
+                Op::Splat(bits) => constant(node.types[0].element, bits),
+                Op::Map(op) => apply(op, &operands)?,
+                // The verifier allows nothing else but views, and these have one element.
+                _ => operands[0],
+            });
+        }
+        Ok(self.results.iter().map(|result| values[result.node.index()]).collect())
     }
 
     /// Whether a loop body hands this part of its state on unchanged.

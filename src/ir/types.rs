@@ -65,6 +65,11 @@ impl Element {
         matches!(self, Self::Float(_))
     }
 
+    /// The type that arithmetic is done in: `f32` for a narrower float.
+    pub fn widened(self) -> Self {
+        if self.is_float() && self.bits() < 32 { Self::F32 } else { self }
+    }
+
     /// The stored bits of a real number; integers round towards zero and wrap.
     pub fn encode(self, value: f64) -> u64 {
         match self {

@@ -1,6 +1,7 @@
 //! Computes any element of any value of a task, by loading inputs and inlining everything else.
 
 use std::cell::RefCell;
+use std::convert::Infallible;
 
 use rustc_hash::FxHashMap;
 
@@ -111,17 +112,10 @@ impl<'t, 'c> Emitter<'t, 'c> {
 
     /// Calls a combiner or a comparator.
     pub fn call(&self, function: &Graph, arguments: &[Scalar<'c>]) -> Vec<Scalar<'c>> {
-        let mut values: Vec<Scalar<'c>> = Vec::new();
-        for (_, node) in function.nodes() {
-            let operands: Vec<_> = node.operands.iter().map(|operand| values[operand.node.index()]).collect();
-            values.push(match node.op {
-                Op::Parameter(index) => arguments[index],
-                Op::Splat(bits) => self.code.constant(node.types[0].element, bits),
-                Op::Map(op) => Scalar::apply(op, &operands),
-                _ => operands[0],
-            });
-        }
-        function.results().iter().map(|result| values[result.node.index()]).collect()
+        let apply = |op, operands: &[Scalar<'c>]| Ok::<_, Infallible>(Scalar::apply(op, operands));
+        let Ok(results) =
+            function.evaluate(arguments, |element, bits| self.code.constant(element, bits), apply);
+        results
     }
 
     /// Computes all outputs at these positions and stores them. `prepare` runs before each position.

@@ -16,6 +16,7 @@ mod runs;
 mod scan;
 mod scatter;
 mod shader;
+mod teams;
 mod threads;
 
 use rustc_hash::FxHashMap;

@@ -6,7 +6,8 @@
 use super::emitter::Emitter;
 use super::index::Index;
 use super::shader::Mode;
-use super::threads::{Member, Team, cpu_lanes, pooling_bytes, widest_workgroup};
+use super::teams::{Member, Team, pooling_bytes};
+use super::threads::{cpu_lanes, widest_workgroup};
 use crate::ir::{MAX_ELEMENTS, NodeId, Op, Value};
 use crate::spirv::{self, Scalar};
 use crate::target::Family;

@@ -13,6 +13,8 @@
 mod attention;
 mod facts;
 
+use std::cmp::Reverse;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::{Element, Graph, Node, NodeId, Op, Value};
@@ -133,7 +135,7 @@ impl<'a> Fusion<'a> {
     fn place(&mut self, id: NodeId, node: &Node) {
         let mut uses = std::mem::take(&mut self.uses[id.index()]);
         uses.sort_unstable_by_key(|reader| {
-            (reader.group, reader.at, reader.result, u64::MAX - reader.evaluations)
+            (reader.group, reader.at, reader.result, Reverse(reader.evaluations))
         });
         uses.dedup_by_key(|reader| (reader.group, reader.at, reader.result));
         let demanded =

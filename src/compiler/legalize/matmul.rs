@@ -1,6 +1,6 @@
 //! Matrix products get operands that load as vectors, and a depth that leaves no part of the device idle.
 
-use super::{Rules, cut};
+use super::{Rules, cut_into_parts};
 use crate::error::Result;
 use crate::ir::{Graph, MatmulShape, Node, Op, Tensor, TensorType, Value};
 use crate::kernels::access::load_costs;
@@ -23,7 +23,7 @@ impl<'b> Rules<'b> {
         let MatmulShape { batch, rows, columns, depth } = shape;
         let (parts, piece) = match self.depth_parts(shape) {
             1 => (1, depth),
-            parts => cut(depth, parts),
+            parts => cut_into_parts(depth, parts),
         };
         let awkward = |side: usize, dims: [usize; 2], reuse: usize| {
             is_tiled(shape) && reuse >= REUSE_TO_REPACK && loads_as_scalars(graph, node.operands[side], dims)

@@ -39,14 +39,14 @@ fn rebuild<'b>(
             results
                 .into_iter()
                 .zip(&node.types)
-                .map(|(result, ty)| shaped(result, ty))
+                .map(|(result, ty)| with_dims_of(result, ty))
                 .collect::<Result<_>>()?,
         );
     }
     builder.finish(&renamed(&rewritten, graph.results()))
 }
 
-fn shaped<'b>(tensor: Tensor<'b>, ty: &TensorType) -> Result<Tensor<'b>> {
+fn with_dims_of<'b>(tensor: Tensor<'b>, ty: &TensorType) -> Result<Tensor<'b>> {
     if tensor.dims() == ty.dims { Ok(tensor) } else { tensor.reshape(&ty.dims) }
 }
 
@@ -83,7 +83,7 @@ impl<'b> Rules<'b> {
 }
 
 /// Cuts `length` into about `parts` pieces, exactly if it can. Gives their number and their length.
-fn cut(length: usize, parts: usize) -> (usize, usize) {
+fn cut_into_parts(length: usize, parts: usize) -> (usize, usize) {
     let piece = length.div_ceil(parts).next_multiple_of(4);
     let exact =
         (piece / 2..=piece).rev().find(|&piece| piece.is_multiple_of(4) && length.is_multiple_of(piece));
@@ -91,11 +91,7 @@ fn cut(length: usize, parts: usize) -> (usize, usize) {
     (length.div_ceil(piece), piece)
 }
 
-fn types_of(tensors: &[Tensor<'_>]) -> Vec<TensorType> {
-    tensors.iter().map(|tensor| tensor.ty()).collect()
-}
-
-fn each<'b>(
+fn map_all<'b>(
     tensors: &[Tensor<'b>],
     change: impl Fn(Tensor<'b>) -> Result<Tensor<'b>>,
 ) -> Result<Vec<Tensor<'b>>> {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Rules, cut, each, types_of};
+use super::{Rules, cut_into_parts, map_all};
 use crate::error::Result;
-use crate::ir::{Element, Graph, Op, Tensor, TensorType, element_count};
+use crate::ir::{Element, Graph, Op, Tensor, TensorType, element_count, types_of};
 use crate::target::Family;
 
 const LONGEST_ROW: usize = 1 << 16;
@@ -32,7 +32,7 @@ impl<'b> Rules<'b> {
             let types = inputs.iter().map(|input| TensorType::new(input.element(), dims)).collect();
             return self.builder.node(Op::Reduce { columns, combiner: combiner.clone() }, operands, types);
         }
-        let (parts, piece) = cut(columns, parts.max(columns.div_ceil(LONGEST_ROW / 4)));
+        let (parts, piece) = cut_into_parts(columns, parts.max(columns.div_ceil(LONGEST_ROW / 4)));
         let padded = inputs.iter().zip(identities).map(|(input, &identity)| {
             input.reshape(&[rows, columns])?.pad_axis(identity, 1, 0, (parts * piece - columns) as i64)
         });
@@ -58,16 +58,16 @@ impl<'b> Rules<'b> {
                 types_of(inputs),
             );
         }
-        let (outer, (parts, piece)) = (lines / inner, cut(length, length.div_ceil(piece)));
+        let (outer, (parts, piece)) = (lines / inner, cut_into_parts(length, length.div_ceil(piece)));
         let dims = [outer, parts, piece, inner];
-        let pieces = each(inputs, |input| {
+        let pieces = map_all(inputs, |input| {
             let (zero, missing) = (builder.scalar(input.element(), 0.0), (parts * piece - length) as i64);
             input.reshape(&[outer, length, inner])?.pad_axis(zero, 1, 0, missing)?.reshape(&dims)
         })?;
         let within = self.scan(&pieces, piece, inner, combiner)?;
         let totals =
-            self.scan(&each(&within, |prefixes| prefixes.take(2, piece - 1))?, parts, inner, combiner)?;
-        let before = each(&totals, |totals| {
+            self.scan(&map_all(&within, |prefixes| prefixes.take(2, piece - 1))?, parts, inner, combiner)?;
+        let before = map_all(&totals, |totals| {
             totals.pad_axis(builder.scalar(totals.element(), 0.0), 1, 1, -1)?.broadcast(&dims, &[0, 1, 3])
         })?;
         let is_first = builder.iota(Element::I32, &dims, 1)?.equal(0.0);

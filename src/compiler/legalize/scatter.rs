@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Rules, each};
+use super::{Rules, map_all};
 use crate::error::Result;
 use crate::ir::{Binary, Collisions, Element, Graph, Op, ScalarOp, Tensor};
 use crate::target::Family;
@@ -37,7 +37,7 @@ impl<'b> Rules<'b> {
             builder.scalar_function(&[Element::I32; 4], |pairs| Ok(vec![pairs[0].lt(pairs[1])]))?;
         let sorted =
             self.sort(&[positions.reshape(&[length])?, builder.positions(length)?], length, &by_position)?;
-        let (positions, updates) = (sorted[0], each(updates, |update| update.at_positions(sorted[1]))?);
+        let (positions, updates) = (sorted[0], map_all(updates, |update| update.at_positions(sorted[1]))?);
 
         match self.merging_combiner(combiner, targets)? {
             Some(merge) => self.scatter_totals(targets, positions, &updates, &merge, combiner),

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Rules, types_of};
+use super::Rules;
 use crate::error::Result;
-use crate::ir::{Element, Graph, Op, Tensor};
+use crate::ir::{Element, Graph, Op, Tensor, types_of};
 use crate::target::Family;
 
 impl<'b> Rules<'b> {

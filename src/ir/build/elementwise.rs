@@ -43,18 +43,10 @@ impl Builder {
 
     /// Applies a graph of scalar operations to each element of the arguments.
     pub fn map_graph<'b>(&'b self, graph: &Graph, arguments: &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>> {
-        let mut values: Vec<Tensor<'b>> = Vec::new();
-        for (_, node) in graph.nodes() {
-            let operands: Vec<_> = node.operands.iter().map(|operand| values[operand.node.index()]).collect();
-            values.push(match node.op {
-                Op::Parameter(index) => arguments[index],
-                Op::Splat(bits) => self.scalar_bits(node.types[0].element, bits),
-                Op::Map(op) => self.map(op, &operands)?,
-                _ => operands[0],
-            });
-        }
+        let constant = |element, bits| self.scalar_bits(element, bits);
+        let results = graph.evaluate(arguments, constant, |op, operands| self.map(op, operands))?;
         let dims = arguments.iter().map(|argument| argument.dims()).max_by_key(Vec::len).unwrap_or_default();
-        graph.results().iter().map(|result| values[result.node.index()].broadcast_to(&dims)).collect()
+        results.iter().map(|result| result.broadcast_to(&dims)).collect()
     }
 }
 

@@ -187,7 +187,7 @@ impl Builder {
         for (along, &axis) in dimensions.spanned(dims.len())?.into_iter().zip(&dimensions.window) {
             sizes[along] = update_dims[axis];
         }
-        let every = Layout::dense(self.positions(targets[0].count())?);
+        let target_positions = Layout::dense(self.positions(targets[0].count())?);
         let windows = dimensions.windows(&dims, &row_major_strides(&dims), indices, &sizes)?;
         ensure!(
             windows.dims == update_dims,
@@ -206,7 +206,8 @@ impl Builder {
         let spread = |tensor: Tensor<'b>| {
             tensor.broadcast_to(&batch_dims)?.broadcast(&update_dims, &windows.batch_axes)
         };
-        let positions = spread(start)? + every.restride(&update_dims, windows.strides.clone())?;
+        let positions = spread(start)? + target_positions.restride(&update_dims, windows.strides.clone())?;
+        // The innermost axes that each window spans whole make a row, which collides whole or not at all.
         let mut row = 1;
         for (axis, &whole) in (0..update_dims.len()).rev().zip(dims.iter().rev()) {
             let spans_it = update_dims[axis] == whole && windows.strides[axis] == row as i64;

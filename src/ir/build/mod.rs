@@ -134,7 +134,7 @@ impl Builder {
         // Looking further would read weights that are only mapped.
         let repeats = || bytes.len() < 4096 && bytes.chunks(width).all(|element| *element == bytes[..width]);
         if (1..=8).contains(&width) && (bytes.len() == width || complete && !bytes.is_empty() && repeats()) {
-            let bits = bytes[..width].iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+            let bits = little_endian(&bytes[..width]);
             let bits =
                 if ty.element == Element::Bool { u64::from(bits != 0) } else { ty.element.truncate(bits) };
             return self.single(Op::Splat(bits), &[], ty);
@@ -316,7 +316,11 @@ impl<'b> Tensor<'b> {
     }
 }
 
-fn types_of(tensors: &[Tensor<'_>]) -> Vec<TensorType> {
+fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+}
+
+pub fn types_of(tensors: &[Tensor<'_>]) -> Vec<TensorType> {
     tensors.iter().map(|tensor| tensor.ty()).collect()
 }
 

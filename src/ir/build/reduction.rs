@@ -99,7 +99,7 @@ impl Builder {
             return build(inputs, initial.unwrap_or_default(), combiner);
         };
         let element = input.element();
-        let wide = if element.is_float() && element.bits() < 32 { Element::F32 } else { element };
+        let wide = element.widened();
         let identity = self.identity(op, wide);
         let mut result = build(&[input.convert(wide)], &[identity], &self.binary_combiner(op, wide)?)?[0];
         if let Some(initial) = initial.map(|initial| initial[0].convert(wide))

@@ -1,6 +1,6 @@
 //! Identities and constant folding, applied as nodes are made. No rule changes a result's bits.
 
-use super::Tensor;
+use super::{Tensor, little_endian};
 use crate::ir::{Binary, Comparison, Element, Op, ScalarOp, TensorType, Unary, row_major_strides};
 
 /// Something simpler that equals the elementwise operation.
@@ -109,8 +109,7 @@ impl Tensor<'_> {
             Op::Splat(bits) => Some(bits),
             Op::Iota => Some(position as u64),
             Op::Constant(literal) => {
-                let bytes = literal.bytes().chunks(ty.element.bytes()).nth(position)?;
-                Some(bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+                literal.bytes().chunks(ty.element.bytes()).nth(position).map(little_endian)
             }
             Op::View(view) if view.shifts.is_empty() => {
                 let steps =

@@ -75,7 +75,7 @@ impl Builder {
             return self.map_graph(combiner, &[initial, &prefixes].concat());
         }
         let windows = inputs.iter().zip(initial).map(|(input, &filler)| input.windows(filler, window));
-        self.reduce(&windows.collect::<Result<Vec<_>>>()?, initial, &within(dims.len()), combiner)
+        self.reduce(&windows.collect::<Result<Vec<_>>>()?, initial, &window_axes(dims.len()), combiner)
     }
 
     /// Finds the position that `select` prefers in each window, and scatters the source there.
@@ -104,7 +104,7 @@ impl Builder {
         let nowhere = [self.scalar(element, 0.0), self.scalar(Element::I32, -1.0)];
         let positions = self.positions(operand.count())?.reshape(&dims)?;
         let windows = [operand.windows(nowhere[0], window)?, positions.windows(nowhere[1], window)?];
-        let chosen = self.reduce(&windows, &nowhere, &within(dims.len()), &choose)?[1];
+        let chosen = self.reduce(&windows, &nowhere, &window_axes(dims.len()), &choose)?[1];
         common_dims(&[chosen, source])?;
         let apart = window.iter().all(|axis| axis.size <= axis.stride && axis.window_dilation == 1);
         let collisions = if apart { Collisions::None } else { Collisions::Any };
@@ -112,7 +112,7 @@ impl Builder {
     }
 }
 
-fn within(rank: usize) -> Vec<usize> {
+fn window_axes(rank: usize) -> Vec<usize> {
     (rank..2 * rank).collect()
 }
 

@@ -170,9 +170,10 @@ pub fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, attention: &Attention) {
             });
         });
 
+        let one = code.constant(Element::F32, 1f32.to_bits().into());
         let normalise = |(totals, sum): (&Vec<_>, crate::spirv::Variable<'c>)| {
-            let sum = among_sharers(Binary::Add, sum.get());
-            current(totals).into_iter().map(|total| total.binary(Binary::Divide, sum)).collect::<Vec<_>>()
+            let share = one.binary(Binary::Divide, among_sharers(Binary::Add, sum.get()));
+            current(totals).into_iter().map(|total| total.binary(Binary::Multiply, share)).collect::<Vec<_>>()
         };
         let results: Vec<_> = totals.iter().zip(sums).map(normalise).collect();
         for quad in 0..width / sharers / 4 {

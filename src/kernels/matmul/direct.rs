@@ -5,7 +5,8 @@
 
 use super::{LEFT, Product, RIGHT, block, current};
 use crate::ir::{Binary, MatmulShape};
-use crate::kernels::threads::{Team, cpu_lanes};
+use crate::kernels::teams::Team;
+use crate::kernels::threads::cpu_lanes;
 use crate::target::Family;
 
 struct Schedule {

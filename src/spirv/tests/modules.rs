@@ -24,11 +24,16 @@ fn validate(kernel: &Kernel) {
         }
         output => {
             let output = output.unwrap();
-            assert!(
-                output.status.success(),
-                "{}",
-                String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
-            );
+            let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+            if said.contains("Invalid capability operand: 6022") {
+                writeln!(
+                    std::io::stderr(),
+                    "skipped validation: this spirv-val predates cooperative matrices"
+                )
+                .unwrap();
+            } else {
+                assert!(output.status.success(), "{said}");
+            }
         }
     }
 }

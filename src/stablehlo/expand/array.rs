@@ -154,7 +154,7 @@ impl<'b> Array<'b> {
     pub(super) fn widened(self) -> Result<Self> {
         let element = self.re.element();
         ensure!(element.is_float(), InvalidArgument, "expected floats or complex numbers, got {}", self.ty());
-        Ok(if element.bits() < 32 { self.convert(Element::F32) } else { self })
+        Ok(if element == element.widened() { self } else { self.convert(element.widened()) })
     }
 
     pub fn sum(self, axes: &[usize]) -> Result<Self> {

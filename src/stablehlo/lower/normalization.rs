@@ -53,10 +53,10 @@ impl Batch {
             operands[0].ty()
         );
         let other_axes = (0..dims.len()).filter(|&axis| axis != feature_axis).collect();
-        let wide = if element.bits() < 32 { Element::F32 } else { element };
+
         let batch =
             Self { element, dims, feature_axis, other_axes, epsilon: step.attributes.float("epsilon")? };
-        Ok((batch, operands.map(|operand| operand.convert(wide))))
+        Ok((batch, operands.map(|operand| operand.convert(element.widened()))))
     }
 
     fn spread<'b>(&self, per_feature: Tensor<'b>) -> Result<Tensor<'b>> {

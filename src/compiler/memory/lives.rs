@@ -1,0 +1,60 @@
+//! When each buffer is alive.
+
+use crate::compiler::schedule::{Item, Schedule};
+use crate::kernels::BufferId;
+
+/// The first and the last moment at which a buffer is used.
+pub type Span = (usize, usize);
+
+/// By buffer; `None` for one that is never used.
+pub fn spans(schedule: &Schedule<'_>) -> Vec<Option<Span>> {
+    let mut lives = Lives { spans: vec![None; schedule.buffers.len()], clock: 0 };
+    lives.visit(&schedule.items);
+    lives.spans
+}
+
+struct Lives {
+    spans: Vec<Option<Span>>,
+    clock: usize,
+}
+
+impl Lives {
+    /// Gives the buffers that the items use.
+    fn visit(&mut self, items: &[Item<'_>]) -> Vec<BufferId> {
+        let mut all = Vec::new();
+        for item in items {
+            self.clock += 1;
+            let start = self.clock;
+            let used = match item {
+                Item::Kernel(task, _) => {
+                    task.inputs.values().copied().chain(task.outputs.iter().map(|output| output.1)).collect()
+                }
+                Item::Copy { from, to } => vec![*from, *to],
+                Item::Send { data, .. } | Item::Receive { data, .. } => vec![*data],
+                Item::Case { index, branches } => {
+                    self.touch(*index);
+                    all.push(*index);
+                    all.extend(branches.iter().flat_map(|branch| self.visit(branch)));
+                    Vec::new()
+                }
+                Item::Loop { condition, predicate, body, .. } => {
+                    let mut inside = self.visit(condition);
+                    self.touch(*predicate);
+                    inside.extend(self.visit(body));
+                    // What comes from before the loop is needed again on the next trip.
+                    inside.retain(|buffer| self.spans[buffer.0].is_some_and(|(first, _)| first < start));
+                    // A kernel that runs the whole loop leaves the predicate to be read after it.
+                    inside.push(*predicate);
+                    inside
+                }
+            };
+            used.iter().for_each(|&buffer| self.touch(buffer));
+            all.extend(used);
+        }
+        all
+    }
+
+    fn touch(&mut self, buffer: BufferId) {
+        self.spans[buffer.0].get_or_insert((self.clock, self.clock)).1 = self.clock;
+    }
+}

@@ -1,0 +1,92 @@
+//! Lays buffers out: temporaries in arenas, by when they are alive, and small constants side by side.
+//!
+//! Until a result is written, its memory serves as an arena too.
+
+mod arena;
+mod constants;
+mod lives;
+
+use std::cmp::Reverse;
+
+use super::schedule::{Buffer, Home, Schedule};
+use crate::plan::{ALIGNMENT, Constant, Range, Space};
+use arena::Arena;
+use constants::Constants;
+use lives::Span;
+
+/// Borrowing a smaller result saves too little, and searching more of them takes too long.
+const LEAST_TO_BORROW: u64 = 1 << 16;
+const MOST_BORROWED: usize = 32;
+
+pub struct Placement {
+    /// By buffer.
+    pub ranges: Vec<Range>,
+    pub arenas: Vec<u64>,
+    pub constants: Vec<Constant>,
+}
+
+pub fn lay_out(schedule: &Schedule<'_>, max_allocation: u64) -> Placement {
+    let spans = lives::spans(schedule);
+    let mut constants = Constants::default();
+    let place = |(buffer, span): (&Buffer, &Option<_>)| {
+        let (space, offset) = match &buffer.home {
+            Home::Argument(index) => (Space::Argument(*index as u32), 0),
+            Home::Result { index, .. } => (Space::Result(*index as u32), 0),
+            Home::Constant(literal) if span.is_some() => constants.place(literal),
+            _ => (Space::Arena(0), 0),
+        };
+        Range { space, offset, size: buffer.bytes }
+    };
+    let mut ranges: Vec<_> = schedule.buffers.iter().zip(&spans).map(place).collect();
+
+    // At each moment the buffers that start are placed, largest first, and then those that end are freed.
+    let mut events = Vec::new();
+    for (index, (buffer, span)) in schedule.buffers.iter().zip(&spans).enumerate() {
+        if let (Home::Temporary, Some((first, last))) = (&buffer.home, span) {
+            events.extend(
+                [(*first, false), (*last, true)]
+                    .map(|(time, ends)| (time, ends, Reverse(buffer.bytes), index)),
+            );
+        }
+    }
+    events.sort_unstable();
+    let mut arenas = spare_results(schedule, &spans);
+    let (borrowed, mut homes) = (arenas.len(), vec![0; ranges.len()]);
+    for (_, ends, _, index) in events {
+        let range = &mut ranges[index];
+        let size = range.size.next_multiple_of(ALIGNMENT).max(ALIGNMENT);
+        if ends {
+            arenas[homes[index]].free(range.offset, size);
+            continue;
+        }
+        let last = spans[index].map_or(0, |(_, last)| last);
+        let skipped = if size < LEAST_TO_BORROW { borrowed } else { 0 };
+        let mut open = arenas.iter_mut().enumerate().skip(skipped).filter(|(_, arena)| last < arena.until);
+        let fit = open.find_map(|(number, arena)| Some((number, arena.take(size)?)));
+        (homes[index], range.offset) = fit.unwrap_or_else(|| {
+            let space = Space::Arena((arenas.len() - borrowed) as u32);
+            let mut arena = Arena::new(space, max_allocation, usize::MAX);
+            arena.size = size;
+            arenas.push(arena);
+            (arenas.len() - 1, 0)
+        });
+        range.space = arenas[homes[index]].space;
+    }
+    let arenas = arenas[borrowed..].iter().map(|arena| arena.size).collect();
+    Placement { ranges, arenas, constants: constants.finish() }
+}
+
+/// The largest results as arenas, with those that are written soonest first.
+fn spare_results(schedule: &Schedule<'_>, spans: &[Option<Span>]) -> Vec<Arena> {
+    let as_arena = |(buffer, span): (&Buffer, &Option<Span>)| match buffer.home {
+        Home::Result { index, is_spare: true } if buffer.bytes >= LEAST_TO_BORROW => {
+            Some(Arena::new(Space::Result(index as u32), buffer.bytes, (*span)?.0))
+        }
+        _ => None,
+    };
+    let mut arenas: Vec<_> = schedule.buffers.iter().zip(spans).filter_map(as_arena).collect();
+    arenas.sort_by_key(|arena| Reverse(arena.limit));
+    arenas.truncate(MOST_BORROWED);
+    arenas.sort_by_key(|arena| arena.until);
+    arenas
+}
