@@ -108,6 +108,8 @@ static void bad_runs(const vkpjrt_client *client) {
     FAILS(vkpjrt_executable_execute(add, arguments, 1, NULL, &result, 1), INVALID_ARGUMENT, "2 arguments");
     FAILS(vkpjrt_executable_execute(add, arguments, 2, NULL, &result, 2), INVALID_ARGUMENT, "1 results");
     FAILS(vkpjrt_executable_execute(add, arguments, 2, NULL, NULL, 1), INVALID_ARGUMENT, "`results`");
+    const vkpjrt_execute_options keeping = {sizeof keeping, (const size_t[]){2}, 1};
+    FAILS(vkpjrt_executable_execute(add, arguments, 2, &keeping, &result, 1), INVALID_ARGUMENT, "`keep`");
     for (int index = 0; index < 4; index++) {
         arguments[1] = wrong[index];
         FAILS(vkpjrt_executable_execute(add, arguments, 2, NULL, &result, 1), INVALID_ARGUMENT, causes[index]);

@@ -185,3 +185,4 @@ def test_bad_usage(vkpjrt):
     error = vkpjrt("compile program.mlir", status=2)["error"]
     assert error["code"] == "INVALID_ARGUMENT"
     assert "--output" in error["message"]
+    assert "every --set" in vkpjrt("--set cache=off devices --set log=off", status=2)["error"]["message"]

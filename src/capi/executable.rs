@@ -11,7 +11,7 @@ use super::device::DeviceHandle;
 use super::error::{Failure, fallible};
 use super::tensor_type::{OwnedType, Type};
 use crate::boundary::{array, array_mut, give, required};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, bail, ensure, error};
 use crate::ir::Port;
 use crate::runtime::{Buffer, ExecuteOptions, LoadedExecutable};
 
@@ -142,6 +142,9 @@ pub unsafe extern "C" fn vkpjrt_executable_execute(
             let handles = array(arguments.cast::<Option<&BufferHandle>>(), argument_count, "arguments")?;
             (cores(handles)?, keep, array_mut(results, count, "results")?)
         };
+        if let Some(index) = keep.iter().find(|&&index| index >= argument_count) {
+            bail!(InvalidArgument, "`keep` names argument {index}, but there are {argument_count}");
+        }
         let execution = executable.core.execute(&arguments, ExecuteOptions { keep, callbacks: None })?;
         let wrap = |result| BufferHandle::new(Some(&executable.device), |_| Ok(result));
         let handles = execution.results.into_iter().map(wrap).collect::<Result<Vec<_>>>()?;

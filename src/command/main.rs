@@ -15,7 +15,7 @@ use std::fmt::Display;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use serde_json::Value;
 use vkpjrt::boundary::guard;
 use vkpjrt::error::{Code, Error, Result};
@@ -29,10 +29,10 @@ use vkpjrt::runtime::Settings;
 )]
 struct Arguments {
     /// Print the report, or the error, as JSON
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = 100)]
     json: bool,
     /// A setting, which overrides its VKPJRT_* variable: for example devices=1 or log=info
-    #[arg(long = "set", global = true, value_name = "NAME=VALUE", value_parser = pair::<String>)]
+    #[arg(long = "set", global = true, display_order = 100, value_name = "NAME=VALUE", value_parser = pair::<String>)]
     settings: Vec<(String, String)>,
     #[command(subcommand)]
     command: Command,
@@ -54,7 +54,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let arguments = match Arguments::try_parse() {
+    let arguments = match parse() {
         Ok(arguments) => arguments,
         Err(usage) if usage.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
             _ = report::print(&Err(invalid(usage.to_string())), true);
@@ -72,6 +72,19 @@ fn main() -> ExitCode {
         Err(Code::Unimplemented) => 5,
         Err(_) => 1,
     })
+}
+
+fn parse() -> Result<Arguments, clap::Error> {
+    let arguments = Arguments::try_parse()?;
+    // clap drops the values of a global option that come before the subcommand when more come after it.
+    let words = std::env::args_os().take_while(|word| word != "--");
+    let given =
+        words.filter(|word| word == "--set" || word.as_encoded_bytes().starts_with(b"--set=")).count();
+    if given > arguments.settings.len() {
+        let message = "give every --set after the subcommand, or every one before it";
+        return Err(Arguments::command().error(clap::error::ErrorKind::ArgumentConflict, message));
+    }
+    Ok(arguments)
 }
 
 fn perform(arguments: &Arguments) -> Result<Value> {
