@@ -118,7 +118,16 @@ def test_convolution(image, kernel, options):
 
 @pytest.mark.parametrize(
     ("shape", "axis"),
-    [((5, 7), 1), ((37, 1000), 1), ((301, 132), 0), ((301, 131), 0), ((9, 65, 33), (0, 2)), ((9, 65, 33), 1), ((3, 70_001), 1), ((600_000,), 0)],
+    [
+        ((5, 7), 1),
+        ((37, 1000), 1),
+        ((301, 132), 0),
+        ((301, 131), 0),
+        ((9, 65, 33), (0, 2)),
+        ((9, 65, 33), 1),
+        ((3, 70_001), 1),
+        ((600_000,), 0),
+    ],
 )
 def test_reduction(shape, axis):
     assert_matches_cpu(lambda x: x.sum(axis), *whole_numbers(shape), rtol=0, atol=0)

@@ -151,7 +151,7 @@ pub fn load_costs(
         loads.retain(|Entry { value, at }| {
             runs.insert((*value, at.offset(-at.sum().constant.rem_euclid(4)).id))
         });
-        loads.iter().map(|load| if load.at.quad().is_some() { 1 } else { 2 }).sum()
+        loads.iter().map(|load| if load.at.place_in_group(4).is_some() { 1 } else { 2 }).sum()
     })
 }
 

@@ -76,7 +76,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
     fn load(&self, buffer: Buffer<'c>, at: Index<'t>) -> Scalar<'c> {
         let bytes = buffer.element().bytes();
         let mut groups = [16, 8, 4].into_iter().filter(|&size| size * bytes <= 16 || size == 4);
-        let group = groups.find(|&size| at.group(size).is_some());
+        let group = groups.find(|&size| at.place_in_group(size).is_some());
         let (base, offset) = self.address(at, group.unwrap_or(1));
         match group {
             Some(size) => buffer.load_from_group(base, offset, (size * bytes).min(16) as u32),
@@ -148,7 +148,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
 
     pub fn store(&self, output: usize, positions: &[Index<'t>], scalars: &[Scalar<'c>]) {
         let buffer = self.output(output);
-        let is_quad = positions[0].quad().is_some_and(|(_, place)| place == 0)
+        let is_quad = positions[0].place_in_group(4) == Some(0)
             && positions.iter().enumerate().all(|(lane, at)| at.id == (positions[0] + lane).id);
         if let (true, Ok(quad)) = (is_quad, scalars.try_into()) {
             let (base, offset) = self.address(positions[0], 4);
@@ -231,9 +231,9 @@ impl<'t, 'c> Emitter<'t, 'c> {
     /// A position as a part that neighbours share, which is never negative, and a constant.
     fn address(&self, at: Index<'t>, group: usize) -> (spirv::Value<'c>, u32) {
         let constant = at.sum().constant;
-        let offset = match at.group(group) {
+        let offset = match at.place_in_group(group) {
             _ if constant >= 0 && at.range().0 >= constant => constant,
-            Some((_, place)) => place as i64,
+            Some(place) => place as i64,
             None => 0,
         };
         (self.number(at.offset(-offset)), offset as u32)

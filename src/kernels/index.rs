@@ -4,9 +4,11 @@
 //! Everything is interned, so equal expressions have equal ids.
 
 use std::cell::RefCell;
+use std::hash::BuildHasher;
 use std::ops::{Add, Mul, Sub};
 
-use rustc_hash::FxHashMap;
+use hashbrown::HashTable;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use crate::ir::Value;
@@ -62,7 +64,7 @@ struct Tables {
     atoms: Vec<AtomFacts>,
     atom_ids: FxHashMap<Atom, AtomId>,
     sums: Vec<Sum>,
-    sum_ids: FxHashMap<Sum, IndexId>,
+    sum_ids: HashTable<IndexId>,
     variables: usize,
 }
 
@@ -116,10 +118,13 @@ impl Indices {
         sum.terms.sort_unstable_by_key(|&(atom, _)| (atoms[atom.0 as usize].newest, atom));
         sum.terms.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1 += next.1).is_some());
         sum.terms.retain(|term| term.1 != 0);
-        let id = *sum_ids.entry(sum).or_insert_with_key(|sum| {
-            sums.push(sum.clone());
-            IndexId(sums.len() as u32 - 1)
-        });
+        let hash = FxBuildHasher.hash_one(&sum);
+        if let Some(&id) = sum_ids.find(hash, |id| sums[id.0 as usize] == sum) {
+            return self.get(id);
+        }
+        let id = IndexId(sums.len() as u32);
+        sums.push(sum);
+        sum_ids.insert_unique(hash, id, |id| FxBuildHasher.hash_one(&sums[id.0 as usize]));
         self.get(id)
     }
 }
@@ -153,14 +158,14 @@ impl<'a> Index<'a> {
 
     /// The group of four elements that it lies in, when its place in the group is known.
     pub fn quad(self) -> Option<(Self, usize)> {
-        self.group(4)
+        self.place_in_group(4).map(|place| (self.split(4).0, place))
     }
 
-    /// The same, for a group of any size.
-    pub fn group(self, size: usize) -> Option<(Self, usize)> {
-        let (whole, rest) = self.split(size as i64);
-        let rest = rest.sum();
-        rest.terms.is_empty().then_some((whole, rest.constant as usize))
+    /// Its place in an aligned group of this size, if that is known.
+    pub fn place_in_group(self, size: usize) -> Option<usize> {
+        let Sum { terms, constant } = self.sum();
+        let is_known = terms.iter().all(|(_, factor)| factor % size as i64 == 0);
+        is_known.then(|| constant.rem_euclid(size as i64) as usize)
     }
 
     pub fn divide(self, divisor: usize) -> (Self, Self) {

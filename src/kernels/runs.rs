@@ -19,7 +19,9 @@ impl<'t, 'c> Emitter<'t, 'c> {
             return;
         }
         let mut loads = stored_entries(self.graph, entries, &|value| self.task.inputs.contains_key(&value));
-        loads.retain(|load| load.at.quad().is_none() && !self.shader.writes(self.task.inputs[&load.value]));
+        loads.retain(|load| {
+            load.at.place_in_group(4).is_none() && !self.shader.writes(self.task.inputs[&load.value])
+        });
         let mut loads: Vec<_> = loads
             .into_iter()
             .map(|Entry { value, at }| {

@@ -3,10 +3,12 @@
 //! Equal pure nodes are one node. Each sits in the outermost block that has its operands, so it leaves
 //! loops, but it never leaves a block that may not run: a condition may be what makes a load safe.
 
+use std::hash::BuildHasher;
 use std::ops::Index;
 
+use hashbrown::HashTable;
 use rspirv::spirv::{CooperativeMatrixUse, GlslStd450Op, Op as Core};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::{Layout, fold};
@@ -136,7 +138,7 @@ pub struct Code {
     pub homes: Vec<BlockId>,
     pub blocks: Vec<Block>,
     open: Vec<BlockId>,
-    pure: FxHashMap<Node, Id>,
+    pure: HashTable<Id>,
     /// What variables are known to hold since a block last opened or closed, and the write that put it there.
     contents: FxHashMap<Id, (Id, Option<Id>)>,
 }
@@ -164,7 +166,7 @@ impl Code {
             homes: Vec::new(),
             blocks: vec![Block { nodes: Vec::new(), owner: None, depth: Some(0), floor: 0 }],
             open: vec![ROOT],
-            pure: FxHashMap::default(),
+            pure: HashTable::new(),
             contents: FxHashMap::default(),
         }
     }
@@ -178,16 +180,21 @@ impl Code {
         if let Some(simpler) = fold::simplify(self, &mut node) {
             return simpler;
         }
-        if let Some(&equal) = self.pure.get(&node).filter(|&&id| self.depth(id).is_some()) {
-            return equal;
+        let hash = FxBuildHasher.hash_one(&node);
+        if let Ok(equal) = self.pure.find_entry(hash, |id| self.nodes[id.0 as usize] == node) {
+            let id = *equal.get();
+            if self.blocks[self.homes[id.0 as usize].0 as usize].depth.is_some() {
+                return id;
+            }
+            equal.remove();
         }
         let floor = match node.op {
             Op::Constant(_) | Op::Input(_) => 0,
             _ => self[self.current()].floor,
         };
         let depth = node.operands.iter().filter_map(|&id| self.depth(id)).fold(floor, usize::max);
-        let id = self.place(node.clone(), self.open[depth]);
-        self.pure.insert(node, id);
+        let id = self.place(node, self.open[depth]);
+        self.pure.insert_unique(hash, id, |id| FxBuildHasher.hash_one(&self.nodes[id.0 as usize]));
         id
     }
 

@@ -14,9 +14,11 @@ mod simplify;
 mod window;
 
 use std::cell::RefCell;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use hashbrown::HashTable;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub use contraction::DotDimensions;
 pub use convolution::ConvolutionDimensions;
@@ -57,7 +59,8 @@ struct State {
 #[derive(Default)]
 struct Frame {
     nodes: Vec<Node>,
-    shared: FxHashMap<(Op, Vec<Value>, Vec<TensorType>), NodeId>,
+    /// The nodes that an equal one may stand for, with their hashes.
+    shared: HashTable<(u64, NodeId)>,
     /// Values of the enclosing graph, which become the parameters after the `declared` ones.
     captures: Captures,
     declared: usize,
@@ -95,7 +98,10 @@ impl Builder {
     pub fn finish(&self, results: &[Tensor<'_>]) -> Result<Graph> {
         self.check()?;
         let results = results.iter().map(|tensor| tensor.import()).collect();
-        let frame = self.0.borrow_mut().frames.last_mut().map(|frame| std::mem::take(&mut frame.nodes));
+        let frame = self.0.borrow_mut().frames.last_mut().map(|frame| {
+            frame.shared.clear();
+            std::mem::take(&mut frame.nodes)
+        });
         Ok(Graph::new(frame.unwrap_or_default(), results))
     }
 
@@ -242,16 +248,18 @@ impl Builder {
 impl State {
     fn intern(&mut self, depth: usize, op: Op, operands: Vec<Value>, types: Vec<TensorType>) -> NodeId {
         self.nodes_made += 1;
-        let frame = &mut self.frames[depth];
-        let fresh = NodeId(frame.nodes.len() as u32);
-        let id = match op.has_effects() {
-            true => fresh,
-            false => *frame.shared.entry((op.clone(), operands.clone(), types.clone())).or_insert(fresh),
-        };
-        if id == fresh {
-            frame.nodes.push(Node { op, operands, types, location: self.location.clone() });
+        let Frame { nodes, shared, .. } = &mut self.frames[depth];
+        let fresh = NodeId(nodes.len() as u32);
+        if !op.has_effects() {
+            let hash = FxBuildHasher.hash_one((&op, &operands, &types));
+            let is_equal = |node: &Node| (&node.op, &node.operands, &node.types) == (&op, &operands, &types);
+            if let Some(&(_, equal)) = shared.find(hash, |(_, id)| is_equal(&nodes[id.index()])) {
+                return equal;
+            }
+            shared.insert_unique(hash, (hash, fresh), |&(hash, _)| hash);
         }
-        id
+        nodes.push(Node { op, operands, types, location: self.location.clone() });
+        fresh
     }
 }
 
