@@ -1,20 +1,22 @@
 # make            build the library and the command
 # make run        generate text with DistilGPT-2 through JAX; ARGS="--help" lists its flags
 # make test       run the linters and the tests
-# make test-slow  test the wheel and the framework examples
+# make test-slow  run the long tests: installs, frameworks, limits, soak tests and fuzzing
+# make fuzz       fuzz each target for FUZZ_SECONDS; ARGS names some
 # make bench      compare our speed with other engines
 # make gpu-check  check results and speed on this machine's GPU
 # make install    install the C library and the command under PREFIX
 # make header     write include/vkpjrt.h again
 
 PREFIX ?= /usr/local
+FUZZ_SECONDS ?= 900
 RELEASE := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)/release
 LIBRARY := $(RELEASE)/libvkpjrt.so
 SOURCES := Cargo.toml Cargo.lock build.rs $(shell find src proto -type f)
 # Python, with the package and the release library of this checkout.
 PYTHON := VKPJRT_LIBRARY="$(LIBRARY)" PYTHONPATH="$(CURDIR)/python" .venv/bin/python
 
-.PHONY: all run test test-slow bench gpu-check install header driver test-tools
+.PHONY: all run test test-slow fuzz bench gpu-check install header driver test-tools
 
 all: $(LIBRARY)
 
@@ -47,7 +49,11 @@ test: .venv/group-test test-tools
 	scripts/test.sh
 
 test-slow: .venv/group-test .venv/group-frameworks test-tools $(LIBRARY)
-	. scripts/test-environment.sh && $(PYTHON) -m pytest -m slow
+	scripts/test-slow.sh "$(LIBRARY)"
+	scripts/fuzz.sh $(FUZZ_SECONDS)
+
+fuzz: .venv/group-test test-tools
+	scripts/fuzz.sh $(FUZZ_SECONDS) $(ARGS)
 
 bench: driver .venv/group-bench .venv/ncnn $(LIBRARY)
 	$(PYTHON) benches/compare.py $(ARGS)

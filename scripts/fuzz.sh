@@ -7,7 +7,7 @@ seconds=$1
 targets=${*:2}
 [ -n "$targets" ] || targets=$(basename -s .rs fuzz/targets/*.rs)
 
-[ -d .tools/dump ] || { echo "Run make test first: its programs are the seeds." >&2 && exit 1; }
+[ -d .tools/dump ] || scripts/test.sh
 export PATH=$PATH:$PWD/.tools/fuzz/bin
 command -v cargo-fuzz > /dev/null || cargo install --locked --debug --root .tools/fuzz cargo-fuzz
 python fuzz/seed.py .tools/dump

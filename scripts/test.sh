@@ -26,11 +26,11 @@ validate_kernels() {
 export VKPJRT_DUMP_DIR=$PWD/.tools/dump
 rm -rf "$VKPJRT_DUMP_DIR" "$VKPJRT_CACHE_DIR"
 
-step cargo fmt --check
+step cargo fmt --all --check
 step ruff format --check
 step ruff check
 step mypy
-step cargo clippy --locked --all-targets --features command -- -D warnings
+step cargo clippy --locked --workspace --all-targets --features command -- -D warnings
 step cargo build --locked --lib --bins --tests --features command
 step rust_tests
 step pytest -n auto --maxprocesses 8 --dist worksteal

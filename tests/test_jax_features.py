@@ -82,7 +82,9 @@ def test_a_trace_names_kernels_by_source_line(tmp_path):
 
         model(np.ones((64, 64), np.float32)).block_until_ready()
     """
-    run_python(code, VKPJRT_TRACE=tmp_path / "trace.json", VKPJRT_CACHE="off")
+    # The same program from other lines is in the disk cache by then.
+    run_python("\n" * 10 + code, VKPJRT_CACHE_DIR=tmp_path / "cache")
+    run_python(code, VKPJRT_TRACE=tmp_path / "trace.json", VKPJRT_CACHE_DIR=tmp_path / "cache")
     events = [event for event in json.loads((tmp_path / "trace.json").read_text()) if event["ph"] == "X"]
     assert all(event["dur"] > 0 for event in events)
     assert {event["name"].rpartition(" ")[2] for event in events} == {"<string>:5", "<string>:6"}

@@ -1,4 +1,4 @@
-"""Past a limit comes a quick error that names it. Below one, time and memory grow no faster than the program.
+"""Past a limit comes a quick error that names it. Below one, time and memory grow with the program.
 
 Each program is compiled by the command, under a cap on both. `pytest -s` prints the figures.
 """
@@ -77,66 +77,86 @@ def test_past_a_limit(limit, tmp_path):
     assert limit in output
 
 
-def loop(count, body, results):
-    state, types = each("%s$ = %v0", count, ", "), each(T, count, ", ")
-    return f"""stablehlo.while({state}) : {types} cond {{
+def types(count):
+    return each(T, count, ", ")
+
+
+def loop(initial, count, body):
+    """The body gives `%n0`, `%n1`, ... for the state `%s0`, `%s1`, ..."""
+    return f"""stablehlo.while({each(f"%s$ = {initial}", count, ", ")}) : {types(count)} cond {{
         %p = stablehlo.compare LT, %i, %i : (tensor<i32>, tensor<i32>) -> tensor<i1>
-        stablehlo.return %p : tensor<i1> }} do {{ {body} stablehlo.return {results} : {types} }}"""
+        stablehlo.return %p : tensor<i1>
+    }} do {{ {body} stablehlo.return {each("%n$", count, ", ")} : {types(count)} }}"""
 
 
-def negations(count, source):
-    """Values that differ from one another, so that none is shared."""
-    return each(
-        f"%c$ = stablehlo.constant dense<[$.0, 1., 2., 3., 4., 5., 6., 7.]> : {T}\n%n$ = stablehlo.subtract %c$, {source} : {T}",
-        count,
-    )
+def distinct_values(count, source):
+    constant = f"%c$ = stablehlo.constant dense<[$.0{', 0.5' * 7}]> : {T}"
+    return each(f"{constant}\n%n$ = stablehlo.subtract %c$, {source} : {T}", count)
 
 
-GROWING = {
-    "chain": lambda n: main(each(f"%v& = stablehlo.multiply %v$, %v0 : {T}", n), f"%v{n}"),
-    "kernels": lambda n: main(
-        each(f"%r$ = stablehlo.reverse %v$, dims = [0] : {T}\n%v& = stablehlo.multiply %v$, %r$ : {T}", n),
-        f"%v{n}",
-    ),
-    "functions": lambda n: (
-        main(each(f"%v& = call @f$(%v$) : ({T}) -> {T}", n), f"%v{n}")
-        + each(f"func.func private @f$(%x: {T}) -> {T} {{ %y = stablehlo.abs %x : {T} return %y : {T} }}", n)
-    ),
-    "results": lambda n: main(negations(n, "%v0"), each("%n$", n, ", "), each(T, n, ", ")),
-    "parameters": lambda n: (
-        f"""func.func @main({each(f"%p$: {T} {{jax.buffer_donor = true}}", n, ", ")}) -> ({each(T, n, ", ")}) {{
-        {each(f"%n$ = stablehlo.negate %p$ : {T}", n)} return {each("%n$", n, ", ")} : {each(T, n, ", ")} }}"""
-    ),
-    "concatenation": lambda n: main(
-        f"{negations(n, '%v0')} %r = stablehlo.concatenate {each('%n$', n, ', ')}, dim = 0 : ({each(T, n, ', ')}) -> tensor<{8 * n}xf32>",
-        "%r",
-        f"tensor<{8 * n}xf32>",
-    ),
-    "updates": lambda n: main(
-        "%u = stablehlo.slice %v0 [0:1] : (tensor<8xf32>) -> tensor<1xf32>\n"
-        + each(
-            f"%v& = stablehlo.dynamic_update_slice %v$, %u, %i : ({T}, tensor<1xf32>, tensor<i32>) -> {T}", n
-        ),
-        f"%v{n}",
-    ),
-    "loop state": lambda n: main(f"%r:{n} = {loop(n, negations(n, '%s$'), each('%n$', n, ', '))}", "%r#0"),
-    "loops": lambda n: main(
-        each("%v& = " + loop(1, f"%n = stablehlo.negate %s0 : {T}", "%n").replace("= %v0", "= %v$"), n),
-        f"%v{n}",
-    ),
-    "branches": lambda n: main(
-        f"""%r = "stablehlo.case"(%i) ({each(f"{{ %a = stablehlo.abs %v0 : {T} stablehlo.return %a : {T} }}", n, ", ")})
-        : (tensor<i32>) -> {T}""",
-        "%r",
-    ),
-}
+def chain_of(statements, count, before=""):
+    return main(before + each(statements, count), f"%v{count}")
 
 
-@pytest.mark.parametrize("shape", GROWING)
-def test_growth_is_linear(shape, tmp_path):
-    small, large = (compile_capped(GROWING[shape](count), tmp_path) for count in (5_000, 50_000))
+def one_long_kernel(n):
+    return chain_of(f"%v& = stablehlo.multiply %v$, %v0 : {T}", n)
+
+
+def kernels(n):
+    reverse = f"%r$ = stablehlo.reverse %v$, dims = [0] : {T}"
+    return chain_of(f"{reverse}\n%v& = stablehlo.multiply %v$, %r$ : {T}", n)
+
+
+def functions(n):
+    function = f"func.func private @f$(%x: {T}) -> {T} {{ %y = stablehlo.abs %x : {T} return %y : {T} }}"
+    return chain_of(f"%v& = call @f$(%v$) : ({T}) -> {T}", n) + each(function, n)
+
+
+def updates(n):
+    piece = f"%u = stablehlo.slice %v0 [0:1] : ({T}) -> tensor<1xf32>\n"
+    update = f"stablehlo.dynamic_update_slice %v$, %u, %i : ({T}, tensor<1xf32>, tensor<i32>) -> {T}"
+    return chain_of(f"%v& = {update}", n, before=piece)
+
+
+def loops(n):
+    return chain_of("%v& = " + loop("%v@", 1, f"%n0 = stablehlo.negate %s0 : {T}").replace("@", "$"), n)
+
+
+def results(n):
+    return main(distinct_values(n, "%v0"), each("%n$", n, ", "), types(n))
+
+
+def donated_parameters(n):
+    parameters = each(f"%p$: {T} {{jax.buffer_donor = true}}", n, ", ")
+    body = each(f"%n$ = stablehlo.negate %p$ : {T}", n)
+    returned = each("%n$", n, ", ")
+    return f"func.func @main({parameters}) -> ({types(n)}) {{ {body} return {returned} : {types(n)} }}"
+
+
+def concatenation(n):
+    whole = f"tensor<{8 * n}xf32>"
+    joined = f"stablehlo.concatenate {each('%n$', n, ', ')}, dim = 0 : ({types(n)}) -> {whole}"
+    return main(f"{distinct_values(n, '%v0')} %r = {joined}", "%r", whole)
+
+
+def loop_state(n):
+    return main(f"%r:{n} = {loop('%v0', n, distinct_values(n, '%s$'))}", "%r#0")
+
+
+def branches(n):
+    regions = each(f"{{ %a = stablehlo.abs %v0 : {T} stablehlo.return %a : {T} }}", n, ", ")
+    return main(f'%r = "stablehlo.case"(%i) ({regions}) : (tensor<i32>) -> {T}', "%r")
+
+
+LONG = [one_long_kernel, kernels, functions, updates, loops]
+WIDE = [results, donated_parameters, concatenation, loop_state, branches]
+
+
+@pytest.mark.parametrize("program", LONG + WIDE)
+def test_growth_is_linear(program, tmp_path):
+    small, large = (compile_capped(program(count), tmp_path) for count in (5_000, 50_000))
     assert (small[0], large[0]) == (0, 0), small[1] + large[1]
-    print(f"{shape}: {small[2]:.2f} s and {small[3]:.0f} MB, then {large[2]:.2f} s and {large[3]:.0f} MB")
+    print(program.__name__, *(f"{run[2]:.2f} s, {run[3]:.0f} MB;" for run in (small, large)))
     # A quadratic step would make it 100. Caches make ten times the work take somewhat longer than that.
     assert large[2] < 20 * small[2]
     assert large[3] < 10 * small[3]

@@ -49,6 +49,9 @@ pub struct Library {
 impl Device {
     /// `digest` is the program's own.
     pub(super) fn find_or_compile(&self, program: &Program, digest: &Digest) -> Result<Found> {
+        if self.settings().trace.is_some() {
+            return self.compile_afresh(program, digest, "a trace needs this program's own source lines");
+        }
         let library = &self.state().library;
         if let Some(compiled) = library.plans.get(digest) {
             let plan = Use::yes("this client had compiled an equal program");

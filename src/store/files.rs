@@ -30,8 +30,12 @@ pub(super) fn slice(bytes: &Bytes, offset: u64, size: u64) -> Option<Bytes> {
     Some(bytes.slice(offset as usize..end as usize))
 }
 
-/// Readers see the old file or the whole new one.
+/// Readers see the old file or the whole new one. A symbolic link stays, and its target is replaced.
 pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    if path.exists() && !path.is_file() {
+        return Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
+    }
     let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     // Opened as any new file is, so that it gets the usual permissions.
     let mut temporary = tempfile::Builder::new().make_in(directory, |name| File::create_new(name))?;

@@ -111,6 +111,19 @@ fn files_and_descriptors_load_and_files_are_mapped() {
 }
 
 #[test]
+fn writing_follows_a_link_and_replaces_only_a_regular_file() {
+    let directory = tempfile::tempdir().unwrap();
+    let [file, link, socket] = ["file", "link", "socket"].map(|name| directory.path().join(name));
+    let blob = Model::new().compile(&open(&[]).0).serialize(Parts::ALL).unwrap();
+    std::fs::write(&file, "older").unwrap();
+    std::os::unix::fs::symlink(&file, &link).unwrap();
+    blob.write(&link).unwrap();
+    assert!(link.is_symlink() && std::fs::read(file).unwrap() == *blob.bytes());
+    let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+    expect_error(blob.write(&socket), Code::InvalidArgument, "not a regular file");
+}
+
+#[test]
 fn equal_tensors_are_stored_once() {
     let model = Model { constant: Model::new().weight, ..Model::new() };
     let blob = model.compile(&open(&[]).0).serialize(TENSORS_ONLY).unwrap();

@@ -1,0 +1,11 @@
+#!/bin/bash
+# Usage: test-slow.sh RELEASE_LIBRARY. The tests that take too long for `make test`.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+. scripts/test-environment.sh
+
+cargo build --locked --lib --features command
+VKPJRT_TEST_LONG=1 cargo test --locked --features command --test core runtime::
+# The debug build audits each plan's barriers and memory.
+VKPJRT_TEST_PROGRAMS=400 VKPJRT_GUARDS=true pytest -n auto --maxprocesses 8 tests/test_random_programs.py
+VKPJRT_LIBRARY=$1 pytest -m slow
