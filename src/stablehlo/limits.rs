@@ -1,5 +1,5 @@
 //! How large a program may be. Each limit is far above what real programs need, and together they keep
-//! time, memory and stack in proportion to the input. docs/stablehlo.md lists them for users.
+//! time, memory and stack in proportion to the input. docs/safety.md lists them for users.
 
 use crate::error::{Result, ensure};
 

@@ -4,20 +4,21 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, TestRunner};
+use proptest::test_runner::TestRunner;
 use vkpjrt::error::Code;
 use vkpjrt::ir::{Element, MemoryKind, TensorType};
 use vkpjrt::runtime::*;
 
 use super::common::*;
 use super::handmade::*;
+use crate::stablehlo_reading::seeded;
 
 #[test]
 fn any_strides_give_row_major_order() {
     on_both_paths(|_, device| {
         let elements = prop::sample::select(Element::all().collect::<Vec<_>>());
         let axes = prop::collection::vec((0usize..4, -6i64..7), 0..4);
-        let mut runner = TestRunner::new(Config { failure_persistence: None, ..Config::default() });
+        let mut runner = TestRunner::new(seeded(256));
         let outcome = runner.run(&(elements, axes), |(element, axes)| {
             let size = element.bytes();
             let (dims, strides): (Vec<_>, Vec<_>) =

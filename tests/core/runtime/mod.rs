@@ -3,6 +3,7 @@
 mod blobs;
 mod buffers;
 mod common;
+mod damaged;
 mod discrete;
 mod disk_cache;
 mod drivers;
