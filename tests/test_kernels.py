@@ -63,6 +63,10 @@ def test_dot_of_few_rows_with_narrow_weights(dtype, equation, shape):
     assert_matches_cpu(product, x, weights.astype(dtype), rtol=0, atol=0)
 
 
+def test_dot_of_wide_elements_with_odd_rows(x64):
+    assert_matches_cpu(jnp.dot, random((67, 67), np.int64), random((67,), np.int64))
+
+
 def test_dot_with_fused_scales_and_epilogue():
     def layer(x, weights, scales, bias):
         return x + jax.nn.relu(x @ (weights.astype(np.float32) * scales) + bias)

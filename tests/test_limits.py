@@ -55,7 +55,8 @@ def doubling_calls(depth, statement):
 PAST_A_LIMIT = {
     "limit of 200": lambda: "module { " * 10_000_000,
     "limit of 64": lambda: f"!a = tensor<{'1x' * 10_000_000}f32>",
-    "256 times the program's size": lambda: "#a0 = 1\n" + each("#a& = [#a$, #a$]", 100),
+    "limit of 64 MiB": lambda: "#a0 = 1\n" + each("#a& = [#a$, #a$]", 100),
+    "limit of 1280 MiB": lambda: f"//{'.' * (32 << 20)}\n#a0 = 1\n" + each("#a& = [#a$, #a$]", 100),
     "limit of 2147483647": lambda: main(
         "%c = stablehlo.constant dense<1.0> : tensor<99999999999xf32>", "%c", "tensor<99999999999xf32>"
     ),
@@ -139,6 +140,15 @@ def concatenation(n):
     return main(f"{distinct_values(n, '%v0')} %r = {joined}", "%r", whole)
 
 
+def pieces_of_a_concatenation(n):
+    whole = f"tensor<{8 * n}xf32>"
+    joined = f"stablehlo.concatenate {each('%n$', n, ', ')}, dim = 0 : ({types(n)}) -> {whole}"
+    pieces = "".join(
+        f"%p{i} = stablehlo.slice %r [{8 * i}:{8 * i + 8}] : ({whole}) -> {T}\n" for i in range(n)
+    )
+    return main(f"{distinct_values(n, '%v0')} %r = {joined} {pieces}", each("%p$", n, ", "), types(n))
+
+
 def loop_state(n):
     return main(f"%r:{n} = {loop('%v0', n, distinct_values(n, '%s$'))}", "%r#0")
 
@@ -149,7 +159,7 @@ def branches(n):
 
 
 LONG = [one_long_kernel, kernels, functions, updates, loops]
-WIDE = [results, donated_parameters, concatenation, loop_state, branches]
+WIDE = [results, donated_parameters, concatenation, pieces_of_a_concatenation, loop_state, branches]
 
 
 @pytest.mark.parametrize("program", LONG + WIDE)

@@ -160,6 +160,34 @@ def test_tokens_branches_and_tuples(check, flip):
     check(body, [Z, np.bool_(flip)], -Z if flip else Z)
 
 
+def test_a_backward_cumulative_window_keeps_the_order_of_its_operands(check):
+    body = """%zero = stablehlo.constant dense<0> : <i32>
+        %r = "stablehlo.reduce_window"(%a, %zero) ({
+        ^bb0(%x: <i32>, %y: <i32>):
+            %none = stablehlo.constant dense<0> : <i32>
+            %is_set = stablehlo.compare NE, %x, %none : (<i32>, <i32>) -> <i1>
+            %first = stablehlo.select %is_set, %x, %y : <i1>, <i32>
+            stablehlo.return %first : <i32>
+        }) {window_dimensions = array<i64: 5>, padding = dense<[[0, 4]]> : <1x2xi64>}
+        : (<5xi32>, <i32>) -> <5xi32>"""
+    check(body, [np.int32([1, 0, 2, 3, 0])], np.int32([1, 2, 2, 3, 0]))
+
+
+def test_a_sum_of_negative_zeros(check):
+    body = """%s = stablehlo.reduce(%a init: %b) applies stablehlo.add across dimensions = [0]
+            : (<9xf32>, <f32>) -> <f32>
+        %r = stablehlo.bitcast_convert %s : (<f32>) -> <ui32>"""
+    check(body, [np.full(9, -0.0, np.float32), np.float32(-0.0)], np.uint32(1 << 31))
+
+
+@pytest.mark.parametrize(("largest", "order"), [("true", [2, 0]), ("false", [1, 3])])
+def test_top_k_as_a_custom_call(check, largest, order):
+    body = f"""%r:2 = stablehlo.custom_call @mhlo.topk(%a)
+        {{mhlo.attributes = {{k = 2, largest = {largest}}}}} : (<4xf32>) -> (<2xf32>, <2xi32>)"""
+    values = np.float32([3, 1, 4, 2])
+    check(body, [values], values[order], np.int32(order))
+
+
 def test_dynamic_operations_with_shapes_that_are_known(check):
     body = """%size = stablehlo.get_dimension_size %a, dim = 0 : (<4x6xf32>) -> <i32>
         %shape = stablehlo.broadcast %size, sizes = [2] : (<i32>) -> <2xi32>

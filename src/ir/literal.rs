@@ -53,3 +53,8 @@ impl std::fmt::Debug for Literal {
         write!(f, "<{} bytes>", self.bytes.len())
     }
 }
+
+/// The bits of one element, from up to eight bytes.
+pub fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+}

@@ -22,8 +22,9 @@ pub use build::{
 };
 pub use float::{Float, FloatLayout, Specials};
 pub use graph::{Graph, Location, Node, NodeId, Program, Value};
-pub use literal::{Digest, Literal};
+pub use literal::{Digest, Literal, little_endian};
 pub use op::{Collisions, MatmulShape, Op, Shift, View};
+pub use print::Commas;
 pub use scalar_op::{Binary, Comparison, ScalarOp, Unary};
 pub use signature::{Donation, MemoryKind, Port, Signature};
 pub use types::{Element, MAX_ELEMENTS, TensorType, element_count, row_major_strides};

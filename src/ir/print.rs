@@ -1,6 +1,6 @@
 //! The text form of graphs, for dumps and for the verifier's messages. Nothing reads it back.
 
-use std::fmt::{self, Display, Formatter, Write};
+use std::fmt::{self, Display, Formatter};
 
 use super::{Graph, Node, Op, Program, Value};
 
@@ -20,7 +20,7 @@ impl Display for Graph {
                 }
             }
         }
-        writeln!(f, "return {}", list(self.results()))
+        writeln!(f, "return {}", Commas(self.results()))
     }
 }
 
@@ -38,7 +38,7 @@ impl Display for Node {
             Op::View(view) => write!(f, "{view:?}")?,
             op => write!(f, "{op:?}")?,
         }
-        write!(f, " ({}) : {}", list(&self.operands), list(&self.types))?;
+        write!(f, " ({}) : {}", Commas(&self.operands), Commas(&self.types))?;
         self.location.iter().try_for_each(|location| write!(f, "  // {location}"))
     }
 }
@@ -50,10 +50,14 @@ impl Display for Value {
     }
 }
 
-pub(super) fn list(items: &[impl Display]) -> String {
-    let mut text = String::new();
-    for item in items {
-        let _ = write!(text, "{}{item}", if text.is_empty() { "" } else { ", " });
+/// Displays items with commas between them.
+pub struct Commas<'a, T>(pub &'a [T]);
+
+impl<T: Display> Display for Commas<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, item) in self.0.iter().enumerate() {
+            write!(f, "{}{item}", if index == 0 { "" } else { ", " })?;
+        }
+        Ok(())
     }
-    text
 }

@@ -10,7 +10,8 @@ use super::access::{self, Entry};
 use super::index::{Atom, AtomId, Index, IndexId, Indices, Sum, Within};
 use super::shader::Shader;
 use crate::error::error;
-use crate::ir::{Element, Graph, Op, Value};
+use crate::ir::{Element, Graph, Op, TensorType, Value};
+use crate::plan::ALIGNMENT;
 use crate::spirv::{self, Buffer, Builder, Scalar};
 use crate::target::Target;
 
@@ -57,7 +58,15 @@ impl<'t, 'c> Emitter<'t, 'c> {
             return known;
         }
         let scalar = match self.task.inputs.get(&value) {
-            Some(&id) => self.load(self.shader.buffer(id, self.graph.ty(value), false), at),
+            Some(&id) => {
+                debug_assert!(
+                    is_in_bounds(at, self.graph.ty(value)),
+                    "{:?} of {}",
+                    at.range(),
+                    self.graph.ty(value)
+                );
+                self.load(self.shader.buffer(id, self.graph.ty(value), false), at)
+            }
             None => self.compute(value, at),
         };
         self.remember_element(value, at, scalar);
@@ -277,4 +286,10 @@ impl<'t, 'c> Emitter<'t, 'c> {
                 .fail(error!(ResourceExhausted, "an index spans {span} positions, over the limit of {most}"));
         }
     }
+}
+
+/// Whether the ranges prove that a load stays in its buffer, with the padding.
+fn is_in_bounds(at: Index<'_>, ty: &TensorType) -> bool {
+    let (low, high) = at.range();
+    low >= 0 && high as u64 * (ty.element.bytes() as u64) < ty.bytes().next_multiple_of(ALIGNMENT)
 }

@@ -20,7 +20,9 @@ impl<'t, 'c> Emitter<'t, 'c> {
         }
         let mut loads = stored_entries(self.graph, entries, &|value| self.task.inputs.contains_key(&value));
         loads.retain(|load| {
-            load.at.place_in_group(4).is_none() && !self.shader.writes(self.task.inputs[&load.value])
+            self.graph.ty(load.value).element.bytes() <= 4
+                && load.at.place_in_group(4).is_none()
+                && !self.shader.writes(self.task.inputs[&load.value])
         });
         let mut loads: Vec<_> = loads
             .into_iter()
@@ -48,7 +50,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
         self.load_runs(values.iter().flat_map(|&value| positions.iter().map(move |&at| Entry { value, at })));
     }
 
-    /// Positions outside the tensor give any value. Every buffer is padded to a whole quad.
+    /// Positions outside the tensor give any value. Buffers are padded to 16 bytes, so a quad must be no larger.
     fn load_run(&self, value: Value, first: Index<'t>, length: usize) -> Vec<Scalar<'c>> {
         let (quad, shift) = first.divide(4);
         let load_quad = |number: usize| {

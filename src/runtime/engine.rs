@@ -103,7 +103,7 @@ impl Engine {
                 engine.leave_backlog(bytes);
             })
         };
-        let task = Task { is_ready, work };
+        let task = Task { is_ready, is_nested: is_reentrant, work };
         if lane == Lane::Callbacks {
             // It takes its place in the queue now, so that callbacks keep their order.
             workers.push(task);

@@ -30,6 +30,8 @@ pub struct Workers {
 
 pub struct Task {
     pub is_ready: Box<dyn Fn() -> bool + Send>,
+    /// A callback asked for it, and so probably waits for it.
+    pub is_nested: bool,
     pub work: Box<dyn FnOnce() + Send>,
 }
 
@@ -88,7 +90,7 @@ impl Workers {
     /// Whether a task whose inputs are ready would start at once.
     pub fn are_starved(&self) -> bool {
         let state = self.state.lock();
-        state.next().is_none() && (state.running == 0 || state.is_stalled())
+        state.next().is_none() && (state.running == 0 || state.is_stalled(PATIENCE))
     }
 
     /// Ends the threads. Call it when no task is left, and not from one.
@@ -128,12 +130,14 @@ impl Workers {
 impl State {
     /// The task that may start now.
     fn next(&self) -> Option<usize> {
-        let may_start = |task: &Task| self.running == 0 || (self.is_stalled() && (task.is_ready)());
+        let patience = |task: &Task| if task.is_nested { Duration::ZERO } else { PATIENCE };
+        let may_start =
+            |task: &Task| self.running == 0 || (self.is_stalled(patience(task)) && (task.is_ready)());
         self.queue.iter().position(may_start)
     }
 
-    fn is_stalled(&self) -> bool {
-        let stalled = self.with_host.iter().filter(|since| since.elapsed() > PATIENCE).count();
+    fn is_stalled(&self, patience: Duration) -> bool {
+        let stalled = self.with_host.iter().filter(|since| since.elapsed() >= patience).count();
         stalled == self.running && self.running < MAX_THREADS
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::dense::Dense;
-use super::limits::MAX_RANK;
+use super::limits::{MAX_RANK, NODE_BYTES};
 use super::syntax::Type;
 use crate::error::{Error, Result, error};
 use crate::ir::{Element, Float};
@@ -45,6 +45,26 @@ impl Attribute {
 
     pub fn integer_list(values: impl IntoIterator<Item = i64>) -> Self {
         Self::List(values.into_iter().map(Self::integer).collect())
+    }
+
+    /// Of a number's stored bits.
+    pub fn number(element: Element, bits: u64) -> Self {
+        match element {
+            Element::Bool => Self::Bool(bits != 0),
+            Element::Float(float) => Self::Float(float.decode(bits), float),
+            _ => Self::Integer(element.integer(bits) as i64, element),
+        }
+    }
+
+    /// Roughly how many nodes it takes, without a constant's data.
+    pub fn nodes(&self) -> usize {
+        1 + match self {
+            Self::String(text) | Self::Symbol(text) => text.len() / NODE_BYTES,
+            Self::Array(values, _) => size_of_val(&values[..]) / NODE_BYTES,
+            Self::List(items) => items.iter().map(Self::nodes).sum(),
+            Self::Dictionary(fields) | Self::Record { fields, .. } => fields.nodes(),
+            _ => 0,
+        }
     }
 
     pub fn as_integer(&self) -> Option<i64> {
@@ -90,6 +110,10 @@ static NONE: Attributes = Attributes(Vec::new());
 impl Attributes {
     pub fn push(&mut self, name: impl Into<Name>, value: Attribute) {
         self.0.push((name.into(), value));
+    }
+
+    pub fn nodes(&self) -> usize {
+        self.0.iter().map(|(_, value)| value.nodes()).sum()
     }
 
     pub fn get(&self, name: &str) -> Option<&Attribute> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::error::{Result, ensure};
-use crate::ir::{Element, Literal, TensorType};
+use crate::ir::{Element, Literal, TensorType, little_endian};
 
 /// `data` holds every element, or a single one that stands for all (a splat).
 #[derive(Clone, Debug)]
@@ -54,12 +54,11 @@ impl Dense {
         let element = self.ty.element;
         (element.is_integer() || element == Element::Bool).then(|| {
             let stored = self.data.bytes().chunks_exact(element.bytes());
-            stored.map(|bytes| element.integer(bits_of(bytes)) as i64).cycle().take(self.ty.count()).collect()
+            stored
+                .map(|bytes| element.integer(little_endian(bytes)) as i64)
+                .cycle()
+                .take(self.ty.count())
+                .collect()
         })
     }
-}
-
-/// Reads up to eight little-endian bytes.
-pub fn bits_of(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }

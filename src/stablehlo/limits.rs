@@ -1,6 +1,7 @@
 //! How large a program may be. Each limit is far above what real programs need, and together they keep
 //! time, memory and stack in proportion to the input. docs/safety.md lists them for users.
 
+use super::syntax::Type;
 use crate::error::{Result, ensure};
 
 /// Bytes of bytecode or text.
@@ -11,26 +12,28 @@ pub const MAX_NESTING: usize = 200;
 pub const MAX_CALL_DEPTH: usize = 400;
 /// Dimensions of a tensor.
 pub const MAX_RANK: usize = 64;
-/// Operations, with their operands, attributes and the dimensions of their results, once every call is inlined.
+/// Operations, with the sizes of their attributes and of their values' types, once every call is inlined.
 pub const MAX_INLINED_SIZE: usize = 30_000_000;
 
-/// A program may refer to one attribute or type many times, and so may they to each other. Written
-/// out in full they may take this many bytes, plus `EXPANSION_FACTOR` for each byte of the program.
-const EXPANSION_ALLOWANCE: usize = 16 << 20;
-const EXPANSION_FACTOR: usize = 256;
-/// What one level of nesting counts for, in those bytes.
-const NODE_BYTES: usize = 16;
+/// A program may refer to one attribute or type many times, and so may they to each other. What the readers
+/// make of it must fit each of these: a number of bytes, plus so many for each byte of the program.
+/// The second is for a large program, whose size may be all weights.
+const READ_BUDGETS: [(usize, usize); 2] = [(64 << 20, 256), (1 << 30, 8)];
+/// About the memory of one operation, attribute or type.
+pub const NODE_BYTES: usize = 64;
 
 /// Holds a reader to the limits on nesting and expansion.
 pub struct Meter {
     depth: usize,
-    remaining: usize,
+    spent: usize,
+    budget: usize,
 }
 
 impl Meter {
     pub fn new(source_bytes: usize) -> Self {
-        let remaining = source_bytes.saturating_mul(EXPANSION_FACTOR).saturating_add(EXPANSION_ALLOWANCE);
-        Self { depth: 0, remaining }
+        let [small, large] =
+            READ_BUDGETS.map(|(bytes, factor)| source_bytes.saturating_mul(factor).saturating_add(bytes));
+        Self { depth: 0, spent: 0, budget: small.min(large) }
     }
 
     pub fn enter(&mut self) -> Result<()> {
@@ -48,13 +51,19 @@ impl Meter {
     }
 
     pub fn spend(&mut self, bytes: usize) -> Result<()> {
+        self.spent = self.spent.saturating_add(bytes);
         ensure!(
-            bytes <= self.remaining,
+            self.spent <= self.budget,
             ResourceExhausted,
-            "shared attributes and types expand beyond the limit of {EXPANSION_FACTOR} times the program's size"
+            "with shared attributes and types written out, the program is over the limit of {} MiB for its size",
+            self.budget >> 20
         );
-        self.remaining -= bytes;
         Ok(())
+    }
+
+    /// Each use of a value prints its type, and may copy it if it is a tuple.
+    pub fn use_value(&mut self, ty: &Type) -> Result<()> {
+        self.spend(ty.size() * if let Type::Tuple(_) = ty { NODE_BYTES } else { 1 })
     }
 }
 

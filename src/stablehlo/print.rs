@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::attribute::{Attribute, Attributes};
 use super::dense::Dense;
-use super::syntax::{Commas, Module, Operation, Region, ValueId};
-use crate::ir::{Element, Literal, TensorType};
+use super::syntax::{Module, Operation, Region, ValueId};
+use crate::ir::{Commas, Element, Literal, TensorType};
 
 /// A longer constant is written once, under an alias, however often it is used.
 const LONGEST_INLINE_CONSTANT: usize = 64;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::attribute::Attributes;
 use super::limits::check_rank;
 use crate::error::{Result, error};
-use crate::ir::{Element, Float, Location, TensorType};
+use crate::ir::{Commas, Element, Float, Location, TensorType};
 
 /// A program as it was written.
 #[derive(Debug)]
@@ -160,17 +160,5 @@ impl fmt::Display for Type {
             Self::Quantized => f.write_str("tensor<!quant.uniform<i8:f32, 1.0>>"),
             Self::Other(name) => f.write_str(name),
         }
-    }
-}
-
-/// Displays items with commas between them.
-pub struct Commas<'a, T>(pub &'a [T]);
-
-impl<T: fmt::Display> fmt::Display for Commas<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, item) in self.0.iter().enumerate() {
-            write!(f, "{}{item}", if index == 0 { "" } else { ", " })?;
-        }
-        Ok(())
     }
 }

@@ -33,6 +33,9 @@ pub(super) fn slice(bytes: &Bytes, offset: u64, size: u64) -> Option<Bytes> {
 /// Readers see the old file or the whole new one. A symbolic link stays, and its target is replaced.
 pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    if path.is_symlink() {
+        return Err(io::Error::new(ErrorKind::InvalidInput, "it is a link to a file that does not exist"));
+    }
     if path.exists() && !path.is_file() {
         return Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
     }

@@ -134,11 +134,44 @@ fn limits_are_named() {
         format!("#a0 = 1\n{}", (0..1000).map(alias).collect::<String>())
     };
     check(aliases("[*]"), ResourceExhausted, nesting);
-    check(aliases("[*, *]"), ResourceExhausted, "256 times the program's size");
+    check(aliases("[*, *]"), ResourceExhausted, "MiB for its size");
+    let wide = |item: &str| vec![item; 4000].join(", ");
+    let types = format!("!s = tensor<f32> !t = tuple<{}>", wide("!s"));
+    let tuple = format!("%r = stablehlo.tuple {} : tuple<>", wide("%a"));
+    check(
+        format!("{types} func.func @main(%a: !t) {{ {tuple} return }}"),
+        ResourceExhausted,
+        "MiB for its size",
+    );
+    let shape = |index: usize| format!("{}262144x{}i8", "1x".repeat(index / 32), "1x".repeat(index % 32));
+    let uses = (0..1024).flat_map(|index| ["i8", "ui8"].map(|ty| shape(index).replace("i8", ty)));
+    let uses: Vec<_> = uses.map(|shape| format!("dense_resource<r> : tensor<{shape}>")).collect();
+    let data = format!(
+        "{{-# dialect_resources: {{ builtin: {{ r: \"0x01000000{}\" }} }} #-}}",
+        "12".repeat(1 << 18)
+    );
+    check(format!("#a = [{}] {data}", uses.join(", ")), ResourceExhausted, "MiB for its size");
     check(format!("!a = tensor<{}f32>", "1x".repeat(65)), ResourceExhausted, "limit of 64");
     check("func.func @main(%x: tensor<65536x65536xi8>) { return }", ResourceExhausted, "limit of 2147483647");
     check(call_chain(100_000, 1), ResourceExhausted, "nest deeper than the limit of 400");
     check(call_chain(60, 2), ResourceExhausted, "with its calls inlined");
+    let long_name = format!("@{}", "n".repeat(1 << 20));
+    check(call_chain(20, 2).replace("@f20", &long_name), ResourceExhausted, "with its calls inlined");
+}
+
+#[test]
+fn an_attribute_of_a_function_is_not_a_call() {
+    let function =
+        |index| format!("func.func private @f{index}() attributes {{callee = @f{}}}\n", (index + 1) % 500);
+    let functions: String = (0..500).map(function).collect();
+    lower(format!("func.func @main() attributes {{callee = @f0}} {{ return }} {functions}")).unwrap();
+}
+
+#[test]
+fn nothing_is_given_twice() {
+    check("#a = 1\n#a = 2", InvalidArgument, "`#a` is defined twice");
+    let dot = "stablehlo.dot_general %x, %x, batching_dims = [] x [], batching_dims = [] x []";
+    check(format!("func.func @main(%x: tensor<f32>) {{ {dot}"), InvalidArgument, "is given twice");
 }
 
 #[test]

@@ -4,8 +4,7 @@ use std::ops;
 
 use super::{Builder, Tensor, simplify, types_of};
 use crate::error::{Result, ensure, error};
-use crate::ir::print::list;
-use crate::ir::{Binary, Comparison, Element, Graph, Op, ScalarOp, TensorType, Unary};
+use crate::ir::{Binary, Commas, Comparison, Element, Graph, Op, ScalarOp, TensorType, Unary};
 
 /// A tensor, or a number that takes the other operand's element type.
 pub trait Operand<'b> {
@@ -29,7 +28,7 @@ impl Builder {
         let elements: Vec<_> = operands.iter().map(|operand| operand.element()).collect();
         let element = op
             .result(&elements)
-            .ok_or_else(|| error!(InvalidArgument, "{op:?} cannot take ({})", list(&types_of(operands))))?;
+            .ok_or_else(|| error!(InvalidArgument, "{op:?} cannot take ({})", Commas(&types_of(operands))))?;
         let dims =
             operands.iter().find(|operand| operand.rank() > 0).map_or(Vec::new(), |operand| operand.dims());
         let spread = |operand: &Tensor<'b>| {

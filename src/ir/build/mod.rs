@@ -27,9 +27,9 @@ pub use indexing::IndexDimensions;
 pub use movement::Padding;
 pub use window::WindowAxis;
 
-use super::print::list;
 use super::{
-    Element, Graph, Literal, Location, Node, NodeId, Op, Program, Signature, TensorType, Value, verify,
+    Commas, Element, Graph, Literal, Location, Node, NodeId, Op, Program, Signature, TensorType, Value,
+    little_endian, verify,
 };
 use crate::error::{Error, Result, ensure};
 
@@ -86,17 +86,25 @@ impl Builder {
 
     /// Reports the first bad elementwise operation, or a program that has grown too large.
     pub fn check(&self) -> Result<()> {
+        self.check_room(&[])?;
+        self.0.borrow().failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Using a value of an outer graph takes a node in each graph on the way.
+    fn check_room(&self, used: &[Tensor<'_>]) -> Result<()> {
         let state = self.0.borrow();
+        let captures: usize = used.iter().map(|tensor| state.frames.len() - 1 - tensor.depth).sum();
         ensure!(
-            state.nodes_made <= MAX_NODES,
+            state.nodes_made + captures <= MAX_NODES,
             ResourceExhausted,
             "the program expands to more than the limit of {MAX_NODES} operations"
         );
-        state.failure.clone().map_or(Ok(()), Err)
+        Ok(())
     }
 
     pub fn finish(&self, results: &[Tensor<'_>]) -> Result<Graph> {
         self.check()?;
+        self.check_room(results)?;
         let results = results.iter().map(|tensor| tensor.import()).collect();
         let frame = self.0.borrow_mut().frames.last_mut().map(|frame| {
             frame.shared.clear();
@@ -187,6 +195,7 @@ impl Builder {
         operands: &[Tensor<'b>],
         types: Vec<TensorType>,
     ) -> Result<Vec<Tensor<'b>>> {
+        self.check_room(operands)?;
         for ty in &types {
             check_size(&ty.dims)?;
             let real = !matches!(ty.element, Element::Complex(_) | Element::Token);
@@ -202,8 +211,8 @@ impl Builder {
             InvalidArgument,
             "{} cannot take ({}) and give ({})",
             if let Op::Map(op) = op { format!("{op:?}") } else { op.name().to_owned() },
-            list(&given),
-            list(&types)
+            Commas(&given),
+            Commas(&types)
         );
         Ok(self.add(op, operands, types))
     }
@@ -294,10 +303,11 @@ impl<'b> Tensor<'b> {
         look(node, &node.types[self.value.result as usize])
     }
 
-    /// The operation that made it, and that operation's operands.
-    fn definition(self) -> (Op, Vec<Self>) {
+    /// The operation that made it, and that operation's operands. Copying them is slow for a wide node.
+    fn definition_if(self, is_wanted: impl FnOnce(&Node) -> bool) -> Option<(Op, Vec<Self>)> {
         self.inspect(|node, _| {
-            (node.op.clone(), node.operands.iter().map(|&value| Self { value, ..self }).collect())
+            let operands = node.operands.iter().map(|&value| Self { value, ..self });
+            is_wanted(node).then(|| (node.op.clone(), operands.collect()))
         })
     }
 
@@ -307,9 +317,11 @@ impl<'b> Tensor<'b> {
         if self.depth == innermost {
             return self.value;
         }
-        let (op, ty) = self.inspect(|node, ty| (node.op.clone(), ty.clone()));
+        let constant =
+            self.definition_if(|node| matches!(node.op, Op::Splat(_) | Op::Constant(_) | Op::Iota));
+        let ty = self.ty();
         let mut state = self.builder.0.borrow_mut();
-        if matches!(op, Op::Splat(_) | Op::Constant(_) | Op::Iota) {
+        if let Some((op, _)) = constant {
             return state.intern(innermost, op, Vec::new(), vec![ty]).result(0);
         }
         (self.depth + 1..=innermost).fold(self.value, |outer, depth| {
@@ -322,10 +334,6 @@ impl<'b> Tensor<'b> {
             state.intern(depth, parameter, Vec::new(), vec![ty.clone()]).result(0)
         })
     }
-}
-
-fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }
 
 pub fn types_of(tensors: &[Tensor<'_>]) -> Vec<TensorType> {
@@ -361,7 +369,7 @@ fn common_dims(tensors: &[Tensor<'_>]) -> Result<Vec<usize>> {
     ensure!(!tensors.is_empty(), InvalidArgument, "expected at least one operand");
     let dims = tensors[0].dims();
     let agree = tensors.iter().all(|tensor| tensor.dims() == dims);
-    ensure!(agree, InvalidArgument, "operands must have one shape, got {}", list(&types_of(tensors)));
+    ensure!(agree, InvalidArgument, "operands must have one shape, got {}", Commas(&types_of(tensors)));
     Ok(dims)
 }
 

@@ -79,8 +79,8 @@ impl<'b> Layout<'b> {
 
 impl<'b> Tensor<'b> {
     pub(super) fn layout(self) -> Layout<'b> {
-        match self.definition() {
-            (Op::View(View { offset, strides, shifts }), operands) if shifts.is_empty() => {
+        match self.definition_if(|node| matches!(node.op, Op::View(_))) {
+            Some((Op::View(View { offset, strides, shifts }), operands)) if shifts.is_empty() => {
                 Layout { source: operands[0], offset, strides }
             }
             _ => Layout::dense(self),

@@ -100,7 +100,11 @@ impl Builder {
         };
         let element = input.element();
         let wide = element.widened();
-        let identity = self.identity(op, wide);
+        // +0 is the identity of a sum only when the initial value would turn -0 into +0 anyway.
+        let identity = match initial.map(|initial| initial[0].as_splat()) {
+            Some(None | Some(1..)) if op == Binary::Add && wide.is_float() => self.scalar(wide, -0.0),
+            _ => self.identity(op, wide),
+        };
         let mut result = build(&[input.convert(wide)], &[identity], &self.binary_combiner(op, wide)?)?[0];
         if let Some(initial) = initial.map(|initial| initial[0].convert(wide))
             && initial.as_splat() != identity.as_splat()

@@ -1,7 +1,9 @@
 //! Identities and constant folding, applied as nodes are made. No rule changes a result's bits.
 
-use super::{Tensor, little_endian};
-use crate::ir::{Binary, Comparison, Element, Op, ScalarOp, TensorType, Unary, row_major_strides};
+use super::Tensor;
+use crate::ir::{
+    Binary, Comparison, Element, Op, ScalarOp, TensorType, Unary, little_endian, row_major_strides,
+};
 
 /// Something simpler that equals the elementwise operation.
 pub(super) fn map<'b>(op: ScalarOp, operands: &[Tensor<'b>], ty: &TensorType) -> Option<Tensor<'b>> {
@@ -102,7 +104,9 @@ impl Tensor<'_> {
 
     fn bits_at(self, position: usize, fuel: &mut usize) -> Option<u64> {
         *fuel = fuel.checked_sub(1)?;
-        let ((op, operands), ty) = (self.definition(), self.ty());
+        let (op, operands) =
+            self.definition_if(|node| node.operands.len() <= 256 && node.op.graphs().is_empty())?;
+        let ty = self.ty();
         let strides = row_major_strides(&ty.dims);
         let coordinate = |axis: usize| position / strides[axis] as usize % ty.dims[axis];
         match op {

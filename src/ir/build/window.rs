@@ -71,11 +71,24 @@ impl Builder {
             let orient = |tensors: &[Tensor<'b>]| {
                 tensors.iter().map(|tensor| tensor.reverse(axes)).collect::<Result<Vec<_>>>()
             };
-            let prefixes = orient(&self.scan(&orient(inputs)?, axis, combiner)?)?;
+            // A scan from the end meets each pair of operands the other way round.
+            let oriented = match backwards && combiner.as_commutative_op().is_none() {
+                true => self.swapped(combiner, initial)?,
+                false => combiner.clone(),
+            };
+            let prefixes = orient(&self.scan(&orient(inputs)?, axis, &oriented)?)?;
             return self.map_graph(combiner, &[initial, &prefixes].concat());
         }
         let windows = inputs.iter().zip(initial).map(|(input, &filler)| input.windows(filler, window));
         self.reduce(&windows.collect::<Result<Vec<_>>>()?, initial, &window_axes(dims.len()), combiner)
+    }
+
+    fn swapped(&self, combiner: &Graph, like: &[Tensor<'_>]) -> Result<Arc<Graph>> {
+        let elements: Vec<_> = like.iter().chain(like).map(|tensor| tensor.element()).collect();
+        self.scalar_function(&elements, |pair| {
+            let (first, second) = pair.split_at(like.len());
+            self.map_graph(combiner, &[second, first].concat())
+        })
     }
 
     /// Finds the position that `select` prefers in each window, and scatters the source there.

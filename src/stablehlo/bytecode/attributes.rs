@@ -81,15 +81,10 @@ impl Reader<'_> {
 
     fn number(&mut self, data: &mut Cursor<'_>) -> Result<Attribute> {
         let Type::Scalar(element) = self.ty(data)? else { return Ok(Attribute::Ignored) };
-        let bits = element.truncate(data.bits(element.bits())?);
-        Ok(match element {
-            Element::Bool => Attribute::Bool(bits != 0),
-            Element::Float(float) => Attribute::Float(float.decode(bits), float),
-            Element::Signed(_) | Element::Unsigned(_) => {
-                Attribute::Integer(element.integer(bits) as i64, element)
-            }
-            Element::Complex(_) | Element::Token => return Err(data.damaged("a number has the wrong type")),
-        })
+        if matches!(element, Element::Complex(_) | Element::Token) {
+            return Err(data.damaged("a number has the wrong type"));
+        }
+        Ok(Attribute::number(element, element.truncate(data.bits(element.bits())?)))
     }
 
     fn name(&mut self, from: &mut Cursor<'_>) -> Result<String> {

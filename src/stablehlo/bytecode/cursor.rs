@@ -1,7 +1,7 @@
 //! Bounds-checked reading of the bytecode's primitives.
 
 use crate::error::{Error, Result, error};
-use crate::stablehlo::dense::bits_of;
+use crate::ir::little_endian;
 
 /// A position in a stretch of the file.
 #[derive(Clone, Copy, Default)]
@@ -45,7 +45,7 @@ impl<'a> Cursor<'a> {
     pub fn number(&mut self) -> Result<u64> {
         let first = self.byte()?;
         let more = first.trailing_zeros();
-        let high = bits_of(self.take(more.into())?.rest);
+        let high = little_endian(self.take(more.into())?.rest);
         Ok(if first == 0 { high } else { (high << 8 | u64::from(first)) >> (more + 1) })
     }
 

@@ -5,6 +5,7 @@ use super::cursor::Cursor;
 use super::vhlo::{self, Opcode};
 use crate::error::{Result, ensure};
 use crate::stablehlo::attribute::{Attribute, Attributes};
+use crate::stablehlo::limits::NODE_BYTES;
 use crate::stablehlo::syntax::{Operation, Region, Type, ValueId, ValueRange};
 
 // The bits that say which parts an operation has.
@@ -77,6 +78,7 @@ impl Reader<'_> {
     }
 
     fn operation(&mut self, data: &mut Cursor<'_>, scope: &mut Scope) -> Result<Operation> {
+        self.meter.spend(size_of::<Operation>())?;
         let opcode = data.entry(&self.tables.opcodes, "operation name")?;
         let mask = data.byte()?;
         let has = |part: u8| mask & part != 0;
@@ -89,7 +91,7 @@ impl Reader<'_> {
         }
         let result_types = if has(RESULTS) { self.types(data)? } else { Vec::new() };
         let operands = if has(OPERANDS) { data.list(|data| operand(data, scope))? } else { Vec::new() };
-        operands.iter().try_for_each(|&operand| self.meter.spend(self.values.type_of(operand).size()))?;
+        operands.iter().try_for_each(|&operand| self.meter.use_value(self.values.type_of(operand)))?;
         ensure!(
             !has(SUCCESSORS),
             Unimplemented,
@@ -124,7 +126,11 @@ impl Reader<'_> {
         for name in opcode.properties.split_ascii_whitespace() {
             attributes.push(name, self.attribute(&mut data)?);
         }
-        Ok(vhlo::to_stablehlo(opcode, attributes))
+        // A splat becomes a list.
+        let stored = attributes.nodes();
+        let attributes = vhlo::to_stablehlo(opcode, attributes);
+        self.meter.spend(attributes.nodes().saturating_sub(stored) * NODE_BYTES)?;
+        Ok(attributes)
     }
 
     fn define(&mut self, data: &Cursor<'_>, scope: &mut Scope, types: Vec<Type>) -> Result<ValueRange> {

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use crate::error::{Result, ensure};
 use crate::ir::{Builder, Comparison, Element, Graph, ScalarOp, Tensor};
 
-/// The largest elements along the last axis, and their `i32` indices. Of equals, the first comes first.
-pub fn top_k(input: Tensor<'_>, count: usize) -> Result<[Tensor<'_>; 2]> {
+/// The largest or the smallest elements along the last axis, and their `i32` indices. Of equals, the first comes first.
+pub fn top_k(input: Tensor<'_>, count: usize, largest: bool) -> Result<[Tensor<'_>; 2]> {
     ensure!(input.rank() > 0, InvalidArgument, "cannot take the top of the scalar {}", input.ty());
     let (builder, element, axis) = (input.builder(), input.element(), input.rank() - 1);
-    let greater = ScalarOp::Compare { comparison: Comparison::Gt, total_order: element.is_float() };
+    let comparison = if largest { Comparison::Gt } else { Comparison::Lt };
+    let precedes = ScalarOp::Compare { comparison, total_order: element.is_float() };
     let comparator = builder.scalar_function(&[element, element, Element::I32, Element::I32], |scalars| {
-        Ok(vec![builder.map(greater, &scalars[..2])?])
+        Ok(vec![builder.map(precedes, &scalars[..2])?])
     })?;
     let indices = builder.iota(Element::I32, &input.dims(), axis)?;
     let top = approx_top_k(builder, &[input, indices], axis, count, &comparator)?;

@@ -38,7 +38,8 @@ pub fn expansion<'b>(
 ) -> Result<Option<Vec<Value<'b>>>> {
     if name == "top_k" {
         let [input] = step.tensors()?;
-        return many(expand::top_k(input, attributes.size("k")?)?).map(Some);
+        return many(expand::top_k(input, attributes.size("k")?, attributes.flag_or("largest", true)?)?)
+            .map(Some);
     }
     expand::chlo(name, &step.all_arrays()?).map(|result| one(result?)).transpose()
 }

@@ -3,8 +3,8 @@
 use super::step::{Results, Step};
 use super::value::Value;
 use super::{
-    chlo, contraction, control, custom_call, elementwise, indexing, movement, normalization, numerical,
-    reduction, transfer,
+    chlo, collective, contraction, control, custom_call, elementwise, indexing, movement, normalization,
+    numerical, reduction, transfer,
 };
 use crate::error::{Error, error};
 
@@ -27,9 +27,9 @@ fn stablehlo<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
     match name {
         "after_all" | "create_token" => Ok(vec![Value::Token]),
         "all_gather" | "all_to_all" | "collective_broadcast" | "cross-replica-sum" => {
-            transfer::exchange(step)
+            collective::exchange(step)
         }
-        "all_reduce" | "collective_reduce" | "reduce_scatter" => transfer::reduce(step),
+        "all_reduce" | "collective_reduce" | "reduce_scatter" => collective::reduce(step),
         "batch_norm_grad" => normalization::gradient(step),
         "batch_norm_inference" => normalization::inference(step),
         "batch_norm_training" => normalization::training(step),
@@ -37,7 +37,7 @@ fn stablehlo<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
         "broadcast_in_dim" | "dynamic_broadcast_in_dim" => movement::broadcast_in_dim(step),
         "case" => control::case(step),
         "cholesky" => numerical::cholesky(step),
-        "collective_permute" => transfer::permute(step),
+        "collective_permute" => collective::permute(step),
         "composite" => chlo::composite(step),
         "concatenate" => movement::concatenate(step),
         "constant" => movement::constant(step),
@@ -60,7 +60,7 @@ fn stablehlo<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
         "map" => reduction::map(step),
         "optimization_barrier" => control::barrier(step),
         "pad" => movement::pad(step),
-        "partition_id" | "replica_id" => transfer::device_number(step),
+        "partition_id" | "replica_id" => collective::device_number(step),
         "real_dynamic_slice" => indexing::real_dynamic_slice(step),
         "recv" => transfer::receive(step),
         "reduce" => reduction::reduce(step),

@@ -72,14 +72,16 @@ impl<'m> Functions<'m> {
     fn measure(&self, op: &'m Operation, depth: usize, known: &mut Extents<'m>) -> Result<Extent> {
         let arguments = op.regions.iter().map(|region| &region.arguments);
         let types = arguments.chain([&op.results]).flat_map(|values| self.module.values.types_of(values));
-        let size = 1 + op.operands.len() + op.attributes.0.len() + types.map(Type::size).sum::<usize>();
+        let types = types.chain(op.operands.iter().map(|&operand| self.module.values.type_of(operand)));
+        let size = 1 + op.attributes.nodes() + types.map(Type::size).sum::<usize>();
         let mut total = Extent { size, depth: 0 };
         let mut add = |part: Extent, levels: usize| {
             total = Extent { size: total.size + part.size, depth: total.depth.max(part.depth + levels) };
             check(Extent { depth: depth + total.depth, ..total })
         };
         add(Extent::default(), 0)?;
-        for callee in callees(op) {
+        // Every call is inside a function's region, which is what bounds this recursion.
+        for callee in callees(op).filter(|_| &*op.name != "func.func") {
             add(self.measure_function(callee, depth, known)?, 0)?;
         }
         for inner in op.regions.iter().flat_map(|region| &region.operations) {

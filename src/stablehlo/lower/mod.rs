@@ -4,6 +4,7 @@
 //! them. The builder checks shapes; every operation's results are then compared with its declared types.
 
 mod chlo;
+mod collective;
 mod contraction;
 mod control;
 mod custom_call;
@@ -30,7 +31,7 @@ use crate::error::{Error, Result, bail, error};
 use crate::ir::{Builder, Program};
 
 pub fn lower(module: &Module) -> Result<Program> {
-    transfer::check_one_device(&module.root.attributes)?;
+    collective::check_one_device(&module.root.attributes)?;
     let functions = Functions::new(module)?;
     let main = functions.entry()?;
     let builder = Builder::default();
@@ -72,7 +73,9 @@ impl<'b> Lowering<'b> {
             // The functions of a library have no lines of their own, and keep the line that called them.
             let outer = self.module.locations[op.location].clone().map(|own| self.builder.locate(Some(own)));
             self.operation(op).map_err(|error| self.blame(op, error))?;
-            outer.map(|outer| self.builder.locate(outer));
+            if let Some(outer) = outer {
+                self.builder.locate(outer);
+            }
         }
         self.look_up(&last.operands)
     }

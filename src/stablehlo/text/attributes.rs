@@ -7,7 +7,7 @@ use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::syntax::Type;
 
 /// The records whose fields matter. The rest are skipped.
-const RECORDS: [&str; 6] = ["channel_handle", "dot", "dot_algorithm", "gather", "ragged_dot", "scatter"];
+const RECORDS: [&str; 5] = ["channel_handle", "dot", "dot_algorithm", "gather", "scatter"];
 
 impl Parser<'_> {
     pub(super) fn attribute(&mut self) -> Result<Attribute> {
@@ -85,12 +85,7 @@ impl Parser<'_> {
         let default = if numeral.contains('.') { Element::F64 } else { Element::I64 };
         let ty = if self.scanner.eat(":") { self.ty()? } else { Type::Scalar(default) };
         let Type::Scalar(element) = ty else { return Ok(Attribute::Ignored) };
-        let bits = self.encode(numeral, element, start)?;
-        Ok(match element {
-            Element::Bool => Attribute::Bool(bits != 0),
-            Element::Float(float) => Attribute::Float(float.decode(bits), float),
-            _ => Attribute::Integer(element.integer(bits) as i64, element),
-        })
+        Ok(Attribute::number(element, self.encode(numeral, element, start)?))
     }
 
     /// What follows `array`: `<i64: 1, 2>`.

@@ -5,7 +5,7 @@
 
 use super::Parser;
 use super::operations::Draft;
-use crate::error::{Result, error};
+use crate::error::{Code, Result, error};
 use crate::ir::Element;
 use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::syntax::Type;
@@ -69,9 +69,11 @@ impl Parser<'_> {
             _ if DIALECTS.iter().any(|dialect| name.starts_with(dialect)) && name != "chlo.scan" => {
                 self.plain(name, draft)
             }
-            _ => self.foreign(name, draft).map_err(|_| {
-                self.scanner
-                    .locate_at(start, error!(Unimplemented, "the operation `{name}` is not supported"))
+            _ => self.foreign(name, draft).map_err(|cause| match cause.code {
+                Code::ResourceExhausted => cause,
+                _ => self
+                    .scanner
+                    .locate_at(start, error!(Unimplemented, "the operation `{name}` is not supported")),
             }),
         }
     }
@@ -240,6 +242,9 @@ impl Parser<'_> {
             Some(Attribute::Record { fields, .. }) => fields,
             _ => Attributes::default(),
         };
+        if fields.get(lhs).is_some() {
+            return Err(self.scanner.locate(error!(InvalidArgument, "`{word}` is given twice")));
+        }
         fields.push(lhs, Attribute::integer_list(self.integers()?));
         self.scanner.expect("x")?;
         fields.push(rhs, Attribute::integer_list(self.integers()?));

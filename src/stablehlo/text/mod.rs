@@ -14,7 +14,8 @@ mod scanner;
 mod structured;
 mod types;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use self::locations::Mention;
 use self::operations::Scopes;
@@ -24,7 +25,7 @@ use super::dense::Dense;
 use super::limits::Meter;
 use super::syntax::{Module, Operation, Region, Type, Values};
 use crate::error::Result;
-use crate::ir::Literal;
+use crate::ir::{Literal, TensorType};
 
 pub fn read(text: &str, resources: &dyn Fn(&str) -> Option<Literal>) -> Result<Module> {
     let mut parser = Parser::new(text, resources);
@@ -49,6 +50,8 @@ struct Parser<'a> {
     mentions: Vec<Mention>,
     /// The blobs at the end of the file, read when the first one is needed.
     embedded_resources: Option<HashMap<String, Literal>>,
+    /// The types that each of those has been given.
+    embedded_uses: HashSet<(String, Arc<TensorType>)>,
     external_resources: &'a dyn Fn(&str) -> Option<Literal>,
 }
 
@@ -70,6 +73,7 @@ impl<'a> Parser<'a> {
             aliases: HashMap::new(),
             mentions: Vec::new(),
             embedded_resources: None,
+            embedded_uses: HashSet::new(),
             external_resources,
         }
     }
@@ -101,7 +105,10 @@ impl<'a> Parser<'a> {
     }
 
     fn alias_definition(&mut self, sigil: u8) -> Result<()> {
-        let name = self.scanner.prefixed(sigil)?;
+        let (start, name) = (self.scanner.position(), self.scanner.prefixed(sigil)?);
+        if self.aliases.contains_key(name) {
+            return Err(self.scanner.invalid_at(start, format_args!("`{name}` is defined twice")));
+        }
         self.scanner.expect("=")?;
         let mut alias = Alias::At(self.scanner.position());
         if sigil == b'!' {

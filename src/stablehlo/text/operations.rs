@@ -68,11 +68,10 @@ impl<'a> Parser<'a> {
             let message = format_args!("`{name}` has {} results, but {named} are named", results.len());
             return Err(self.scanner.invalid_at(start, message));
         }
-        let mut ids = results.iter();
+        let mut next = results.iter().next().map_or(0, |first| first.0);
         for (definition, count) in names {
-            if let Some(first) = ids.by_ref().take(count).min_by_key(|id| id.0) {
-                self.bind(definition, first, count)?;
-            }
+            self.bind(definition, ValueId(next), count)?;
+            next += count;
         }
         Ok(Operation { name: name.into(), operands, results, attributes, regions, location })
     }
@@ -181,7 +180,7 @@ impl<'a> Parser<'a> {
             }
             None => return Err(self.scanner.invalid_at(position, format_args!("`{name}` is not defined"))),
         };
-        self.meter.spend(self.values.type_of(value).size()).map_err(|error| self.scanner.locate(error))?;
+        self.meter.use_value(self.values.type_of(value)).map_err(|error| self.scanner.locate(error))?;
         Ok(value)
     }
 

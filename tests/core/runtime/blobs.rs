@@ -119,6 +119,8 @@ fn writing_follows_a_link_and_replaces_only_a_regular_file() {
     std::os::unix::fs::symlink(&file, &link).unwrap();
     blob.write(&link).unwrap();
     assert!(link.is_symlink() && std::fs::read(file).unwrap() == *blob.bytes());
+    std::fs::remove_file(&link).and_then(|()| std::os::unix::fs::symlink("absent", &link)).unwrap();
+    expect_error(blob.write(&link), Code::InvalidArgument, "a link to a file that does not exist");
     let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
     expect_error(blob.write(&socket), Code::InvalidArgument, "not a regular file");
 }

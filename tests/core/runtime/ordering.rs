@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::channel;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use vkpjrt::error::{Code, Error};
@@ -107,6 +107,26 @@ fn a_callback_can_run_programs_of_every_kind() {
         });
         assert_eq!(download(&receive.execute(&[], with_callbacks(answer)).unwrap().results[0]), [7; 4]);
     });
+}
+
+#[test]
+fn a_callback_s_own_program_starts_as_soon_as_its_input_is_ready() {
+    let (client, device) = open(&[]);
+    let receive = || Step::Receive { channel: 1, data: OUT };
+    let (outer, looping) = (load(&client, 0, vec![receive()]), load(&client, 1, countdown()));
+    let inner = load(&client, 1, vec![receive(), add(OUT, X, OUT)]);
+    let run = || {
+        let (inner, looping, device) = (inner.clone(), looping.clone(), device.clone());
+        let answer = Answer(move || {
+            let pending = call(&looping, &[&upload(&device, &[20; 4])]);
+            try_download(&inner.execute(&[pending], with_callbacks(Answer(|| Ok(vec![1; 4]))))?.results[0])
+        });
+        let start = Instant::now();
+        assert_eq!(download(&outer.execute(&[], with_callbacks(answer)).unwrap().results[0]), [61; 4]);
+        start.elapsed()
+    };
+    // Any other program would wait a second for the callback.
+    assert!((0..5).any(|_| run() < Duration::from_secs(1)));
 }
 
 #[test]
