@@ -3,37 +3,34 @@
 Each program is compiled by the command, under a cap on both. `pytest -s` prints the figures.
 """
 
-import os
-import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import vkpjrt
+from helpers import run
 
 pytestmark = pytest.mark.slow
 
 T = "tensor<8xf32>"
 CAPS = ["prlimit", f"--data={4 << 30}", "--cpu=60"]
+# A child inherits its parent's peak memory, so the parent is a small process.
+REPORT_USAGE = """import os, sys
+_, status, usage = os.wait4(os.spawnvp(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print(os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3)
+"""
+MEASURE = [sys.executable, "-S", "-c", REPORT_USAGE]
 
 
 def compile_capped(text, folder):
     """The exit status, the messages, the CPU seconds and the peak memory in MB."""
     (folder / "program.mlir").write_text(text)
     command = Path(vkpjrt.library_path()).with_name("vkpjrt")
-    words = [*CAPS, command, "compile", "program.mlir", "--output", "program.blob"]
-    settings = {"VKPJRT_CACHE": "false", "VK_INSTANCE_LAYERS": ""}
-    with subprocess.Popen(
-        words,
-        cwd=folder,
-        env=os.environ | settings,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    ) as child:
-        output = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
-    return os.waitstatus_to_exitcode(status), output, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3
+    words = [*MEASURE, *CAPS, command, "compile", "program.mlir", "--output", "program.blob"]
+    done = run(*words, cwd=folder, VKPJRT_CACHE="false", VK_INSTANCE_LAYERS="")
+    status, seconds, megabytes = map(float, done.stdout.splitlines()[-1].split())
+    return status, done.stderr, seconds, megabytes
 
 
 def each(pattern, count, separator="\n"):
@@ -52,6 +49,15 @@ def doubling_calls(depth, statement):
     return main(f"%r = call @f0(%v0) : ({T}) -> {T}", "%r") + functions + last
 
 
+def different_kernels(count):
+    """Each round shifts by an amount of its own."""
+    ty = f"tensor<{count}xf32>"
+    shift = f"stablehlo.pad %w$, %zero, low = [&], high = [-&], interior = [0] : ({ty}, tensor<f32>) -> {ty}"
+    rounds = each(f"%p$ = {shift}\n%w& = stablehlo.optimization_barrier %p$ : {ty}", count - 1)
+    signature = f"(%w0: {ty}, %zero: tensor<f32>) -> {ty}"
+    return f"func.func @main{signature} {{ {rounds} return %w{count - 1} : {ty} }}"
+
+
 PAST_A_LIMIT = {
     "limit of 200": lambda: "module { " * 10_000_000,
     "limit of 64": lambda: f"!a = tensor<{'1x' * 10_000_000}f32>",
@@ -67,6 +73,7 @@ PAST_A_LIMIT = {
     ),
     "with its calls inlined": lambda: doubling_calls(60, f"stablehlo.sine %x : {T}"),
     "limit of 4000000": lambda: doubling_calls(18, f"chlo.digamma %x : {T} -> {T}"),
+    "limit of 100000": lambda: different_kernels(101_000),
 }
 
 
@@ -141,6 +148,8 @@ def concatenation(n):
 
 
 def pieces_of_a_concatenation(n):
+    # Each piece is a different kernel, and lavapipe cannot hold 25,000 of those under the cap.
+    n //= 5
     whole = f"tensor<{8 * n}xf32>"
     joined = f"stablehlo.concatenate {each('%n$', n, ', ')}, dim = 0 : ({types(n)}) -> {whole}"
     pieces = "".join(

@@ -7,7 +7,7 @@ use super::audit;
 use super::barriers::with_barriers;
 use super::memory::{Placement, lay_out};
 use super::schedule::{Item, Schedule};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::ir::{Location, Signature};
 use crate::kernels::{BufferId, Form, Generated, ResidentLoop, Stage, Task, generate, generate_resident};
 use crate::plan::{Binding, Dispatch, Kernel, Plan, Range, Step};
@@ -22,6 +22,9 @@ const RESIDENT_STEPS_ON_A_GPU: usize = 256;
 /// How much slower than the whole device one workgroup is.
 const RESIDENT_SLOWNESS: u64 = 256;
 const EFFORT_OF_A_BYTE: u64 = 8;
+
+/// A driver keeps each in the host's memory, and lavapipe crashes when that runs out.
+const MOST_KERNELS: usize = 100_000;
 
 pub fn assemble(schedule: &Schedule<'_>, signature: &Signature, target: &Target) -> Result<Plan> {
     let mut assembly = Assembly {
@@ -64,6 +67,11 @@ impl Assembly<'_> {
             for item in batch {
                 steps.push(self.step(item, &mut generated)?);
             }
+            ensure!(
+                self.kernels.len() <= MOST_KERNELS,
+                ResourceExhausted,
+                "the program needs more different kernels than the limit of {MOST_KERNELS}"
+            );
         }
         Ok(with_barriers(steps))
     }
