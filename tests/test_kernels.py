@@ -243,6 +243,17 @@ def test_large_transposition(shape, dtype):
     assert_matches_cpu(lambda x: (x.transpose(2, 0, 1) + 1, x.mT), random(shape, dtype), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8])
+@pytest.mark.parametrize("width", [7, 67, 64])
+def test_slices_of_one_array(dtype, width):
+    def run(x):
+        layers = [x[layer] for layer in (0, 1, 3)]
+        ends = [jnp.pad(layer[1:, 2:], 1)[::-1] + layer[-1, 0] for layer in layers]
+        return ends, [layer.max(1) for layer in layers], x[1, :2, :3] @ x[2, :3]
+
+    assert_matches_cpu(run, *whole_numbers((4, 9, width), dtype=dtype), rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("size", [3, 9000])
 def test_long_concatenation(size):
     parts = randoms(*[(size + number, 2) for number in range(11)])

@@ -148,8 +148,6 @@ def concatenation(n):
 
 
 def pieces_of_a_concatenation(n):
-    # Each piece is a different kernel, and lavapipe cannot hold 25,000 of those under the cap.
-    n //= 5
     whole = f"tensor<{8 * n}xf32>"
     joined = f"stablehlo.concatenate {each('%n$', n, ', ')}, dim = 0 : ({types(n)}) -> {whole}"
     pieces = "".join(

@@ -72,3 +72,20 @@ def test_dispatch_counts(family, tmp_path):
     for name, limit in most.items():
         (plan,) = tmp_path.glob(f"jit_{name}-*/plan.txt")
         assert 1 <= plan.read_text().count("dispatch ") <= limit, plan.read_text()
+
+
+@pytest.mark.parametrize("family", ["cpu", "gpu"])
+def test_stacked_layers_share_their_kernels(family, tmp_path):
+    code = """
+        def stack(x, weights, biases):
+            for layer in range(len(weights)):
+                x = jnp.tanh(x @ weights[layer] + biases[layer])
+            return x
+
+        for layers in (3, 12):
+            arguments = [np.ones(shape, np.float32) for shape in [(64, 68), (layers, 68, 68), (layers, 68)]]
+            jax.jit(stack).lower(*arguments).compile()
+    """
+    run_python(code, VKPJRT_DUMP_DIR=tmp_path, VKPJRT_SCHEDULE=family, JAX_PLATFORMS="vulkan")
+    few, many = (len(list(folder.glob("*.spv"))) for folder in tmp_path.iterdir())
+    assert few == many > 0

@@ -9,7 +9,9 @@ use super::memory::{Placement, lay_out};
 use super::schedule::{Item, Schedule};
 use crate::error::{Result, ensure};
 use crate::ir::{Location, Signature};
-use crate::kernels::{BufferId, Form, Generated, ResidentLoop, Stage, Task, generate, generate_resident};
+use crate::kernels::{
+    Bound, BufferId, Form, Generated, ResidentLoop, Stage, Task, generate, generate_resident,
+};
 use crate::plan::{Binding, Dispatch, Kernel, Plan, Range, Step};
 use crate::target::{Family, Target};
 
@@ -167,7 +169,12 @@ impl Assembly<'_> {
         let kernel = *self.kernels.entry(kernel).or_insert(next);
         let bindings: Vec<_> = bindings
             .into_iter()
-            .map(|(buffer, written)| Binding { range: self.range(buffer), written })
+            .map(|Bound { buffer, offset, size, written }| {
+                let whole = self.range(buffer);
+                // A resident loop copies whole words, which reach into the padding.
+                let size = size.min(whole.size - offset);
+                Binding { range: Range { offset: whole.offset + offset, size, ..whole }, written }
+            })
             .collect();
         let bytes: u64 = bindings.iter().map(|binding| binding.range.size).sum();
         Dispatch { kernel, bindings, workgroups, label, flops, effort: flops.max(EFFORT_OF_A_BYTE * bytes) }

@@ -71,7 +71,7 @@ impl Memory<'_> {
                         .iter()
                         .filter(|(value, _)| !super::fuse::targets(task.graph.node(value.node)).is_empty());
                     self.access(
-                        task.inputs.values().chain(updated.map(|output| &output.1)).copied().collect(),
+                        task.read_buffers().chain(updated.map(|output| output.1)).collect(),
                         task.outputs.iter().map(|output| output.1).collect(),
                     )?;
                 }

@@ -13,7 +13,7 @@ use crate::error::{Result, ensure};
 use crate::ir::{
     Graph, Literal, Location, MAX_ELEMENTS, MemoryKind, Node, NodeId, Op, Signature, TensorType, Value,
 };
-use crate::kernels::{BufferId, Task};
+use crate::kernels::{BufferId, Task, Window};
 use crate::target::Target;
 
 /// A smaller temporary is not written over its input, which would slow the loads on a CPU driver.
@@ -287,6 +287,10 @@ impl<'g, 'r, 't> Run<'g, 'r, 't> {
             )?,
         };
         let outputs = group.outputs.into_iter().zip(outputs).collect();
+        let windows = group.inputs.into_iter().map(|(input, reads)| {
+            (input, Window::around(inputs[&input], self.graph.ty(input), reads.positions))
+        });
+        let inputs = windows.collect();
         self.items.push(Item::Kernel(
             Task { graph: self.graph, form: group.form, inputs, outputs, flops: group.flops },
             node.location.clone(),

@@ -5,13 +5,12 @@ use std::convert::Infallible;
 
 use rustc_hash::FxHashMap;
 
-use super::Task;
 use super::access::{self, Entry};
 use super::index::{Atom, AtomId, Index, IndexId, Indices, Sum, Within};
 use super::shader::Shader;
+use super::{Task, Window};
 use crate::error::error;
-use crate::ir::{Element, Graph, Op, TensorType, Value};
-use crate::plan::ALIGNMENT;
+use crate::ir::{Element, Graph, Op, Value};
 use crate::spirv::{self, Buffer, Builder, Scalar};
 use crate::target::Target;
 
@@ -57,17 +56,12 @@ impl<'t, 'c> Emitter<'t, 'c> {
         if let Some(known) = self.recall(|scope| scope.elements.get(&(value, at.id)).copied()) {
             return known;
         }
-        let scalar = match self.task.inputs.get(&value) {
-            Some(&id) => {
-                debug_assert!(
-                    is_in_bounds(at, self.graph.ty(value)),
-                    "{:?} of {}",
-                    at.range(),
-                    self.graph.ty(value)
-                );
-                self.load(self.shader.buffer(id, self.graph.ty(value), false), at)
-            }
-            None => self.compute(value, at),
+        let scalar = if self.task.inputs.contains_key(&value) {
+            let window = self.window(value, at.range());
+            let buffer = self.shader.bind(window, self.graph.ty(value).element, false);
+            self.load(buffer, at.offset(-(window.start as i64)))
+        } else {
+            self.compute(value, at)
         };
         self.remember_element(value, at, scalar);
         scalar
@@ -79,6 +73,14 @@ impl<'t, 'c> Emitter<'t, 'c> {
 
     pub fn elements(&self, values: &[Value], at: Index<'t>) -> Vec<Scalar<'c>> {
         values.iter().map(|&value| self.element(value, at)).collect()
+    }
+
+    /// Where to load these positions of an input from. Their range may be wider than the one that fusion saw.
+    pub fn window(&self, value: Value, range: (i64, i64)) -> Window {
+        let (window, ty) = (self.task.inputs[&value], self.graph.ty(value));
+        let whole = Window::whole(window.buffer, ty);
+        debug_assert!(whole.holds(ty, range), "{range:?} of {ty}");
+        if window.holds(ty, range) && !self.shader.writes(window.buffer) { window } else { whole }
     }
 
     /// Takes the element from the widest aligned group that it is known to lie in, which neighbours share.
@@ -286,10 +288,4 @@ impl<'t, 'c> Emitter<'t, 'c> {
                 .fail(error!(ResourceExhausted, "an index spans {span} positions, over the limit of {most}"));
         }
     }
-}
-
-/// Whether the ranges prove that a load stays in its buffer, with the padding.
-fn is_in_bounds(at: Index<'_>, ty: &TensorType) -> bool {
-    let (low, high) = at.range();
-    low >= 0 && high as u64 * (ty.element.bytes() as u64) < ty.bytes().next_multiple_of(ALIGNMENT)
 }

@@ -18,12 +18,14 @@ mod scatter;
 mod shader;
 mod teams;
 mod threads;
+mod window;
 
 use rustc_hash::FxHashMap;
 
 pub use matmul::{Oriented, is_tiled, suits_attention, variant_count};
 pub use resident::{ResidentLoop, Stage, generate_resident};
-pub use shader::Generated;
+pub use shader::{Bound, Generated};
+pub use window::Window;
 
 use crate::error::Result;
 use crate::ir::{Graph, NodeId, Op, Value};
@@ -67,13 +69,17 @@ pub struct Attention {
 pub struct Task<'g> {
     pub graph: &'g Graph,
     pub form: Form,
-    pub inputs: FxHashMap<Value, BufferId>,
+    pub inputs: FxHashMap<Value, Window>,
     pub outputs: Vec<(Value, BufferId)>,
     /// Arithmetic operations, roughly.
     pub flops: u64,
 }
 
 impl Task<'_> {
+    pub fn read_buffers(&self) -> impl Iterator<Item = BufferId> {
+        self.inputs.values().map(|window| window.buffer)
+    }
+
     /// The longest loop that one thread makes, when no team shares it.
     pub fn serial_steps(&self) -> usize {
         match &self.form {

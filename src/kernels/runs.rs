@@ -3,6 +3,7 @@
 //! A CPU driver pays more for one element than for an aligned four. So a run is loaded as the quads that
 //! cover it, and shifted into place. A GPU loads such runs well enough as they are.
 
+use super::Window;
 use super::access::{Entry, stored_entries};
 use super::emitter::Emitter;
 use super::index::Index;
@@ -22,7 +23,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
         loads.retain(|load| {
             self.graph.ty(load.value).element.bytes() <= 4
                 && load.at.place_in_group(4).is_none()
-                && !self.shader.writes(self.task.inputs[&load.value])
+                && !self.shader.writes(self.task.inputs[&load.value].buffer)
         });
         let mut loads: Vec<_> = loads
             .into_iter()
@@ -38,7 +39,9 @@ impl<'t, 'c> Emitter<'t, 'c> {
             let (first, length) = (base.offset(start), run[run.len() - 1].2 - start + 1);
             let (low, high) = first.range();
             if length >= SHORTEST_RUN && low.abs().max(high.abs()) < i32::MAX.into() {
-                let scalars = self.load_run(value, first, length as usize);
+                let ranges = run.iter().map(|load| load.3.range());
+                let range = ranges.fold((i64::MAX, 0), |all, one| (all.0.min(one.0), all.1.max(one.1)));
+                let scalars = self.load_run(value, self.window(value, range), first, length as usize);
                 for &(_, _, constant, at) in run {
                     self.remember_element(value, at, scalars[(constant - start) as usize]);
                 }
@@ -50,11 +53,11 @@ impl<'t, 'c> Emitter<'t, 'c> {
         self.load_runs(values.iter().flat_map(|&value| positions.iter().map(move |&at| Entry { value, at })));
     }
 
-    /// Positions outside the tensor give any value. Buffers are padded to 16 bytes, so a quad must be no larger.
-    fn load_run(&self, value: Value, first: Index<'t>, length: usize) -> Vec<Scalar<'c>> {
-        let (quad, shift) = first.divide(4);
+    /// Positions outside the window give any value. Buffers are padded to 16 bytes, so a quad must be no larger.
+    fn load_run(&self, value: Value, window: Window, first: Index<'t>, length: usize) -> Vec<Scalar<'c>> {
+        let (quad, shift) = first.offset(-(window.start as i64)).divide(4);
         let load_quad = |number: usize| {
-            let start = (quad + number).confine(self.graph.ty(value).count().div_ceil(4)).0 * 4;
+            let start = (quad + number).confine(window.count.div_ceil(4)).0 * 4 + window.start;
             [0, 1, 2, 3].map(|place| self.element(value, start + place))
         };
         let mut scalars: Vec<_> = (0..(length + 3).div_ceil(4)).flat_map(load_quad).collect();

@@ -4,8 +4,8 @@ use std::cell::{Cell, RefCell};
 
 use rustc_hash::FxHashMap;
 
-use super::BufferId;
 use super::threads::resident_size;
+use super::{BufferId, Window};
 use crate::error::{Error, Result};
 use crate::ir::{Element, TensorType};
 use crate::plan::Kernel;
@@ -13,9 +13,16 @@ use crate::spirv::{Access, Buffer, Builder, Shared};
 
 pub struct Generated {
     pub kernel: Kernel,
-    /// Each binding's memory, and whether the kernel writes through it.
-    pub bindings: Vec<(BufferId, bool)>,
+    pub bindings: Vec<Bound>,
     pub workgroups: [u32; 3],
+}
+
+/// The bytes of a buffer that one binding reaches.
+pub struct Bound {
+    pub buffer: BufferId,
+    pub offset: u64,
+    pub size: u64,
+    pub written: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,8 +38,8 @@ pub struct Shader<'c> {
     pub code: &'c Builder,
     pub mode: Mode,
     written: Vec<BufferId>,
-    bindings: RefCell<Vec<(BufferId, bool)>>,
-    buffers: RefCell<FxHashMap<(BufferId, Element, Access), Buffer<'c>>>,
+    bindings: RefCell<Vec<Bound>>,
+    buffers: RefCell<FxHashMap<(Window, Element, Access), Buffer<'c>>>,
     scratch: RefCell<FxHashMap<(Element, usize), Shared<'c>>>,
     launch: Cell<([u32; 3], usize)>,
     failure: RefCell<Option<Error>>,
@@ -83,15 +90,21 @@ impl<'c> Shader<'c> {
     }
 
     pub fn buffer(&self, id: BufferId, ty: &TensorType, writing: bool) -> Buffer<'c> {
-        let access = match (self.writes(id), self.mode, writing) {
+        self.bind(Window::whole(id, ty), ty.element, writing)
+    }
+
+    pub fn bind(&self, window: Window, element: Element, writing: bool) -> Buffer<'c> {
+        let access = match (self.writes(window.buffer), self.mode, writing) {
             (false, ..) => Access::Read,
             (true, Mode::Resident, _) => Access::Coherent,
             (true, _, true) => Access::Write,
             (true, _, false) => Access::ReadInPlace,
         };
-        *self.buffers.borrow_mut().entry((id, ty.element, access)).or_insert_with(|| {
-            self.bindings.borrow_mut().push((id, matches!(access, Access::Write | Access::Coherent)));
-            self.code.buffer(ty.element, ty.count(), access)
+        *self.buffers.borrow_mut().entry((window, element, access)).or_insert_with(|| {
+            let [offset, size] = [window.start, window.count].map(|count| (count * element.bytes()) as u64);
+            let written = matches!(access, Access::Write | Access::Coherent);
+            self.bindings.borrow_mut().push(Bound { buffer: window.buffer, offset, size, written });
+            self.code.buffer(element, window.count, access)
         })
     }
 

@@ -14,6 +14,7 @@ mod attention;
 mod facts;
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -35,8 +36,7 @@ pub struct Group {
     pub root: NodeId,
     pub form: Form,
     pub outputs: Vec<Value>,
-    /// With whether each is read only at the position that is being written.
-    pub inputs: FxHashMap<Value, bool>,
+    pub inputs: FxHashMap<Value, Reads>,
     pub flops: u64,
     members: usize,
     /// The position being written, over `0..count`.
@@ -46,10 +46,17 @@ pub struct Group {
     cell: Option<IndexId>,
 }
 
+/// How a kernel reads one of its inputs.
+pub struct Reads {
+    /// Only at the position that is being written.
+    in_step: bool,
+    pub positions: Range<usize>,
+}
+
 impl Group {
     /// Whether each thread reads just the element of the input that it writes, and so can write over it.
     pub fn reads_in_step(&self, input: &Value) -> bool {
-        matches!(self.form, Form::Loop | Form::Matmul(_) | Form::Rows { .. }) && self.inputs[input]
+        matches!(self.form, Form::Loop | Form::Matmul(_) | Form::Rows { .. }) && self.inputs[input].in_step
     }
 }
 
@@ -388,8 +395,12 @@ impl<'a> Fusion<'a> {
     fn load(&mut self, id: NodeId, uses: &[Use]) {
         for reader in uses {
             let (group, value) = (&mut self.groups[reader.group], id.result(reader.result as usize));
-            let aligned = reader.at == group.position && self.graph.ty(value).count() == group.count;
-            *group.inputs.entry(value).or_insert(true) &= aligned;
+            let in_step = reader.at == group.position && self.graph.ty(value).count() == group.count;
+            let (low, high) = self.indices.get(reader.at).range();
+            let (start, end) = (low.max(0) as usize, high.max(0) as usize + 1);
+            let reads = group.inputs.entry(value).or_insert(Reads { in_step, positions: start..end });
+            reads.in_step &= in_step;
+            reads.positions = reads.positions.start.min(start)..reads.positions.end.max(end);
         }
     }
 

@@ -27,7 +27,7 @@ impl Lives {
             let start = self.clock;
             let used = match item {
                 Item::Kernel(task, _) => {
-                    task.inputs.values().copied().chain(task.outputs.iter().map(|output| output.1)).collect()
+                    task.read_buffers().chain(task.outputs.iter().map(|output| output.1)).collect()
                 }
                 Item::Copy { from, to } => vec![*from, *to],
                 Item::Send { data, .. } | Item::Receive { data, .. } => vec![*data],
