@@ -284,6 +284,15 @@ def test_swapping_elements_in_a_loop_copies_nothing():
     assert run.lower(x).compile().memory_analysis().temp_size_in_bytes < 1000
 
 
+def test_a_stencil_in_place_stores_its_update_once():
+    def relax(_, u):
+        return u.at[1:-1, 1:-1].set((u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]) / 4)
+
+    run, u = jax.jit(lambda u: lax.fori_loop(0, 5, relax, u)), random((130, 127))
+    assert_matches_cpu(run, u)
+    assert run.lower(u).compile().memory_analysis().temp_size_in_bytes < 1.1 * u.nbytes
+
+
 def test_recurrent_network():
     def run(weights, inputs):
         def step(hidden, x):

@@ -109,7 +109,10 @@ impl Printer<'_> {
             Attribute::Array(values, Element::Bool) => {
                 write!(out, "array<i1: {}>", Commas(&values.iter().map(|&bit| bit != 0).collect::<Vec<_>>()))
             }
-            Attribute::Array(values, element) => write!(out, "array<{element}: {}>", Commas(values)),
+            Attribute::Array(values, element) => {
+                let values: Vec<_> = values.iter().map(|&value| element.integer(value as u64)).collect();
+                write!(out, "array<{element}: {}>", Commas(&values))
+            }
             Attribute::Enum { kind, case } => write!(out, "#{dialect}<{kind} {case}>"),
             Attribute::Dense(dense) => self.dense(dense),
             Attribute::List(items) => {

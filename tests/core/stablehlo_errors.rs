@@ -168,6 +168,13 @@ fn an_attribute_of_a_function_is_not_a_call() {
 }
 
 #[test]
+fn the_numbers_of_an_array_fit_its_type() {
+    check("#a = array<i1: 1, 7>", InvalidArgument, "expected a value of type i1");
+    check("#a = array<i8: 300>", InvalidArgument, "expected a value of type i8");
+    check("#a = array<ui32: -1>", InvalidArgument, "expected a value of type ui32");
+}
+
+#[test]
 fn nothing_is_given_twice() {
     check("#a = 1\n#a = 2", InvalidArgument, "`#a` is defined twice");
     let dot = "stablehlo.dot_general %x, %x, batching_dims = [] x [], batching_dims = [] x []";

@@ -12,6 +12,7 @@
 
 mod attention;
 mod facts;
+mod updates;
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -407,19 +408,5 @@ impl<'a> Fusion<'a> {
     fn demand(&mut self, value: Value, by: NodeId) {
         let first = self.demands.entry(storage(self.graph, value)).or_insert(by);
         *first = by.min(*first);
-    }
-
-    /// Whether computing the node in that kernel would read a value that is updated in place by then.
-    /// Earlier updates count only for a small node, which is cheaper to store than the value is to copy.
-    fn reads_target(&self, node: &Node, group: usize) -> bool {
-        let root = self.groups[group].root;
-        node.operands.iter().map(|&operand| storage(self.graph, operand)).any(|source| {
-            let small = 2 * node.types[0].count() <= self.graph.ty(source).count();
-            let updates =
-                self.updates.get(&source).filter(|_| self.facts[source.node.index()].inlined.is_none());
-            updates.is_some_and(|updates| {
-                updates.iter().any(|&update| update == root || (small && update < root))
-            })
-        })
     }
 }

@@ -94,7 +94,11 @@ impl Parser<'_> {
         match self.ty()? {
             Type::Scalar(element) if element.is_integer() || element == Element::Bool => {
                 self.scanner.eat(":");
-                Ok(Attribute::Array(self.until(">", Self::integer_or_bool)?, element))
+                let values = self.until(">", |parser| {
+                    let (start, numeral) = (parser.scanner.position(), parser.scanner.numeral());
+                    Ok(element.integer(parser.encode(numeral, element, start)?) as i64)
+                });
+                Ok(Attribute::Array(values?, element))
             }
             _ => self.scanner.skip_past(">").map(|()| Attribute::Ignored),
         }
