@@ -135,22 +135,31 @@ impl<'a> Index<'a> {
     }
 
     pub fn sum(self) -> Sum {
-        self.arena.0.borrow().sums[self.id.0 as usize].clone()
+        let Sum { ref terms, constant } = self.arena.0.borrow().sums[self.id.0 as usize];
+        // Unlike `clone`, this copies the terms in one go.
+        Sum { terms: SmallVec::from_slice(terms), constant }
     }
 
     /// The least and the greatest value.
     pub fn range(self) -> (i64, i64) {
-        let Sum { terms, constant } = self.sum();
-        let reaches = terms.iter().map(|&(atom, factor)| self.arena.facts(atom).max * factor);
+        let Tables { atoms, sums, .. } = &*self.arena.0.borrow();
+        let Sum { ref terms, constant } = sums[self.id.0 as usize];
+        let reaches = terms.iter().map(|&(atom, factor)| atoms[atom.0 as usize].max * factor);
         reaches.fold((constant, constant), |(low, high), reach| (low + reach.min(0), high + reach.max(0)))
     }
 
     pub fn offset(self, by: i64) -> Self {
+        if by == 0 {
+            return self;
+        }
         let sum = self.sum();
         self.arena.intern(Sum { constant: sum.constant + by, ..sum })
     }
 
     pub fn scaled(self, by: i64) -> Self {
+        if by == 1 {
+            return self;
+        }
         let Sum { terms, constant } = self.sum();
         let terms = terms.iter().map(|&(atom, factor)| (atom, factor * by)).collect();
         self.arena.intern(Sum { terms, constant: constant * by })
@@ -163,7 +172,7 @@ impl<'a> Index<'a> {
 
     /// Its place in an aligned group of this size, if that is known.
     pub fn place_in_group(self, size: usize) -> Option<usize> {
-        let Sum { terms, constant } = self.sum();
+        let Sum { terms, constant } = &self.arena.0.borrow().sums[self.id.0 as usize];
         let is_known = terms.iter().all(|(_, factor)| factor % size as i64 == 0);
         is_known.then(|| constant.rem_euclid(size as i64) as usize)
     }
