@@ -18,7 +18,7 @@ mod verify;
 
 pub use build::{
     Builder, ConvolutionDimensions, DotDimensions, IndexDimensions, Operand, Padding, Tensor, WindowAxis,
-    types_of,
+    other_axes, pick, types_of,
 };
 pub use float::{Float, FloatLayout, Specials};
 pub use graph::{Graph, Location, Node, NodeId, Program, Value};

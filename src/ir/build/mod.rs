@@ -373,10 +373,10 @@ fn common_dims(tensors: &[Tensor<'_>]) -> Result<Vec<usize>> {
     Ok(dims)
 }
 
-fn other_axes(rank: usize, axes: &[usize]) -> Vec<usize> {
+pub fn other_axes(rank: usize, axes: &[usize]) -> Vec<usize> {
     (0..rank).filter(|axis| !axes.contains(axis)).collect()
 }
 
-fn pick<T: Copy>(items: &[T], axes: &[usize]) -> Vec<T> {
+pub fn pick<T: Copy>(items: &[T], axes: &[usize]) -> Vec<T> {
     axes.iter().map(|&axis| items[axis]).collect()
 }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::error::{Result, ensure};
-use crate::ir::{Builder, Comparison, Element, Graph, ScalarOp, Tensor};
+use crate::ir::{Builder, Comparison, Element, Graph, ScalarOp, Tensor, other_axes, pick};
 
 /// Below these, the extra passes cost more than the smaller sorts save.
 const FEWEST_ELEMENTS: usize = 1 << 14;
@@ -34,6 +34,7 @@ pub fn approx_top_k<'b>(
     count: usize,
     comparator: &Arc<Graph>,
 ) -> Result<Vec<Tensor<'b>>> {
+    // This checks the arguments for both ways, and is dropped if nothing reads it.
     let sorted = builder.sort(inputs, axis, comparator)?;
     let mut dims = sorted[0].dims();
     let (length, elements) = (dims[axis], sorted[0].count());
@@ -41,13 +42,12 @@ pub fn approx_top_k<'b>(
     if count == 0 || elements < FEWEST_ELEMENTS || group < SMALLEST_GROUP {
         return sorted.iter().map(|sorted| sorted.slice_axis(axis, 0..count)).collect();
     }
-    let order: Vec<_> = (0..dims.len()).filter(|&other| other != axis).chain([axis]).collect();
+    let order = [other_axes(dims.len(), &[axis]), vec![axis]].concat();
     let as_lines = |input: &Tensor<'b>| input.transpose(&order)?.reshape(&[elements / length, length]);
     let lines = inputs.iter().map(as_lines).collect::<Result<Vec<_>>>()?;
     let top = first_by_groups(builder, lines, group, count, comparator)?;
     dims[axis] = count;
-    let moved: Vec<_> = order.iter().map(|&axis| dims[axis]).collect();
-    top.iter().map(|top| top.reshape(&moved)?.broadcast(&dims, &order)).collect()
+    top.iter().map(|top| top.reshape(&pick(&dims, &order))?.broadcast(&dims, &order)).collect()
 }
 
 /// `lines` are matrices, and their rows hold at least `count` whole groups.
