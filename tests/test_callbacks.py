@@ -1,6 +1,7 @@
 """Programs that call back into Python."""
 
 import threading
+import time
 
 import jax
 import jax.numpy as jnp
@@ -75,6 +76,23 @@ def test_a_callback_may_wait_for_a_later_program_with_callbacks():
     jax.jit(lambda: io_callback(later_has_run.set, None))()
     jax.effects_barrier()
     assert seen == [True]
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        lambda: io_callback(lambda: None, None),
+        lambda: jax.lax.cond(False, lambda: jax.debug.print("never"), lambda: None),
+    ],
+    ids=["with a callback", "whose callback is compiled away"],
+)
+def test_the_barrier_waits_for_a_slow_callback_that_a_program_overtakes(later):
+    seen, later = [], jax.jit(later)
+    later()
+    jax.jit(lambda: io_callback(lambda: seen.append(time.sleep(2)), None))()
+    later()
+    jax.effects_barrier()
+    assert seen == [None]
 
 
 def test_an_exception_fails_the_run_and_what_depends_on_it():

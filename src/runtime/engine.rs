@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, Once};
 
+use super::completions::Completions;
 use super::event::Follower;
 use super::job::{Account, Job};
 use super::threads::{Role, Threads};
@@ -26,6 +27,7 @@ pub struct Engine {
     pub timeline: Arc<Timeline>,
     pub trace: Option<Arc<Trace>>,
     pub spare_commands: Arc<Mutex<Vec<Commands>>>,
+    pub completions: Completions,
     workers: Arc<Workers>,
     callback_workers: Arc<Workers>,
     /// The jobs that those have yet to finish.
@@ -56,6 +58,7 @@ impl Engine {
             device,
             trace,
             spare_commands: Arc::default(),
+            completions: Completions::default(),
             workers: Workers::new("worker", Role::Internal),
             callback_workers: Workers::new("callback", Role::Callbacks),
             backlog: Mutex::default(),

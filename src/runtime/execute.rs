@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::engine::Engine;
+use super::engine::{Engine, Lane};
 use super::job::{Account, Transfer};
 use super::memory::{Contents, Memory, class_of};
 use super::slot::Spaces;
@@ -28,6 +28,7 @@ pub trait HostCallbacks: Send + Sync {
 
 pub struct Execution {
     pub results: Vec<Buffer>,
+    /// Also follows the callbacks of this thread's earlier runs on the device.
     pub done: Event,
 }
 
@@ -93,7 +94,10 @@ impl LoadedExecutable {
                 Contents::new(block, done.clone()),
             )
         });
-        Ok(Execution { results: results.collect(), done })
+        Ok(Execution {
+            results: results.collect(),
+            done: engine.completions.of(done, lane == Lane::Callbacks),
+        })
     }
 
     /// The memory of each of the plan's parameters, and the events that the run must follow.

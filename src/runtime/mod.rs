@@ -6,6 +6,7 @@
 mod buffer;
 mod choice;
 mod client;
+mod completions;
 mod device;
 mod dump;
 mod engine;

@@ -1,11 +1,13 @@
 //! Donation, pending inputs, failures and callbacks: what may overtake what.
 
 use std::sync::Arc;
-use std::sync::mpsc::channel;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use vkpjrt::error::{Code, Error};
+use vkpjrt::error::{Code, Error, Result};
 use vkpjrt::ir::MemoryKind;
 use vkpjrt::plan::Step;
 use vkpjrt::runtime::*;
@@ -157,6 +159,63 @@ fn a_callback_can_wait_for_a_later_program_with_callbacks() {
     let results: Vec<_> = (64..100).map(|turn| run(turn, last.clone())).collect();
     results.iter().for_each(|result| assert_eq!(download(result), [70; 4]));
     assert_eq!(*order.lock(), [100].into_iter().chain(1..100).collect::<Vec<_>>());
+}
+
+/// Starts a run whose callback ends with what is sent.
+fn stalled_run(client: &Client) -> (Sender<Result<Vec<u32>>>, Event) {
+    let (sender, answer) = channel();
+    let answer = Mutex::new(answer);
+    let receive = load(client, 0, vec![Step::Receive { channel: 1, data: OUT }]);
+    (
+        sender,
+        receive.execute(&[], with_callbacks(Answer(move || answer.lock().recv().unwrap()))).unwrap().done,
+    )
+}
+
+#[test]
+fn a_run_completes_after_its_thread_s_earlier_callbacks() {
+    let (client, device) = open(&[]);
+    let increment = load(&client, 1, vec![add(X, ONES, OUT)]);
+    let receive = load(&client, 0, vec![Step::Receive { channel: 1, data: OUT }]);
+    let plain = || increment.execute(&[upload(&device, &[1; 4])], ExecuteOptions::default()).unwrap();
+    let calling = || receive.execute(&[], with_callbacks(Answer(|| Ok(vec![2; 4])))).unwrap();
+
+    let (sender, first) = stalled_run(&client);
+    let later = [plain(), calling(), plain()];
+    later.iter().for_each(|run| assert_eq!(download(&run.results[0]), [2; 4]));
+    // The callback may be waiting for another thread.
+    std::thread::scope(|scope| _ = scope.spawn(|| calling().done.wait().unwrap()));
+    assert!(later.iter().all(|run| run.done.poll().is_none()));
+
+    sender.send(Err(Error::new(Code::NotFound, "no luck"))).unwrap();
+    expect_error(first.wait(), Code::NotFound, "no luck");
+    later.iter().for_each(|run| run.done.wait().unwrap());
+}
+
+#[test]
+fn a_host_cannot_run_without_end_behind_a_callback() {
+    let (client, device) = open(&[]);
+    let (identity, runs) = (load_donating(&client, 1, vec![]), AtomicUsize::new(0));
+    let (give, sender) = channel();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            give.send(stalled_run(&client).0).unwrap();
+            let mut value = upload(&device, &[7; 4]);
+            for _ in 0..20_000 {
+                value = call(&identity, &[&value]);
+                runs.fetch_add(1, Relaxed);
+            }
+            assert_eq!(download(&value), [7; 4]);
+        });
+        let (sender, start) = (sender.recv().unwrap(), Instant::now());
+        while runs.load(Relaxed) < 16_383 && start.elapsed() < Duration::from_secs(60) {
+            std::thread::yield_now();
+        }
+        std::thread::sleep(Duration::from_millis(200));
+        let held_at = runs.load(Relaxed);
+        sender.send(Ok(vec![0; 4])).unwrap();
+        assert_eq!(held_at, 16_383);
+    });
 }
 
 #[test]
