@@ -70,6 +70,15 @@ def test_opening_and_closing_the_library(build):
     run(program, vkpjrt.library_path(), VK_INSTANCE_LAYERS=None, **driver("swiftshader"))
 
 
+@pytest.mark.parametrize("name", ["mesa22", "mesa26", "swiftshader"])
+def test_handles_may_be_freed_during_exit(name, build):
+    assert run(build("c_tests/exit.c"), timeout=60, **driver(name)).stdout == "freed\n"
+
+
+def test_handles_freed_during_exit_are_no_leak(build):
+    run(build("c_tests/exit.c", "-fsanitize=address"), VK_INSTANCE_LAYERS=None, **driver("swiftshader"))
+
+
 def test_aligned_weights_are_not_copied(build, tmp_path):
     done = run(build("c_tests/anonymous_memory.c"), cwd=tmp_path, VK_INSTANCE_LAYERS=None)
     assert "of the file" in done.stdout

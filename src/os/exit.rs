@@ -3,13 +3,18 @@
 //! Exit handlers run latest first, and a driver adds some as it works. So ours is added again from the
 //! destructor of a thread's local, which `exit` runs before any handler.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, Weak};
+use std::time::Duration;
+
+use parking_lot::{RwLock, RwLockReadGuard};
 
 use super::Process;
 
 /// Threads that merely end add the handler too, and the C library never frees one.
 const MAX_HANDLERS: u32 = 10_000;
+/// A thread that delays the exit may be waiting for a host's callback that never returns.
+const MAX_DELAY: Duration = Duration::from_secs(5);
 
 pub trait BeforeExit: Send + Sync {
     /// May be called more than once.
@@ -18,6 +23,8 @@ pub trait BeforeExit: Send + Sync {
 
 static HOOKS: Mutex<Vec<Weak<dyn BeforeExit>>> = Mutex::new(Vec::new());
 static OWNER: OnceLock<Process> = OnceLock::new();
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
+static DELAYS: RwLock<()> = RwLock::new(());
 
 pub fn at_exit(hook: Weak<dyn BeforeExit>) {
     // In a forked child the lock may be held for ever.
@@ -43,6 +50,11 @@ pub fn watch_thread() {
     _ = WATCH.try_with(|_| ());
 }
 
+/// Keeps the driver's destructors from running while it is held. `None` if it is too late for that.
+pub(super) fn delay_exit() -> Option<RwLockReadGuard<'static, ()>> {
+    Some(DELAYS.read_recursive()).filter(|_| !IS_EXITING.load(Relaxed))
+}
+
 /// Names the calling thread, even after its locals have been destroyed.
 pub fn thread_id() -> usize {
     // SAFETY: `pthread_self` has no preconditions.
@@ -59,7 +71,11 @@ fn add_handler() {
 
 extern "C" fn run_hooks() {
     if OWNER.get().is_some_and(|owner| owner.is_current()) {
+        let is_first = !IS_EXITING.swap(true, Relaxed);
         let hooks = HOOKS.lock().map(|hooks| hooks.clone()).unwrap_or_default();
         hooks.iter().filter_map(Weak::upgrade).for_each(|hook| hook.before_exit());
+        if is_first {
+            drop(DELAYS.try_write_for(MAX_DELAY));
+        }
     }
 }

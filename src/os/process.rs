@@ -2,7 +2,6 @@
 //!
 //! A child has none of our threads and none of the driver's, so any lock may be held for ever.
 
-use std::ops::Deref;
 use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -36,39 +35,6 @@ impl Process {
             "this handle was made before fork() and cannot be used in the child; start the child with spawn or exec"
         );
         Ok(())
-    }
-}
-
-/// A value that a forked child leaks rather than drops.
-pub struct Unforked<T> {
-    value: Option<T>,
-    process: Process,
-}
-
-impl<T> Unforked<T> {
-    pub fn new(value: T) -> Self {
-        Self { value: Some(value), process: Process::current() }
-    }
-
-    /// The value, for any use that takes a lock or reaches the driver.
-    pub fn usable(&self) -> Result<&T> {
-        self.process.check().map(|()| &**self)
-    }
-}
-
-impl<T> Deref for Unforked<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        self.value.as_ref().expect("taken only on drop")
-    }
-}
-
-impl<T> Drop for Unforked<T> {
-    fn drop(&mut self) {
-        if !self.process.is_current() {
-            std::mem::forget(self.value.take());
-        }
     }
 }
 

@@ -10,11 +10,11 @@ use super::memory::{Contents, Memory, class_of};
 use super::{Device, Event, HostArray, Weights};
 use crate::error::{Result, ensure, error};
 use crate::ir::{Element, MemoryKind, TensorType};
-use crate::os::Unforked;
+use crate::os::Abandonable;
 use crate::store;
 
 #[derive(Clone)]
-pub struct Buffer(Arc<Unforked<Shared>>);
+pub struct Buffer(Arc<Abandonable<Shared>>);
 
 struct Shared {
     ty: TensorType,
@@ -90,7 +90,7 @@ impl Buffer {
         contents: Contents,
     ) -> Self {
         let contents = Mutex::new(Some(contents));
-        Self(Arc::new(Unforked::new(Shared { ty, memory, backing, contents, device: device.clone() })))
+        Self(Arc::new(Abandonable::new(Shared { ty, memory, backing, contents, device: device.clone() })))
     }
 
     pub fn ty(&self) -> &TensorType {

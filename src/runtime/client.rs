@@ -13,7 +13,7 @@ use super::weak_map::WeakMap;
 use super::{Device, LogLevel, Settings};
 use crate::error::Result;
 use crate::ir::Digest;
-use crate::os::Unforked;
+use crate::os::Abandonable;
 use crate::store::{DiskCache, DriverIdentity};
 
 #[derive(Clone)]
@@ -62,7 +62,7 @@ impl Client {
         }
         let (compile_pool, disk) = (crew.threads.compile_pool()?, open_disk_cache(&settings));
         let core = Core { settings, disk, counters: WeakMap::default(), devices, compile_pool, _crew: crew };
-        let core = Arc::new(Unforked::new(core));
+        let core = Arc::new(Abandonable::new(core));
         Ok(Self { devices: (0..core.devices.len()).map(|id| Device { core: core.clone(), id }).collect() })
     }
 
@@ -92,6 +92,7 @@ struct Crew {
 impl Drop for Crew {
     fn drop(&mut self) {
         let (engines, threads) = (std::mem::take(&mut self.engines), std::mem::take(&mut self.threads));
+        let engines = Abandonable::new(engines);
         let disband = move || {
             engines.iter().for_each(|engine| engine.await_backlog());
             engines.iter().for_each(|engine| engine.close());

@@ -7,7 +7,7 @@ use super::engine::Engine;
 use super::{DeviceKind, KernelReport, MemoryStatistics, Settings};
 use crate::error::Result;
 use crate::ir::Digest;
-use crate::os::Unforked;
+use crate::os::Abandonable;
 use crate::plan::Kernel;
 use crate::store::DriverIdentity;
 use crate::target::Target;
@@ -15,7 +15,7 @@ use crate::vulkan::Adapter;
 
 #[derive(Clone)]
 pub struct Device {
-    pub(super) core: Arc<Unforked<Core>>,
+    pub(super) core: Arc<Abandonable<Core>>,
     pub(super) id: usize,
 }
 

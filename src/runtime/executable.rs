@@ -13,13 +13,13 @@ use super::weights::{Input, constants, inputs, without_bound};
 use super::{Blob, Device, Footprint, LoadReport, Parts, RunStatistics, Use};
 use crate::error::Result;
 use crate::ir::{Digest, Literal, Signature};
-use crate::os::Unforked;
+use crate::os::Abandonable;
 use crate::plan::{Constant, Plan};
 use crate::stablehlo::{self, Module};
 use crate::store::{self, Binding, BlobContents, ProgramCache, constant_name};
 
 #[derive(Clone)]
-pub struct LoadedExecutable(pub(super) Arc<Unforked<Loaded>>);
+pub struct LoadedExecutable(pub(super) Arc<Abandonable<Loaded>>);
 
 pub(super) struct Loaded {
     name: String,
@@ -76,7 +76,7 @@ impl LoadedExecutable {
                 (inputs(device, &compiled.plan, &bindings)?, constants(device, &compiled.plan, &literals)?)
             }
         };
-        Ok(Self(Arc::new(Unforked::new(Loaded {
+        Ok(Self(Arc::new(Abandonable::new(Loaded {
             name,
             fingerprint,
             fingerprint_hex: store::hex(&fingerprint),

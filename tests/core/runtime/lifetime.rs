@@ -176,6 +176,29 @@ fn a_process_can_exit_with_work_in_flight() {
 }
 
 #[test]
+fn a_process_can_exit_while_a_client_is_torn_down() {
+    let Some((delay, _)) = role() else {
+        let directory = tempfile::tempdir().unwrap();
+        for step in 0..scale(12, 120) {
+            succeeds(&mut child(&(step % 12).to_string(), directory.path()));
+        }
+        return;
+    };
+    let (client, device) = open(&[]);
+    check_adder(&compile(&client, &adder(1)), 1);
+    let (sender, pending) = promise(&client);
+    let (is_dropped, dropped) = std::sync::mpsc::channel();
+    pending.ready().on_ready(move |_| {
+        drop((client, device, pending));
+        is_dropped.send(()).unwrap();
+    });
+    sender.send(Ok(vec![0; 4])).unwrap();
+    dropped.recv().unwrap();
+    std::thread::sleep(Duration::from_micros(delay.parse::<u64>().unwrap().pow(2) * 20));
+    std::process::exit(0);
+}
+
+#[test]
 #[expect(unsafe_code, reason = "fork has no safe interface")]
 fn use_after_fork_is_an_error() {
     alone(|| {
