@@ -35,7 +35,7 @@ pub fn lower(source: &[u8]) -> Option<Program> {
 pub fn check_reading(source: &[u8]) {
     on_compile_stack(|| {
         let Some(module) = accepted(read(source)) else { return };
-        let text = module.print(&mut |_| None);
+        let text = module.print(&mut |_| None).unwrap();
         if let Some(program) = accepted(stablehlo::lower(&module)) {
             let again = read(text.as_bytes()).and_then(|module| stablehlo::lower(&module));
             assert_eq!(again.unwrap().digest(), program.digest());

@@ -147,9 +147,9 @@ impl LoadedExecutable {
                     constants.push(literal.clone());
                     constant_name(constants.len() - 1)
                 })
-            });
+            })?;
             let (device, compiled) = (self.device(), &self.0.runnable.compiled);
-            Blob::new(BlobContents {
+            Ok(Blob::new(BlobContents {
                 name: self.name(),
                 fingerprint: self.fingerprint(),
                 host_options: &self.0.origin.host_options,
@@ -162,12 +162,12 @@ impl LoadedExecutable {
                     plan: &compiled.plan,
                     driver: device.driver_cache(compiled),
                 }),
-            })
+            }))
         })
     }
 
-    fn with_module<T: Send>(&self, work: impl FnOnce(&Module) -> T + Send) -> Result<T> {
+    fn with_module<T: Send>(&self, work: impl FnOnce(&Module) -> Result<T> + Send) -> Result<T> {
         let pool = &self.device().core.usable()?.compile_pool;
-        pool.install(|| contain(|| Ok(work(&self.0.origin.read()?))))
+        pool.install(|| contain(|| work(&self.0.origin.read()?)))
     }
 }

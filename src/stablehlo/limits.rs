@@ -22,6 +22,13 @@ const READ_BUDGETS: [(usize, usize); 2] = [(64 << 20, 256), (1 << 30, 8)];
 /// About the memory of one operation, attribute or type.
 pub const NODE_BYTES: usize = 64;
 
+/// How large so many bytes may become when what they share is written out.
+pub fn budget_for(source_bytes: usize) -> usize {
+    let [small, large] =
+        READ_BUDGETS.map(|(bytes, factor)| source_bytes.saturating_mul(factor).saturating_add(bytes));
+    small.min(large)
+}
+
 /// Holds a reader to the limits on nesting and expansion.
 pub struct Meter {
     depth: usize,
@@ -31,9 +38,7 @@ pub struct Meter {
 
 impl Meter {
     pub fn new(source_bytes: usize) -> Self {
-        let [small, large] =
-            READ_BUDGETS.map(|(bytes, factor)| source_bytes.saturating_mul(factor).saturating_add(bytes));
-        Self { depth: 0, spent: 0, budget: small.min(large) }
+        Self { depth: 0, spent: 0, budget: budget_for(source_bytes) }
     }
 
     pub fn enter(&mut self) -> Result<()> {

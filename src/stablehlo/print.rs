@@ -2,13 +2,15 @@
 //!
 //! Locations, shardings and layouts are left out: none of them changes a result.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use super::attribute::{Attribute, Attributes};
 use super::dense::Dense;
+use super::limits::budget_for;
 use super::syntax::{Module, Operation, Region, ValueId};
+use crate::error::{Result, error};
 use crate::ir::{Commas, Element, Literal, TensorType};
 
 /// A longer constant is written once, under an alias, however often it is used.
@@ -20,16 +22,25 @@ const MEMORY_HINTS: [&str; 4] =
 
 impl Module {
     /// A constant for which `external` gives a name is written as `dense_resource<name>`.
-    pub fn print(&self, external: &mut dyn FnMut(&Literal) -> Option<String>) -> String {
+    pub fn print(&self, external: &mut dyn FnMut(&Literal) -> Option<String>) -> Result<String> {
         let mut printer = Printer {
             module: self,
             external,
             body: String::new(),
             head: String::new(),
             aliases: HashMap::new(),
+            addresses: HashSet::new(),
+            held_bytes: 0,
+            written_bytes: 0,
         };
-        printer.operation(&self.root, 0).expect("writing to a string cannot fail");
-        printer.head + &printer.body
+        printer.operation(&self.root, 0).map_err(|fmt::Error| {
+            error!(
+                ResourceExhausted,
+                "written out once for each of their types, the constants are over the limit of {} MiB for their size",
+                budget_for(printer.held_bytes) >> 20
+            )
+        })?;
+        Ok(printer.head + &printer.body)
     }
 }
 
@@ -40,6 +51,10 @@ struct Printer<'a> {
     head: String,
     body: String,
     aliases: HashMap<(Literal, Arc<TensorType>), usize>,
+    /// Where the aliases' data lies. Many may share one resource, so less may be held than is written.
+    addresses: HashSet<*const u8>,
+    held_bytes: usize,
+    written_bytes: usize,
 }
 
 impl Printer<'_> {
@@ -146,11 +161,19 @@ impl Printer<'_> {
         let next = self.aliases.len();
         let alias = *self.aliases.entry((dense.data.clone(), dense.ty.clone())).or_insert(next);
         if alias == next {
+            self.count(dense.data.bytes())?;
             write!(self.head, "#constant{alias} = ")?;
             write_dense(&mut self.head, dense)?;
             self.head.push('\n');
         }
         write!(self.body, "#constant{alias}")
+    }
+
+    /// The one way in which printing fails.
+    fn count(&mut self, data: &[u8]) -> fmt::Result {
+        self.held_bytes += if self.addresses.insert(data.as_ptr()) { data.len() } else { 0 };
+        self.written_bytes += data.len();
+        if self.written_bytes <= budget_for(self.held_bytes) { Ok(()) } else { Err(fmt::Error) }
     }
 }
 
@@ -181,7 +204,8 @@ impl fmt::Display for Quoted<'_> {
         f.write_char('"')?;
         for byte in self.0.bytes() {
             match byte {
-                b' '..=b'~' if byte != b'"' && byte != b'\\' => f.write_char(byte.into())?,
+                // The reader finds a text's resources by searching for `{-#`.
+                b' '..=b'~' if !b"\"\\#".contains(&byte) => f.write_char(byte.into())?,
                 _ => write!(f, "\\{byte:02X}")?,
             }
         }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use vkpjrt::error::Code::{self, InvalidArgument, ResourceExhausted, Unimplemented};
+use vkpjrt::ir::Literal;
 
 use crate::stablehlo_reading::{BYTECODES, TEXT, lower, read, seeded};
 
@@ -143,14 +144,6 @@ fn limits_are_named() {
         ResourceExhausted,
         "MiB for its size",
     );
-    let shape = |index: usize| format!("{}262144x{}i8", "1x".repeat(index / 32), "1x".repeat(index % 32));
-    let uses = (0..1024).flat_map(|index| ["i8", "ui8"].map(|ty| shape(index).replace("i8", ty)));
-    let uses: Vec<_> = uses.map(|shape| format!("dense_resource<r> : tensor<{shape}>")).collect();
-    let data = format!(
-        "{{-# dialect_resources: {{ builtin: {{ r: \"0x01000000{}\" }} }} #-}}",
-        "12".repeat(1 << 18)
-    );
-    check(format!("#a = [{}] {data}", uses.join(", ")), ResourceExhausted, "MiB for its size");
     check(format!("!a = tensor<{}f32>", "1x".repeat(65)), ResourceExhausted, "limit of 64");
     check("func.func @main(%x: tensor<65536x65536xi8>) { return }", ResourceExhausted, "limit of 2147483647");
     check(call_chain(100_000, 1), ResourceExhausted, "nest deeper than the limit of 400");
@@ -192,6 +185,30 @@ fn programs_just_within_the_limits_fit_the_stack() {
 }
 
 #[test]
+fn data_with_very_many_types_is_not_written_out_for_each() {
+    let shape = |index: usize| format!("{}262144x{}i8", "1x".repeat(index / 32), "1x".repeat(index % 32));
+    let program = |count: usize| {
+        let constant =
+            |index| format!("%{index} = stablehlo.constant dense_resource<r> : tensor<{}>\n", shape(index));
+        format!("func.func @main() {{ {} return }}", (0..count).map(constant).collect::<String>())
+    };
+    let section = format!(
+        "{{-# dialect_resources: {{ builtin: {{ r: \"0x01000000{}\" }} }} #-}}",
+        "12".repeat(1 << 18)
+    );
+    let external = Literal::new(vec![0x12; 1 << 18]);
+    for ending in ["", &section] {
+        let module = |count| {
+            vkpjrt::stablehlo::read((program(count) + ending).into(), &|_| Some(external.clone())).unwrap()
+        };
+        assert_eq!(module(10).print(&mut |_| None).unwrap().matches("dense<").count(), 10);
+        let error = module(1000).print(&mut |_| None).unwrap_err();
+        assert!(error.code == ResourceExhausted && error.message.contains("limit of 128 MiB"), "{error}");
+        assert!(module(1000).print(&mut |_| Some("r".into())).unwrap().len() < 1 << 20);
+    }
+}
+
+#[test]
 fn time_is_linear_in_the_number_of_operations() {
     let seconds = |count: usize| {
         let mut text = String::from("func.func @main(%0: tensor<4xf32>) -> tensor<4xf32> {\n");
@@ -219,7 +236,7 @@ fn truncated_bytecode_is_an_error() {
 /// Nothing may panic, and a program that is accepted must survive printing.
 fn check_damaged(source: &[u8]) {
     let Ok(module) = read(source) else { return };
-    let text = module.print(&mut |_| None);
+    let text = module.print(&mut |_| None).unwrap();
     if let Ok(program) = vkpjrt::stablehlo::lower(&module) {
         assert_eq!(lower(text).unwrap().digest(), program.digest());
     }

@@ -36,7 +36,7 @@ fn assert_same(left: impl AsRef<[u8]>, right: impl AsRef<[u8]>) {
 }
 
 fn printed(source: impl AsRef<[u8]>) -> String {
-    read(source).unwrap().print(&mut |_| None)
+    read(source).unwrap().print(&mut |_| None).unwrap()
 }
 
 fn constant(value: &str, ty: &str) -> String {
@@ -104,12 +104,15 @@ fn locations_name_the_innermost_line_of_the_users_code() {
 #[test]
 fn external_constants_are_named_and_supplied_again() {
     let mut taken = Vec::new();
-    let text = read(TEXT).unwrap().print(&mut |literal| {
-        (literal.bytes().len() >= 6).then(|| {
-            taken.push(literal.clone());
-            format!("{} weights", taken.len() - 1)
+    let text = read(TEXT)
+        .unwrap()
+        .print(&mut |literal| {
+            (literal.bytes().len() >= 6).then(|| {
+                taken.push(literal.clone());
+                format!("{} weights", taken.len() - 1)
+            })
         })
-    });
+        .unwrap();
     assert!(read(&text).unwrap_err().message.contains("the resource `0 weights` has no data"));
     let supply = |name: &str| taken.get(name.strip_suffix(" weights")?.parse::<usize>().ok()?).cloned();
     let module = stablehlo::read(text.into(), &supply).unwrap();
@@ -182,6 +185,14 @@ fn constants() -> impl Strategy<Value = (TensorType, Vec<u8>)> {
     )
 }
 
+#[test]
+fn a_name_that_looks_like_resources_is_printed_and_parsed_back() {
+    let text = format!("module @\"{{-#\" {{ {} }}", constant("dense<[1, 2]>", "tensor<2xi8>"));
+    let printed = read(text).unwrap().print(&mut |_| Some("c".into())).unwrap();
+    let again = stablehlo::read(printed.into(), &|_| Some(Literal::new(vec![1, 2]))).unwrap();
+    assert_eq!(stablehlo::lower(&again).unwrap().name, "{-#");
+}
+
 proptest! {
     #![proptest_config(seeded(300))]
 
@@ -190,7 +201,7 @@ proptest! {
         let escaped: String = name.bytes().map(|byte| format!("\\{byte:02x}")).collect();
         let text = format!("module @\"{escaped}\" {{ {} }}", constant("dense_resource<c>", &ty.to_string()));
         let module = stablehlo::read(text.into(), &|_| Some(Literal::new(bytes.clone()))).unwrap();
-        let (original, again) = (stablehlo::lower(&module).unwrap(), lower(module.print(&mut |_| None)).unwrap());
+        let (original, again) = (stablehlo::lower(&module).unwrap(), lower(module.print(&mut |_| None).unwrap()).unwrap());
         prop_assert_eq!(original.digest(), again.digest());
         prop_assert_eq!(again.name, name);
     }

@@ -47,12 +47,6 @@ impl Parser<'_> {
             self.embedded_resources = Some(self.resource_section()?);
         }
         let embedded = self.embedded_resources.as_ref().and_then(|blobs| blobs.get(&name).cloned());
-        // The printer writes the data out once for each type.
-        if let Some(data) = &embedded
-            && self.embedded_uses.insert((name.clone(), ty.clone()))
-        {
-            self.meter.spend(data.bytes().len()).map_err(|error| self.scanner.locate_at(start, error))?;
-        }
         match embedded.or_else(|| (self.external_resources)(&name)) {
             Some(data) => self.constant(Dense::new(ty, data), start),
             None if name == "__elided__" => Err(self.scanner.invalid_at(

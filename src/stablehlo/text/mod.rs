@@ -14,8 +14,7 @@ mod scanner;
 mod structured;
 mod types;
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::HashMap;
 
 use self::locations::Mention;
 use self::operations::Scopes;
@@ -25,7 +24,7 @@ use super::dense::Dense;
 use super::limits::Meter;
 use super::syntax::{Module, Operation, Region, Type, Values};
 use crate::error::Result;
-use crate::ir::{Literal, TensorType};
+use crate::ir::Literal;
 
 pub fn read(text: &str, resources: &dyn Fn(&str) -> Option<Literal>) -> Result<Module> {
     let mut parser = Parser::new(text, resources);
@@ -50,8 +49,6 @@ struct Parser<'a> {
     mentions: Vec<Mention>,
     /// The blobs at the end of the file, read when the first one is needed.
     embedded_resources: Option<HashMap<String, Literal>>,
-    /// The types that each of those has been given.
-    embedded_uses: HashSet<(String, Arc<TensorType>)>,
     external_resources: &'a dyn Fn(&str) -> Option<Literal>,
 }
 
@@ -73,7 +70,6 @@ impl<'a> Parser<'a> {
             aliases: HashMap::new(),
             mentions: Vec::new(),
             embedded_resources: None,
-            embedded_uses: HashSet::new(),
             external_resources,
         }
     }
