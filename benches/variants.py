@@ -40,6 +40,10 @@ WORKLOADS = {
     "conv3x3_nchw": convolution(("NCHW", "OIHW", "NCHW"), (1, 64, 56, 56), (64, 64, 3, 3)),
     "conv3x3_batch": convolution(("NHWC", "HWIO", "NHWC"), (16, 14, 14, 64), (3, 3, 64, 64)),
     "conv3x3_nchw_deep": convolution(("NCHW", "OIHW", "NCHW"), (1, 256, 14, 14), (256, 256, 3, 3)),
+    "conv3x3_transposed": lambda rng: (
+        lambda image, kernel: lax.conv_transpose(image, kernel, (2, 2), "SAME"),
+        (normal(rng, 1, 56, 56, 64), normal(rng, 3, 3, 64, 64)),
+    ),
     "softmax": TIDY["softmax"],
     "softmax_columns": lambda rng: (lambda x: jax.nn.softmax(x, 0), (normal(rng, 1024, 2048),)),
     "softmax_odd": lambda rng: (TIDY["softmax"](rng)[0], (normal(rng, 2049, 1023),)),

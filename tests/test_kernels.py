@@ -63,6 +63,29 @@ def test_dot_of_few_rows_with_narrow_weights(dtype, equation, shape):
     assert_matches_cpu(product, x, weights.astype(dtype), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8])
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        lambda y: y.transpose(0, 2, 1),
+        lambda y: y.transpose(1, 2, 0),
+        lambda y: y.reshape(3, 44, 5, 12).transpose(0, 2, 1, 3),
+        lambda y: y[:, :41, :58],
+        lambda y: y.transpose(2, 0, 1).reshape(60, 132)[:57, :129].T,
+    ],
+    ids=["turned", "batch last", "heads", "trimmed", "chain"],
+)
+def test_dot_is_stored_as_it_is_read(arrange, dtype):
+    def layer(x, weights, bias, residual):
+        product = jnp.matmul(x, weights, preferred_element_type=np.int32 if dtype == np.int8 else np.float32)
+        return arrange(product + bias).astype(dtype) + residual
+
+    shape = arrange(np.empty((3, 44, 60))).shape
+    arguments = whole_numbers((3, 44, 36), (3, 36, 60), (60,), shape, dtype=dtype)
+    assert_matches_cpu(layer, *arguments, rtol=0, atol=0)
+    assert jax.jit(layer).lower(*arguments).compile().memory_analysis().temp_size_in_bytes == 0
+
+
 def test_dot_of_wide_elements_with_odd_rows(x64):
     assert_matches_cpu(jnp.dot, random((67, 67), np.int64), random((67,), np.int64))
 
@@ -118,6 +141,32 @@ def test_convolution(image, kernel, options):
     options = {"window_strides": (1, 1), "padding": "SAME"} | options
     convolve = jax.tree_util.Partial(lax.conv_general_dilated, **options)
     assert_matches_cpu(lambda x, k: convolve(x, k), *whole_numbers(image, kernel), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("image", "kernel", "numbers", "dilation", "padding", "groups"),
+    [
+        ((2, 9, 10, 16), (4, 4, 16, 20), NHWC, (2, 2), [(2, 2), (2, 2)], 1),
+        ((2, 9, 10, 16), (3, 3, 16, 20), NHWC, (2, 2), [(2, 2), (1, 2)], 1),
+        ((2, 12, 7, 8), (18, 12, 5, 2), NCHW, (3, 2), [(-4, 7), (3, -1)], 1),
+        ((1, 6, 5, 12), (1, 7, 6, 8), NHWC, (2, 4), [(0, 1), (6, 5)], 2),
+    ],
+)
+def test_transposed_convolution(image, kernel, numbers, dilation, padding, groups):
+    def convolve(x, k):
+        return lax.conv_general_dilated(x, k, (1, 1), padding, dilation, None, numbers, groups)
+
+    x, k = whole_numbers(image, kernel)
+    # It must reach only the results whose windows hold it.
+    x[0, 3, 3, 3] = np.inf
+    assert_matches_cpu(convolve, x, abs(k) + 1, rtol=0, atol=0)
+
+
+def test_a_transposed_convolution_does_not_multiply_its_zeros():
+    upsample = jax.jit(lambda x, k: lax.conv_transpose(x, k, (2, 2), "SAME"))
+    compiled = upsample.lower(*randoms((1, 16, 16, 32), (4, 4, 32, 64))).compile()
+    assert compiled.cost_analysis()["flops"] == 2 * 16 * 16 * 32 * 4 * 4 * 64
+    assert compiled.memory_analysis().temp_size_in_bytes == 0
 
 
 @pytest.mark.parametrize(

@@ -292,7 +292,14 @@ impl<'g, 'r, 't> Run<'g, 'r, 't> {
         });
         let inputs = windows.collect();
         self.items.push(Item::Kernel(
-            Task { graph: self.graph, form: group.form, inputs, outputs, flops: group.flops },
+            Task {
+                graph: self.graph,
+                form: group.form,
+                placement: group.placement,
+                inputs,
+                outputs,
+                flops: group.flops,
+            },
             node.location.clone(),
         ));
         Ok(())

@@ -148,10 +148,11 @@ impl<'t, 'c> Emitter<'t, 'c> {
     where
         T: Clone + IntoIterator<Item = Within<'t>>,
     {
-        let conditions: Vec<_> = tests.iter().map(|tests| self.all_hold(tests.clone())).collect();
-        if conditions.iter().all(|condition| condition.as_constant() == Some(1)) {
-            return self.store_outputs(positions, prepare);
+        let key = |tests: &T| tests.clone().into_iter().map(|test| (test.index.id, test.limit));
+        if tests.iter().all(|other| key(other).eq(key(&tests[0]))) {
+            return self.when(self.all_hold(tests[0].clone()), || self.store_outputs(positions, prepare));
         }
+        let conditions: Vec<_> = tests.iter().map(|tests| self.all_hold(tests.clone())).collect();
         for (lane, (&at, condition)) in positions.iter().zip(conditions).enumerate() {
             self.when(condition, || self.store_outputs(&[at], |_| prepare(lane)));
         }

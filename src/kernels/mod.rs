@@ -10,6 +10,7 @@ mod emitter;
 pub mod index;
 mod matmul;
 mod merge;
+mod placement;
 mod reduce;
 mod resident;
 mod runs;
@@ -23,6 +24,7 @@ mod window;
 use rustc_hash::FxHashMap;
 
 pub use matmul::{Oriented, is_tiled, suits_attention, variant_count};
+pub use placement::Placement;
 pub use resident::{ResidentLoop, Stage, generate_resident};
 pub use shader::{Bound, Generated};
 pub use window::Window;
@@ -69,6 +71,8 @@ pub struct Attention {
 pub struct Task<'g> {
     pub graph: &'g Graph,
     pub form: Form,
+    /// Where the outputs have each element of the form's product.
+    pub placement: Placement,
     pub inputs: FxHashMap<Value, Window>,
     pub outputs: Vec<(Value, BufferId)>,
     /// Arithmetic operations, roughly.

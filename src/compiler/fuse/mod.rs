@@ -12,6 +12,7 @@
 
 mod attention;
 mod facts;
+mod placements;
 mod updates;
 
 use std::cmp::Reverse;
@@ -22,9 +23,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::ir::{Element, Graph, Node, NodeId, Op, Value};
 use crate::kernels::access::{access, through_view};
 use crate::kernels::index::{Index, IndexId, Indices};
-use crate::kernels::{Attention, Form, Oriented};
+use crate::kernels::{Attention, Form, Oriented, Placement};
 use crate::target::Target;
 use facts::{Facts, arithmetic};
+use placements::Placements;
 
 /// Bounds the size of a kernel, and the depth of the recursion that generates it.
 const MOST_MEMBERS: usize = 600;
@@ -36,6 +38,7 @@ pub struct Group {
     /// The node at whose place in the graph the kernel runs.
     pub root: NodeId,
     pub form: Form,
+    pub placement: Placement,
     pub outputs: Vec<Value>,
     pub inputs: FxHashMap<Value, Reads>,
     pub flops: u64,
@@ -45,6 +48,7 @@ pub struct Group {
     count: usize,
     /// The position in the input of its reductions, or in its logits.
     cell: Option<IndexId>,
+    placements: Placements,
 }
 
 /// How a kernel reads one of its inputs.
@@ -217,7 +221,13 @@ impl<'a> Fusion<'a> {
             return false;
         }
         let form = match (&node.op, &group.form) {
-            (Op::Matmul(_), Form::Loop) => aligned.then_some(Form::Matmul(id)),
+            (Op::Matmul(_), Form::Loop) if aligned => Some(Form::Matmul(id)),
+            // A kernel's size is judged by its outputs, so most of the product must be among them.
+            (Op::Matmul(_), Form::Loop) if reader.at != group.position && count <= 2 * group.count => {
+                let Some(placement) = group.placement_of(reader.at) else { return false };
+                self.groups[reader.group].placement = placement;
+                Some(Form::Matmul(id))
+            }
             (Op::Matmul(_), &Form::Attention(attention)) => self.as_scores(id, attention, reader),
             (Op::Matmul(_), _) => None,
             (&Op::Reduce { columns, .. }, _) => self.as_rows(count, columns, reader),
@@ -315,6 +325,8 @@ impl<'a> Fusion<'a> {
             position,
             count,
             cell: None,
+            placement: Placement::default(),
+            placements: Placements::default(),
         });
         Use { group: self.groups.len() - 1, at: position, result: 0, evaluations: count as u64 }
     }
@@ -372,6 +384,9 @@ impl<'a> Fusion<'a> {
                     .flops
                     .saturating_add(evaluations.min(group.count.max(count) as u64) * arithmetic(node) as u64);
                 let access = access(self.graph, node, self.indices.get(reader.at));
+                if let [(source, _)] = access.operands[..] {
+                    group.follow(node, reader.at, source.at.id);
+                }
                 for entry in access.operands.into_iter().map(|(entry, _)| entry).chain(access.indices) {
                     self.read(entry.value, entry.at, Use { evaluations, ..reader });
                 }

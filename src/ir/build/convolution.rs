@@ -1,6 +1,7 @@
 //! Convolutions, as one matrix product over a view of the input's windows.
 
 use super::contraction::accumulator;
+use super::phases::Phases;
 use super::{DotDimensions, Tensor, WindowAxis, check_axes, check_length, pick};
 use crate::error::{Result, ensure};
 use crate::ir::{Element, element_count};
@@ -48,10 +49,18 @@ impl Tensor<'_> {
         );
         let (batch, outputs) = (input_dims[0] / batch_groups, outputs / groups);
         let is_depthwise = groups > 1 && outputs < 4;
+        let window: Vec<_> =
+            window.iter().zip(taps).map(|(axis, &size)| WindowAxis { size, ..*axis }).collect();
+        let phases: Vec<_> =
+            window.iter().map(|axis| if is_depthwise { Phases::WHOLE } else { Phases::of(axis) }).collect();
+        let is_split = phases.iter().any(|phases| phases.count > 1);
         // The depth takes the order that the kernel has in memory, if that is the larger operand.
         let strides = kernel.layout().strides;
-        let taps_are_inner =
-            !is_depthwise && element_count(taps) > 1 && strides[spatial - 1] == 1 && features > 1;
+        let taps_are_inner = !is_depthwise
+            && !is_split
+            && element_count(taps) > 1
+            && strides[spatial - 1] == 1
+            && features > 1;
         let follows_kernel = taps_are_inner && batch * element_count(&input_dims[1..=spatial]) <= outputs;
         if features >= 4 && outputs >= 16 && input.layout().strides[rank - 1] != 1 && !follows_kernel {
             // Each element is read many times, and only neighbouring features load as vectors.
@@ -59,9 +68,7 @@ impl Tensor<'_> {
         }
 
         // [batch, places.., features, 1, taps.., 1]
-        let sliding = window.iter().zip(taps).map(|(axis, &size)| WindowAxis { size, ..*axis });
-        let sliding: Vec<_> =
-            [WindowAxis::default()].into_iter().chain(sliding).chain([WindowAxis::default()]).collect();
+        let sliding = [&[WindowAxis::default()], &window[..], &[WindowAxis::default()]].concat();
         let windows = input.windows(self.builder.scalar(input.element(), 0.0), &sliding)?;
         let places = windows.dims()[1..=spatial].to_vec();
         let windows = windows
@@ -72,7 +79,8 @@ impl Tensor<'_> {
             .transpose(&order)?
             .reshape(&[&[groups, batch], &places[..], taps, &[features]].concat())?;
         let reversed: Vec<_> = (0..spatial).filter(|&axis| window[axis].reversed).collect();
-        let kernel = kernel.reverse(&reversed)?.reshape(&[taps, &[features, groups, outputs]].concat())?;
+        let mut kernel =
+            kernel.reverse(&reversed)?.reshape(&[taps, &[features, groups, outputs]].concat())?;
 
         let sources: Vec<_> =
             (0..rank).filter_map(|axis| dimensions.output.iter().position(|&to| to == axis)).collect();
@@ -96,6 +104,9 @@ impl Tensor<'_> {
                 .reshape(&pick(&result_dims, &sources));
         }
 
+        if is_split {
+            (windows, kernel) = (windows.windows_by_phase(&phases)?, kernel.kernel_by_phase(&phases)?);
+        }
         let mut contracting = [(spatial + 2..windows.rank()).collect::<Vec<_>>(), (0..=spatial).collect()];
         if follows_kernel {
             contracting[1].rotate_right(1);
@@ -105,7 +116,22 @@ impl Tensor<'_> {
         }
         let batching = [vec![0], vec![spatial + 1]];
         let product = windows.dot_general(kernel, &DotDimensions { batching, contracting }, element)?;
-        let grouped = product.transpose(&[vec![1], after(2), vec![0, spatial + 2]].concat())?;
-        grouped.reshape(&result_dims)?.transpose(&sources)
+        product.interleaved(&phases, &sources, &pick(&result_dims, &sources))
+    }
+
+    /// Makes `[groups and phases, batch, places.., outputs]` into the result, by one permutation.
+    fn interleaved(self, phases: &[Phases], sources: &[usize], result_dims: &[usize]) -> Result<Self> {
+        let (spatial, dims) = (phases.len(), self.dims());
+        let counts: Vec<_> = phases.iter().map(|phases| phases.count).collect();
+        let split = [&[dims[0] / element_count(&counts)], &counts[..], &dims[1..]].concat();
+        let parts = sources.iter().map(|&axis| match axis {
+            0 => vec![spatial + 1],
+            _ if axis <= spatial => vec![spatial + 1 + axis, axis],
+            _ => vec![0, 2 * spatial + 2],
+        });
+        let parts: Vec<_> = parts.collect();
+        let padded: Vec<_> = parts.iter().map(|axes| element_count(&pick(&split, axes))).collect();
+        let whole = self.reshape(&split)?.transpose(&parts.concat())?.reshape(&padded)?;
+        whole.slice(&vec![0; padded.len()], result_dims, &vec![1; padded.len()])
     }
 }

@@ -9,6 +9,7 @@ mod convolution;
 mod elementwise;
 mod indexing;
 mod movement;
+mod phases;
 mod reduction;
 mod simplify;
 mod window;

@@ -30,7 +30,11 @@ pub fn variant_count(target: &Target) -> usize {
 }
 
 pub fn emit(emitter: &Emitter<'_, '_>, node: NodeId) {
-    let product = Product::new(emitter, Oriented { node, transposed: false });
+    let mut product = Product::new(emitter, Oriented { node, transposed: false });
+    // A GPU's neighbouring threads should store neighbours. A CPU driver stores each lane by itself anyway.
+    if emitter.target.family == Family::Gpu && product.is_stored_by_columns() {
+        product = Product::new(emitter, Oriented { node, transposed: true });
+    }
     match (emitter.target.family, emitter.target.subgroup_size) {
         _ if emitter.shader.is_resident() || !is_tiled(product.shape) => direct::emit(&product),
         (Family::Gpu, _) => match cooperative::choose(&product) {
@@ -213,6 +217,28 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
         }
     }
 
+    /// Where the outputs have this element, and the tests that they have it.
+    fn position(&self, batch: Index<'t>, row: Index<'t>, column: Index<'t>) -> (Index<'t>, Vec<Within<'t>>) {
+        let MatmulShape { rows, columns, .. } = self.shape;
+        self.emitter.task.placement.of(match self.transposed {
+            false => (batch * rows + row) * columns + column,
+            true => (batch * columns + column) * rows + row,
+        })
+    }
+
+    /// Whether neighbours in a column lie nearer each other in the outputs than neighbours in a row.
+    fn is_stored_by_columns(&self) -> bool {
+        let zero = self.emitter.indices.constant(0);
+        let distance = |row: usize, column: usize| self.position(zero, zero + row, zero + column).0.range().0;
+        self.shape.rows > 1 && self.shape.columns > 1 && distance(1, 0) < distance(0, 1)
+    }
+
+    /// The kernel that tuning chose for this product, whichever way round it is computed.
+    fn tuned_variant(&self) -> Option<usize> {
+        let shape = Oriented { node: self.result.node, transposed: false }.shape(self.emitter.graph);
+        self.emitter.target.tuned_variant(shape)
+    }
+
     /// Finishes and stores neighbouring columns of a row. Four of them start at a multiple of four.
     fn store(&self, batch: Index<'t>, row: Index<'t>, column: Index<'t>, totals: &[Scalar<'c>]) {
         let (emitter, MatmulShape { rows, columns, .. }) = (self.emitter, self.shape);
@@ -220,10 +246,11 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
         let (row, row_exists) = row.confine(rows);
         for (number, totals) in totals.chunks(run).enumerate() {
             let (column, exists) = (column + number * run).confine(columns);
-            let positions: Vec<_> =
-                (0..run).map(|place| (batch * rows + row) * columns + column + place).collect();
+            let (positions, tests): (Vec<_>, Vec<_>) =
+                (0..run).map(|place| self.position(batch, row, column + place)).unzip();
             emitter.when(emitter.all_hold(row_exists.into_iter().chain(exists)), || {
-                emitter.store_outputs(&positions, |place| emitter.provide(self.result, totals[place]));
+                emitter
+                    .store_existing(&positions, &tests, |place| emitter.provide(self.result, totals[place]));
             });
         }
     }
@@ -231,9 +258,9 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
     /// Finishes and stores a block of four by four, whose corner's row and column are multiples of four.
     fn store_block(&self, batch: Index<'t>, row: Index<'t>, column: Index<'t>, block: &[&[Scalar<'c>]]) {
         for line in 0..4 {
-            if self.transposed {
+            if self.is_stored_by_columns() {
                 let shape = MatmulShape { rows: self.shape.columns, columns: self.shape.rows, ..self.shape };
-                Self { shape, ..*self }.store(
+                Self { shape, transposed: !self.transposed, ..*self }.store(
                     batch,
                     column + line,
                     row,

@@ -145,6 +145,6 @@ fn choose(product: &Product<'_, '_, '_>) -> Tile {
             && 3 * count * tile.lines[LEFT] * tile.lines[RIGHT]
                 <= 4 * shape.batch * shape.rows * shape.columns
     };
-    let tuned = target.tuned_variant(shape).and_then(|variant| TILES.get(variant).copied());
+    let tuned = product.tuned_variant().and_then(|variant| TILES.get(variant).copied());
     tuned.into_iter().chain(TILES.into_iter().filter(suits)).find(fits).unwrap_or(TILES[TILES.len() - 1])
 }

@@ -15,7 +15,7 @@ pub fn emit(product: &Product<'_, '_, '_>, lanes: usize) {
     let (emitter, MatmulShape { rows, columns, depth, .. }) = (product.emitter, product.shape);
     // The largest tile is a little faster, and takes the driver twice as long to compile.
     let large = product.tile_count([1, 1]).saturating_mul(depth) >= 1 << 29 && rows >= 256;
-    let tuned = emitter.target.tuned_variant(product.shape).and_then(|variant| TILES.get(variant));
+    let tuned = product.tuned_variant().and_then(|variant| TILES.get(variant));
     let [most_rows, most_quads] = *tuned.unwrap_or(&TILES[if large { 2 } else { 0 }]);
     let even_rows = rows.div_ceil(rows.div_ceil(most_rows));
     let tile_rows = if product.along_depth[LEFT] { even_rows } else { even_rows.next_multiple_of(4) };
