@@ -60,7 +60,8 @@ struct Printer<'a> {
 impl Printer<'_> {
     fn operation(&mut self, op: &Operation, indent: usize) -> fmt::Result {
         let name = match &*op.name {
-            "sdy.mesh" | "sdy.sharding_group" => return Ok(()),
+            // In a function that is never called, nothing has checked that these define no value.
+            "sdy.mesh" | "sdy.sharding_group" if op.results.len() == 0 => return Ok(()),
             "sdy.sharding_constraint" | "sdy.reshard" => "builtin.unrealized_conversion_cast",
             name => name,
         };

@@ -36,6 +36,13 @@ fn a_syntax_error_shows_its_line() {
 }
 
 #[test]
+fn a_character_that_cannot_be_seen_is_named() {
+    for (character, name) in [('\u{a0}', "U+00A0"), ('\u{200b}', "U+200B"), ('\u{1b}', "U+001B")] {
+        check(around(&format!("%0{character}= stablehlo.abs %x : tensor<4xf32>")), InvalidArgument, name);
+    }
+}
+
+#[test]
 fn a_long_line_is_cut_short() {
     let ones = "1, ".repeat(100_000);
     let statement = format!("%0 = stablehlo.constant dense<[{ones}x, {ones}1]> : tensor<200002xi32>");

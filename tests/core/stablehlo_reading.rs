@@ -172,6 +172,20 @@ fn shardings_aliases_and_casts_change_nothing() {
     assert_same(printed(decorated), plain);
 }
 
+#[test]
+fn a_wrong_function_that_is_never_called_can_still_be_saved() {
+    let main = "func.func @main(%x: tensor<f32>) -> tensor<f32> { return %x : tensor<f32> }";
+    for name in ["sdy.mesh", "sdy.sharding_group", "sdy.sharding_constraint", "sdy.reshard", "other.op"] {
+        let unused = format!(
+            r#"func.func private @unused() -> tensor<f32> {{
+              %0 = "{name}"() : () -> tensor<f32>
+              return %0 : tensor<f32>
+            }}"#
+        );
+        assert_same(printed(format!("{main}\n{unused}")), main);
+    }
+}
+
 /// A type, and bytes for a constant of it.
 fn constants() -> impl Strategy<Value = (TensorType, Vec<u8>)> {
     let elements: Vec<_> = Element::all().filter(|element| *element != Element::Token).collect();

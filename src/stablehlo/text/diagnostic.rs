@@ -23,7 +23,11 @@ pub fn locate(error: Error, text: &str, position: usize) -> Error {
     excerpt.extend(after.chars().take(CONTEXT).map(visible));
     excerpt += if after.chars().nth(CONTEXT).is_some() { "..." } else { " " };
 
-    let title = format!("line {line}, column {column}: {:.300}", error.message);
+    let mut title = format!("line {line}, column {column}: {:.300}", error.message);
+    // Text that was copied from a web page or a terminal has characters that look like others, or like nothing.
+    if let Some(odd) = after.chars().next().filter(|c| !c.is_ascii_graphic() && !c.is_ascii_whitespace()) {
+        title += &format!(" (the character there is U+{:04X})", u32::from(odd));
+    }
     let snippet =
         Snippet::source(&excerpt).line_start(line).annotation(AnnotationKind::Primary.span(mark..mark));
     let report = [Level::ERROR.no_name().primary_title(title).element(snippet)];
