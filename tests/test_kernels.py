@@ -162,6 +162,21 @@ def test_transposed_convolution(image, kernel, numbers, dilation, padding, group
     assert_matches_cpu(convolve, x, abs(k) + 1, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("features", [16, 12])
+@pytest.mark.parametrize("fills", [(0, 0), (0, np.inf), (np.inf, 0), (2, 3)])
+def test_a_product_skips_only_the_depths_where_both_sides_are_zero_padding(fills, features):
+    """Of the five taps, the first is padding on the left, the fourth on the right and the last on both."""
+
+    def product(x, y):
+        x = lax.pad(x, np.float32(fills[0]), [(0, 0, 0), (1, 1, 0), (0, 0, 0)])
+        y = lax.pad(y, np.float32(fills[1]), [(0, 2, 0), (0, 0, 0), (0, 0, 0)])
+        return x.reshape(40, -1) @ y.reshape(-1, 48)
+
+    x, y = (abs(it) + 1 for it in whole_numbers((40, 3, features), (3, features, 48)))
+    x[5, 2, 1] = y[0, 1, 7] = np.inf
+    assert_matches_cpu(product, x, y, rtol=0, atol=0)
+
+
 def test_a_transposed_convolution_does_not_multiply_its_zeros():
     upsample = jax.jit(lambda x, k: lax.conv_transpose(x, k, (2, 2), "SAME"))
     compiled = upsample.lower(*randoms((1, 16, 16, 32), (4, 4, 32, 64))).compile()

@@ -129,6 +129,28 @@ fn through_padding<'a>(
     (position.recombined(), tests)
 }
 
+/// Tests of which one fails only where this element is a zero that padding put there.
+pub fn zero_padding_tests<'a>(graph: &Graph, mut entry: Entry<'a>) -> Vec<Within<'a>> {
+    // Bounds the time, for stored values lengthen the chain at no cost to the kernel.
+    const MOST_STEPS: usize = 12;
+    let mut tests = Vec::new();
+    for _ in 0..MOST_STEPS {
+        let node = graph.node(entry.value.node);
+        entry = match &node.op {
+            Op::View(view) if view.shifts.is_empty() => behind_static_views(graph, entry),
+            Op::Keep => Entry { value: node.operands[0], ..entry },
+            Op::Pad { low, step } if matches!(graph.node(node.operands[1].node).op, Op::Splat(0)) => {
+                let (value, dims) = (node.operands[0], &node.types[0].dims);
+                let (at, inside) = through_padding(dims, &graph.ty(value).dims, low, step, entry.at);
+                tests.extend(inside);
+                Entry { value, at }
+            }
+            _ => break,
+        };
+    }
+    tests
+}
+
 /// What it costs to load four neighbours along the rows and along the columns of `[_, rows, columns]`,
 /// when the `is_stored` values are in memory. One aligned vector costs 1, and an unaligned run costs 2.
 pub fn load_costs(

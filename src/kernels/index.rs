@@ -83,9 +83,13 @@ impl Indices {
 
     /// The next variable, over `0..extent`.
     pub fn variable(&self, extent: usize) -> Index<'_> {
-        let number = self.0.borrow().variables;
+        let number = self.variable_count();
         self.0.borrow_mut().variables += 1;
         self.atom_index(Atom::Variable(number), extent as i64 - 1, number)
+    }
+
+    pub fn variable_count(&self) -> usize {
+        self.0.borrow().variables
     }
 
     pub fn get(&self, id: IndexId) -> Index<'_> {
@@ -146,6 +150,11 @@ impl<'a> Index<'a> {
         let Sum { ref terms, constant } = sums[self.id.0 as usize];
         let reaches = terms.iter().map(|&(atom, factor)| atoms[atom.0 as usize].max * factor);
         reaches.fold((constant, constant), |(low, high), reach| (low + reach.min(0), high + reach.max(0)))
+    }
+
+    /// The number of the last variable that it depends on; zero for a constant.
+    pub fn newest_variable(self) -> usize {
+        self.sum().terms.last().map_or(0, |&(atom, _)| self.arena.facts(atom).newest)
     }
 
     pub fn offset(self, by: i64) -> Self {
@@ -278,8 +287,7 @@ impl<'a> Index<'a> {
     }
 
     fn wrapped(self, atom: Atom, max: i64) -> Self {
-        let newest = self.sum().terms.last().map_or(0, |&(atom, _)| self.arena.facts(atom).newest);
-        self.arena.atom_index(atom, max, newest)
+        self.arena.atom_index(atom, max, self.newest_variable())
     }
 }
 

@@ -6,6 +6,7 @@
 pub mod attention;
 mod cooperative;
 mod direct;
+mod padding;
 mod shared_tile;
 mod subgroup_tile;
 

@@ -30,8 +30,7 @@ pub fn emit(product: &Product<'_, '_, '_>, lanes: usize) {
         let (spread, apart) = if product.aligned[RIGHT] { (1, lanes) } else { (quads, 1) };
         let column = |place: usize| first_column + (lane * spread + place / 4 * apart) * 4 + place % 4;
         let totals = product.accumulators(tile_rows, 4 * quads);
-        emitter.repeat(depth.div_ceil(DEPTH_STEP), |trip| {
-            let first = trip * DEPTH_STEP;
+        let add_from = |first| {
             let row_at = |step| (0..4 * quads).map(move |place| [column(place), first + step]);
             let rights =
                 product.load_all(RIGHT, batch, &(0..DEPTH_STEP).flat_map(row_at).collect::<Vec<_>>());
@@ -53,6 +52,10 @@ pub fn emit(product: &Product<'_, '_, '_>, lanes: usize) {
                     product.accumulate(totals, left, rights);
                 }
             }
+        };
+        emitter.repeat(depth.div_ceil(DEPTH_STEP), |trip| {
+            let first = trip * DEPTH_STEP;
+            emitter.when(product.may_add(batch, first, DEPTH_STEP), || add_from(first));
         });
 
         // The epilogue is a loop that moves the next totals to the front, so that it is compiled only once
