@@ -119,8 +119,17 @@ impl Adapter {
 
     /// The memory types that have all the flags, as a mask.
     pub(super) fn memory_types(&self, flags: vk::MemoryPropertyFlags) -> u32 {
+        self.memory_types_where(|ty| ty.property_flags.contains(flags))
+    }
+
+    /// The memory types whose heap is at least this large, as a mask.
+    pub(super) fn memory_types_holding(&self, size: u64) -> u32 {
+        self.memory_types_where(|ty| size <= self.memory.memory_heaps[ty.heap_index as usize].size)
+    }
+
+    fn memory_types_where(&self, suits: impl Fn(&vk::MemoryType) -> bool) -> u32 {
         let types = self.memory.memory_types_as_slice().iter().enumerate();
-        types.map(|(index, ty)| u32::from(ty.property_flags.contains(flags)) << index).sum()
+        types.map(|(index, ty)| u32::from(suits(ty)) << index).sum()
     }
 
     pub(super) fn memory_bytes(&self) -> u64 {

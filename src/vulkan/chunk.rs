@@ -11,7 +11,7 @@ use gpu_allocator::{AllocationSizes, MemoryLocation};
 use super::buffer::Buffer;
 use super::result::Translate;
 use super::{Device, DeviceKind, HeapOptions};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 
 const SHARED: Flags = Flags::from_raw(
     Flags::DEVICE_LOCAL.as_raw() | Flags::HOST_VISIBLE.as_raw() | Flags::HOST_COHERENT.as_raw(),
@@ -93,7 +93,10 @@ impl Allocator {
         let (mut buffer, mut requirements) =
             Buffer::new(&self.device, vk::BufferCreateInfo::default().size(size))?;
         requirements.alignment = requirements.alignment.max(256);
+        // The allocator ignores the heap's size when it tries a second memory type.
+        requirements.memory_type_bits &= self.device.adapter.memory_types_holding(requirements.size);
         let offered = requirements.memory_type_bits;
+        ensure!(offered != 0, ResourceExhausted, "no heap of the device is that large");
         let types = |flags| offered & self.device.adapter.memory_types(flags);
         let host_can_write = class != Class::Device || size <= self.max_mapped;
         let location = match class {

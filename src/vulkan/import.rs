@@ -63,7 +63,8 @@ impl Import {
             .result()
             .of("vkGetMemoryHostPointerPropertiesEXT")?;
         let coherent = adapter.memory_types(vk::MemoryPropertyFlags::HOST_COHERENT);
-        let types = offered.memory_type_bits & needs.memory_type_bits & coherent;
+        let types =
+            offered.memory_type_bits & needs.memory_type_bits & coherent & adapter.memory_types_holding(size);
         ensure!(types != 0 && needs.size <= size, Unavailable, "no memory type can hold them");
 
         let mut import =

@@ -4,49 +4,26 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
-use std::mem::transmute;
 
 use ash::vk::{self, MemoryPropertyFlags as Flags};
 use parking_lot::Mutex;
 use vkpjrt::runtime::*;
 
 use super::common::*;
+use super::disguise::disguises;
 use super::handmade::*;
-use super::spy::{self, SPY};
+use super::spy::SPY;
 
 const VIDEO: u32 = 1;
 const CACHED: u32 = 3;
 /// The part of video memory that the host can map.
 const WINDOW: u32 = 4;
 
-static REAL: Mutex<BTreeMap<&CStr, usize>> = Mutex::new(BTreeMap::new());
 static MEMORY_TYPES: Mutex<BTreeMap<vk::DeviceMemory, u32>> = Mutex::new(BTreeMap::new());
 /// The size and memory type of each buffer so far.
 static BUFFERS: Mutex<Vec<(u64, u32)>> = Mutex::new(Vec::new());
 
-/// Each replaces the Vulkan function of its name, and has that as `real`.
-macro_rules! disguises {
-    ($($name:literal |$real:ident, $($argument:ident: $ty:ty),+| -> $result:ty $body:block)+) => {
-        fn disguise(name: &CStr, found: vk::PFN_vkVoidFunction) -> vk::PFN_vkVoidFunction {
-            $(if name == $name {
-                type Function = unsafe extern "system" fn($($ty),+) -> $result;
-                unsafe extern "system" fn function($($argument: $ty),+) -> $result {
-                    let address = REAL.lock()[$name];
-                    // SAFETY: the signature is Vulkan's, and the arguments are the caller's.
-                    unsafe {
-                        let $real = transmute::<usize, Function>(address);
-                        $body
-                    }
-                }
-                REAL.lock().insert($name, found? as usize);
-                // SAFETY: the caller turns it back into the type that goes with the name.
-                return unsafe { transmute::<Function, vk::PFN_vkVoidFunction>(function) };
-            })+
-            found
-        }
-    };
-}
-
+// Lavapipe's one memory type can stand in for all the others.
 disguises! {
     c"vkGetDeviceProcAddr" |real, device: vk::Device, name: *const c_char| -> vk::PFN_vkVoidFunction {
         disguise(CStr::from_ptr(name), real(device, name))
@@ -85,17 +62,6 @@ disguises! {
         assert!(MEMORY_TYPES.lock()[&memory] > VIDEO);
         real(device, memory, offset, size, flags, to)
     }
-}
-
-/// Lavapipe's one memory type can stand in for all the others. It is watched by the spy too.
-fn loader() -> Option<ash::Entry> {
-    unsafe extern "system" fn lookup(instance: vk::Instance, name: *const c_char) -> vk::PFN_vkVoidFunction {
-        // SAFETY: the arguments are the caller's.
-        unsafe { disguise(CStr::from_ptr(name), spy::instance_lookup(instance, name)) }
-    }
-    spy::loader("vk");
-    // SAFETY: the function behaves as `vkGetInstanceProcAddr` does.
-    Some(unsafe { ash::Entry::from_static_fn(ash::StaticFn { get_instance_proc_addr: lookup }) })
 }
 
 /// Runs the test alone, on lavapipe.
