@@ -129,7 +129,7 @@ fn through_padding<'a>(
     (position.recombined(), tests)
 }
 
-/// Tests of which one fails only where this element is a zero that padding put there.
+/// Where any of these tests fails, the element is a zero that padding put there.
 pub fn zero_padding_tests<'a>(graph: &Graph, mut entry: Entry<'a>) -> Vec<Within<'a>> {
     // Bounds the time, for stored values lengthen the chain at no cost to the kernel.
     const MOST_STEPS: usize = 12;

@@ -11,6 +11,7 @@ impl<'t, 'c> Product<'_, 't, 'c> {
     /// False only if `run` depths from `first` add nothing to any total of this batch.
     pub(super) fn may_add(&self, batch: Index<'t>, first: Index<'t>, run: usize) -> Value<'c> {
         let emitter = self.emitter;
+        // Fresh variables stand for any line and any depth of the run, so a test without them covers all.
         let older = emitter.indices.variable_count();
         let any = |extent| emitter.index(emitter.code.u32(0), extent);
         let [left, right] = [(LEFT, self.shape.rows), (RIGHT, self.shape.columns)].map(|(side, lines)| {
