@@ -3,34 +3,29 @@
 #![no_main]
 
 use libfuzzer_sys::{fuzz_mutator, fuzz_target};
-use vkpjrt::target::{Family, MatrixShape, Target};
+use vkpjrt::target::{Capabilities, Family, Target};
 use vkpjrt_fuzz::{accepted, lower, mutate_text, on_compile_stack};
 
 /// The poorest device of each family, one like lavapipe, and a large GPU.
 fn targets() -> [Target; 4] {
-    let rich = |family, lanes| Target {
-        subgroup_size: Some(lanes),
-        max_workgroup_size: 1024,
-        shared_memory_bytes: 32 << 10,
-        int64: true,
-        float64: true,
-        storage8: true,
-        storage16: true,
-        float32_atomic_add: true,
-        ..Target::baseline(family)
+    let rich = |family, lanes| {
+        let capabilities = Capabilities {
+            subgroup_sizes: vec![lanes],
+            max_workgroup_subgroups: 32,
+            max_workgroup_size: 1024,
+            shared_memory_bytes: 32 << 10,
+            max_texels: 1 << 27,
+            int64: true,
+            float64: true,
+            ..Capabilities::baseline()
+        };
+        Target { capabilities, ..Target::baseline(family) }
     };
-    let matrix = |depth| Some(MatrixShape { rows: 16, columns: 16, depth });
     [
         Target::baseline(Family::Cpu),
         Target::baseline(Family::Gpu),
-        Target { max_texels: 1 << 27, iteration_limit: Some(65_535), ..rich(Family::Cpu, 8) },
-        Target {
-            compute_units: 132,
-            max_allocation_bytes: 1 << 40,
-            matrix_f16: matrix(16),
-            matrix_i8: matrix(32),
-            ..rich(Family::Gpu, 32)
-        },
+        rich(Family::Cpu, 8),
+        rich(Family::Gpu, 32),
     ]
 }
 

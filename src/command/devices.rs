@@ -36,7 +36,7 @@ fn describe(index: Option<usize>, device: &Device) -> Value {
         "kind": device.kind().name(),
         "memory_bytes": device.memory_statistics().bytes_limit,
         "features": feature::of(device).map(|(_, name)| name).collect::<Vec<_>>(),
-        "subgroup_size": device.target().subgroup_size,
+        "subgroup_size": device.target().capabilities.subgroup_size(),
         "driver": device.driver(),
         "driver_identity": hex(&device.driver_identity()),
         "driver_cache_is_safe": device.identity().knows_binary(),

@@ -8,7 +8,7 @@ use super::barriers::with_barriers;
 use super::memory::{Placement, lay_out};
 use super::schedule::{Item, Schedule};
 use crate::error::{Result, ensure};
-use crate::ir::{Location, Signature};
+use crate::ir::{Element, Location, Signature};
 use crate::kernels::{
     Bound, BufferId, Form, Generated, ResidentLoop, Stage, Task, generate, generate_resident,
 };
@@ -23,14 +23,13 @@ const RESIDENT_STAGE_ELEMENTS: usize = 1 << 13;
 const RESIDENT_STEPS_ON_A_GPU: usize = 256;
 /// How much slower than the whole device one workgroup is.
 const RESIDENT_SLOWNESS: u64 = 256;
-const EFFORT_OF_A_BYTE: u64 = 8;
 
 /// A driver keeps each in the host's memory, and lavapipe crashes when that runs out.
 const MOST_KERNELS: usize = 100_000;
 
 pub fn assemble(schedule: &Schedule<'_>, signature: &Signature, target: &Target) -> Result<Plan> {
     let mut assembly = Assembly {
-        placement: lay_out(schedule, target.max_allocation_bytes),
+        placement: lay_out(schedule, target.capabilities.max_allocation_bytes),
         target,
         kernels: FxHashMap::default(),
     };
@@ -137,7 +136,8 @@ impl Assembly<'_> {
         let total = |of: fn(&Stage<'_>) -> u64| resident.stages().map(of).sum::<u64>() * trips;
         let dispatch = self.dispatch(generated, label("loop", location), total(|stage| stage.flops()));
         let effort = total(|stage| stage.effort()) * RESIDENT_SLOWNESS;
-        Some((Step::Dispatch(Dispatch { effort, ..dispatch }), trips))
+        let nanoseconds = self.target.costs.operations(effort, Element::F32).nanoseconds();
+        Some((Step::Dispatch(Dispatch { nanoseconds, ..dispatch }), trips))
     }
 
     fn stages<'a>(&self, items: &'a [Item<'a>]) -> Option<Vec<Stage<'a>>> {
@@ -177,7 +177,9 @@ impl Assembly<'_> {
             })
             .collect();
         let bytes: u64 = bindings.iter().map(|binding| binding.range.size).sum();
-        Dispatch { kernel, bindings, workgroups, label, flops, effort: flops.max(EFFORT_OF_A_BYTE * bytes) }
+        let costs = &self.target.costs;
+        let nanoseconds = costs.operations(flops, Element::F32).max(costs.bytes(bytes)).nanoseconds();
+        Dispatch { kernel, bindings, workgroups, label, flops, nanoseconds }
     }
 
     fn range(&self, buffer: BufferId) -> Range {

@@ -99,7 +99,7 @@ struct Buffers<'t> {
 
 impl Buffers<'_> {
     fn add(&mut self, ty: &TensorType, home: Home) -> Result<BufferId> {
-        let (bytes, most) = (ty.bytes(), self.target.max_allocation_bytes);
+        let (bytes, most) = (ty.bytes(), self.target.capabilities.max_allocation_bytes);
         ensure!(
             ty.count() <= MAX_ELEMENTS,
             ResourceExhausted,

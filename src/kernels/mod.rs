@@ -114,7 +114,7 @@ pub fn generate(task: &Task<'_>, target: &Target) -> Result<Generated> {
         let code = Builder::new(target);
         let shader = Shader::new(&code, task.outputs.iter().map(|output| output.1).collect(), mode);
         emit(task, &shader);
-        (target.iteration_limit.is_none_or(|limit| code.iterations() <= limit.into()), shader.finish())
+        (target.quirks.iteration_limit.is_none_or(|limit| code.iterations() <= limit.into()), shader.finish())
     };
     match attempt(Mode::Fastest) {
         (true, generated) => generated,

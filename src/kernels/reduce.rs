@@ -161,7 +161,9 @@ fn choose(
             }
         }
         Family::Gpu => Team::filling(target, rows / rows_each, steps / 4, false),
-        Family::Cpu if adjacent && steps >= cpu_lanes(target) && target.subgroup_size.is_some() => {
+        Family::Cpu
+            if adjacent && steps >= cpu_lanes(target) && target.capabilities.subgroup_size().is_some() =>
+        {
             Team { size: cpu_lanes(target), adjacent }
         }
         Family::Cpu => Team::SOLO,
@@ -170,7 +172,8 @@ fn choose(
         team = Team { size: widest_workgroup(target), adjacent: true };
     }
     let tuples = reductions.iter().map(|&id| &emitter.graph.node(id).types[..]);
-    let too_wide = pooling_bytes(target, tuples, rows_each) > target.shared_memory_bytes as usize;
+    let too_wide =
+        pooling_bytes(target, tuples, rows_each) > target.capabilities.shared_memory_bytes as usize;
     if emitter.shader.is_resident() || columns <= 16 || too_wide {
         team = Team::SOLO;
     }

@@ -49,7 +49,7 @@ pub struct ResidentLoop<'a> {
 pub fn generate_resident(resident: &ResidentLoop<'_>, target: &Target) -> Result<(Generated, u64)> {
     let effort: u64 = resident.stages().map(|stage| stage.effort()).sum();
     let mut trips = (EFFORT_PER_DISPATCH / effort.max(EFFORT_OF_A_BARRIER)).max(1);
-    if let Some(limit) = target.iteration_limit {
+    if let Some(limit) = target.quirks.iteration_limit {
         let trial = Builder::new(target);
         resident.emit(&trial, 1);
         trips = trips.min((u64::from(limit) / trial.iterations()).max(2) - 1);

@@ -56,7 +56,7 @@ impl Team {
 
     /// A team on a GPU, of at most `steps` threads, just large enough for the jobs to fill the device.
     pub fn filling(target: &Target, jobs: usize, steps: usize, adjacent: bool) -> Self {
-        let filling = (target.compute_units as usize * 1024).div_ceil(jobs);
+        let filling = (target.costs.compute_units as usize * 1024).div_ceil(jobs);
         // Neighbouring threads must read neighbouring memory, in runs of 128 bytes or more.
         let (least, most) =
             if adjacent { (32, widest_workgroup(target)) } else { (1, widest_workgroup(target) / 8) };
@@ -96,7 +96,8 @@ impl<'t, 'c> Emitter<'t, 'c> {
     ) {
         let lanes = self
             .target
-            .subgroup_size
+            .capabilities
+            .subgroup_size()
             .filter(|&lanes| self.shader.workgroup_size().is_multiple_of(lanes as usize));
         let (mut distance, end) = (member.spacing as u32, (member.spacing * member.size) as u32);
         while distance < end.min(lanes.unwrap_or(1)) {

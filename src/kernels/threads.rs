@@ -6,12 +6,12 @@ use crate::spirv;
 use crate::target::{Family, Target};
 
 pub fn widest_workgroup(target: &Target) -> usize {
-    1 << target.max_workgroup_size.min(256).ilog2()
+    1 << target.capabilities.max_workgroup_size.min(256).ilog2()
 }
 
 /// The lanes that a CPU driver runs at once.
 pub fn cpu_lanes(target: &Target) -> usize {
-    target.subgroup_size.map_or(8, |size| size as usize).min(widest_workgroup(target))
+    target.capabilities.subgroup_size().map_or(8, |size| size as usize).min(widest_workgroup(target))
 }
 
 pub fn resident_size(target: &Target) -> usize {
@@ -38,7 +38,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
 
     /// Runs `body` on `count` workgroups.
     pub fn workgroups(&self, count: usize, size: usize, body: impl FnOnce(Index<'t>)) {
-        let rows = count.div_ceil(self.target.max_workgroup_count as usize);
+        let rows = count.div_ceil(self.target.capabilities.max_workgroup_count as usize);
         let width = count.div_ceil(rows);
         self.shader.launch([width as u32, rows as u32, 1], size);
         let row = if rows > 1 { self.code.workgroup_id(1) } else { self.code.u32(0) };
@@ -52,7 +52,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
 
     /// The thread's number in its workgroup, such that each subgroup's numbers are consecutive.
     pub fn subgroup_ordered_number(&self, size: usize) -> spirv::Value<'c> {
-        match self.target.subgroup_size {
+        match self.target.capabilities.subgroup_size() {
             Some(lanes) if size == lanes as usize => self.code.subgroup_lane(),
             Some(lanes) if size.is_multiple_of(lanes as usize) => {
                 self.code.subgroup_id() * lanes + self.code.subgroup_lane()

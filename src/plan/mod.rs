@@ -98,8 +98,8 @@ pub struct Dispatch {
     pub label: String,
     /// Arithmetic operations, roughly.
     pub flops: u64,
-    /// How long it keeps the device, as the arithmetic that the whole device could do in that time.
-    pub effort: u64,
+    /// How long it keeps the device, by the cost model.
+    pub nanoseconds: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

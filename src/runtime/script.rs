@@ -7,7 +7,8 @@ use super::engine::Lane;
 use super::slice::Slice;
 use crate::error::Result;
 use crate::plan::{ALIGNMENT, Dispatch, Plan, Range, Space, Step};
-use crate::vulkan::{Adapter, DeviceKind};
+use crate::target::Costs;
+use crate::vulkan::Adapter;
 
 /// Every command costs at least this share of a submission.
 const MAX_COMMANDS: u64 = 1024;
@@ -15,7 +16,7 @@ const MAX_COMMANDS: u64 = 1024;
 const MAX_DIRECT_SUBMISSIONS: u64 = 16;
 /// Slicing costs speed, so a dispatch stays whole until it has this many submissions' worth of work.
 const MAX_SUBMISSIONS_IN_A_SLICE: u64 = 4;
-const COST_OF_COPYING_A_BYTE: u64 = 16;
+const SUBMISSION_NANOSECONDS: u64 = 50_000_000;
 
 #[derive(Default)]
 pub struct Script {
@@ -27,7 +28,7 @@ pub struct Script {
     pub mailbox_bytes: Option<u64>,
     /// Whether a segment can be submitted again before it has finished.
     pub repeats: bool,
-    /// In arithmetic operations.
+    /// In nanoseconds.
     pub submission_limit: u64,
     has_callbacks: bool,
     cost: u64,
@@ -81,9 +82,8 @@ enum Item {
 impl Script {
     pub fn new(plan: &Plan, adapter: &Adapter) -> Result<Self> {
         plan.verify()?;
-        let submission_limit = if adapter.kind == DeviceKind::DiscreteGpu { 100 << 30 } else { 20 << 30 };
-        let script = Self { submission_limit, ..Self::default() };
-        let mut builder = Builder { plan, compute_units: adapter.target.compute_units, script };
+        let script = Self { submission_limit: SUBMISSION_NANOSECONDS, ..Self::default() };
+        let mut builder = Builder { plan, costs: &adapter.target.costs, script };
         let actions = builder.block(&plan.steps, None);
         Ok(Self { cost: builder.script.cost_of(&actions), actions, ..builder.script })
     }
@@ -110,7 +110,7 @@ impl Script {
 
 struct Builder<'a> {
     plan: &'a Plan,
-    compute_units: u32,
+    costs: &'a Costs,
     script: Script,
 }
 
@@ -162,8 +162,8 @@ impl Builder<'_> {
 
     fn dispatch(&mut self, dispatch: &Dispatch, items: &mut Vec<Item>) {
         let script = &mut self.script;
-        let max_effort = MAX_SUBMISSIONS_IN_A_SLICE * script.submission_limit;
-        for slice in Slice::all(dispatch, max_effort, self.compute_units) {
+        let most_nanoseconds = MAX_SUBMISSIONS_IN_A_SLICE * script.submission_limit;
+        for slice in Slice::all(dispatch, most_nanoseconds, self.costs.compute_units) {
             items.push(Item::Command(Command::Dispatch(script.dispatches.len(), slice)));
         }
         script.dispatches.push((dispatch.clone(), script.table_bytes));
@@ -256,10 +256,10 @@ impl Builder<'_> {
             Command::Barrier => return 0,
             Command::Dispatch(index, slice) => {
                 let dispatch = &self.script.dispatches[index].0;
-                slice.share(dispatch, dispatch.effort)
+                slice.share(dispatch, dispatch.nanoseconds)
             }
             Command::Copy { from: range, .. } | Command::ToMailbox(range) | Command::FromMailbox(range) => {
-                range.size.saturating_mul(COST_OF_COPYING_A_BYTE)
+                self.costs.bytes(range.size.saturating_mul(2)).nanoseconds()
             }
         };
         work.clamp(self.script.submission_limit / MAX_COMMANDS, self.script.submission_limit)

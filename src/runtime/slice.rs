@@ -13,11 +13,11 @@ pub struct Slice {
 }
 
 impl Slice {
-    /// Slices that cover the dispatch, each with no more than `max_effort` if it then fills the device.
-    pub fn all(dispatch: &Dispatch, max_effort: u64, compute_units: u32) -> Vec<Self> {
+    /// Slices that cover the dispatch, each with no more than `most_nanoseconds` if it then fills the device.
+    pub fn all(dispatch: &Dispatch, most_nanoseconds: u64, compute_units: u32) -> Vec<Self> {
         let whole = Self { first: [0; 3], workgroups: dispatch.workgroups };
         let most = (whole.count() / (MIN_WORKGROUPS_PER_UNIT * u64::from(compute_units))).max(1);
-        let mut wanted = dispatch.effort.div_ceil(max_effort).clamp(1, most);
+        let mut wanted = dispatch.nanoseconds.div_ceil(most_nanoseconds).clamp(1, most);
         let mut slices = vec![whole];
         for axis in [2, 1, 0] {
             let parts = wanted.min(whole.workgroups[axis].into()).max(1);

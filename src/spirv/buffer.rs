@@ -91,7 +91,10 @@ impl<'b> Buffer<'b> {
         debug_assert_eq!(value.element(), self.element);
         let (target, bytes) = (self.builder.target(), self.bytes());
         let (low, high) = value.to_stored();
-        if bytes >= 4 || (bytes == 2 && target.storage16) || (bytes == 1 && target.storage8) {
+        if bytes >= 4
+            || (bytes == 2 && target.capabilities.storage16)
+            || (bytes == 1 && target.capabilities.storage8)
+        {
             let words = high.map_or(low, |high| Value::vector(&[low, high]));
             return self.write(self.locate(base, offset), words, bytes);
         }
@@ -130,7 +133,7 @@ impl<'b> Buffer<'b> {
     pub fn atomic_add(self, index: Value<'b>, addend: Scalar<'b>) {
         let op = match self.element {
             Element::I32 | Element::U32 => Core::AtomicIAdd,
-            Element::F32 if self.builder.target().float32_atomic_add => Core::AtomicFAddEXT,
+            Element::F32 if self.builder.target().capabilities.float32_atomic_add => Core::AtomicFAddEXT,
             _ => return self.atomic_update(index, |old| old.binary(Binary::Add, addend)),
         };
         self.atomic(op, index, &[addend.value()]);

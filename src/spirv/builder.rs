@@ -2,17 +2,35 @@
 
 use std::cell::{Cell, RefCell};
 
+use serde::{Deserialize, Serialize};
+
 use super::buffer::Binding;
 use super::code::{BlockId, Code, Id, Input, Node, Op, Type};
 use super::{Scalar, Value, emit};
 use crate::error::{Result, ensure};
 use crate::ir::Element;
 use crate::plan::Kernel;
-use crate::target::Target;
+use crate::target::{Family, Target};
+
+/// The choices about a whole kernel that change how its code is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Dialect {
+    /// The size that it asks for if it uses subgroups. Without one, it must not use them.
+    pub subgroup_size: Option<u32>,
+    /// Forms that suit a driver that runs on the CPU, such as loads from texel buffers.
+    pub cpu_idioms: bool,
+}
+
+impl Dialect {
+    pub fn usual(target: &Target) -> Self {
+        Self { subgroup_size: target.capabilities.subgroup_size(), cpu_idioms: target.family == Family::Cpu }
+    }
+}
 
 /// Records one kernel. A value must not be used outside the closure that made it.
 pub struct Builder {
     target: Target,
+    dialect: Dialect,
     pub(super) code: RefCell<Code>,
     pub(super) bindings: RefCell<Vec<Binding>>,
     /// How often the current block may run.
@@ -22,8 +40,13 @@ pub struct Builder {
 
 impl Builder {
     pub fn new(target: &Target) -> Self {
+        Self::with_dialect(target, Dialect::usual(target))
+    }
+
+    pub fn with_dialect(target: &Target, dialect: Dialect) -> Self {
         Self {
             target: target.clone(),
+            dialect,
             code: RefCell::new(Code::new()),
             bindings: RefCell::default(),
             runs: Cell::new(1),
@@ -34,17 +57,17 @@ impl Builder {
     pub fn finish(&self, workgroup_size: u32) -> Result<Kernel> {
         let (code, target) = (self.code.borrow(), &self.target);
         ensure!(
-            target.float64 || code.nodes.iter().all(|node| node.kind != Type::F64),
+            target.capabilities.float64 || code.nodes.iter().all(|node| node.kind != Type::F64),
             Unimplemented,
             "the program computes in f64, which this device lacks (shaderFloat64)"
         );
         ensure!(
-            (1..=target.max_workgroup_size).contains(&workgroup_size),
+            (1..=target.capabilities.max_workgroup_size).contains(&workgroup_size),
             Internal,
             "a kernel has workgroups of {workgroup_size}, and the device allows {}",
-            target.max_workgroup_size
+            target.capabilities.max_workgroup_size
         );
-        if let Some(limit) = target.iteration_limit {
+        if let Some(limit) = target.quirks.iteration_limit {
             ensure!(
                 self.iterations() <= limit.into(),
                 ResourceExhausted,
@@ -52,11 +75,15 @@ impl Builder {
                 self.iterations()
             );
         }
-        emit::kernel(&code, &self.bindings.borrow(), target, workgroup_size)
+        emit::kernel(&code, &self.bindings.borrow(), target, self.dialect, workgroup_size)
     }
 
     pub fn target(&self) -> &Target {
         &self.target
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.dialect
     }
 
     /// The most loop trips that one invocation makes in the code so far, as Mesa 22 counts them.

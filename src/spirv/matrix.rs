@@ -1,6 +1,6 @@
 //! Cooperative matrices: a subgroup multiplies tiles of f16 into f32, or of i8 into i32.
 //!
-//! The shape is the target's `matrix_f16` or `matrix_i8`, which must exist. All lanes of a subgroup must
+//! The shape is that of the target's unit for the type, which must exist. All lanes of a subgroup must
 //! make each call together, with the same arguments. Positions and strides count elements, and in bytes
 //! they are multiples of 16, or of the length of a tile's row if that is less.
 
@@ -48,11 +48,7 @@ impl Builder {
     }
 
     fn matrix_type(&self, input: Element, role: Role) -> Type {
-        let shape = match input {
-            Element::F16 => self.target().matrix_f16,
-            Element::Signed(8) => self.target().matrix_i8,
-            _ => None,
-        };
+        let shape = self.target().capabilities.matrix_unit(input);
         let Some(shape) = shape else { unreachable!("the target has no cooperative matrices of {input}") };
         let (rows, columns) = match role {
             Role::MatrixAKHR => (shape.rows, shape.depth),

@@ -21,7 +21,7 @@ mod tests;
 mod value;
 
 pub use buffer::{Access, Buffer};
-pub use builder::{Builder, Variable};
+pub use builder::{Builder, Dialect, Variable};
 pub use matrix::{Layout, MatrixAccumulator, MatrixMemory, MatrixOperand};
 pub use scalar::Scalar;
 pub use shared::{Shared, SharedQuads};

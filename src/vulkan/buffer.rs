@@ -49,7 +49,10 @@ impl Region<'_> {
             .buffer(*raw)
             .format(vk::Format::R32G32B32A32_UINT)
             .offset(self.offset)
-            .range((size - self.offset).min(u64::from(device.adapter.target.max_texels) * ALIGNMENT));
+            .range(
+                (size - self.offset)
+                    .min(u64::from(device.adapter.target.capabilities.max_texels) * ALIGNMENT),
+            );
         // SAFETY: the buffer is bound and made for texels, and the range is whole texels within it.
         let view = unsafe { device.raw.create_buffer_view(&info, None) }.of("vkCreateBufferView")?;
         views.insert(self.offset, view);

@@ -8,8 +8,9 @@ use super::Instance;
 use super::result::Translate;
 use crate::error::Result;
 
-const ENABLED: [&CStr; 8] = [
+const ENABLED: [&CStr; 10] = [
     ext::external_memory_host::NAME,
+    ext::memory_budget::NAME,
     ext::pipeline_creation_feedback::NAME,
     ext::shader_atomic_float::NAME,
     ext::subgroup_size_control::NAME,
@@ -17,6 +18,7 @@ const ENABLED: [&CStr; 8] = [
     khr::pipeline_executable_properties::NAME,
     khr::portability_subset::NAME,
     khr::push_descriptor::NAME,
+    khr::shader_float_controls2::NAME,
 ];
 
 /// Extensions of which we only read the properties.
@@ -33,6 +35,7 @@ pub struct Features {
     pub atomics: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
     pub subgroups: vk::PhysicalDeviceSubgroupSizeControlFeatures<'static>,
     pub matrices: vk::PhysicalDeviceCooperativeMatrixFeaturesKHR<'static>,
+    pub float_controls: vk::PhysicalDeviceShaderFloatControls2FeaturesKHR<'static>,
     pub reports: vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR<'static>,
 }
 
@@ -73,6 +76,8 @@ impl Features {
             subgroups: only!(offered.subgroups, PhysicalDeviceSubgroupSizeControlFeatures:
                 subgroup_size_control, compute_full_subgroups),
             matrices: only!(offered.matrices, PhysicalDeviceCooperativeMatrixFeaturesKHR: cooperative_matrix),
+            float_controls: only!(offered.float_controls, PhysicalDeviceShaderFloatControls2FeaturesKHR:
+                shader_float_controls2),
             reports: only!(offered.reports, PhysicalDevicePipelineExecutablePropertiesFeaturesKHR:
                 pipeline_executable_info),
             extensions: offered.extensions,
@@ -93,10 +98,11 @@ impl Features {
             .features(self.core)
             .push_next(&mut self.core11)
             .push_next(&mut self.core12);
-        let optional: [(_, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 4] = [
+        let optional: [(_, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 5] = [
             (ext::shader_atomic_float::NAME, &mut self.atomics),
             (ext::subgroup_size_control::NAME, &mut self.subgroups),
             (khr::cooperative_matrix::NAME, &mut self.matrices),
+            (khr::shader_float_controls2::NAME, &mut self.float_controls),
             (khr::pipeline_executable_properties::NAME, &mut self.reports),
         ];
         for (extension, structure) in optional {

@@ -44,7 +44,7 @@ impl Import {
         );
         let size = (offset + bytes.len() as u64).next_multiple_of(page);
         ensure!(
-            !bytes.is_empty() && size <= adapter.target.max_allocation_bytes,
+            !bytes.is_empty() && size <= adapter.target.capabilities.max_allocation_bytes,
             Unavailable,
             "of their size"
         );

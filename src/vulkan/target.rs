@@ -7,8 +7,9 @@ use super::features::Features;
 use super::result::Translate;
 use super::{DeviceKind, Instance};
 use crate::error::Result;
+use crate::ir::Element;
 use crate::plan::{ALIGNMENT, MAX_TEXEL_BUFFERS};
-use crate::target::{Family, MatrixShape, Target};
+use crate::target::{Architecture, Capabilities, Costs, Family, MatrixUnit, Quirks, Target};
 
 pub fn describe(
     instance: &Instance,
@@ -27,15 +28,17 @@ pub fn describe(
     // With wider subgroups than its usual eight, lavapipe crashes while it compiles our matrix kernel.
     let crashes =
         properties.core12.driver_id == vk::DriverId::MESA_LLVMPIPE && properties.core11.subgroup_size > 8;
-    if needs.into_iter().all(on) && target.subgroup_size.is_some() && !crashes {
+    if needs.into_iter().all(on) && target.capabilities.subgroup_size().is_some() && !crashes {
         use vk::ComponentTypeKHR as Type;
         let functions = khr::cooperative_matrix::Instance::new(&instance.entry, &instance.raw);
         // SAFETY: the device offers the extension.
         let offers = unsafe { functions.get_physical_device_cooperative_matrix_properties(device) }
             .of("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")?;
-        let find = |input, sum| offers.iter().find_map(|offer| matrix(offer, input, sum));
-        target.matrix_f16 = find(Type::FLOAT16, Type::FLOAT32).filter(|_| on(core12.shader_float16));
-        target.matrix_i8 = find(Type::SINT8, Type::SINT32).filter(|_| on(core12.shader_int8));
+        let find = |types, elements| offers.iter().find_map(|offer| matrix(offer, types, elements));
+        let float16 = find([Type::FLOAT16, Type::FLOAT32], [Element::F16, Element::F32]);
+        let int8 = find([Type::SINT8, Type::SINT32], [Element::Signed(8), Element::I32]);
+        let units = [float16.filter(|_| on(core12.shader_float16)), int8.filter(|_| on(core12.shader_int8))];
+        target.capabilities.matrix_units = units.into_iter().flatten().collect();
     }
     Ok(target)
 }
@@ -54,17 +57,15 @@ fn without_matrices(kind: DeviceKind, features: &Features, properties: &Properti
     let largest = [properties.core11.max_memory_allocation_size, properties.buffers.max_buffer_size];
     // Some drivers report the largest number that there is, which would overflow when it is rounded up.
     let largest = largest.into_iter().filter(|&size| size > 0).min().unwrap_or(1 << 30).min(1 << 40);
-    Target {
-        family: if kind == DeviceKind::Cpu { Family::Cpu } else { Family::Gpu },
-        subgroup_size,
+    let (core12, is_cpu) = (&properties.core12, kind == DeviceKind::Cpu);
+    let capabilities = Capabilities {
+        subgroup_sizes: subgroup_size.into_iter().collect(),
+        max_workgroup_subgroups: max_workgroup_size / subgroup_size.unwrap_or(1),
         max_workgroup_size,
         max_workgroup_count: limits.max_compute_work_group_count.into_iter().fold(u32::MAX, u32::min),
         shared_memory_bytes: limits.max_compute_shared_memory_size,
         max_allocation_bytes: largest / ALIGNMENT * ALIGNMENT,
-        iteration_limit: is_old_lavapipe(properties).then_some(65_535),
-        miscompiles_masks: is_old_lavapipe(properties),
         max_texels: if binds_texels { limits.max_texel_buffer_elements } else { 0 },
-        compute_units: compute_units(kind, properties),
         int64: on(features.core.shader_int64),
         float64: on(features.core.shader_float64),
         storage8: on(features.core12.storage_buffer8_bit_access),
@@ -72,10 +73,25 @@ fn without_matrices(kind: DeviceKind, features: &Features, properties: &Properti
         float32_atomic_add: on(features.atomics.shader_buffer_float32_atomic_add),
         preserves_specials32: on(properties.core12.shader_signed_zero_inf_nan_preserve_float32),
         preserves_specials64: on(properties.core12.shader_signed_zero_inf_nan_preserve_float64),
-        matrix_f16: None,
-        matrix_i8: None,
-        tuned: Vec::new(),
-    }
+        // CPU drivers use the processor's own instructions.
+        exact_division: is_cpu,
+        rounds_to_even32: on(core12.shader_rounding_mode_rte_float32),
+        rounds_to_even64: on(core12.shader_rounding_mode_rte_float64),
+        preserves_subnormals16: on(core12.shader_denorm_preserve_float16)
+            && core12.denorm_behavior_independence == vk::ShaderFloatControlsIndependence::ALL,
+        float_controls2: on(features.float_controls.shader_float_controls2),
+        matrix_units: Vec::new(),
+    };
+    let quirks = Quirks {
+        iteration_limit: is_old_lavapipe(properties).then_some(65_535),
+        miscompiles_masks: is_old_lavapipe(properties),
+        slow_matrix_units: false,
+        mistranslates_no_contraction: core12.driver_id == vk::DriverId::MOLTENVK,
+    };
+    let (family, architecture) =
+        if is_cpu { (Family::Cpu, Architecture::Cpu) } else { (Family::Gpu, Architecture::OtherGpu) };
+    let costs = Costs::of(architecture, compute_units(kind, properties));
+    Target { family, capabilities, quirks, costs, tuned: Vec::new() }
 }
 
 fn subgroup_size(features: &Features, properties: &Properties) -> Option<u32> {
@@ -109,10 +125,16 @@ fn compute_units(kind: DeviceKind, Properties { amd, nvidia, .. }: &Properties) 
 
 fn matrix(
     offer: &vk::CooperativeMatrixPropertiesKHR,
-    input: vk::ComponentTypeKHR,
-    sum: vk::ComponentTypeKHR,
-) -> Option<MatrixShape> {
-    let shape = MatrixShape { rows: offer.m_size, columns: offer.n_size, depth: offer.k_size };
+    [input, sum]: [vk::ComponentTypeKHR; 2],
+    elements: [Element; 2],
+) -> Option<MatrixUnit> {
+    let shape = MatrixUnit {
+        input: elements[0],
+        sum: elements[1],
+        rows: offer.m_size,
+        columns: offer.n_size,
+        depth: offer.k_size,
+    };
     let fits = [offer.a_type, offer.b_type, offer.c_type, offer.result_type] == [input, input, sum, sum];
     (fits && offer.scope == vk::ScopeKHR::SUBGROUP && !on(offer.saturating_accumulation)).then_some(shape)
 }

@@ -78,7 +78,7 @@ impl<'b> Rules<'b> {
 
     /// How many threads it takes to keep the device busy.
     fn threads_to_fill(&self) -> usize {
-        self.target.compute_units as usize * if self.target.family == Family::Gpu { 512 } else { 16 }
+        self.target.costs.compute_units as usize * if self.target.family == Family::Gpu { 512 } else { 16 }
     }
 }
 

@@ -26,17 +26,18 @@ pub fn suits_attention(shape: MatmulShape, target: &Target) -> bool {
         && shape.rows >= 32
         && (16..=1 << 15).contains(&shape.depth)
         && padded_columns(shape, tile) <= 2 * tile.lines[RIGHT]
-        && 16 * shared_quads(shape, tile) <= target.shared_memory_bytes as usize
+        && 16 * shared_quads(shape, tile) <= target.capabilities.shared_memory_bytes as usize
 }
 
 /// The widest workgroup that has enough queries, and leaves some work for each part of the device.
 fn tile(shape: MatmulShape, target: &Target) -> Option<Tile> {
-    let sharers = target.subgroup_size.filter(|&lanes| lanes >= 4)?.min(8) as usize;
+    let sharers = target.capabilities.subgroup_size().filter(|&lanes| lanes >= 4)?.min(8) as usize;
     let queries_of = |threads: usize| threads / sharers * QUERIES_EACH;
-    let (mut threads, fewest) = (widest_workgroup(target), target.subgroup_size?.max(64) as usize);
+    let (mut threads, fewest) =
+        (widest_workgroup(target), target.capabilities.subgroup_size()?.max(64) as usize);
     while threads > fewest
         && (queries_of(threads) >= 2 * shape.rows
-            || shape.batch * shape.rows.div_ceil(queries_of(threads)) < target.compute_units as usize)
+            || shape.batch * shape.rows.div_ceil(queries_of(threads)) < target.costs.compute_units as usize)
     {
         threads /= 2;
     }

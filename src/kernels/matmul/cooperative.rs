@@ -5,7 +5,7 @@ use crate::ir::Element;
 use crate::kernels::index::Index;
 use crate::kernels::threads::widest_workgroup;
 use crate::spirv::Layout;
-use crate::target::MatrixShape;
+use crate::target::MatrixUnit;
 
 /// The depth of the slices that pass through shared memory.
 const DEPTH: usize = 32;
@@ -15,7 +15,7 @@ const GAP_BYTES: usize = 16;
 #[derive(Clone, Copy)]
 pub struct Schedule {
     input: Element,
-    unit: MatrixShape,
+    unit: MatrixUnit,
     lanes: usize,
     /// A subgroup keeps this many accumulators down, and as many across.
     units: usize,
@@ -26,11 +26,11 @@ pub fn choose(product: &Product<'_, '_, '_>) -> Option<Schedule> {
     let target = product.emitter.target;
     let input = product.narrow_element()?;
     let unit = match (input, product.element) {
-        (Element::F16, Element::F32) => target.matrix_f16?,
-        (Element::Signed(8), Element::I32) => target.matrix_i8?,
+        (Element::F16, Element::F32) => target.capabilities.matrix_unit(Element::F16)?,
+        (Element::Signed(8), Element::I32) => target.capabilities.matrix_unit(Element::Signed(8))?,
         _ => return None,
     };
-    let lanes = target.subgroup_size? as usize;
+    let lanes = target.capabilities.subgroup_size()? as usize;
     let schedules = [4, 2].map(|units| Schedule { input, unit, lanes, units });
     let fits = |schedule: &Schedule| {
         let [rows, columns] = schedule.tile();
@@ -38,8 +38,9 @@ pub fn choose(product: &Product<'_, '_, '_>) -> Option<Schedule> {
         4 * lanes <= widest_workgroup(target)
             && DEPTH.is_multiple_of(unit.depth as usize)
             && slice(rows) + slice(columns) + 4 * 2 * unit.rows as usize * columns
-                <= target.shared_memory_bytes as usize
-            && (schedule.units == 2 || product.tile_count([rows, columns]) >= target.compute_units as usize)
+                <= target.capabilities.shared_memory_bytes as usize
+            && (schedule.units == 2
+                || product.tile_count([rows, columns]) >= target.costs.compute_units as usize)
     };
     schedules.into_iter().find(fits)
 }

@@ -76,7 +76,7 @@ fn choose(product: &Product<'_, '_, '_>) -> Schedule {
         (false, true) => 16,
         (false, false) => widest.min(32 / tile[1 - larger]),
     };
-    let jobs_to_fill = target.compute_units as usize * if on_cpu { lanes } else { 8 };
+    let jobs_to_fill = target.costs.compute_units as usize * if on_cpu { lanes } else { 8 };
     let fills = |&size: &usize| size <= longest && lines >= 8 * size && batch * lines / size >= jobs_to_fill;
     tile[larger] = [16, 8].into_iter().find(fills).unwrap_or(tile[larger]);
     if adjacent && depth >= 32 * widest {
@@ -85,7 +85,7 @@ fn choose(product: &Product<'_, '_, '_>) -> Schedule {
     let steps = depth.div_ceil(run);
     let team = match target.family {
         Family::Gpu => Team::filling(target, product.tile_count(tile), steps / 2, adjacent),
-        Family::Cpu if adjacent && target.subgroup_size.is_some() && steps >= lanes => {
+        Family::Cpu if adjacent && target.capabilities.subgroup_size().is_some() && steps >= lanes => {
             Team { size: lanes, adjacent }
         }
         Family::Cpu => Team::SOLO,

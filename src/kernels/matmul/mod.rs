@@ -36,14 +36,14 @@ pub fn emit(emitter: &Emitter<'_, '_>, node: NodeId) {
     if emitter.target.family == Family::Gpu && product.is_stored_by_columns() {
         product = Product::new(emitter, Oriented { node, transposed: true });
     }
-    match (emitter.target.family, emitter.target.subgroup_size) {
+    match (emitter.target.family, emitter.target.capabilities.subgroup_size()) {
         _ if emitter.shader.is_resident() || !is_tiled(product.shape) => direct::emit(&product),
         (Family::Gpu, _) => match cooperative::choose(&product) {
             Some(schedule) => cooperative::emit(&product, schedule),
             None => shared_tile::emit(&product),
         },
         // The tile is shaped for lavapipe's texel loads. SwiftShader takes gigabytes to compile it.
-        (Family::Cpu, Some(lanes)) if emitter.target.max_texels > 0 => {
+        (Family::Cpu, Some(lanes)) if emitter.target.capabilities.max_texels > 0 => {
             subgroup_tile::emit(&product, lanes as usize)
         }
         (Family::Cpu, _) => direct::emit(&product),

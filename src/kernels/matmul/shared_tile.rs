@@ -136,12 +136,12 @@ fn choose(product: &Product<'_, '_, '_>) -> Tile {
     let (target, shape, bytes) = (product.emitter.target, product.shape, product.element.bytes());
     let fits = |tile: &Tile| {
         tile.threads() <= widest_workgroup(target)
-            && 4 * tile.shared_quads() * bytes <= target.shared_memory_bytes as usize
+            && 4 * tile.shared_quads() * bytes <= target.capabilities.shared_memory_bytes as usize
             && (bytes == 4 || tile.quads == [1, 1])
     };
     let suits = |tile: &Tile| {
         let count = product.tile_count(tile.lines);
-        count * tile.threads() >= target.compute_units as usize * 128
+        count * tile.threads() >= target.costs.compute_units as usize * 128
             && 3 * count * tile.lines[LEFT] * tile.lines[RIGHT]
                 <= 4 * shape.batch * shape.rows * shape.columns
     };

@@ -16,7 +16,6 @@ use super::writer::{IdRef, Literal};
 use crate::plan::MAX_TEXEL_BUFFERS;
 use crate::spirv::Access;
 use crate::spirv::code::{Id, Node, Op, Type};
-use crate::target::Family;
 
 #[derive(Default)]
 pub struct Buffers {
@@ -70,7 +69,7 @@ impl Emitter<'_> {
         if low_is_zero && high_is_zero {
             return base;
         }
-        if self.target.int64 {
+        if self.target.capabilities.int64 {
             let wide = self.writer.unsigned(64);
             let offset = if high_is_zero {
                 self.writer.compute(Core::UConvert, wide, &[low])
@@ -159,9 +158,11 @@ impl Emitter<'_> {
         let member = self.writer.compute(Core::AccessChain, pointer, &[constants, zero]);
         let mut table = self.writer.compute(Core::Load, words, &[member]);
         self.buffers.table = table;
-        let unit =
-            Unit { content: if self.target.int64 { self.writer.unsigned(64) } else { words }, bytes: 8 };
-        if self.target.int64 {
+        let unit = Unit {
+            content: if self.target.capabilities.int64 { self.writer.unsigned(64) } else { words },
+            bytes: 8,
+        };
+        if self.target.capabilities.int64 {
             table = self.writer.compute(Core::Bitcast, unit.content, &[table]);
         }
         for &binding in bindings {
@@ -177,10 +178,10 @@ impl Emitter<'_> {
 
     fn suits_texels(&self, binding: u32) -> bool {
         let binding = self.bindings[binding as usize];
-        self.target.family == Family::Cpu
+        self.dialect.cpu_idioms
             && binding.access == Access::Read
             && !binding.needs_wide_offsets()
-            && binding.bytes.div_ceil(16) <= self.target.max_texels.into()
+            && binding.bytes.div_ceil(16) <= self.target.capabilities.max_texels.into()
     }
 
     fn open_texels(&mut self, binding: u32) {
@@ -227,7 +228,7 @@ impl Emitter<'_> {
                 self.writer.unsigned(8 * bytes)
             }
             // A CPU driver pays for each component, whatever its width.
-            16 if self.target.family == Family::Cpu && self.target.int64 => {
+            16 if self.dialect.cpu_idioms && self.target.capabilities.int64 => {
                 let wide = self.writer.unsigned(64);
                 self.writer.vector(wide, 2)
             }
@@ -262,7 +263,7 @@ impl Emitter<'_> {
                 let class = StorageClass::PhysicalStorageBuffer;
                 (writer.pointer(class, block), writer.pointer(class, unit.content))
             });
-        let cast = if self.target.int64 { Core::ConvertUToPtr } else { Core::Bitcast };
+        let cast = if self.target.capabilities.int64 { Core::ConvertUToPtr } else { Core::Bitcast };
         let operands =
             [writer.compute(cast, to_array, &[address]), writer.u32(0), writer.u32(offset / unit.bytes)];
         writer.compute(Core::AccessChain, to_unit, &operands)

@@ -4,7 +4,6 @@ use rspirv::spirv::{BuiltIn, Capability, Decoration, Op as Core, StorageClass, W
 
 use super::Emitter;
 use crate::spirv::code::{Input, Type};
-use crate::target::Family;
 
 impl Emitter<'_> {
     pub(super) fn input(&mut self, input: Input) -> Word {
@@ -26,9 +25,9 @@ impl Emitter<'_> {
     }
 
     fn local_index(&mut self) -> Word {
-        match self.target.subgroup_size {
+        match self.dialect.subgroup_size {
             // Lavapipe spends a division per lane on the built-in index.
-            Some(size) if self.target.family == Family::Cpu && self.workgroup_size.is_multiple_of(size) => {
+            Some(size) if self.dialect.cpu_idioms && self.workgroup_size.is_multiple_of(size) => {
                 let lane = self.input(Input::SubgroupLane);
                 if self.workgroup_size == size {
                     return lane;

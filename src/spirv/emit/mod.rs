@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use self::buffers::Buffers;
 use self::writer::{IdRef, Writer};
+use super::Dialect;
 use super::buffer::Binding;
 use super::code::{BlockId, Code, Id, Node, Op, ROOT, Type};
 use super::liveness::Liveness;
@@ -20,7 +21,13 @@ use crate::error::{Result, ensure};
 use crate::plan::Kernel;
 use crate::target::Target;
 
-pub fn kernel(code: &Code, bindings: &[Binding], target: &Target, workgroup_size: u32) -> Result<Kernel> {
+pub fn kernel(
+    code: &Code,
+    bindings: &[Binding],
+    target: &Target,
+    dialect: Dialect,
+    workgroup_size: u32,
+) -> Result<Kernel> {
     let liveness = Liveness::of(code);
     let is_live_matrix =
         |(id, node): (Id, &Node)| matches!(node.kind, Type::Matrix(_)) && liveness.is_live(id);
@@ -28,6 +35,7 @@ pub fn kernel(code: &Code, bindings: &[Binding], target: &Target, workgroup_size
         code,
         bindings,
         target,
+        dialect,
         workgroup_size,
         vulkan_memory_model: code.iter().any(is_live_matrix),
         liveness,
@@ -46,6 +54,7 @@ struct Emitter<'a> {
     code: &'a Code,
     bindings: &'a [Binding],
     target: &'a Target,
+    dialect: Dialect,
     workgroup_size: u32,
     /// Cooperative matrices need it. Barriers then order only the accesses that are marked for it.
     vulkan_memory_model: bool,
@@ -62,22 +71,22 @@ impl Emitter<'_> {
     fn finish(self) -> Result<Kernel> {
         let Self { mut writer, target, workgroup_size, shared_bytes, .. } = self;
         ensure!(
-            shared_bytes <= target.shared_memory_bytes.into(),
+            shared_bytes <= target.capabilities.shared_memory_bytes.into(),
             Internal,
             "a kernel needs {shared_bytes} bytes of shared memory, and the device has {}",
-            target.shared_memory_bytes
+            target.capabilities.shared_memory_bytes
         );
         let uses_subgroups = writer.has(Capability::GroupNonUniform);
         let subgroup_size =
-            target.subgroup_size.filter(|&size| uses_subgroups && workgroup_size.is_multiple_of(size));
+            self.dialect.subgroup_size.filter(|&size| uses_subgroups && workgroup_size.is_multiple_of(size));
         ensure!(
             subgroup_size.is_some() == uses_subgroups,
             Internal,
             "a kernel needs whole subgroups, and a workgroup of {workgroup_size} is not sure to have them"
         );
         writer.execution_mode(ExecutionMode::LocalSize, &[workgroup_size, 1, 1]);
-        let preserves64 = target.preserves_specials64 && writer.has(Capability::Float64);
-        for (bits, preserves) in [(32, target.preserves_specials32), (64, preserves64)] {
+        let preserves64 = target.capabilities.preserves_specials64 && writer.has(Capability::Float64);
+        for (bits, preserves) in [(32, target.capabilities.preserves_specials32), (64, preserves64)] {
             if preserves {
                 writer.require(Capability::SignedZeroInfNanPreserve);
                 writer.execution_mode(ExecutionMode::SignedZeroInfNanPreserve, &[bits]);

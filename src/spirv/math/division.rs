@@ -4,7 +4,6 @@
 //! Its square roots are as rough. One of Newton's steps, from an exact residual, corrects both.
 
 use crate::spirv::Value;
-use crate::target::Family;
 
 pub fn divide<'b>(dividend: Value<'b>, divisor: Value<'b>) -> Value<'b> {
     if rounds_correctly(divisor) {
@@ -25,9 +24,8 @@ pub fn sqrt(x: Value<'_>) -> Value<'_> {
     if rounds_correctly(x) { root } else { corrected(root, root, x, x.like(0.5) / root) }
 }
 
-/// CPU drivers use the processor's own instructions.
 fn rounds_correctly(x: Value<'_>) -> bool {
-    x.builder.target().family == Family::Cpu
+    x.builder.target().capabilities.exact_division
 }
 
 /// `guess + (goal - guess * factor) * slope`, where `guess * factor` is close to `goal`.

@@ -50,7 +50,7 @@ pub fn binary<'b>(op: Binary, left: Scalar<'b>, right: Scalar<'b>) -> Scalar<'b>
 /// `a & b`, with a constant hidden from a driver that would go wrong on it.
 pub fn mask<'b>(a: Value<'b>, b: Value<'b>) -> Value<'b> {
     let hide = |value: Value<'b>| match value.as_constant() {
-        Some(_) if value.kind == Type::U32 && value.builder.target().miscompiles_masks => {
+        Some(_) if value.kind == Type::U32 && value.builder.target().quirks.miscompiles_masks => {
             value ^ value.builder.input(Input::HiddenZero)
         }
         _ => value,

@@ -122,7 +122,7 @@ impl<'b> Wide<'b> {
                 return self.shift_right(builder.u32(divisor.ilog2()), false);
             }
         }
-        if builder.target().int64 {
+        if builder.target().capabilities.int64 {
             let operands = [self, divisor].map(|wide| Value::vector(&[wide.low, wide.high]).id);
             let words = builder.pure(Node::new(Op::Divide64, Type::U32, &operands).with_lanes(2));
             return Self { low: words.component(0), high: words.component(1) };

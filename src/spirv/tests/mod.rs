@@ -9,16 +9,18 @@ mod structure;
 use self::interpreter::{Arithmetic, interpret};
 use super::{Access, Builder, Scalar};
 use crate::ir::{Element, ScalarOp};
-use crate::target::{Family, Target};
+use crate::target::{Capabilities, Family, Target};
 
 /// The baseline with f64.
 fn plain_target() -> Target {
-    Target { float64: true, ..Target::baseline(Family::Gpu) }
+    let capabilities = Capabilities { float64: true, ..Capabilities::baseline() };
+    Target { capabilities, ..Target::baseline(Family::Gpu) }
 }
 
 fn full_target(family: Family) -> Target {
-    Target {
-        subgroup_size: Some(8),
+    let capabilities = Capabilities {
+        subgroup_sizes: vec![8],
+        exact_division: family == Family::Cpu,
         max_texels: 1 << 20,
         int64: true,
         float64: true,
@@ -27,8 +29,9 @@ fn full_target(family: Family) -> Target {
         float32_atomic_add: true,
         preserves_specials32: true,
         preserves_specials64: true,
-        ..Target::baseline(family)
-    }
+        ..Capabilities::baseline()
+    };
+    Target { capabilities, ..Target::baseline(family) }
 }
 
 /// Applies an operation to each row of operands, which the kernel loads from memory.

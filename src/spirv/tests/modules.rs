@@ -9,7 +9,7 @@ use super::{full_target, plain_target, real_elements};
 use crate::ir::{Binary, Comparison, Element, Float, ScalarOp, Unary};
 use crate::plan::Kernel;
 use crate::spirv::{Access, Builder, Layout, Scalar};
-use crate::target::{Family, MatrixShape, Target};
+use crate::target::{Family, MatrixUnit, Target};
 
 fn targets() -> [Target; 3] {
     [plain_target(), full_target(Family::Gpu), full_target(Family::Cpu)]
@@ -124,7 +124,7 @@ fn every_access(target: &Target) -> Kernel {
         if element.bits() <= 32 {
             output.atomic_add(index, shared.load(index));
         }
-        if target.subgroup_size.is_some() {
+        if target.capabilities.subgroup_size().is_some() {
             variable.set(variable.get().shuffle(b.subgroup_lane() ^ b.subgroup_id()).shuffle_xor(1));
         }
         output.store(index, 3, variable.get());
@@ -138,7 +138,7 @@ fn every_access_is_valid_and_reproducible() {
         let kernel = every_access(&target);
         validate(&kernel);
         assert!(kernel == every_access(&target));
-        assert_eq!(kernel.subgroup_size, target.subgroup_size);
+        assert_eq!(kernel.subgroup_size, target.capabilities.subgroup_size());
     }
 }
 
@@ -164,9 +164,10 @@ fn wide_loads_take_the_form_that_suits_the_target() {
 
 #[test]
 fn cooperative_matrices_are_valid() {
-    let shape = Some(MatrixShape { rows: 16, columns: 8, depth: 32 });
     for (input, sum) in [(Element::F16, Element::F32), (Element::Signed(8), Element::I32)] {
-        let b = Builder::new(&Target { matrix_f16: shape, matrix_i8: shape, ..full_target(Family::Gpu) });
+        let mut target = full_target(Family::Gpu);
+        target.capabilities.matrix_units = vec![MatrixUnit { input, sum, rows: 16, columns: 8, depth: 32 }];
+        let b = Builder::new(&target);
         let (source, output) = (b.buffer(input, 1024, Access::Read), b.buffer(sum, 128, Access::Coherent));
         let (operands, sums, lane) = (b.matrix_memory(input, 128), b.shared(sum, 128), b.local_index());
         let accumulator = b.matrix_accumulator(input);

@@ -8,7 +8,7 @@ use crate::ir::{Binary, Element};
 use crate::spirv::code::{Op, ROOT};
 use crate::spirv::liveness::Liveness;
 use crate::spirv::{Access, Builder, Scalar, Value};
-use crate::target::{Family, Target};
+use crate::target::{Family, Quirks, Target};
 
 fn word(value: Value<'_>) -> Scalar<'_> {
     Scalar::from_value(Element::U32, value)
@@ -117,7 +117,8 @@ fn code_without_an_effect_is_dropped() {
 #[test]
 fn what_the_device_lacks_is_an_error() {
     let refusal = |build: fn(&Builder)| {
-        let b = Builder::new(&Target { iteration_limit: Some(1000), ..Target::baseline(Family::Cpu) });
+        let quirks = Quirks { iteration_limit: Some(1000), ..Quirks::default() };
+        let b = Builder::new(&Target { quirks, ..Target::baseline(Family::Cpu) });
         build(&b);
         b.finish(64).unwrap_err().code
     };

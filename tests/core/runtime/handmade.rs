@@ -33,7 +33,7 @@ pub fn add(left: Range, right: Range, to: Range) -> Step {
         workgroups: [1; 3],
         label: "add".into(),
         flops: 4,
-        effort: 4,
+        nanoseconds: 4,
     })
 }
 

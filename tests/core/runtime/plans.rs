@@ -63,7 +63,7 @@ fn repeats_make_exactly_their_trips() {
 fn a_dispatch_of_many_seconds_runs_in_slices() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let (client, device) = open(&[("trace", file.path().to_str().unwrap()), ("guards", "true")]);
-    let width = 32 * device.target().compute_units * 4 + 1;
+    let width = 32 * device.target().costs.compute_units * 4 + 1;
     let builder = Builder::new(device.target());
     let cells = builder.buffer(Element::U32, 3 * width as usize, Access::Write);
     let index = builder.workgroup_id(1) * width + builder.workgroup_id(0);
@@ -76,7 +76,7 @@ fn a_dispatch_of_many_seconds_runs_in_slices() {
     let [from, to] = [X, OUT].map(|range| Range { size: 12 * u64::from(width), ..range });
     let (bindings, workgroups) = (vec![Binding { range: to, written: true }], [width, 3, 1]);
     let dispatch =
-        Dispatch { kernel: 0, bindings, workgroups, label: "long".into(), flops: 0, effort: u64::MAX };
+        Dispatch { kernel: 0, bindings, workgroups, label: "long".into(), flops: 0, nanoseconds: u64::MAX };
     plan.steps = vec![copy(from, to), Step::Barrier, Step::Dispatch(dispatch)];
     let result =
         call(&client.load_plan(&device, plan).unwrap(), &[&upload(&device, &vec![0; 3 * width as usize])]);

@@ -1,0 +1,17 @@
+//! Drivers' faults that the compiler works around.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Quirks {
+    /// Mesa 22's lavapipe silently ends an invocation's loops after this many trips in all.
+    pub iteration_limit: Option<u32>,
+    /// Mesa 22's lavapipe gets `select(c, y, x & m | y & !m)` wrong when it can see that `m` is a constant.
+    pub miscompiles_masks: bool,
+    /// Arc A, and AMD's own drivers before RDNA3, offer cooperative matrices that are slower than FMAs.
+    /// See `ggml_vk_khr_cooperative_matrix_support` in ggml.
+    pub slow_matrix_units: bool,
+    /// MoltenVK turns each `NoContraction` sum or product into a call that is never optimised, and the
+    /// product into `fma(a, b, 0)`, which loses -0. See `spvFMul` in SPIRV-Cross's `spirv_msl.cpp`.
+    pub mistranslates_no_contraction: bool,
+}
