@@ -47,7 +47,7 @@ impl Parts {
 
 /// A parameter that is bound to a named weight.
 #[derive(Clone)]
-pub struct Binding {
+pub struct BoundWeight {
     pub parameter: usize,
     pub name: String,
     pub tensor: Literal,

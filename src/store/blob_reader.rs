@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 
 use super::manifest::{self, Section, tensor::Layout};
-use super::{BUILD_ID, Binding, Blob, DriverCache, Weights, digest_of};
+use super::{BUILD_ID, Blob, BoundWeight, DriverCache, Weights, digest_of};
 use crate::error::{Error, Result, ensure, error};
 use crate::ir::{Digest, Literal};
 use crate::plan::Plan;
@@ -34,7 +34,7 @@ impl Blob {
     }
 
     /// The bound weights: the blob's own if it holds them, or else those in `supplied`.
-    pub fn bindings(&self, supplied: Option<&Weights>, check: bool) -> Result<Vec<Binding>> {
+    pub fn bindings(&self, supplied: Option<&Weights>, check: bool) -> Result<Vec<BoundWeight>> {
         let bindings = &self.manifest().bindings;
         let tensors = if self.manifest().holds_tensors {
             self.tensors(
@@ -47,7 +47,7 @@ impl Blob {
                 .map(|binding| supplied_weight(supplied, binding, check))
                 .collect::<Result<_>>()?
         };
-        let bind = |(binding, tensor): (&manifest::Binding, _)| Binding {
+        let bind = |(binding, tensor): (&manifest::Binding, _)| BoundWeight {
             parameter: binding.parameter as usize,
             name: binding.name.clone(),
             tensor,

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::blob::PAGE;
 use super::fingerprint::encode;
 use super::manifest::{self, Manifest, Section, tensor::Layout};
-use super::{BUILD_ID, Binding, Blob, DriverCache, digest_of};
+use super::{BUILD_ID, Blob, BoundWeight, DriverCache, digest_of};
 use crate::ir::{Digest, Literal};
 use crate::plan::Plan;
 use crate::target::Target;
@@ -18,7 +18,7 @@ pub struct BlobContents<'a> {
     /// StableHLO text that refers to `constants` by [`constant_name`](super::constant_name).
     pub program: String,
     pub constants: &'a [Literal],
-    pub bindings: &'a [Binding],
+    pub bindings: &'a [BoundWeight],
     pub holds_tensors: bool,
     pub program_cache: Option<ProgramCache<'a>>,
 }

@@ -2,14 +2,14 @@
 
 use serde::Serialize;
 
-use super::Binding;
+use super::BoundWeight;
 use crate::ir::Digest;
 
 /// A hash of this library's source. A plan is valid only for the build that made it.
 pub const BUILD_ID: &str = env!("SOURCE_DIGEST");
 
 /// Identifies what an executable computes. The names of its weights do not count.
-pub fn fingerprint(program: &Digest, bindings: &[Binding]) -> Digest {
+pub fn fingerprint(program: &Digest, bindings: &[BoundWeight]) -> Digest {
     let weights: Vec<_> =
         bindings.iter().map(|binding| (binding.parameter, binding.tensor.digest())).collect();
     digest_of(&("vkpjrt fingerprint", program, weights))

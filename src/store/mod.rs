@@ -15,7 +15,7 @@ pub mod manifest {
     include!(concat!(env!("OUT_DIR"), "/vkpjrt.blob.rs"));
 }
 
-pub use blob::{Binding, Blob, Parts, constant_name};
+pub use blob::{Blob, BoundWeight, Parts, constant_name};
 pub use blob_writer::{BlobContents, ProgramCache};
 pub use disk::{DiskCache, Entry, Reading};
 pub use driver_cache::{CachePolicy, DriverCache, DriverIdentity};

@@ -19,7 +19,7 @@ pub struct RunStatistics {
 }
 
 #[derive(Default)]
-pub(super) struct Counters(Mutex<RunStatistics>);
+pub(in crate::runtime) struct Counters(Mutex<RunStatistics>);
 
 impl Counters {
     pub fn start(&self) {
@@ -54,7 +54,7 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    pub(super) fn of(plan: &Plan) -> Self {
+    pub(in crate::runtime) fn of(plan: &Plan) -> Self {
         let bytes = |ports: &[Port]| ports.iter().map(|port| port.ty.bytes()).sum();
         let signature = &plan.signature;
         let mut footprint = Self {

@@ -5,52 +5,51 @@ use std::sync::Arc;
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::library::Found;
-use super::run::Runnable;
-use super::statistics::Counters;
-use super::threads::contain;
-use super::weights::{Input, constants, inputs, without_bound};
-use super::{Blob, Device, Footprint, LoadReport, Parts, RunStatistics, Use};
 use crate::error::Result;
 use crate::ir::{Digest, Literal, Signature};
 use crate::os::Abandonable;
 use crate::plan::{Constant, Plan};
+use crate::runtime::execution::Runnable;
+use crate::runtime::load::{ParameterSource, PlanLookup, constants, inputs, without_bound};
+use crate::runtime::observe::Counters;
+use crate::runtime::queue::contain;
+use crate::runtime::{Blob, Device, Footprint, LoadReport, Parts, RunStatistics, Use};
 use crate::stablehlo::{self, Module};
-use crate::store::{self, Binding, BlobContents, ProgramCache, constant_name};
+use crate::store::{self, BlobContents, BoundWeight, ProgramCache, constant_name};
 
 #[derive(Clone)]
-pub struct LoadedExecutable(pub(super) Arc<Abandonable<Loaded>>);
+pub struct LoadedExecutable(pub(in crate::runtime) Arc<Abandonable<Loaded>>);
 
-pub(super) struct Loaded {
+pub(in crate::runtime) struct Loaded {
     name: String,
     fingerprint: Digest,
     fingerprint_hex: String,
     signature: Signature,
     report: LoadReport,
-    origin: Origin,
-    bindings: Vec<Binding>,
-    pub inputs: Vec<Input>,
+    origin: SourceProgram,
+    bindings: Vec<BoundWeight>,
+    pub inputs: Vec<ParameterSource>,
     pub runnable: Arc<Runnable>,
     pub counters: Arc<Counters>,
     device: Device,
 }
 
 /// What an executable is made from.
-pub(super) struct Recipe {
+pub(in crate::runtime) struct ExecutableParts {
     pub name: String,
     pub fingerprint: Digest,
-    pub origin: Origin,
-    pub found: Found,
+    pub origin: SourceProgram,
+    pub found: PlanLookup,
     /// They include the plan's external constants.
     pub literals: Vec<Literal>,
     /// In order of parameter.
-    pub bindings: Vec<Binding>,
+    pub bindings: Vec<BoundWeight>,
     pub tensors: Use,
 }
 
 /// The program as it came, kept for serializing.
 #[derive(Default)]
-pub(super) struct Origin {
+pub(in crate::runtime) struct SourceProgram {
     pub source: Bytes,
     /// False when the source is a blob's program, which refers to `constants`.
     pub is_original: bool,
@@ -58,7 +57,7 @@ pub(super) struct Origin {
     pub host_options: Bytes,
 }
 
-impl Origin {
+impl SourceProgram {
     pub fn read(&self) -> Result<Module> {
         let named: FxHashMap<_, _> = (0..).map(constant_name).zip(&self.constants).collect();
         stablehlo::read(self.source.clone(), &|name| named.get(name).copied().cloned())
@@ -66,11 +65,11 @@ impl Origin {
 }
 
 impl LoadedExecutable {
-    pub(super) fn new(device: &Device, recipe: Recipe) -> Result<Self> {
-        let Recipe { name, fingerprint, origin, found, literals, bindings, tensors } = recipe;
-        let Found { compiled, plan, driver_cache } = found;
+    pub(in crate::runtime) fn new(device: &Device, parts: ExecutableParts) -> Result<Self> {
+        let ExecutableParts { name, fingerprint, origin, found, literals, bindings, tensors } = parts;
+        let PlanLookup { compiled, plan, driver_cache } = found;
         let signature = without_bound(&compiled.plan.signature, &bindings)?;
-        let (inputs, constants) = match device.engine()?.device.adapter.compiles_only {
+        let (inputs, constants) = match device.scheduler()?.device.adapter.compiles_only {
             true => Default::default(),
             false => {
                 (inputs(device, &compiled.plan, &bindings)?, constants(device, &compiled.plan, &literals)?)

@@ -5,16 +5,16 @@
 
 use std::sync::Arc;
 
-use super::engine::Engine;
-use super::library::Compiled;
-use super::memory::Memory;
 use super::script::{Command, Script, Segment};
 use crate::error::{Result, error};
 use crate::plan::{Range, Space};
+use crate::runtime::handles::Memory;
+use crate::runtime::load::Compiled;
+use crate::runtime::queue::Scheduler;
 use crate::vulkan::{Block, Class, Commands, Recorder, Region, Timestamps, Writable};
 
 /// The memory of one run.
-pub struct Spaces {
+pub struct RunMemory {
     pub arguments: Vec<Memory>,
     pub results: Vec<Arc<Block>>,
     pub arenas: Vec<Arc<Block>>,
@@ -36,15 +36,15 @@ pub struct Recorded {
 }
 
 impl Slot {
-    pub fn new(engine: &Engine, script: &Script) -> Result<Self> {
+    pub fn new(scheduler: &Scheduler, script: &Script) -> Result<Self> {
         Ok(Self {
-            table: engine.allocate(Class::Table, script.table_bytes)?,
-            mailbox: script.mailbox_bytes.map(|size| engine.allocate(Class::Host, size)).transpose()?,
+            table: scheduler.allocate(Class::Table, script.table_bytes)?,
+            mailbox: script.mailbox_bytes.map(|size| scheduler.allocate(Class::Host, size)).transpose()?,
             segments: script.segments.iter().map(|_| None).collect(),
         })
     }
 
-    pub fn fill_table(&self, script: &Script, spaces: &Spaces) -> Result<()> {
+    pub fn fill_table(&self, script: &Script, spaces: &RunMemory) -> Result<()> {
         self.table.write(|table| {
             for (dispatch, offset) in &script.dispatches {
                 for (entry, binding) in
@@ -68,10 +68,10 @@ impl Slot {
     /// Records the segment unless its commands are still right.
     pub fn prepare(
         &mut self,
-        engine: &Engine,
+        scheduler: &Scheduler,
         compiled: &Compiled,
         index: usize,
-        spaces: &Spaces,
+        spaces: &RunMemory,
     ) -> Result<()> {
         let segment = &compiled.script.segments[index];
         let baked = segment.baked.iter().map(|&space| spaces.start(space).id());
@@ -79,7 +79,8 @@ impl Slot {
         if known.is_some_and(|known| baked.clone().eq(known.iter().copied())) {
             return Ok(());
         }
-        let mut recorded = self.segments[index].take().map_or_else(|| Recorded::new(engine, segment), Ok)?;
+        let mut recorded =
+            self.segments[index].take().map_or_else(|| Recorded::new(scheduler, segment), Ok)?;
         let mut timestamps =
             recorded.timestamps.iter().flat_map(|pool| (0..).map(move |index| (pool, index)));
         recorded.commands.record(compiled.script.repeats, |recorder| {
@@ -105,22 +106,16 @@ impl Slot {
         recorder: &mut Recorder,
         compiled: &Compiled,
         command: Command,
-        spaces: &Spaces,
+        spaces: &RunMemory,
     ) -> Result<()> {
         match command {
-            Command::Dispatch(index, slice) => {
+            Command::Dispatch(index, part) => {
                 let (dispatch, offset) = &compiled.script.dispatches[index];
                 let kernel = dispatch.kernel as usize;
                 let texels = compiled.plan.kernels[kernel].texel_bindings.iter();
                 let texels = texels.map(|&binding| spaces.region(dispatch.bindings[binding as usize].range));
                 let table = self.table.region().at(*offset);
-                recorder.dispatch(
-                    &compiled.pipelines[kernel],
-                    table,
-                    texels,
-                    slice.first,
-                    slice.workgroups,
-                )?;
+                recorder.dispatch(&compiled.pipelines[kernel], table, texels, part.first, part.workgroups)?;
             }
             Command::Copy { from, to } => recorder.copy(spaces.region(from), spaces.writable(to)?, from.size),
             Command::ToMailbox(from) => {
@@ -136,18 +131,19 @@ impl Slot {
 }
 
 impl Recorded {
-    fn new(engine: &Engine, segment: &Segment) -> Result<Self> {
+    fn new(scheduler: &Scheduler, segment: &Segment) -> Result<Self> {
         let timed = segment.commands.iter().filter(|command| !matches!(command, Command::Barrier)).count();
-        let timestamps = engine.trace.as_ref().map(|_| Timestamps::new(&engine.device, timed as u32 + 1));
+        let timestamps =
+            scheduler.trace.as_ref().map(|_| Timestamps::new(&scheduler.device, timed as u32 + 1));
         Ok(Self {
-            commands: Commands::new(&engine.device)?,
+            commands: Commands::new(&scheduler.device)?,
             timestamps: timestamps.transpose()?,
             baked: Vec::new(),
         })
     }
 }
 
-impl Spaces {
+impl RunMemory {
     pub fn check_guards(&self) -> Result<()> {
         self.results.iter().chain(&self.arenas).try_for_each(|block| block.check_guards())?;
         self.arguments

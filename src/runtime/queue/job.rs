@@ -1,39 +1,39 @@
-//! One piece of work for a device: it submits commands, holds what they use, and resolves one event.
+//! One piece of work for a device, a run or a transfer: it submits commands, holds what they use, and resolves one event.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Event;
-use super::engine::Engine;
-use super::memory::Memory;
-use super::statistics::Counters;
+use super::scheduler::Scheduler;
 use super::threads::contain;
 use super::timeline::Unfinished;
 use crate::error::Result;
+use crate::runtime::Event;
+use crate::runtime::handles::Memory;
+use crate::runtime::observe::Counters;
 use crate::vulkan::{Block, Commands};
 
 /// What a job counts towards.
 #[derive(Default)]
-pub struct Account {
+pub struct JobUsage {
     /// The memory that was allocated for it, for back-pressure.
     pub bytes: u64,
     pub counters: Option<Arc<Counters>>,
 }
 
-impl Account {
+impl JobUsage {
     pub fn of(bytes: u64) -> Self {
         Self { bytes, counters: None }
     }
 }
 
 /// A copy by the device. Each end is memory and an offset in it.
-pub struct Transfer {
+pub struct BufferCopy {
     pub from: (Memory, u64),
     pub to: (Arc<Block>, u64),
     pub size: u64,
 }
 
-impl Transfer {
+impl BufferCopy {
     /// Between two of one size.
     pub fn whole(from: Memory, to: Arc<Block>) -> Self {
         Self { size: to.size(), from: (from, 0), to: (to, 0) }
@@ -41,7 +41,7 @@ impl Transfer {
 }
 
 pub struct Job<'a> {
-    pub engine: &'a Engine,
+    pub scheduler: &'a Scheduler,
     /// Since when it has had commands in flight, and the point of the latest.
     in_flight: Option<(Instant, u64)>,
     device_time: Duration,
@@ -49,20 +49,25 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
-    pub fn run(engine: &Engine, done: &Event, account: Account, work: impl FnOnce(&mut Job) -> Result<()>) {
-        let mut job = Job { engine, in_flight: None, device_time: Duration::ZERO, releases: Vec::new() };
+    pub fn perform(
+        scheduler: &Scheduler,
+        done: &Event,
+        usage: JobUsage,
+        work: impl FnOnce(&mut Job) -> Result<()>,
+    ) {
+        let mut job = Job { scheduler, in_flight: None, device_time: Duration::ZERO, releases: Vec::new() };
         let outcome = contain(|| work(&mut job));
         if outcome.is_err() {
-            // It must not count as submitted: what follows would run on results that it never made.
+            // It must not count as submitted: what follows would use results that it never made.
             _ = job.wait();
         }
         let Job { in_flight, device_time, releases, .. } = job;
-        let (event, timeline) = (done.clone(), engine.timeline.clone());
+        let (event, timeline) = (done.clone(), scheduler.timeline.clone());
         let complete = move |device: Result<Duration>| {
             let device_time = device_time + *device.as_ref().unwrap_or(&Duration::ZERO);
             // Memory goes back first, so that whoever sees the event can reuse it.
             let released = releases.into_iter().map(contain).fold(Ok(()), Result::and);
-            if let Some(counters) = account.counters {
+            if let Some(counters) = usage.counters {
                 counters.finish(device_time);
             }
             move || event.resolve(outcome.and(device).and(released))
@@ -71,7 +76,7 @@ impl Job<'_> {
             None => complete(Ok(Duration::ZERO))(),
             Some((submitted, point)) => {
                 let release = Box::new(|device| Box::new(complete(device)) as Box<dyn FnOnce()>);
-                timeline.add(point, Unfinished { bytes: account.bytes, submitted, release });
+                timeline.add(point, Unfinished { bytes: usage.bytes, submitted, release });
                 done.mark_submitted(&timeline, point);
             }
         }
@@ -80,7 +85,7 @@ impl Job<'_> {
     /// What the commands use must be given to [`Job::afterwards`] before the work returns.
     pub fn submit<'a>(&mut self, commands: impl IntoIterator<Item = &'a Commands>) -> Result<u64> {
         let since = self.in_flight.map_or_else(Instant::now, |(since, _)| since);
-        let point = self.engine.timeline.queue.submit(commands)?;
+        let point = self.scheduler.timeline.queue.submit(commands)?;
         self.in_flight = Some((since, point));
         Ok(point)
     }
@@ -92,25 +97,25 @@ impl Job<'_> {
     /// Waits for all that this job has submitted.
     pub fn wait(&mut self) -> Result<()> {
         let Some((since, point)) = self.in_flight.take() else { return Ok(()) };
-        let outcome = self.engine.timeline.queue.wait(point);
+        let outcome = self.scheduler.timeline.queue.wait(point);
         self.device_time += since.elapsed();
         outcome
     }
 
-    /// Runs once the device has finished with this job, whatever the outcome.
+    /// Called once the device has finished with this job, whatever the outcome.
     pub fn afterwards(&mut self, release: impl FnOnce() -> Result<()> + Send + 'static) {
         self.releases.push(Box::new(release));
     }
 
-    pub fn copy(&mut self, transfers: Vec<Transfer>) -> Result<()> {
+    pub fn copy(&mut self, transfers: Vec<BufferCopy>) -> Result<()> {
         if transfers.iter().all(|transfer| transfer.size == 0) {
             return Ok(());
         }
-        let spare = self.engine.spare_commands.clone();
+        let spare = self.scheduler.spare_commands.clone();
         let commands = spare.lock().pop();
-        let mut commands = commands.map_or_else(|| Commands::new(&self.engine.device), Ok)?;
+        let mut commands = commands.map_or_else(|| Commands::new(&self.scheduler.device), Ok)?;
         commands.record(false, |recorder| {
-            for Transfer { from, to, size } in &transfers {
+            for BufferCopy { from, to, size } in &transfers {
                 recorder.copy(from.0.region().at(from.1), to.0.writable().at(to.1), *size);
             }
             Ok(())

@@ -13,12 +13,12 @@ use crate::vulkan::Queue;
 
 /// A count of unfinished jobs and of the memory that they brought.
 #[derive(Clone, Copy, Default)]
-pub struct Load {
+pub struct Workload {
     pub jobs: usize,
     pub bytes: u64,
 }
 
-impl Load {
+impl Workload {
     /// Two jobs are always allowed, so that one is ready when the other ends.
     pub fn is_full(self, byte_limit: u64) -> bool {
         self.jobs >= 64 || (self.jobs >= 2 && self.bytes > byte_limit)
@@ -94,9 +94,9 @@ impl Timeline {
     }
 
     /// Finishes the oldest work if `wanted` says so of the present load. Returns whether it did.
-    pub fn finish_oldest(&self, wanted: impl FnOnce(Load) -> bool) -> bool {
+    pub fn finish_oldest(&self, wanted: impl FnOnce(Workload) -> bool) -> bool {
         let state = self.state.lock();
-        let load = Load { jobs: state.unfinished.len(), bytes: state.bytes };
+        let load = Workload { jobs: state.unfinished.len(), bytes: state.bytes };
         let oldest = state.unfinished.keys().next().copied().filter(|_| wanted(load));
         drop(state);
         oldest.inspect(|&point| self.finish(point)).is_some()

@@ -35,7 +35,7 @@ impl HostArray<'_> {
         Ok((before as usize, length as usize))
     }
 
-    pub(super) fn check(&self, ty: &TensorType) -> Result<()> {
+    pub(in crate::runtime) fn check(&self, ty: &TensorType) -> Result<()> {
         let (before, length) = Self::extent(ty, self.byte_strides)?;
         let end = self.origin.checked_sub(before).and_then(|start| start.checked_add(length));
         let given = self.bytes.len();
@@ -49,7 +49,7 @@ impl HostArray<'_> {
     }
 
     /// Fills `dense` with the row-major bytes from `offset` on. The array has been checked against the type.
-    pub(super) fn gather(&self, ty: &TensorType, offset: usize, dense: &mut [u8]) {
+    pub(in crate::runtime) fn gather(&self, ty: &TensorType, offset: usize, dense: &mut [u8]) {
         if dense.is_empty() {
             return;
         }

@@ -1,8 +1,8 @@
-//! Runs tasks one at a time and in order, except while the host keeps one waiting.
+//! Performs jobs one at a time and in order, except while the host keeps one waiting.
 //!
-//! A host's callback may wait for a task that is queued behind its own, in ways that we cannot see. So
-//! once every running task has been with the host for a while, the first task whose inputs are ready
-//! starts on another thread. Tasks that depend on each other never change places.
+//! A host's callback may wait for a job that is queued behind its own, in ways that we cannot see. So
+//! once every running job has been with the host for a while, the first job whose inputs are ready
+//! starts on another thread. Jobs that depend on each other never change places.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -28,7 +28,7 @@ pub struct Workers {
     changed: Condvar,
 }
 
-pub struct Task {
+pub struct WaitingJob {
     pub is_ready: Box<dyn Fn() -> bool + Send>,
     /// A callback asked for it, and so probably waits for it.
     pub is_nested: bool,
@@ -37,7 +37,7 @@ pub struct Task {
 
 #[derive(Default)]
 struct State {
-    queue: VecDeque<Task>,
+    queue: VecDeque<WaitingJob>,
     running: usize,
     /// Since when each of those that is waiting for the host has done so.
     with_host: Vec<Instant>,
@@ -50,7 +50,7 @@ thread_local! {
     static SERVED: Cell<Option<Arc<Workers>>> = const { Cell::new(None) };
 }
 
-/// Runs what only the host can bring to an end, such as its callback.
+/// Calls what only the host can bring to an end, such as its callback.
 pub fn wait_for_host<T>(wait: impl FnOnce() -> T) -> T {
     struct Waiting(Arc<Workers>, Instant);
     impl Drop for Waiting {
@@ -82,18 +82,18 @@ impl Workers {
         self.add_thread(&mut self.state.lock())
     }
 
-    pub fn push(&self, task: Task) {
-        self.state.lock().queue.push_back(task);
+    pub fn push(&self, job: WaitingJob) {
+        self.state.lock().queue.push_back(job);
         self.changed.notify_all();
     }
 
-    /// Whether a task whose inputs are ready would start at once.
+    /// Whether a job whose inputs are ready would start at once.
     pub fn are_starved(&self) -> bool {
         let state = self.state.lock();
         state.next().is_none() && (state.running == 0 || state.is_stalled(PATIENCE))
     }
 
-    /// Ends the threads. Call it when no task is left, and not from one.
+    /// Ends the threads. Call it when no job is left, and not from one.
     pub fn close(&self) {
         let mut state = self.state.lock();
         state.closed = true;
@@ -115,9 +115,9 @@ impl Workers {
         let mut state = self.state.lock();
         while !state.closed {
             match state.next().and_then(|index| state.queue.remove(index)) {
-                Some(task) => {
+                Some(job) => {
                     state.running += 1;
-                    MutexGuard::unlocked(&mut state, task.work);
+                    MutexGuard::unlocked(&mut state, job.work);
                     state.running -= 1;
                 }
                 None if state.queue.is_empty() => self.changed.wait(&mut state),
@@ -128,11 +128,11 @@ impl Workers {
 }
 
 impl State {
-    /// The task that may start now.
+    /// The job that may start now.
     fn next(&self) -> Option<usize> {
-        let patience = |task: &Task| if task.is_nested { Duration::ZERO } else { PATIENCE };
+        let patience = |job: &WaitingJob| if job.is_nested { Duration::ZERO } else { PATIENCE };
         let may_start =
-            |task: &Task| self.running == 0 || (self.is_stalled(patience(task)) && (task.is_ready)());
+            |job: &WaitingJob| self.running == 0 || (self.is_stalled(patience(job)) && (job.is_ready)());
         self.queue.iter().position(may_start)
     }
 

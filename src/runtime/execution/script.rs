@@ -3,10 +3,10 @@
 //! A segment's cost is bounded, so that no submission runs long enough for a desktop's watchdog. The
 //! host reads and writes the device's values through a mailbox, which commands copy to and from.
 
-use super::engine::Lane;
-use super::slice::Slice;
+use super::workgroup_range::WorkgroupRange;
 use crate::error::Result;
 use crate::plan::{ALIGNMENT, Dispatch, Plan, Range, Space, Step};
+use crate::runtime::queue::JobThread;
 use crate::target::Costs;
 use crate::vulkan::Adapter;
 
@@ -14,8 +14,8 @@ use crate::vulkan::Adapter;
 const MAX_COMMANDS: u64 = 1024;
 /// Beyond this many submissions the driver may block, so the caller's thread does not make them.
 const MAX_DIRECT_SUBMISSIONS: u64 = 16;
-/// Slicing costs speed, so a dispatch stays whole until it has this many submissions' worth of work.
-const MAX_SUBMISSIONS_IN_A_SLICE: u64 = 4;
+/// Cutting costs speed, so a dispatch stays whole until it has this many submissions' worth of work.
+const MAX_SUBMISSIONS_IN_A_RANGE: u64 = 4;
 const SUBMISSION_NANOSECONDS: u64 = 50_000_000;
 
 #[derive(Default)]
@@ -35,7 +35,8 @@ pub struct Script {
 }
 
 pub enum Action {
-    Run(usize),
+    /// The segment with this index.
+    Submit(usize),
     Repeat {
         count: u64,
         body: Vec<Action>,
@@ -67,7 +68,7 @@ pub struct Segment {
 
 #[derive(Clone, Copy)]
 pub enum Command {
-    Dispatch(usize, Slice),
+    Dispatch(usize, WorkgroupRange),
     Copy { from: Range, to: Range },
     ToMailbox(Range),
     FromMailbox(Range),
@@ -83,24 +84,24 @@ impl Script {
     pub fn new(plan: &Plan, adapter: &Adapter) -> Result<Self> {
         plan.verify()?;
         let script = Self { submission_limit: SUBMISSION_NANOSECONDS, ..Self::default() };
-        let mut builder = Builder { plan, costs: &adapter.target.costs, script };
-        let actions = builder.block(&plan.steps, None);
-        Ok(Self { cost: builder.script.cost_of(&actions), actions, ..builder.script })
+        let mut writer = ScriptWriter { plan, costs: &adapter.target.costs, script };
+        let actions = writer.block(&plan.steps, None);
+        Ok(Self { cost: writer.script.cost_of(&actions), actions, ..writer.script })
     }
 
-    pub fn lane(&self) -> Lane {
+    pub fn thread(&self) -> JobThread {
         if self.has_callbacks {
-            Lane::Callbacks
+            JobThread::CallbackWorker
         } else if self.mailbox_bytes.is_some() || self.cost > MAX_DIRECT_SUBMISSIONS * self.submission_limit {
-            Lane::Worker
+            JobThread::Worker
         } else {
-            Lane::Direct
+            JobThread::Caller
         }
     }
 
     fn cost_of(&self, actions: &[Action]) -> u64 {
         let cost = |action: &Action| match action {
-            Action::Run(segment) => self.segments[*segment].cost,
+            Action::Submit(segment) => self.segments[*segment].cost,
             Action::Repeat { count, body } => self.cost_of(body).saturating_mul(*count),
             _ => 0,
         };
@@ -108,13 +109,13 @@ impl Script {
     }
 }
 
-struct Builder<'a> {
+struct ScriptWriter<'a> {
     plan: &'a Plan,
     costs: &'a Costs,
     script: Script,
 }
 
-impl Builder<'_> {
+impl ScriptWriter<'_> {
     /// The steps, and then a copy of `posted` into the mailbox.
     fn block(&mut self, steps: &[Step], posted: Option<Range>) -> Vec<Action> {
         let mut items = self.items(steps);
@@ -162,15 +163,15 @@ impl Builder<'_> {
 
     fn dispatch(&mut self, dispatch: &Dispatch, items: &mut Vec<Item>) {
         let script = &mut self.script;
-        let most_nanoseconds = MAX_SUBMISSIONS_IN_A_SLICE * script.submission_limit;
-        for slice in Slice::all(dispatch, most_nanoseconds, self.costs.compute_units) {
-            items.push(Item::Command(Command::Dispatch(script.dispatches.len(), slice)));
+        let most_nanoseconds = MAX_SUBMISSIONS_IN_A_RANGE * script.submission_limit;
+        for part in WorkgroupRange::all(dispatch, most_nanoseconds, self.costs.compute_units) {
+            items.push(Item::Command(Command::Dispatch(script.dispatches.len(), part)));
         }
         script.dispatches.push((dispatch.clone(), script.table_bytes));
         script.table_bytes += (8 * dispatch.bindings.len() as u64).next_multiple_of(ALIGNMENT);
     }
 
-    /// Unrolls as many trips as one segment holds, and runs that segment as often as it takes.
+    /// Unrolls as many trips as one segment holds, and submits that segment as often as it takes.
     fn repeat(&mut self, count: u64, body: &[Step], items: &mut Vec<Item>) {
         let mut body = self.items(body);
         body.push(Item::Command(Command::Barrier));
@@ -248,15 +249,15 @@ impl Builder<'_> {
         segment.baked.sort();
         segment.baked.dedup();
         self.script.segments.push(segment);
-        Some(Action::Run(self.script.segments.len() - 1))
+        Some(Action::Submit(self.script.segments.len() - 1))
     }
 
     fn cost(&self, command: Command) -> u64 {
         let work = match command {
             Command::Barrier => return 0,
-            Command::Dispatch(index, slice) => {
+            Command::Dispatch(index, part) => {
                 let dispatch = &self.script.dispatches[index].0;
-                slice.share(dispatch, dispatch.nanoseconds)
+                part.share(dispatch, dispatch.nanoseconds)
             }
             Command::Copy { from: range, .. } | Command::ToMailbox(range) | Command::FromMailbox(range) => {
                 self.costs.bytes(range.size.saturating_mul(2)).nanoseconds()

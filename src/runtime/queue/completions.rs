@@ -9,19 +9,19 @@ use std::thread::{self, ThreadId};
 
 use parking_lot::Mutex;
 
-use super::Event;
 use super::threads::Role;
-use super::weak_map::WeakMap;
+use crate::runtime::Event;
+use crate::runtime::weak_map::WeakMap;
 
 /// Bounds the memory of a host that goes on running programs behind a callback that never returns.
 const MAX_HELD: usize = 1 << 14;
 
 #[derive(Default)]
-pub struct Completions(WeakMap<ThreadId, Line>);
+pub struct Completions(WeakMap<ThreadId, ThreadRuns>);
 
 /// One thread's runs, from its oldest unfinished one with callbacks. Such runs keep it alive.
 #[derive(Default)]
-struct Line(Mutex<VecDeque<Held>>);
+struct ThreadRuns(Mutex<VecDeque<Held>>);
 
 struct Held {
     run: Event,
@@ -50,7 +50,7 @@ impl Completions {
     }
 }
 
-impl Line {
+impl ThreadRuns {
     fn await_room(&self) {
         let held = self.0.lock();
         if held.len() >= MAX_HELD && Role::current() == Role::Host {

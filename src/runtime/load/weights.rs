@@ -4,23 +4,23 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Device;
-use super::memory::Memory;
 use crate::error::{Result, ensure, error};
 use crate::ir::{Donation, Literal, Signature};
 use crate::plan::{Constant, Plan};
-use crate::store::Binding;
+use crate::runtime::Device;
+use crate::runtime::handles::Memory;
+use crate::store::BoundWeight;
 use crate::vulkan::Class;
 
 /// What supplies a parameter of the plan.
-pub enum Input {
+pub enum ParameterSource {
     Argument(usize),
     Weight(Arc<Memory>),
 }
 
 /// Also checks the bindings, which may come from a blob.
-pub fn without_bound(whole: &Signature, bindings: &[Binding]) -> Result<Signature> {
-    for (index, Binding { parameter, name, tensor }) in bindings.iter().enumerate() {
+pub fn without_bound(whole: &Signature, bindings: &[BoundWeight]) -> Result<Signature> {
+    for (index, BoundWeight { parameter, name, tensor }) in bindings.iter().enumerate() {
         let is_new = index == 0 || bindings[index - 1].parameter < *parameter;
         ensure!(is_new, InvalidArgument, "parameter {parameter} is bound twice");
         let fits = whole
@@ -42,17 +42,17 @@ pub fn without_bound(whole: &Signature, bindings: &[Binding]) -> Result<Signatur
 }
 
 /// A parameter's position among the caller's arguments, or else its binding.
-fn argument_for(bindings: &[Binding], parameter: usize) -> Result<usize, &Binding> {
+fn argument_for(bindings: &[BoundWeight], parameter: usize) -> Result<usize, &BoundWeight> {
     match bindings.binary_search_by_key(&parameter, |binding| binding.parameter) {
         Ok(bound) => Err(&bindings[bound]),
         Err(bound_before) => Ok(parameter - bound_before),
     }
 }
 
-pub fn inputs(device: &Device, plan: &Plan, bindings: &[Binding]) -> Result<Vec<Input>> {
+pub fn inputs(device: &Device, plan: &Plan, bindings: &[BoundWeight]) -> Result<Vec<ParameterSource>> {
     let input = |parameter| match argument_for(bindings, parameter) {
-        Ok(argument) => Ok(Input::Argument(argument)),
-        Err(binding) => place(device, &binding.tensor).map(Input::Weight),
+        Ok(argument) => Ok(ParameterSource::Argument(argument)),
+        Err(binding) => place(device, &binding.tensor).map(ParameterSource::Weight),
     };
     (0..plan.signature.parameters.len()).map(input).collect()
 }
@@ -61,7 +61,7 @@ pub fn constants(device: &Device, plan: &Plan, literals: &[Literal]) -> Result<V
     let literals: FxHashMap<_, _> = literals.iter().map(|literal| (literal.digest(), literal)).collect();
     let constant = |constant: &Constant| match constant {
         Constant::Packed(bytes) => {
-            let packed = device.engine()?.upload(Class::Device, bytes)?;
+            let packed = device.scheduler()?.upload(Class::Device, bytes)?;
             packed.ready.wait().map(|()| packed.lease)
         }
         Constant::External { digest, size } => {
@@ -83,7 +83,7 @@ fn place(device: &Device, tensor: &Literal) -> Result<Arc<Memory>> {
     if let Some(placed) = tensors.get(&key) {
         return Ok(placed);
     }
-    let contents = device.engine()?.adopt(bytes, device.settings())?;
+    let contents = device.scheduler()?.adopt(bytes, device.settings())?;
     contents.ready.wait()?;
     Ok(tensors.insert(key, contents.lease))
 }

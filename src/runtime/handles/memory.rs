@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Event;
 use crate::error::Result;
 use crate::ir::MemoryKind;
+use crate::runtime::Event;
 use crate::vulkan::{Block, Class, Import, Region};
 
 #[derive(Clone)]

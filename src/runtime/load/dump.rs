@@ -4,9 +4,9 @@ use std::fmt::Display;
 use std::fs;
 use std::path::PathBuf;
 
-use super::{Device, KernelReport, LogLevel, Settings};
 use crate::ir::Digest;
 use crate::plan::Plan;
+use crate::runtime::{Device, KernelReport, LogLevel, Settings};
 use crate::stablehlo::is_bytecode;
 use crate::store::hex;
 

@@ -2,25 +2,25 @@
 
 use std::sync::Arc;
 
-use super::client::{Core, DeviceState};
-use super::engine::Engine;
-use super::{DeviceKind, KernelReport, MemoryStatistics, Settings};
+use super::client::{ClientState, DeviceState};
 use crate::error::Result;
 use crate::ir::Digest;
 use crate::os::Abandonable;
 use crate::plan::Kernel;
+use crate::runtime::queue::Scheduler;
+use crate::runtime::{DeviceKind, KernelReport, MemoryStatistics, Settings};
 use crate::store::DriverIdentity;
 use crate::target::Target;
 use crate::vulkan::Adapter;
 
 #[derive(Clone)]
 pub struct Device {
-    pub(super) core: Arc<Abandonable<Core>>,
-    pub(super) id: usize,
+    pub(in crate::runtime) core: Arc<Abandonable<ClientState>>,
+    pub(in crate::runtime) id: usize,
 }
 
 impl Device {
-    /// Its position in [`Client::devices`](super::Client::devices).
+    /// Its position in [`Client::devices`](crate::runtime::Client::devices).
     pub fn id(&self) -> usize {
         self.id
     }
@@ -39,7 +39,7 @@ impl Device {
 
     /// Whether the host reaches its memory without staging.
     pub fn is_unified(&self) -> bool {
-        self.state().engine.heap.unified
+        self.state().scheduler.heap.unified
     }
 
     /// The driver's name and version.
@@ -53,33 +53,35 @@ impl Device {
     }
 
     pub fn memory_statistics(&self) -> MemoryStatistics {
-        self.engine().map(|engine| engine.heap.statistics()).unwrap_or_default()
+        self.scheduler().map(|scheduler| scheduler.heap.statistics()).unwrap_or_default()
     }
 
     /// The driver's statistics and assembly for a kernel, where it offers them.
     pub fn kernel_report(&self, kernel: &Kernel) -> Result<KernelReport> {
-        KernelReport::of(&self.engine()?.device, kernel)
+        KernelReport::of(&self.scheduler()?.device, kernel)
     }
 
-    pub(super) fn engine(&self) -> Result<&Arc<Engine>> {
-        Ok(&self.core.usable()?.devices[self.id].engine)
+    pub(in crate::runtime) fn scheduler(&self) -> Result<&Arc<Scheduler>> {
+        Ok(&self.core.usable()?.devices[self.id].scheduler)
     }
 
-    pub(super) fn state(&self) -> &DeviceState {
+    pub(in crate::runtime) fn state(&self) -> &DeviceState {
         &self.core.devices[self.id]
     }
 
-    pub(super) fn settings(&self) -> &Settings {
+    pub(in crate::runtime) fn settings(&self) -> &Settings {
         &self.core.settings
     }
 
     pub fn identity(&self) -> &DriverIdentity {
         let state = self.state();
-        state.identity.get_or_init(|| DriverIdentity::of(&state.engine.device, self.core.disk.as_ref().ok()))
+        state
+            .identity
+            .get_or_init(|| DriverIdentity::of(&state.scheduler.device, self.core.disk.as_ref().ok()))
     }
 
     fn adapter(&self) -> &Adapter {
-        &self.state().engine.device.adapter
+        &self.state().scheduler.device.adapter
     }
 }
 

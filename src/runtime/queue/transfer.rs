@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::engine::{Engine, Lane};
-use super::job::{Account, Job, Transfer};
-use super::memory::{Contents, Memory};
+use super::job::{BufferCopy, Job, JobUsage};
+use super::scheduler::{JobThread, Scheduler};
 use super::threads::contain;
-use super::{Event, LogLevel, Settings};
 use crate::error::Result;
+use crate::runtime::handles::{Contents, Memory};
+use crate::runtime::{Event, LogLevel, Settings};
 use crate::vulkan::{Block, Class, Import};
 
 const PIECE_BYTES: u64 = 8 << 20;
@@ -25,7 +25,7 @@ fn pieces(size: u64) -> impl Iterator<Item = (u64, u64)> {
     (0..size).step_by(PIECE_BYTES as usize).map(move |offset| (offset, PIECE_BYTES.min(size - offset)))
 }
 
-impl Engine {
+impl Scheduler {
     /// The bytes are free again when this returns.
     pub fn upload(&self, class: Class, bytes: &[u8]) -> Result<Contents> {
         self.upload_with(class, bytes.len() as u64, |offset, to| {
@@ -42,7 +42,7 @@ impl Engine {
         } else {
             // A job for each, so that the limit on queued work bounds the staging memory.
             for piece in pieces(size) {
-                ready = self.perform(Account::of(piece.1), |job| job.stage(&block, piece, &fill));
+                ready = self.perform(JobUsage::of(piece.1), |job| job.stage(&block, piece, &fill));
                 ready.poll().transpose()?;
             }
         }
@@ -70,8 +70,8 @@ impl Engine {
     pub fn duplicate(self: &Arc<Self>, source: Contents, class: Class, size: u64) -> Result<Contents> {
         let block = self.allocate(class, size)?;
         let (Contents { lease, ready }, to) = (source, block.clone());
-        let copy = move |job: &mut Job| job.copy(vec![Transfer::whole(Memory::clone(&lease), to)]);
-        Ok(Contents::new(block, self.schedule(Lane::Direct, vec![ready], Account::of(size), copy)))
+        let copy = move |job: &mut Job| job.copy(vec![BufferCopy::whole(Memory::clone(&lease), to)]);
+        Ok(Contents::new(block, self.enqueue(JobThread::Caller, vec![ready], JobUsage::of(size), copy)))
     }
 
     /// The same bytes where the host can read them once they are ready.
@@ -83,7 +83,7 @@ impl Engine {
     pub fn receive(self: &Arc<Self>, source: Contents, class: Class, size: u64) -> Result<Contents> {
         let block = self.allocate(class, size)?;
         let (Contents { lease, ready }, to) = (source, block.clone());
-        let ready = self.schedule(Lane::Direct, vec![ready], Account::of(size), move |job| {
+        let ready = self.enqueue(JobThread::Caller, vec![ready], JobUsage::of(size), move |job| {
             lease.read(|bytes| {
                 let fill = |offset: usize, to: &mut [u8]| to.copy_from_slice(&bytes[offset..][..to.len()]);
                 match to.host_can_write() {
@@ -119,9 +119,10 @@ impl Engine {
         mut sink: impl FnMut(usize, &[u8]) + Send + 'static,
     ) -> Result<Event> {
         if needs_pieces(&source, size) {
-            let (inputs, engine) = (vec![source.ready.clone()], self.clone());
-            let read = move |_: &mut Job| engine.unstage(&source.lease, size, sink).and(source.ready.wait());
-            return Ok(self.schedule(Lane::Worker, inputs, Account::default(), read));
+            let (inputs, scheduler) = (vec![source.ready.clone()], self.clone());
+            let read =
+                move |_: &mut Job| scheduler.unstage(&source.lease, size, sink).and(source.ready.wait());
+            return Ok(self.enqueue(JobThread::Worker, inputs, JobUsage::default(), read));
         }
         let Contents { lease, ready } = self.expose(source, size)?;
         let done = Event::pending();
@@ -138,11 +139,11 @@ impl Engine {
         loop {
             for (offset, size) in pieces.by_ref().take(MAX_PIECES_AHEAD - ahead.len()) {
                 let staging = self.allocate(Class::Host, size)?;
-                let piece = Transfer { from: (source.clone(), offset), to: (staging.clone(), 0), size };
+                let piece = BufferCopy { from: (source.clone(), offset), to: (staging.clone(), 0), size };
                 ahead.push_back((
                     offset,
                     staging,
-                    self.perform(Account::default(), |job| job.copy(vec![piece])),
+                    self.perform(JobUsage::default(), |job| job.copy(vec![piece])),
                 ));
             }
             let Some((offset, staging, copied)) = ahead.pop_front() else { return Ok(()) };
@@ -164,9 +165,9 @@ impl Job<'_> {
         (offset, size): (u64, u64),
         fill: impl Fn(usize, &mut [u8]),
     ) -> Result<()> {
-        let staging = self.engine.allocate(Class::Host, size)?;
+        let staging = self.scheduler.allocate(Class::Host, size)?;
         staging.write(|bytes| fill(offset as usize, bytes))?;
         let (from, to) = ((Memory::Owned(staging), 0), (block.clone(), offset));
-        self.copy(vec![Transfer { from, to, size }])
+        self.copy(vec![BufferCopy { from, to, size }])
     }
 }

@@ -2,18 +2,16 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::choice::open_devices;
-use super::engine::Engine;
-use super::library::Library;
 use super::memory::Memory;
-use super::statistics::Counters;
-use super::threads::{Role, Threads};
-use super::trace::Trace;
-use super::weak_map::WeakMap;
-use super::{Device, LogLevel, Settings};
 use crate::error::Result;
 use crate::ir::Digest;
 use crate::os::Abandonable;
+use crate::runtime::choice::open_devices;
+use crate::runtime::load::Library;
+use crate::runtime::observe::{Counters, Trace};
+use crate::runtime::queue::{Role, Scheduler, Threads};
+use crate::runtime::weak_map::WeakMap;
+use crate::runtime::{Device, LogLevel, Settings};
 use crate::store::{DiskCache, DriverIdentity};
 
 #[derive(Clone)]
@@ -22,7 +20,7 @@ pub struct Client {
 }
 
 /// What every handle of one client shares.
-pub(super) struct Core {
+pub(in crate::runtime) struct ClientState {
     pub settings: Settings,
     /// Or why there is none.
     pub disk: Result<DiskCache, String>,
@@ -30,11 +28,11 @@ pub(super) struct Core {
     pub devices: Vec<DeviceState>,
     pub compile_pool: rayon::ThreadPool,
     /// Last, so that the pool has told its threads to end before they are joined.
-    _crew: Crew,
+    _shutdown: ShutdownGuard,
 }
 
-pub(super) struct DeviceState {
-    pub engine: Arc<Engine>,
+pub(in crate::runtime) struct DeviceState {
+    pub scheduler: Arc<Scheduler>,
     pub library: Library,
     /// Weights on the device, by their digest, the host's address that they came from, and their size.
     pub tensors: WeakMap<(Digest, usize, usize), Memory>,
@@ -48,20 +46,27 @@ impl Client {
         }
         let opened = open_devices(&settings)?;
         let trace = settings.trace.as_deref().map(Trace::create).transpose()?.map(Arc::new);
-        let mut crew = Crew::default();
+        let mut shutdown = ShutdownGuard::default();
         let mut devices = Vec::new();
         for device in opened {
             let (id, adapter) = (devices.len(), &device.adapter);
             settings
                 .log(LogLevel::Info, format_args!("device {id} is {}, on {}", adapter.name, adapter.driver));
             settings.log(LogLevel::Debug, format_args!("{:?}", adapter.target));
-            let engine = Engine::new(device, &settings, trace.clone(), &mut crew.threads)?;
-            crew.engines.push(engine.clone());
+            let scheduler = Scheduler::new(device, &settings, trace.clone(), &mut shutdown.threads)?;
+            shutdown.schedulers.push(scheduler.clone());
             let (library, tensors, identity) = Default::default();
-            devices.push(DeviceState { engine, library, tensors, identity });
+            devices.push(DeviceState { scheduler, library, tensors, identity });
         }
-        let (compile_pool, disk) = (crew.threads.compile_pool()?, open_disk_cache(&settings));
-        let core = Core { settings, disk, counters: WeakMap::default(), devices, compile_pool, _crew: crew };
+        let (compile_pool, disk) = (shutdown.threads.compile_pool()?, open_disk_cache(&settings));
+        let core = ClientState {
+            settings,
+            disk,
+            counters: WeakMap::default(),
+            devices,
+            compile_pool,
+            _shutdown: shutdown,
+        };
         let core = Arc::new(Abandonable::new(core));
         Ok(Self { devices: (0..core.devices.len()).map(|id| Device { core: core.clone(), id }).collect() })
     }
@@ -84,24 +89,24 @@ fn open_disk_cache(settings: &Settings) -> Result<DiskCache, String> {
 
 /// Waits for all work, then joins the threads.
 #[derive(Default)]
-struct Crew {
-    engines: Vec<Arc<Engine>>,
+struct ShutdownGuard {
+    schedulers: Vec<Arc<Scheduler>>,
     threads: Threads,
 }
 
-impl Drop for Crew {
+impl Drop for ShutdownGuard {
     fn drop(&mut self) {
-        let (engines, threads) = (std::mem::take(&mut self.engines), std::mem::take(&mut self.threads));
-        let engines = Abandonable::new(engines);
-        let disband = move || {
-            engines.iter().for_each(|engine| engine.await_backlog());
-            engines.iter().for_each(|engine| engine.close());
+        let (schedulers, threads) = (std::mem::take(&mut self.schedulers), std::mem::take(&mut self.threads));
+        let schedulers = Abandonable::new(schedulers);
+        let shut_down = move || {
+            schedulers.iter().for_each(|scheduler| scheduler.await_backlog());
+            schedulers.iter().for_each(|scheduler| scheduler.close());
             threads.join();
         };
         match Role::current() {
-            Role::Host => disband(),
+            Role::Host => shut_down(),
             // A callback held the last handle, and its thread cannot join itself.
-            _ => _ = std::thread::Builder::new().name("vkpjrt-disband".into()).spawn(disband),
+            _ => _ = std::thread::Builder::new().name("vkpjrt-shutdown".into()).spawn(shut_down),
         }
     }
 }

@@ -6,15 +6,15 @@ use bytes::Bytes;
 use rayon::prelude::*;
 
 use super::dump::Dump;
-use super::executable::{Origin, Recipe};
-use super::library::Found;
-use super::threads::contain;
-use super::{Blob, Client, Device, LoadedExecutable, LogLevel, Use, Weights};
+use super::library::PlanLookup;
 use crate::error::{Result, ensure, error};
 use crate::ir::{Literal, Signature};
 use crate::plan::{Constant, Plan};
+use crate::runtime::handles::{ExecutableParts, SourceProgram};
+use crate::runtime::queue::contain;
+use crate::runtime::{Blob, Client, Device, LoadedExecutable, LogLevel, Use, Weights};
 use crate::stablehlo;
-use crate::store::{self, Binding};
+use crate::store::{self, BoundWeight};
 
 #[derive(Clone, Default)]
 pub struct CompileOptions {
@@ -44,12 +44,12 @@ impl Client {
     ) -> Result<LoadedExecutable> {
         self.load(device, || {
             let host_options = options.host_options.clone();
-            let origin = Origin { source, is_original: true, constants: Vec::new(), host_options };
+            let origin = SourceProgram { source, is_original: true, constants: Vec::new(), host_options };
             let program = stablehlo::lower(&origin.read()?)?;
             let bindings = bind(options, &program.signature)?;
             let digest = program.digest();
             Dump::new(device.settings(), &program.name, &digest).inspect(|dump| dump.source(&origin.source));
-            Ok(Recipe {
+            Ok(ExecutableParts {
                 found: device.find_or_compile(&program, &digest)?,
                 fingerprint: store::fingerprint(&digest, &bindings),
                 literals: program.literals(),
@@ -72,13 +72,13 @@ impl Client {
 
     /// Runs a plan that was made elsewhere, whose constants are all packed. It cannot be serialized.
     pub fn load_plan(&self, device: &Device, plan: Plan) -> Result<LoadedExecutable> {
-        self.load(device, || device.recipe_for(plan))
+        self.load(device, || device.parts_for(plan))
     }
 
     fn load(
         &self,
         device: &Device,
-        prepare: impl FnOnce() -> Result<Recipe> + Send,
+        prepare: impl FnOnce() -> Result<ExecutableParts> + Send,
     ) -> Result<LoadedExecutable> {
         ensure!(self.devices().contains(device), InvalidArgument, "{device} belongs to another client");
         let start = Instant::now();
@@ -94,16 +94,19 @@ impl Client {
 }
 
 impl Device {
-    pub(super) fn recipe_for(&self, plan: Plan) -> Result<Recipe> {
+    pub(in crate::runtime) fn parts_for(&self, plan: Plan) -> Result<ExecutableParts> {
         let (fingerprint, unused) = (store::digest_of(&plan), Use::no("the plan was given"));
-        let found =
-            Found { compiled: self.build(plan, &[])?.0, plan: unused.clone(), driver_cache: unused.clone() };
+        let found = PlanLookup {
+            compiled: self.build(plan, &[])?.0,
+            plan: unused.clone(),
+            driver_cache: unused.clone(),
+        };
         let (name, origin, literals, bindings) = Default::default();
-        Ok(Recipe { name, fingerprint, origin, found, literals, bindings, tensors: unused })
+        Ok(ExecutableParts { name, fingerprint, origin, found, literals, bindings, tensors: unused })
     }
 }
 
-fn bind(options: &CompileOptions, signature: &Signature) -> Result<Vec<Binding>> {
+fn bind(options: &CompileOptions, signature: &Signature) -> Result<Vec<BoundWeight>> {
     let bind = |&(parameter, ref name): &(usize, String)| {
         let count = signature.parameters.len();
         let port = signature.parameters.get(parameter);
@@ -116,18 +119,19 @@ fn bind(options: &CompileOptions, signature: &Signature) -> Result<Vec<Binding>>
         ensure!(ty == port.ty, InvalidArgument, "parameter {parameter} is {}, but {name:?} is {ty}", port.ty);
         // Hashed here, where it is parallel.
         tensor.digest();
-        Ok(Binding { parameter, name: name.clone(), tensor })
+        Ok(BoundWeight { parameter, name: name.clone(), tensor })
     };
     let mut bindings = options.bound.par_iter().map(bind).collect::<Result<Vec<_>>>()?;
     bindings.sort_by_key(|binding| binding.parameter);
     Ok(bindings)
 }
 
-fn read_blob(device: &Device, blob: &Blob, options: &LoadOptions) -> Result<Recipe> {
+fn read_blob(device: &Device, blob: &Blob, options: &LoadOptions) -> Result<ExecutableParts> {
     // The compiler takes constants with one digest for equal, so a forged digest must not reach it.
     let check = !options.skip_weight_check || options.ignore_program_cache;
     let (source, host_options) = (blob.program()?, blob.host_options().clone());
-    let origin = Origin { source, is_original: false, constants: blob.constants(check)?, host_options };
+    let origin =
+        SourceProgram { source, is_original: false, constants: blob.constants(check)?, host_options };
     let bindings = blob.bindings(options.weights.as_ref(), check)?;
 
     let mut fingerprint = blob.fingerprint()?;
@@ -166,7 +170,7 @@ fn read_blob(device: &Device, blob: &Blob, options: &LoadOptions) -> Result<Reci
         false => Use::no(format!("the blob was saved without them; {count} were supplied, {checked}")),
     };
     let name = blob.manifest().name.clone();
-    Ok(Recipe { name, fingerprint, origin, found, literals, bindings, tensors })
+    Ok(ExecutableParts { name, fingerprint, origin, found, literals, bindings, tensors })
 }
 
 /// If so, the program need not even be read.

@@ -11,13 +11,13 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::dump::Dump;
-use super::script::Script;
-use super::weak_map::WeakMap;
-use super::{BUILD_ID, CachePolicy, Device, LogLevel, Use};
 use crate::compiler;
 use crate::error::Result;
 use crate::ir::{Digest, Program};
 use crate::plan::{Kernel, Plan};
+use crate::runtime::execution::Script;
+use crate::runtime::weak_map::WeakMap;
+use crate::runtime::{BUILD_ID, CachePolicy, Device, LogLevel, Use};
 use crate::store::{DiskCache, DriverCache, Entry, Reading, digest_of};
 use crate::vulkan::Pipeline;
 
@@ -32,7 +32,7 @@ pub struct Compiled {
 }
 
 /// A compiled plan, and where it came from.
-pub struct Found {
+pub struct PlanLookup {
     pub compiled: Arc<Compiled>,
     pub plan: Use,
     pub driver_cache: Use,
@@ -48,14 +48,18 @@ pub struct Library {
 
 impl Device {
     /// `digest` is the program's own.
-    pub(super) fn find_or_compile(&self, program: &Program, digest: &Digest) -> Result<Found> {
+    pub(in crate::runtime) fn find_or_compile(
+        &self,
+        program: &Program,
+        digest: &Digest,
+    ) -> Result<PlanLookup> {
         if self.settings().trace.is_some() {
             return self.compile_afresh(program, digest, "a trace needs this program's own source lines");
         }
         let library = &self.state().library;
         if let Some(compiled) = library.plans.get(digest) {
             let plan = Use::yes("this client had compiled an equal program");
-            return Ok(Found { compiled, plan, driver_cache: Use::no("the pipelines were in memory") });
+            return Ok(PlanLookup { compiled, plan, driver_cache: Use::no("the pipelines were in memory") });
         }
         let mut found = match &self.core.disk {
             Ok(disk) => self.find_on_disk_or_compile(disk, program, digest)?,
@@ -72,8 +76,13 @@ impl Device {
         Ok(found)
     }
 
-    fn find_on_disk_or_compile(&self, disk: &DiskCache, program: &Program, digest: &Digest) -> Result<Found> {
-        let driver = self.state().engine.device.reported_identity();
+    fn find_on_disk_or_compile(
+        &self,
+        disk: &DiskCache,
+        program: &Program,
+        digest: &Digest,
+    ) -> Result<PlanLookup> {
+        let driver = self.state().scheduler.device.reported_identity();
         let key = digest_of(&(digest, BUILD_ID, self.target(), self.settings().tune, driver));
         let saved = disk.read(&key).and_then(|Entry::<Plan> { plan, driver }| {
             let mark = disk.mark_reading(&key);
@@ -100,9 +109,18 @@ impl Device {
     }
 
     /// `reason` says why no saved plan is used.
-    pub(super) fn compile_afresh(&self, program: &Program, digest: &Digest, reason: &str) -> Result<Found> {
+    pub(in crate::runtime) fn compile_afresh(
+        &self,
+        program: &Program,
+        digest: &Digest,
+        reason: &str,
+    ) -> Result<PlanLookup> {
         let compiled = self.build(self.plan(program, digest)?, &[])?.0;
-        Ok(Found { compiled, plan: Use::no(reason), driver_cache: Use::no("it goes with the saved plan") })
+        Ok(PlanLookup {
+            compiled,
+            plan: Use::no(reason),
+            driver_cache: Use::no("it goes with the saved plan"),
+        })
     }
 
     fn plan(&self, program: &Program, digest: &Digest) -> Result<Plan> {
@@ -115,12 +133,12 @@ impl Device {
     }
 
     /// Builds a saved plan. An error, here as in `driver`, says why that part cannot be used.
-    pub(super) fn restore(
+    pub(in crate::runtime) fn restore(
         &self,
         plan: Plan,
         driver: Result<DriverCache, String>,
         source: &str,
-    ) -> Result<Found, String> {
+    ) -> Result<PlanLookup, String> {
         let allowed = driver
             .as_ref()
             .map_err(String::clone)
@@ -135,16 +153,16 @@ impl Device {
                 built.len()
             ))
         });
-        Ok(Found { compiled, plan: Use::yes(source), driver_cache })
+        Ok(PlanLookup { compiled, plan: Use::yes(source), driver_cache })
     }
 
     /// Also returns the pipelines that this device did not have yet.
-    pub(super) fn build(
+    pub(in crate::runtime) fn build(
         &self,
         plan: Plan,
         cache_data: &[Bytes],
     ) -> Result<(Arc<Compiled>, Vec<Arc<Pipeline>>)> {
-        let (library, device) = (&self.state().library, &self.state().engine.device);
+        let (library, device) = (&self.state().library, &self.state().scheduler.device);
         let script = Script::new(&plan, &device.adapter)?;
         let built = Mutex::new(Vec::new());
         let pipeline = |(index, kernel): (usize, &Kernel)| {
@@ -165,7 +183,7 @@ impl Device {
     }
 
     /// What the policy lets us save of the driver's work.
-    pub(super) fn driver_cache(&self, compiled: &Compiled) -> Option<DriverCache> {
+    pub(in crate::runtime) fn driver_cache(&self, compiled: &Compiled) -> Option<DriverCache> {
         let policy = Some(self.settings().cache_policy).filter(|&policy| policy != CachePolicy::Never)?;
         let kernels = compiled.pipelines.iter().map(|pipeline| pipeline.cache_data.clone());
         DriverCache::new(policy, self.identity(), kernels.collect())

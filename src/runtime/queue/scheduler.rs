@@ -1,6 +1,6 @@
-//! One device's machinery, and the choice of the thread on which a job runs.
+//! Takes one device's jobs, and chooses the thread that performs each.
 //!
-//! A job that only submits, and whose inputs are submitted already, runs on the caller's thread. One
+//! A job that only submits, and whose inputs are submitted already, stays on the caller's thread. One
 //! that waits for the device, or for its inputs, goes to the worker once they are submitted. Jobs with
 //! host callbacks have workers of their own and keep their order, so a callback can use the device.
 
@@ -10,18 +10,18 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, Once};
 
 use super::completions::Completions;
-use super::event::Follower;
-use super::job::{Account, Job};
+use super::job::{Job, JobUsage};
 use super::threads::{Role, Threads};
-use super::timeline::{Load, Timeline};
-use super::trace::Trace;
-use super::workers::{RECHECK, Task, Workers, wait_for_host};
-use super::{Event, Settings};
+use super::timeline::{Timeline, Workload};
+use super::workers::{RECHECK, WaitingJob, Workers, wait_for_host};
 use crate::error::{Code, Result};
 use crate::os;
+use crate::runtime::handles::Follower;
+use crate::runtime::observe::Trace;
+use crate::runtime::{Event, Settings};
 use crate::vulkan::{self, Block, Class, Commands, Heap, HeapOptions, Queue};
 
-pub struct Engine {
+pub struct Scheduler {
     pub device: Arc<vulkan::Device>,
     pub heap: Arc<Heap>,
     pub timeline: Arc<Timeline>,
@@ -31,19 +31,21 @@ pub struct Engine {
     workers: Arc<Workers>,
     callback_workers: Arc<Workers>,
     /// The jobs that those have yet to finish.
-    backlog: Mutex<Load>,
+    backlog: Mutex<Workload>,
     backlog_shrank: Condvar,
     exit: Once,
 }
 
+/// Which thread performs a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lane {
-    Direct,
+pub enum JobThread {
+    /// The one that asks for it, if its inputs are submitted; otherwise the worker.
+    Caller,
     Worker,
-    Callbacks,
+    CallbackWorker,
 }
 
-impl Engine {
+impl Scheduler {
     pub fn new(
         device: Arc<vulkan::Device>,
         settings: &Settings,
@@ -52,7 +54,7 @@ impl Engine {
     ) -> Result<Arc<Self>> {
         let options =
             HeapOptions { limit: settings.memory_limit, staging: settings.staging, guards: settings.guards };
-        let engine = Self {
+        let scheduler = Self {
             heap: Heap::new(&device, &options)?,
             timeline: Arc::new(Timeline::new(Queue::new(&device)?)),
             device,
@@ -65,69 +67,71 @@ impl Engine {
             backlog_shrank: Condvar::new(),
             exit: Once::new(),
         };
-        let timeline = engine.timeline.clone();
+        let timeline = scheduler.timeline.clone();
         threads
             .spawn("complete", Role::Internal, move || timeline.serve())
-            .and_then(|()| engine.workers.start())
-            .and_then(|()| engine.callback_workers.start())
-            .inspect_err(|_| engine.close())?;
-        let engine = Arc::new(engine);
-        os::at_exit(Arc::<Self>::downgrade(&engine));
-        Ok(engine)
+            .and_then(|()| scheduler.workers.start())
+            .and_then(|()| scheduler.callback_workers.start())
+            .inspect_err(|_| scheduler.close())?;
+        let scheduler = Arc::new(scheduler);
+        os::at_exit(Arc::<Self>::downgrade(&scheduler));
+        Ok(scheduler)
     }
 
-    /// Runs the work after its inputs, unless one of them fails. Blocks while too much is queued.
-    pub fn schedule(
+    /// Performs the work after its inputs, unless one of them fails. Blocks while too much is queued.
+    pub fn enqueue(
         self: &Arc<Self>,
-        lane: Lane,
+        thread: JobThread,
         inputs: Vec<Event>,
-        account: Account,
+        usage: JobUsage,
         work: impl FnOnce(&mut Job) -> Result<()> + Send + 'static,
     ) -> Event {
         os::watch_thread();
         // In the queue, it would wait for the very program whose callback is asking for it.
-        let is_reentrant = lane == Lane::Callbacks && Role::current() == Role::Callbacks;
-        if (lane == Lane::Direct || is_reentrant) && inputs.iter().all(|input| input.precedes(&self.timeline))
+        let is_reentrant = thread == JobThread::CallbackWorker && Role::current() == Role::Callbacks;
+        if (thread == JobThread::Caller || is_reentrant)
+            && inputs.iter().all(|input| input.precedes(&self.timeline))
         {
-            return self.perform(account, |job| after(&inputs, lane, job, work));
+            return self.perform(usage, |job| after(&inputs, thread, job, work));
         }
-        let workers = if lane == Lane::Callbacks { &self.callback_workers } else { &self.workers };
+        let workers =
+            if thread == JobThread::CallbackWorker { &self.callback_workers } else { &self.workers };
         let inputs: Arc<[Event]> = inputs.into();
         let is_ready = {
             let (inputs, timeline) = (inputs.clone(), self.timeline.clone());
             Box::new(move || inputs.iter().all(|input| input.precedes(&timeline)))
         };
-        let (done, bytes) = (Event::pending(), account.bytes);
+        let (done, bytes) = (Event::pending(), usage.bytes);
         self.join_backlog(bytes, || is_ready() && workers.are_starved());
         let work = {
-            let (engine, done, inputs) = (self.clone(), done.clone(), inputs.clone());
+            let (scheduler, done, inputs) = (self.clone(), done.clone(), inputs.clone());
             Box::new(move || {
-                engine.perform_for(&done, account, |job| after(&inputs, lane, job, work));
-                engine.leave_backlog(bytes);
+                scheduler.perform_for(&done, usage, |job| after(&inputs, thread, job, work));
+                scheduler.leave_backlog(bytes);
             })
         };
-        let task = Task { is_ready, is_nested: is_reentrant, work };
-        if lane == Lane::Callbacks {
+        let job = WaitingJob { is_ready, is_nested: is_reentrant, work };
+        if thread == JobThread::CallbackWorker {
             // It takes its place in the queue now, so that callbacks keep their order.
-            workers.push(task);
+            workers.push(job);
         } else {
             let follower: Follower =
-                Arc::new(PushOnDrop { task: Mutex::new(Some(task)), workers: workers.clone() });
+                Arc::new(PushOnDrop { job: Mutex::new(Some(job)), workers: workers.clone() });
             inputs.iter().for_each(|input| input.delay(&self.timeline, &follower));
         }
         done
     }
 
-    /// Runs work that has no inputs on this thread.
-    pub fn perform(&self, account: Account, work: impl FnOnce(&mut Job) -> Result<()>) -> Event {
+    /// Performs work that has no inputs on this thread.
+    pub fn perform(&self, usage: JobUsage, work: impl FnOnce(&mut Job) -> Result<()>) -> Event {
         let done = Event::pending();
-        self.perform_for(&done, account, work);
+        self.perform_for(&done, usage, work);
         done
     }
 
-    fn perform_for(&self, done: &Event, account: Account, work: impl FnOnce(&mut Job) -> Result<()>) {
+    fn perform_for(&self, done: &Event, usage: JobUsage, work: impl FnOnce(&mut Job) -> Result<()>) {
         while self.timeline.finish_oldest(|load| load.is_full(self.queued_bytes_limit())) {}
-        Job::run(self, done, account, work);
+        Job::perform(self, done, usage, work);
     }
 
     /// When memory is short, this waits for what work in flight is about to release.
@@ -149,7 +153,7 @@ impl Engine {
         self.backlog_shrank.wait_while(&mut self.backlog.lock(), |backlog| backlog.jobs > 0);
     }
 
-    /// Lets the threads end once their work is done. Call it after [`Engine::await_backlog`].
+    /// Lets the threads end once their work is done. Call it after [`Scheduler::await_backlog`].
     pub fn close(&self) {
         self.workers.close();
         self.callback_workers.close();
@@ -181,15 +185,15 @@ impl Engine {
 /// Does the work unless an input has failed. The host's callbacks see only inputs that have finished.
 fn after(
     inputs: &[Event],
-    lane: Lane,
+    thread: JobThread,
     job: &mut Job,
     work: impl FnOnce(&mut Job) -> Result<()>,
 ) -> Result<()> {
-    let outcome = |input: &Event| match lane {
-        Lane::Direct | Lane::Worker => input.poll(),
-        Lane::Callbacks if input.precedes(&job.engine.timeline) => Some(input.wait()),
+    let outcome = |input: &Event| match thread {
+        JobThread::Caller | JobThread::Worker => input.poll(),
+        JobThread::CallbackWorker if input.precedes(&job.scheduler.timeline) => Some(input.wait()),
         // Another device's callback may be what holds it up.
-        Lane::Callbacks => Some(wait_for_host(|| input.wait())),
+        JobThread::CallbackWorker => Some(wait_for_host(|| input.wait())),
     };
     inputs.iter().filter_map(outcome).collect::<Result<()>>()?;
     work(job)?;
@@ -200,7 +204,7 @@ fn after(
     Ok(())
 }
 
-impl os::BeforeExit for Engine {
+impl os::BeforeExit for Scheduler {
     /// Gets our threads out of the driver. One that is stuck in the host's callback is not waited for long.
     fn before_exit(&self) {
         self.exit.call_once(|| {
@@ -214,13 +218,13 @@ impl os::BeforeExit for Engine {
 }
 
 struct PushOnDrop {
-    task: Mutex<Option<Task>>,
+    job: Mutex<Option<WaitingJob>>,
     workers: Arc<Workers>,
 }
 
 impl Drop for PushOnDrop {
     fn drop(&mut self) {
-        // The threads outlive the backlog, which counts this task.
-        self.task.get_mut().take().into_iter().for_each(|task| self.workers.push(task));
+        // The threads outlive the backlog, which counts this job.
+        self.job.get_mut().take().into_iter().for_each(|job| self.workers.push(job));
     }
 }

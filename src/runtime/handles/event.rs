@@ -7,11 +7,9 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::threads::contain;
-use super::timeline::Timeline;
-use super::workers::wait_for_host;
 use crate::error::Result;
 use crate::os::Process;
+use crate::runtime::queue::{Timeline, contain, wait_for_host};
 
 #[derive(Clone)]
 pub struct Event(Arc<Shared>);
@@ -31,7 +29,7 @@ struct Waiting {
 }
 
 /// Work that starts when the last event that holds it lets it go.
-pub(super) type Follower = Arc<dyn Send + Sync>;
+pub(in crate::runtime) type Follower = Arc<dyn Send + Sync>;
 
 impl Event {
     pub fn pending() -> Self {
@@ -106,7 +104,7 @@ impl Event {
         }
     }
 
-    pub(super) fn mark_submitted(&self, timeline: &Arc<Timeline>, point: u64) {
+    pub(in crate::runtime) fn mark_submitted(&self, timeline: &Arc<Timeline>, point: u64) {
         let timeline = Arc::downgrade(timeline);
         let mut waiting = self.0.waiting.lock();
         let released: Vec<_> =
@@ -118,12 +116,12 @@ impl Event {
     }
 
     /// Whether work that is submitted to the timeline now is sure to come after this.
-    pub(super) fn precedes(&self, timeline: &Arc<Timeline>) -> bool {
+    pub(in crate::runtime) fn precedes(&self, timeline: &Arc<Timeline>) -> bool {
         self.0.outcome.get().is_some() || self.0.waiting.lock().is_on(timeline)
     }
 
     /// Holds the follower until this event precedes the timeline's new work.
-    pub(super) fn delay(&self, timeline: &Arc<Timeline>, follower: &Follower) {
+    pub(in crate::runtime) fn delay(&self, timeline: &Arc<Timeline>, follower: &Follower) {
         let mut waiting = self.0.waiting.lock();
         if self.0.outcome.get().is_none() && !waiting.is_on(timeline) {
             waiting.followers.push((Arc::downgrade(timeline), follower.clone()));

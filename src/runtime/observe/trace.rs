@@ -8,8 +8,8 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::script::{Command, Script, Segment};
 use crate::error::{Result, error};
+use crate::runtime::execution::{Command, Script, Segment};
 
 /// The file is whole JSON after every write: new events go over its closing bracket.
 const ENDING: &str = "\n]\n";
@@ -38,11 +38,11 @@ impl Trace {
         microseconds: &[f64],
     ) -> Result<()> {
         let commands = segment.commands.iter().filter_map(|command| match *command {
-            Command::Dispatch(index, slice) => {
+            Command::Dispatch(index, part) => {
                 let dispatch = &script.dispatches[index].0;
-                let flops = slice.share(dispatch, dispatch.flops);
+                let flops = part.share(dispatch, dispatch.flops);
                 let details =
-                    json!({"kernel": dispatch.kernel, "workgroups": slice.workgroups, "flops": flops});
+                    json!({"kernel": dispatch.kernel, "workgroups": part.workgroups, "flops": flops});
                 Some((dispatch.label.as_str(), details))
             }
             Command::Copy { from: range, .. } | Command::ToMailbox(range) | Command::FromMailbox(range) => {

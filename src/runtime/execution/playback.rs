@@ -1,4 +1,4 @@
-//! Performs a script: gathers its segments into submissions, and does the host's part between them.
+//! Plays a script back for one run: submits its segments in batches, and does the host's part between them.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
@@ -6,16 +6,13 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::HostCallbacks;
-use super::engine::{Engine, Lane};
-use super::job::Job;
-use super::library::Compiled;
-use super::memory::Memory;
 use super::script::Action;
-use super::slot::{Slot, Spaces};
-use super::threads::contain;
-use super::workers::wait_for_host;
+use super::slot::{RunMemory, Slot};
 use crate::error::{Result, error};
+use crate::runtime::HostCallbacks;
+use crate::runtime::handles::Memory;
+use crate::runtime::load::Compiled;
+use crate::runtime::queue::{Job, JobThread, Scheduler, contain, wait_for_host};
 use crate::vulkan::{Block, Class};
 
 /// How far a long run gets ahead of the device, and so how long other work waits behind it.
@@ -26,9 +23,9 @@ pub struct Runnable {
     pub compiled: Arc<Compiled>,
     pub constants: Arc<[Arc<Memory>]>,
     idle_slots: Mutex<Vec<Slot>>,
-    /// Direct runs that are in flight together use the same arenas, one after another.
+    /// Runs that callers submit, and that are in flight together, use the same arenas, one after another.
     shared_arenas: Mutex<Vec<Weak<Block>>>,
-    /// Keeps the submissions of one direct run together.
+    /// Keeps the submissions of one such run together.
     turn: Mutex<()>,
 }
 
@@ -38,45 +35,45 @@ impl Runnable {
         Self { compiled, constants, idle_slots, shared_arenas, turn }
     }
 
-    /// The arenas of a direct run. Other runs get their own when they start.
-    pub fn reserve_arenas(&self, engine: &Engine) -> Result<Vec<Arc<Block>>> {
-        if self.compiled.script.lane() != Lane::Direct {
+    /// The arenas of a run that its caller submits. Other runs get their own when they start.
+    pub fn reserve_arenas(&self, scheduler: &Scheduler) -> Result<Vec<Arc<Block>>> {
+        if self.compiled.script.thread() != JobThread::Caller {
             return Ok(Vec::new());
         }
         let shared: Option<Vec<_>> = self.shared_arenas.lock().iter().map(Weak::upgrade).collect();
         if let Some(arenas) = shared.filter(|arenas| arenas.len() == self.compiled.plan.arenas.len()) {
             return Ok(arenas);
         }
-        let arenas = self.allocate_arenas(engine)?;
+        let arenas = self.allocate_arenas(scheduler)?;
         *self.shared_arenas.lock() = arenas.iter().map(Arc::downgrade).collect();
         Ok(arenas)
     }
 
-    fn allocate_arenas(&self, engine: &Engine) -> Result<Vec<Arc<Block>>> {
-        self.compiled.plan.arenas.iter().map(|&size| engine.allocate(Class::Device, size)).collect()
+    fn allocate_arenas(&self, scheduler: &Scheduler) -> Result<Vec<Arc<Block>>> {
+        self.compiled.plan.arenas.iter().map(|&size| scheduler.allocate(Class::Device, size)).collect()
     }
 
     pub fn run(
         self: Arc<Self>,
         job: &mut Job,
-        mut spaces: Spaces,
+        mut spaces: RunMemory,
         callbacks: Option<&dyn HostCallbacks>,
     ) -> Result<()> {
         let (compiled, script) = (&*self.compiled, &self.compiled.script);
-        let is_direct = script.lane() == Lane::Direct;
-        if !is_direct {
-            spaces.arenas = self.allocate_arenas(job.engine)?;
+        let is_on_caller = script.thread() == JobThread::Caller;
+        if !is_on_caller {
+            spaces.arenas = self.allocate_arenas(job.scheduler)?;
         }
         let idle = self.idle_slots.lock().pop();
-        let mut slot = idle.map_or_else(|| Slot::new(job.engine, script), Ok)?;
+        let mut slot = idle.map_or_else(|| Slot::new(job.scheduler, script), Ok)?;
         slot.fill_table(script, &spaces)?;
 
-        let turn = is_direct.then(|| self.turn.lock());
+        let turn = is_on_caller.then(|| self.turn.lock());
         let (batch, batch_cost, ahead) = Default::default();
-        let mut run =
-            Run { job, compiled, slot: &mut slot, spaces: &spaces, callbacks, batch, batch_cost, ahead };
+        let mut playback =
+            Playback { job, compiled, slot: &mut slot, spaces: &spaces, callbacks, batch, batch_cost, ahead };
         // Even after a panic, the memory must be held until the device has finished with it.
-        let outcome = contain(|| run.perform(&script.actions).and_then(|()| run.submit()));
+        let outcome = contain(|| playback.perform(&script.actions).and_then(|()| playback.submit()));
         drop(turn);
         job.afterwards(move || {
             self.idle_slots.lock().push(slot);
@@ -86,11 +83,11 @@ impl Runnable {
     }
 }
 
-struct Run<'a, 'engine> {
-    job: &'a mut Job<'engine>,
+struct Playback<'a, 'scheduler> {
+    job: &'a mut Job<'scheduler>,
     compiled: &'a Compiled,
     slot: &'a mut Slot,
-    spaces: &'a Spaces,
+    spaces: &'a RunMemory,
     callbacks: Option<&'a dyn HostCallbacks>,
     /// The segments of the next submission.
     batch: Vec<usize>,
@@ -99,11 +96,11 @@ struct Run<'a, 'engine> {
     ahead: VecDeque<u64>,
 }
 
-impl Run<'_, '_> {
+impl Playback<'_, '_> {
     fn perform(&mut self, actions: &[Action]) -> Result<()> {
         for action in actions {
             match action {
-                Action::Run(segment) => self.enqueue(*segment)?,
+                Action::Submit(segment) => self.enqueue(*segment)?,
                 Action::Repeat { count, body } => (0..*count).try_for_each(|_| self.perform(body))?,
                 Action::While { condition, body } => loop {
                     self.perform(condition)?;
@@ -140,22 +137,28 @@ impl Run<'_, '_> {
     }
 
     fn enqueue(&mut self, index: usize) -> Result<()> {
-        let (script, engine) = (&self.compiled.script, self.job.engine);
+        let (script, scheduler) = (&self.compiled.script, self.job.scheduler);
         let segment = &script.segments[index];
-        self.slot.prepare(engine, self.compiled, index, self.spaces)?;
+        self.slot.prepare(scheduler, self.compiled, index, self.spaces)?;
         if self.batch_cost + segment.cost > script.submission_limit {
             self.submit()?;
         }
         self.batch.push(index);
         self.batch_cost += segment.cost;
 
-        if let Some(trace) = &engine.trace {
+        if let Some(trace) = &scheduler.trace {
             // Timestamps are read at once, before the segment can run again.
             let start = Instant::now();
             self.submit()?;
             self.job.wait()?;
             for timestamps in self.slot.recorded(&[index]).flat_map(|recorded| &recorded.timestamps) {
-                trace.add(&engine.device.adapter.name, start, script, segment, &timestamps.intervals()?)?;
+                trace.add(
+                    &scheduler.device.adapter.name,
+                    start,
+                    script,
+                    segment,
+                    &timestamps.intervals()?,
+                )?;
             }
         }
         Ok(())
@@ -168,12 +171,12 @@ impl Run<'_, '_> {
         let point = self.job.submit(self.slot.recorded(&self.batch).map(|recorded| &recorded.commands))?;
         self.batch.clear();
         self.batch_cost = 0;
-        if self.compiled.script.lane() != Lane::Direct {
+        if self.compiled.script.thread() != JobThread::Caller {
             self.ahead.push_back(point);
             if self.ahead.len() > MAX_SUBMISSIONS_AHEAD {
                 self.ahead
                     .pop_front()
-                    .map_or(Ok(()), |oldest| self.job.engine.timeline.queue.wait(oldest))?;
+                    .map_or(Ok(()), |oldest| self.job.scheduler.timeline.queue.wait(oldest))?;
             }
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::fmt::Arguments;
 use std::io::Write;
 use std::sync::Arc;
 
-use super::Settings;
+use crate::runtime::Settings;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(u32)]
@@ -17,7 +17,7 @@ pub enum LogLevel {
 pub type LogCallback = Arc<dyn Fn(LogLevel, &str) + Send + Sync>;
 
 impl Settings {
-    pub(super) fn log(&self, level: LogLevel, message: Arguments) {
+    pub(in crate::runtime) fn log(&self, level: LogLevel, message: Arguments) {
         let default = self.log_callback.as_ref().map(|_| LogLevel::Info);
         if Some(level) > self.log.unwrap_or(default) {
             return;

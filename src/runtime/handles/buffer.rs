@@ -7,10 +7,10 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::memory::{Contents, Memory, class_of};
-use super::{Device, Event, HostArray, Weights};
 use crate::error::{Result, ensure, error};
 use crate::ir::{Element, MemoryKind, TensorType};
 use crate::os::Abandonable;
+use crate::runtime::{Device, Event, HostArray, Weights};
 use crate::store;
 
 #[derive(Clone)]
@@ -45,13 +45,13 @@ impl Buffer {
     ) -> Result<Self> {
         host.check(&ty)?;
         let contents = device
-            .engine()?
+            .scheduler()?
             .upload_with(class_of(memory), ty.bytes(), |offset, to| host.gather(&ty, offset, to))?;
         Ok(Self::new(device, ty, memory, Backing::Owned, contents))
     }
 
     pub fn zeroed(device: &Device, memory: MemoryKind, ty: TensorType) -> Result<Self> {
-        let contents = device.engine()?.upload_with(class_of(memory), ty.bytes(), |_, to| to.fill(0))?;
+        let contents = device.scheduler()?.upload_with(class_of(memory), ty.bytes(), |_, to| to.fill(0))?;
         Ok(Self::new(device, ty, memory, Backing::Owned, contents))
     }
 
@@ -64,7 +64,7 @@ impl Buffer {
             "{ty} cannot be mapped or borrowed: its elements are not whole bytes"
         );
         HostArray::dense(&bytes).check(&ty)?;
-        let contents = device.engine()?.adopt(&bytes, device.settings())?;
+        let contents = device.scheduler()?.adopt(&bytes, device.settings())?;
         let backing = match *contents.lease {
             Memory::Imported(_) => Backing::Imported,
             Memory::Owned(_) => Backing::Copied,
@@ -82,7 +82,7 @@ impl Buffer {
         Self::borrowing(device, ty, content.bytes().clone())
     }
 
-    pub(super) fn new(
+    pub(in crate::runtime) fn new(
         device: &Device,
         ty: TensorType,
         memory: MemoryKind,
@@ -132,9 +132,9 @@ impl Buffer {
     pub fn copy_to(&self, device: &Device, memory: MemoryKind) -> Result<Self> {
         let (source, class, size) = (self.contents()?, class_of(memory), self.ty().bytes());
         let contents = if device == self.device() {
-            device.engine()?.duplicate(source, class, size)?
+            device.scheduler()?.duplicate(source, class, size)?
         } else {
-            device.engine()?.receive(self.device().engine()?.expose(source, size)?, class, size)?
+            device.scheduler()?.receive(self.device().scheduler()?.expose(source, size)?, class, size)?
         };
         Ok(Self::new(device, self.ty().clone(), memory, Backing::Owned, contents))
     }
@@ -149,7 +149,7 @@ impl Buffer {
             ty.bytes()
         );
         let sink = |offset, piece: &[u8]| destination[offset..][..piece.len()].copy_from_slice(piece);
-        self.device().engine()?.download(self.contents()?, room, sink)
+        self.device().scheduler()?.download(self.contents()?, room, sink)
     }
 
     pub fn to_vec(&self) -> Result<Vec<u8>> {
@@ -159,10 +159,10 @@ impl Buffer {
 
     /// Calls `sink` with pieces of the content and their offsets, on any thread, before the event resolves.
     pub fn read_with(&self, sink: impl FnMut(usize, &[u8]) + Send + 'static) -> Result<Event> {
-        self.device().engine()?.start_download(self.contents()?, self.ty().bytes(), sink)
+        self.device().scheduler()?.start_download(self.contents()?, self.ty().bytes(), sink)
     }
 
-    pub(super) fn contents(&self) -> Result<Contents> {
+    pub(in crate::runtime) fn contents(&self) -> Result<Contents> {
         let contents = self.0.usable()?.contents.lock().clone();
         contents.ok_or_else(|| error!(InvalidArgument, "the buffer has been deleted or donated"))
     }

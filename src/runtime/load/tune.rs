@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::{BUILD_ID, Buffer, Device, ExecuteOptions, LoadedExecutable, LogLevel};
 use crate::compiler;
 use crate::error::Result;
 use crate::ir::{MatmulShape, Program};
+use crate::runtime::{BUILD_ID, Buffer, Device, ExecuteOptions, LoadedExecutable, LogLevel};
 use crate::store::digest_of;
 use crate::target::Target;
 
@@ -14,7 +14,7 @@ const ROUNDS: usize = 4;
 
 impl Device {
     /// The device's target, with the fastest variants if the setting `tune` asks for them.
-    pub(super) fn tuned_target(&self, program: &Program) -> Result<Target> {
+    pub(in crate::runtime) fn tuned_target(&self, program: &Program) -> Result<Target> {
         let mut target = self.target().clone();
         if !self.settings().tune {
             return Ok(target);
@@ -53,7 +53,7 @@ impl Device {
     }
 
     fn time_variants(&self, shape: MatmulShape) -> Result<Vec<Duration>> {
-        let load = |plan| LoadedExecutable::new(self, self.recipe_for(plan)?);
+        let load = |plan| LoadedExecutable::new(self, self.parts_for(plan)?);
         let trials =
             compiler::trial_plans(shape, self.target())?.into_iter().map(load).collect::<Result<Vec<_>>>()?;
         let ports = trials.iter().take(1).flat_map(|trial| &trial.signature().parameters);

@@ -1,15 +1,14 @@
-//! Queues one run: checks the arguments, finds memory for the results, and honours donation.
+//! Launches one run as a job: checks the arguments, finds memory for the results, and honours donation.
 
 use std::sync::Arc;
 
-use super::engine::{Engine, Lane};
-use super::job::{Account, Transfer};
-use super::memory::{Contents, Memory, class_of};
-use super::slot::Spaces;
-use super::weights::Input;
-use super::{Backing, Buffer, Event, LoadedExecutable};
+use super::slot::RunMemory;
 use crate::error::{Result, ensure};
 use crate::ir::{Element, Port};
+use crate::runtime::handles::{Contents, Memory, class_of};
+use crate::runtime::load::ParameterSource;
+use crate::runtime::queue::{BufferCopy, JobThread, JobUsage, Scheduler};
+use crate::runtime::{Backing, Buffer, Event, LoadedExecutable};
 use crate::vulkan::Block;
 
 #[derive(Clone, Default)]
@@ -36,26 +35,26 @@ impl LoadedExecutable {
     /// Returns without waiting for the run, unless the device is far behind.
     pub fn execute(&self, arguments: &[Buffer], options: ExecuteOptions) -> Result<Execution> {
         let (device, loaded) = (self.device(), &**self.0);
-        let engine = device.engine()?;
-        engine.timeline.queue.check()?;
+        let scheduler = device.scheduler()?;
+        scheduler.timeline.queue.check()?;
         let (mut leases, inputs) = self.lease(arguments)?;
         let runnable = loaded.runnable.clone();
-        let (signature, lane) = (&self.plan().signature, runnable.compiled.script.lane());
+        let (signature, thread) = (&self.plan().signature, runnable.compiled.script.thread());
 
         // Whatever is likely to fail comes before the donations, which cannot be undone.
-        let arenas = runnable.reserve_arenas(engine)?;
+        let arenas = runnable.reserve_arenas(scheduler)?;
         let mut donors = vec![None; signature.results.len()];
         signature.donations.iter().for_each(|donation| donors[donation.result] = Some(donation.parameter));
         let mut blocks = Vec::with_capacity(donors.len());
         for (port, donor) in signature.results.iter().zip(&donors) {
-            blocks.push(donor.is_none().then(|| allocate(engine, port)).transpose()?);
+            blocks.push(donor.is_none().then(|| allocate(scheduler, port)).transpose()?);
         }
         let mut bytes: u64 = blocks.iter().flatten().map(|block| block.size()).sum();
         let mut copies = Vec::new();
         for donation in &signature.donations {
             let (port, lease) = (&signature.results[donation.result], &mut leases[donation.parameter]);
             let taken = match loaded.inputs[donation.parameter] {
-                Input::Argument(index) if !options.keep.contains(&index) => {
+                ParameterSource::Argument(index) if !options.keep.contains(&index) => {
                     take(&arguments[index], lease, port)
                 }
                 _ => None,
@@ -63,24 +62,24 @@ impl LoadedExecutable {
             blocks[donation.result] = Some(match taken {
                 Some(block) => block,
                 None => {
-                    let block = allocate(engine, port)?;
+                    let block = allocate(scheduler, port)?;
                     bytes += block.size();
-                    copies.push(Transfer::whole(Memory::clone(lease), block.clone()));
+                    copies.push(BufferCopy::whole(Memory::clone(lease), block.clone()));
                     block
                 }
             });
         }
 
         let blocks: Vec<_> = blocks.into_iter().flatten().collect();
-        let spaces = Spaces {
+        let spaces = RunMemory {
             arguments: leases.iter().map(|lease| Memory::clone(lease)).collect(),
             results: blocks.clone(),
             arenas,
             constants: runnable.constants.clone(),
         };
         loaded.counters.start();
-        let account = Account { bytes, counters: Some(loaded.counters.clone()) };
-        let done = engine.schedule(lane, inputs, account, move |job| {
+        let usage = JobUsage { bytes, counters: Some(loaded.counters.clone()) };
+        let done = scheduler.enqueue(thread, inputs, usage, move |job| {
             let _until_submitted = leases;
             job.copy(copies)?;
             runnable.run(job, spaces, options.callbacks.as_deref())
@@ -96,7 +95,7 @@ impl LoadedExecutable {
         });
         Ok(Execution {
             results: results.collect(),
-            done: engine.completions.of(done, lane == Lane::Callbacks),
+            done: scheduler.completions.of(done, thread == JobThread::CallbackWorker),
         })
     }
 
@@ -112,8 +111,8 @@ impl LoadedExecutable {
         );
         let mut events = Vec::new();
         let leases = self.0.inputs.iter().map(|input| match *input {
-            Input::Weight(ref memory) => Ok(memory.clone()),
-            Input::Argument(index) => {
+            ParameterSource::Weight(ref memory) => Ok(memory.clone()),
+            ParameterSource::Argument(index) => {
                 let contents = self.check_argument(&arguments[index], &ports[index]);
                 let Contents { lease, ready } =
                     contents.map_err(|it| it.context(format!("argument {index} of {name}")))?;
@@ -142,8 +141,8 @@ impl LoadedExecutable {
     }
 }
 
-fn allocate(engine: &Engine, port: &Port) -> Result<Arc<Block>> {
-    engine.allocate(class_of(port.memory), port.ty.bytes())
+fn allocate(scheduler: &Scheduler, port: &Port) -> Result<Arc<Block>> {
+    scheduler.allocate(class_of(port.memory), port.ty.bytes())
 }
 
 /// Deletes a donated argument, and returns its block if nobody else has yet to read that.

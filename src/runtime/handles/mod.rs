@@ -1,0 +1,20 @@
+//! What a host holds: clients, devices, buffers, executables and events, and the memory behind a buffer.
+
+mod buffer;
+mod client;
+mod device;
+mod event;
+mod executable;
+mod host_array;
+mod memory;
+
+pub use buffer::{Backing, Buffer};
+pub use client::Client;
+pub use device::Device;
+pub use event::Event;
+pub use executable::LoadedExecutable;
+pub use host_array::HostArray;
+
+pub(super) use event::Follower;
+pub(super) use executable::{ExecutableParts, SourceProgram};
+pub(super) use memory::{Contents, Memory, class_of};

@@ -1,0 +1,20 @@
+//! Orders a device's jobs, which are runs and transfers, and follows each until the device finishes it.
+//!
+//! The `scheduler` gives each `job` to a thread, the caller's or one of the `workers`. Once the job has
+//! submitted its commands, a `timeline` holds its memory and resolves its event.
+
+mod completions;
+mod job;
+mod scheduler;
+mod threads;
+mod timeline;
+mod transfer;
+mod workers;
+
+pub use threads::contain;
+
+pub(super) use job::{BufferCopy, Job, JobUsage};
+pub(super) use scheduler::{JobThread, Scheduler};
+pub(super) use threads::{Role, Threads};
+pub(super) use timeline::Timeline;
+pub(super) use workers::wait_for_host;
