@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use ash::{khr, vk};
 use parking_lot::{Mutex, MutexGuard};
 
+use super::enumerate::enumerate;
 use super::result::Translate;
 use super::{Adapter, DeviceKind};
 use crate::error::{Code, Error, Result, error};
@@ -52,8 +53,9 @@ impl Instance {
     fn new(loader: Option<ash::Entry>) -> Result<Arc<Self>> {
         let _alone = lifecycle_lock();
         let entry = loader.map_or_else(system_loader, Ok)?;
-        // SAFETY: the loader is open.
-        let offered = unsafe { entry.enumerate_instance_extension_properties(None) }
+        let list = entry.fp_v1_0().enumerate_instance_extension_properties;
+        // SAFETY: the loader is open, and there is room for `count` items.
+        let offered = enumerate(|count, to| unsafe { list(std::ptr::null(), count, to) })
             .of("vkEnumerateInstanceExtensionProperties")
             .map_err(advise)?;
 
@@ -76,8 +78,9 @@ impl Instance {
 
     fn adapters(self: &Arc<Self>) -> Result<Vec<Result<Adapter>>> {
         let _alone = lifecycle_lock();
-        // SAFETY: the instance is alive.
-        let devices = unsafe { self.raw.enumerate_physical_devices() }
+        let list = self.raw.fp_v1_0().enumerate_physical_devices;
+        // SAFETY: the instance is alive, and there is room for `count` items.
+        let devices = enumerate(|count, to| unsafe { list(self.raw.handle(), count, to) })
             .of("vkEnumeratePhysicalDevices")
             .map_err(advise)?;
         if devices.is_empty() {

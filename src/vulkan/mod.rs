@@ -11,6 +11,7 @@ mod buffer;
 mod chunk;
 mod commands;
 mod device;
+mod enumerate;
 mod features;
 mod heap;
 mod identity;

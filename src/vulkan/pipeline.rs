@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use super::Device;
 use super::adapter::on;
+use super::enumerate::enumerate;
 use super::result::Translate;
 use crate::error::Result;
 use crate::plan::Kernel;
@@ -78,9 +79,15 @@ impl Pipeline {
         pipeline.raw = made.map_err(|(_, result)| result).of("vkCreateComputePipelines")?[0];
         pipeline.cache_hit = !cache_data.is_empty()
             && feedback.flags.contains(vk::PipelineCreationFeedbackFlags::APPLICATION_PIPELINE_CACHE_HIT);
-        // SAFETY: the cache is alive.
-        let data = unsafe { device.raw.get_pipeline_cache_data(parts.cache) }.of("vkGetPipelineCacheData")?;
-        pipeline.cache_data = data.into();
+        let read = device.raw.fp_v1_0().get_pipeline_cache_data;
+        // SAFETY: the cache is alive, and there is room for `size` bytes.
+        let data =
+            enumerate(|size, to: *mut u8| unsafe { read(device.raw.handle(), parts.cache, size, to.cast()) });
+        pipeline.cache_data = match data {
+            // The pipeline is good. It will only be compiled again in the next process.
+            Err(vk::Result::INCOMPLETE) => Bytes::new(),
+            data => data.of("vkGetPipelineCacheData")?.into(),
+        };
         Ok(pipeline)
     }
 

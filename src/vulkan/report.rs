@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ash::{khr, vk};
 
 use super::adapter::{on, text};
+use super::enumerate::enumerate;
 use super::result::Translate;
 use super::{Device, Pipeline};
 use crate::error::{Result, ensure};
@@ -35,7 +36,8 @@ impl KernelReport {
         // SAFETY: the pipeline captured its statistics, and each one's format says which field is set.
         unsafe {
             use vk::PipelineExecutableStatisticFormatKHR as Format;
-            let statistics = functions.get_pipeline_executable_statistics(&executable);
+            let list = functions.fp().get_pipeline_executable_statistics_khr;
+            let statistics = enumerate(|count, to| list(device.raw.handle(), &executable, count, to));
             for statistic in statistics.of("vkGetPipelineExecutableStatisticsKHR")? {
                 let value = match statistic.format {
                     Format::BOOL32 => statistic.value.b32.into(),
@@ -50,14 +52,14 @@ impl KernelReport {
         // SAFETY: the pipeline captured its listings. The first call gives their sizes, and the second
         // fills buffers of those sizes.
         unsafe {
+            let fill = functions.fp().get_pipeline_executable_internal_representations_khr;
             let mut listings =
-                functions.get_pipeline_executable_internal_representations(&executable).of(LIST)?;
+                enumerate(|count, to| fill(device.raw.handle(), &executable, count, to)).of(LIST)?;
             let mut texts: Vec<_> = listings.iter().map(|listing| vec![0u8; listing.data_size]).collect();
             listings
                 .iter_mut()
                 .zip(&mut texts)
                 .for_each(|(listing, to)| listing.p_data = to.as_mut_ptr().cast());
-            let fill = functions.fp().get_pipeline_executable_internal_representations_khr;
             let mut count = listings.len() as u32;
             fill(device.raw.handle(), &executable, &mut count, listings.as_mut_ptr()).result().of(LIST)?;
             for (listing, bytes) in listings.iter().zip(texts) {

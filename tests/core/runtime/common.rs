@@ -220,6 +220,15 @@ pub fn alone(test: impl FnOnce()) {
     }
 }
 
+/// Runs the test alone on Mesa 26's lavapipe, which the disguises are made for.
+pub fn alone_on_lavapipe(test: impl FnOnce()) {
+    if role().is_some() {
+        test();
+    } else if let Some(lavapipe) = driver("MESA26") {
+        succeeds(child("disguised", Path::new("/")).env("VK_ICD_FILENAMES", lavapipe));
+    }
+}
+
 /// In bytes. It includes the memory files in which lavapipe allocates, but no file with a name.
 pub fn anonymous_memory() -> u64 {
     let (mut total, mut is_memory_file) = (0, false);

@@ -66,13 +66,11 @@ disguises! {
 
 /// Runs the test alone, on lavapipe.
 fn on_a_discrete_gpu(test: impl FnOnce(&Client, &Device)) {
-    if role().is_some() {
+    alone_on_lavapipe(|| {
         let (client, device) = open_with(Settings { loader: loader(), ..settings(&[]) });
         assert!(device.kind() == DeviceKind::DiscreteGpu && !device.is_unified());
         test(&client, &device);
-    } else if let Some(lavapipe) = driver("MESA26") {
-        succeeds(child("discrete", "/".as_ref()).env("VK_ICD_FILENAMES", lavapipe));
-    }
+    });
 }
 
 fn submissions() -> usize {

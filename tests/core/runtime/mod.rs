@@ -12,6 +12,7 @@ mod faults;
 mod fingerprints;
 mod forgery;
 mod handmade;
+mod incomplete;
 mod lifetime;
 mod ordering;
 mod plans;

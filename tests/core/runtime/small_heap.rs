@@ -25,14 +25,12 @@ disguises! {
 
 #[test]
 fn no_import_or_copy_is_larger_than_its_heap() {
-    if role().is_some() {
+    alone_on_lavapipe(|| {
         let (_client, device) = open_with(Settings { loader: loader(), ..settings(&[]) });
         let file = tempfile::NamedTempFile::new().unwrap();
         file.as_file().set_len(2 * HEAP_BYTES as u64).unwrap();
         let map = |count| Buffer::from_file(&device, words(count), file.path(), 0);
         assert_eq!(map(HEAP_BYTES / 4).unwrap().backing(), Backing::Imported);
         expect_error(map(HEAP_BYTES / 4 + 1), Code::ResourceExhausted, "134217732 bytes");
-    } else if let Some(lavapipe) = driver("MESA26") {
-        succeeds(child("small heap", "/".as_ref()).env("VK_ICD_FILENAMES", lavapipe));
-    }
+    });
 }
