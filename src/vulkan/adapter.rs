@@ -3,10 +3,11 @@
 use std::ffi::{CStr, FromBytesUntilNulError};
 use std::sync::Arc;
 
-use ash::{amd, ext, khr, nv, vk};
+use ash::vk;
 
 use super::Instance;
 use super::features::Features;
+use super::properties::Properties;
 use crate::error::{Result, ensure, error};
 use crate::target::Target;
 
@@ -49,20 +50,6 @@ pub struct Adapter {
     pub(super) timestamp_bits: u32,
 }
 
-/// A structure whose extension is missing stays zero. The links between them are never followed.
-#[derive(Default)]
-pub(super) struct Properties {
-    pub core: vk::PhysicalDeviceProperties,
-    pub core11: vk::PhysicalDeviceVulkan11Properties<'static>,
-    pub core12: vk::PhysicalDeviceVulkan12Properties<'static>,
-    pub subgroups: vk::PhysicalDeviceSubgroupSizeControlProperties<'static>,
-    pub imports: vk::PhysicalDeviceExternalMemoryHostPropertiesEXT<'static>,
-    pub descriptors: vk::PhysicalDevicePushDescriptorPropertiesKHR<'static>,
-    pub buffers: vk::PhysicalDeviceMaintenance4Properties<'static>,
-    pub amd: vk::PhysicalDeviceShaderCorePropertiesAMD<'static>,
-    pub nvidia: vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV<'static>,
-}
-
 impl Adapter {
     pub(super) fn describe(instance: &Arc<Instance>, raw: vk::PhysicalDevice) -> Result<Self> {
         // SAFETY: the device is this instance's.
@@ -89,7 +76,7 @@ impl Adapter {
             .min_by_key(|&family| families[family].queue_flags.contains(vk::QueueFlags::GRAPHICS))
             .ok_or_else(|| error!(Unavailable, "{name} has no compute queue"))?;
 
-        let properties = Properties::query(instance, raw, &features);
+        let properties = Properties::query(instance, raw, &features)?;
         let driver = &properties.core12;
         let driver =
             format!("{} {}", text(driver.driver_name_as_c_str()), text(driver.driver_info_as_c_str()));
@@ -100,7 +87,7 @@ impl Adapter {
             vk::PhysicalDeviceType::CPU => DeviceKind::Cpu,
             _ => DeviceKind::Other,
         };
-        let target = super::target::describe(instance, raw, kind, &features, &properties)?;
+        let target = super::target::describe(&features, &properties);
         Ok(Self {
             name,
             kind,
@@ -140,35 +127,6 @@ impl Adapter {
         let heaps = self.memory.memory_heaps_as_slice().iter();
         let local = heaps.filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
         local.map(|heap| heap.size).max().unwrap_or(0)
-    }
-}
-
-impl Properties {
-    fn query(instance: &Instance, device: vk::PhysicalDevice, features: &Features) -> Self {
-        let mut all = Self::default();
-        let mut chain =
-            vk::PhysicalDeviceProperties2::default().push_next(&mut all.core11).push_next(&mut all.core12);
-        let optional: [(_, &mut dyn vk::ExtendsPhysicalDeviceProperties2); 6] = [
-            (ext::subgroup_size_control::NAME, &mut all.subgroups),
-            (ext::external_memory_host::NAME, &mut all.imports),
-            (khr::push_descriptor::NAME, &mut all.descriptors),
-            (khr::maintenance4::NAME, &mut all.buffers),
-            (amd::shader_core_properties::NAME, &mut all.amd),
-            (nv::shader_sm_builtins::NAME, &mut all.nvidia),
-        ];
-        for (extension, structure) in optional {
-            if features.has(extension) {
-                chain = chain.push_next(structure);
-            }
-        }
-        // SAFETY: the chain holds only structures that the device knows.
-        unsafe { instance.raw.get_physical_device_properties2(device, &mut chain) };
-        all.core = chain.properties;
-        all
-    }
-
-    pub fn has_one_subgroup_size(&self) -> bool {
-        [self.subgroups.min_subgroup_size, self.subgroups.max_subgroup_size] == [self.core11.subgroup_size; 2]
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use ash::{amd, ext, khr, nv, vk};
+use ash::{amd, arm, ext, khr, nv, vk};
 
 use super::Instance;
 use super::result::Translate;
@@ -22,8 +22,14 @@ const ENABLED: [&CStr; 10] = [
 ];
 
 /// Extensions of which we only read the properties.
-const QUERIED: [&CStr; 3] =
-    [amd::shader_core_properties::NAME, khr::maintenance4::NAME, nv::shader_sm_builtins::NAME];
+const QUERIED: [&CStr; 6] = [
+    amd::shader_core_properties::NAME,
+    amd::shader_core_properties2::NAME,
+    arm::shader_core_builtins::NAME,
+    khr::maintenance4::NAME,
+    khr::shader_integer_dot_product::NAME,
+    nv::shader_sm_builtins::NAME,
+];
 
 /// No structure here is chained to another.
 #[derive(Clone, Default)]

@@ -19,6 +19,7 @@ mod import;
 mod instance;
 mod pipeline;
 mod pool;
+mod properties;
 mod queue;
 mod report;
 mod result;

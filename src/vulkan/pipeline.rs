@@ -59,7 +59,7 @@ impl Pipeline {
             if on(adapter.features.subgroups.compute_full_subgroups) {
                 stage = stage.flags(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS);
             }
-            if !adapter.properties.has_one_subgroup_size() {
+            if adapter.properties.can_require_subgroup_size(&adapter.features) {
                 required.required_subgroup_size = size;
                 stage = stage.push_next(&mut required);
             }
