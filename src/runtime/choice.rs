@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{DeviceChoice, DeviceKind, LogLevel, Settings};
 use crate::error::{Result, bail};
+use crate::target::{Architecture, Costs, Family, Target};
 use crate::vulkan::{self, Adapter};
 
 /// There is at least one.
@@ -58,7 +59,7 @@ fn choose(adapters: Vec<Result<Adapter>>, settings: &Settings) -> Result<Vec<Ada
 /// A device that does not open, such as a GPU that is powered off, is left out unless it was asked for.
 fn open(adapters: Vec<Adapter>, settings: &Settings) -> Result<Vec<Arc<vulkan::Device>>> {
     let open = |mut adapter: Adapter| {
-        adapter.target.family = settings.schedule.unwrap_or(adapter.target.family);
+        adapter.target = adjust(adapter.target, settings);
         let doing = format!("cannot open {}", adapter.name);
         vulkan::Device::open(adapter)
             .map_err(|cause| cause.context(doing))
@@ -69,4 +70,17 @@ fn open(adapters: Vec<Adapter>, settings: &Settings) -> Result<Vec<Arc<vulkan::D
         devices.retain(Result::is_ok);
     }
     devices.into_iter().collect()
+}
+
+/// A device's target, as the settings `profile` and `schedule` change it.
+fn adjust(mut target: Target, settings: &Settings) -> Target {
+    if let Some(profile) = &settings.profile {
+        target = profile.target_on(&target);
+    }
+    target.family = settings.schedule.unwrap_or(target.family);
+    // A processor's costs would steer the GPU family away from its own kernels, and differ between machines.
+    if target.family == Family::Gpu && target.costs.architecture == Architecture::Cpu {
+        target.costs = Costs::of(Architecture::Nvidia, 8);
+    }
+    target
 }

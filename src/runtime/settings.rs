@@ -6,13 +6,15 @@ use etcetera::BaseStrategy;
 
 use super::{CachePolicy, LogCallback, LogLevel};
 use crate::error::{Result, error};
-use crate::target::Family;
+use crate::target::{Family, Profile};
 
 #[derive(Clone)]
 pub struct Settings {
     pub devices: DeviceChoice,
     /// `None` is the family that suits the device.
     pub schedule: Option<Family>,
+    /// The device whose decisions to make, in place of this one's.
+    pub profile: Option<Profile>,
     pub tune: bool,
     pub staging: bool,
     pub memory_limit: Option<u64>,
@@ -45,7 +47,7 @@ pub enum DeviceChoice {
 
 struct Setting {
     name: &'static str,
-    takes: &'static str,
+    takes: fn() -> String,
     set: fn(&mut Settings, &str) -> Option<()>,
 }
 
@@ -53,7 +55,7 @@ macro_rules! table {
     ($($field:ident: $takes:expr, $parse:expr;)+) => {
         &[$(Setting {
             name: stringify!($field),
-            takes: $takes,
+            takes: || $takes.into(),
             set: |settings, text| ($parse)(text).map(|value| settings.$field = value),
         }),+]
     };
@@ -65,6 +67,7 @@ const SIZE: &str = "a number of bytes, with K, M, G or T after it if wanted";
 const TABLE: &[Setting] = table! {
     devices: "auto, all, gpu, cpu, indices such as 0,2, or part of a name", devices;
     schedule: "auto, gpu or cpu", schedule;
+    profile: profile_names(), profile;
     tune: SWITCH, switch;
     staging: SWITCH, switch;
     memory_limit: SIZE, |text| size(text).map(Some);
@@ -83,6 +86,7 @@ impl Default for Settings {
         Self {
             devices: DeviceChoice::Auto,
             schedule: None,
+            profile: None,
             tune: false,
             staging: false,
             memory_limit: None,
@@ -129,7 +133,7 @@ impl Settings {
             error!(InvalidArgument, "there is no setting named {name:?}; the settings are {names}")
         })?;
         (setting.set)(self, value).ok_or_else(|| {
-            error!(InvalidArgument, "the setting {name} takes {}, not {value:?}", setting.takes)
+            error!(InvalidArgument, "the setting {name} takes {}, not {value:?}", (setting.takes)())
         })
     }
 
@@ -159,6 +163,15 @@ fn switch(text: &str) -> Option<bool> {
 
 fn schedule(text: &str) -> Option<Option<Family>> {
     one_of(text, [("auto", None), ("gpu", Some(Family::Gpu)), ("cpu", Some(Family::Cpu))])
+}
+
+fn profile(text: &str) -> Option<Option<Profile>> {
+    one_of(text, [("none", None)]).or_else(|| Profile::named(text).map(Some))
+}
+
+fn profile_names() -> String {
+    let names: Vec<_> = Profile::all().iter().map(|profile| profile.name).collect();
+    format!("none, or one of {}", names.join(", "))
 }
 
 fn policy(text: &str) -> Option<CachePolicy> {

@@ -6,6 +6,7 @@ use crate::ir::Element;
 
 /// Every feature named here is enabled on the device.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default = "Capabilities::baseline", deny_unknown_fields)]
 pub struct Capabilities {
     /// The sizes that a kernel can count on, with shuffles. The driver's usual one is first.
     pub subgroup_sizes: Vec<u32>,
@@ -36,7 +37,7 @@ pub struct Capabilities {
     pub preserves_subnormals16: bool,
     /// `FPFastMathDefault`, of `VK_KHR_shader_float_controls2`, may be declared.
     pub float_controls2: bool,
-    /// They come with their operands' arithmetic type and the Vulkan memory model.
+    /// The best of each type is first. They come with its arithmetic and the Vulkan memory model.
     pub matrix_units: Vec<MatrixUnit>,
 }
 

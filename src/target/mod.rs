@@ -4,12 +4,14 @@
 
 mod capabilities;
 mod costs;
+mod profiles;
 mod quirks;
 
 use serde::{Deserialize, Serialize};
 
 pub use capabilities::{Capabilities, MatrixUnit};
 pub use costs::{Architecture, Cost, Costs};
+pub use profiles::Profile;
 pub use quirks::Quirks;
 
 use crate::ir::MatmulShape;
@@ -33,16 +35,16 @@ pub struct Target {
 }
 
 impl Target {
+    /// With the family that suits the architecture.
+    pub fn new(capabilities: Capabilities, quirks: Quirks, costs: Costs) -> Self {
+        let family = if costs.architecture == Architecture::Cpu { Family::Cpu } else { Family::Gpu };
+        Self { family, capabilities, quirks, costs, tuned: Vec::new() }
+    }
+
     /// The least that a supported device offers.
     pub fn baseline(family: Family) -> Self {
         let architecture = if family == Family::Cpu { Architecture::Cpu } else { Architecture::OtherGpu };
-        Self {
-            family,
-            capabilities: Capabilities::baseline(),
-            quirks: Quirks::default(),
-            costs: Costs::of(architecture, 8),
-            tuned: Vec::new(),
-        }
+        Self::new(Capabilities::baseline(), Quirks::default(), Costs::of(architecture, 8))
     }
 
     pub fn tuned_variant(&self, shape: MatmulShape) -> Option<usize> {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Quirks {
     /// Mesa 22's lavapipe silently ends an invocation's loops after this many trips in all.
     pub iteration_limit: Option<u32>,

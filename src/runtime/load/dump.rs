@@ -9,6 +9,7 @@ use crate::plan::Plan;
 use crate::runtime::{Device, KernelReport, LogLevel, Settings};
 use crate::stablehlo::is_bytecode;
 use crate::store::hex;
+use crate::target::Profile;
 
 pub struct Dump<'a> {
     directory: PathBuf,
@@ -33,6 +34,7 @@ impl<'a> Dump<'a> {
     }
 
     pub fn plan(&self, plan: &Plan, device: &Device) {
+        self.profile(device);
         self.write("plan.txt", plan.to_string().as_bytes());
         for (index, kernel) in plan.kernels.iter().enumerate() {
             let bytes: Vec<_> = kernel.spirv.iter().flat_map(|word| word.to_le_bytes()).collect();
@@ -46,6 +48,15 @@ impl<'a> Dump<'a> {
                 );
             }
         }
+    }
+
+    fn profile(&self, device: &Device) {
+        let mut source = format!("{}, {}", device.name(), device.driver());
+        if let Some(profile) = &self.settings.profile {
+            source += &format!(", with the profile {}", profile.name);
+        }
+        let profile = Profile::of(device.target(), source);
+        self.write("target.json", &serde_json::to_vec_pretty(&profile).unwrap_or_default());
     }
 
     fn write(&self, name: &str, content: &[u8]) {

@@ -16,6 +16,7 @@ mod incomplete;
 mod lifetime;
 mod ordering;
 mod plans;
+mod profiles;
 mod settings;
 mod small_heap;
 mod spy;
