@@ -4,6 +4,7 @@
 """
 
 import itertools
+import platform
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from helpers import driver, parent_only, random, run_on, run_tests
+from helpers import driver, parent_only, random, run_on, run_python, run_tests
 
 SAMPLES = 1 << 14
 FLOATS = [np.float32, np.float64]
@@ -147,6 +148,24 @@ def test_exact_operations_keep_nan_infinity_and_signed_zero(dtype):
         assert_same_bits(found, wanted, index)
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_rounding_is_exact_at_every_size(dtype):
+    steps = np.array([-1.5, -0.75, -0.5, 0, 0.25, 0.5, 1.25, 1.5, 2.5])
+    x = np.add.outer(np.exp2(np.arange(66)), steps).ravel().astype(dtype)
+    x = np.concatenate([x, np.nextafter(x, 0), np.nextafter(x, np.inf)])
+    x = x[x >= np.finfo(dtype).tiny]
+    x = np.concatenate([x, -x])
+
+    def compute(x):
+        roundings = [lax.round(x, method) for method in lax.RoundingMethod]
+        return [*roundings, lax.floor(x), lax.ceil(x), lax.rem(x, dtype(7)), lax.pow(dtype(-1), x)]
+
+    away = np.trunc(x) + np.copysign(abs(x - np.trunc(x)) >= 0.5, x).astype(dtype)
+    expected = [away, np.rint(x), np.floor(x), np.ceil(x), np.fmod(x, dtype(7)), np.power(dtype(-1), x)]
+    for index, (found, wanted) in enumerate(zip(on_device(compute, x), expected, strict=True)):
+        assert_same_bits(found, wanted, index)
+
+
 def edge_integers(dtype):
     limits = np.iinfo(dtype)
     edges = [0, 1, 2, 7, limits.bits - 1, limits.bits, 33, limits.max, limits.min, limits.min + 1, -1, -7]
@@ -234,3 +253,32 @@ def test_whole_powers_are_exact():
 @pytest.mark.parametrize("name", ["mesa22", "swiftshader"])
 def test_on_other_drivers(name):
     run_tests(__file__, **driver(name))
+
+
+#: Each value of GALLIUM_OVERRIDE_CPU_CAPS, and the first feature that it takes away.
+INSTRUCTION_SETS = {"avx": "avx512f", "sse4.1": "avx", "sse2": "sse3"}
+
+
+def held_to(instruction_set, name, cache):
+    """The variables that hold a lavapipe to an instruction set. Its shader cache is not keyed by one."""
+    if platform.machine() != "x86_64":
+        pytest.skip("only x86 has these instruction sets")
+    variables = {"GALLIUM_OVERRIDE_CPU_CAPS": instruction_set, "MESA_SHADER_CACHE_DIR": cache, **driver(name)}
+    report = run_python("jax.devices('vulkan')", GALLIUM_DUMP_CPU="true", **variables)
+    assert f"util_cpu_caps.has_{INSTRUCTION_SETS[instruction_set]} = 0" in report.stdout + report.stderr
+    return variables
+
+
+@parent_only
+@pytest.mark.parametrize(("name", "instruction_set"), [("mesa26", "avx"), ("mesa22", "sse2")])
+def test_exact_results_on_older_processors(name, instruction_set, tmp_path):
+    selection = "rounding or remainders or exact_operations or float16"
+    run_tests(__file__, "-k", selection, **held_to(instruction_set, name, tmp_path))
+
+
+@pytest.mark.slow
+@parent_only
+@pytest.mark.parametrize("instruction_set", INSTRUCTION_SETS)
+@pytest.mark.parametrize("name", ["mesa26", "mesa22"])
+def test_everything_on_older_processors(name, instruction_set, tmp_path):
+    run_tests(__file__, **held_to(instruction_set, name, tmp_path))

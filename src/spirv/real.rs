@@ -19,18 +19,6 @@ impl<'b> Value<'b> {
         self.unary(Op::Glsl(Glsl::FAbs))
     }
 
-    pub(super) fn floor(self) -> Self {
-        self.unary(Op::Glsl(Glsl::Floor))
-    }
-
-    pub(super) fn trunc(self) -> Self {
-        self.unary(Op::Glsl(Glsl::Trunc))
-    }
-
-    pub(super) fn round_even(self) -> Self {
-        self.unary(Op::Glsl(Glsl::RoundEven))
-    }
-
     pub(super) fn sqrt(self) -> Self {
         self.unary(Op::Glsl(Glsl::Sqrt))
     }

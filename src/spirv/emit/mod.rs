@@ -1,6 +1,7 @@
 //! Writes the live nodes of a scalar program as a SPIR-V module.
 
 mod buffers;
+pub(super) mod glsl;
 mod inputs;
 mod matrices;
 mod places;
@@ -28,6 +29,7 @@ pub fn kernel(
     dialect: Dialect,
     workgroup_size: u32,
 ) -> Result<Kernel> {
+    glsl::check(code)?;
     let liveness = Liveness::of(code);
     let is_live_matrix =
         |(id, node): (Id, &Node)| matches!(node.kind, Type::Matrix(_)) && liveness.is_live(id);

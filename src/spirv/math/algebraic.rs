@@ -2,7 +2,7 @@
 
 use rspirv::spirv::GlslStd450Op as Glsl;
 
-use super::{decompose, scale};
+use super::{decompose, round_even, scale};
 use crate::spirv::Value;
 use crate::spirv::code::{Op, Type};
 
@@ -34,7 +34,7 @@ pub fn remainder<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
     let step = || {
         let bits = gap.get().min(digit_bits);
         let shifted = rest.get() * x.power_of_two(bits);
-        let digit = (shifted / divisor).round_even();
+        let digit = round_even(shifted / divisor);
         rest.set(shifted - digit * high - digit * (divisor - high));
         gap.set(gap.get() - bits);
         gap.get().not_equal(0)

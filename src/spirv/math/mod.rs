@@ -10,6 +10,7 @@ mod exponential;
 mod logarithm;
 mod pair;
 mod power;
+mod rounding;
 mod tables;
 mod trigonometric;
 
@@ -18,6 +19,7 @@ pub use division::{divide, sqrt};
 pub use exponential::{exp, exp2, expm1, logistic, tanh};
 pub use logarithm::{log, log1p, log2};
 pub use power::pow;
+pub use rounding::{ceil, floor, round_away_from_zero, round_even, trunc};
 pub use trigonometric::{atan2, cos, sin, tan};
 
 use self::tables::Table;

@@ -5,7 +5,7 @@ use std::f64::consts::FRAC_1_SQRT_2;
 use super::exponential::saturating_exponent;
 use super::pair::Pair;
 use super::tables::{EXP, LN_2_PARTS, POW, POW_FACTOR_PARTS};
-use super::{clamp, decompose, nearest_integer, scale};
+use super::{clamp, decompose, nearest_integer, scale, trunc};
 use crate::spirv::Value;
 
 pub fn pow<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
@@ -19,7 +19,7 @@ pub fn pow<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
     let extreme = is_zero.equal(y.lt(0.0)).select(x.like(f64::INFINITY), 0.0);
     let magnitude = (is_zero | is_infinite).select(extreme, exp2(large, small));
 
-    let is_whole = |number: Value<'b>| number.trunc().equal(number);
+    let is_whole = |number: Value<'b>| trunc(number).equal(number);
     let is_odd = is_whole(y) & y.abs().ge(1.0) & !is_whole(y * 0.5);
     let is_undefined = x.is_nan() | y.is_nan() | (x.lt(0.0) & !is_infinite & !is_whole(y));
     let power = is_undefined.select(x.like(f64::NAN), is_odd.select(magnitude.times_sign_of(x), magnitude));

@@ -5,8 +5,8 @@ use rspirv::spirv::Op as Core;
 use super::compare::equal;
 use super::{Scalar, Wide};
 use crate::ir::{Element, Float};
-use crate::spirv::Value;
 use crate::spirv::code::Type;
+use crate::spirv::{Value, math};
 
 const WORD: f64 = (1u64 << 32) as f64;
 
@@ -32,7 +32,7 @@ fn float_to_integer(x: Value<'_>, to: Element) -> Scalar<'_> {
     // NaN is not in range either, and so becomes zero.
     let x = (x.lt(end as f64) & x.gt(lowest as f64)).select(x, 0.0);
     let converted = if to.bits() == 64 {
-        let high = (x.abs() * WORD.recip()).floor();
+        let high = math::floor(x.abs() * WORD.recip());
         let [low, high] = [x.abs() - high * WORD, high].map(|word| word.cast(Core::ConvertFToU, Type::U32));
         let magnitude = Wide { low, high };
         Scalar::from_wide(to, Wide::select(x.is_negative(), -magnitude, magnitude))

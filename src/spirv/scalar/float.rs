@@ -1,10 +1,8 @@
 //! Arithmetic on floats of every format.
 
-use rspirv::spirv::GlslStd450Op as Glsl;
-
 use super::Scalar;
 use crate::ir::{Binary, Element, Specials, Unary};
-use crate::spirv::code::{Input, Op, Type};
+use crate::spirv::code::{Input, Type};
 use crate::spirv::{Value, math};
 
 pub fn unary(op: Unary, operand: Scalar<'_>) -> Scalar<'_> {
@@ -22,13 +20,10 @@ pub fn unary(op: Unary, operand: Scalar<'_>) -> Scalar<'_> {
         Unary::Abs => x.abs(),
         Unary::Negate => -x,
         Unary::Sign => x.abs().gt(0.0).select(x.like(1.0).times_sign_of(x), x),
-        Unary::Ceil => x.unary(Op::Glsl(Glsl::Ceil)),
-        Unary::Floor => x.floor(),
-        Unary::RoundEven => x.round_even(),
-        Unary::RoundAwayFromZero => {
-            let whole = x.trunc();
-            (x - whole).abs().ge(0.5).select(whole + x.like(1.0).times_sign_of(x), whole)
-        }
+        Unary::Ceil => math::ceil(x),
+        Unary::Floor => math::floor(x),
+        Unary::RoundEven => math::round_even(x),
+        Unary::RoundAwayFromZero => math::round_away_from_zero(x),
         Unary::Sqrt => math::sqrt(x),
         Unary::Rsqrt => math::rsqrt(x),
         Unary::Cbrt => math::cbrt(x),

@@ -160,6 +160,8 @@ fn remainders_and_roundings_are_exact() {
     for format in [Float::F32, Float::F64, Float::F16] {
         check(ScalarOp::Binary(Binary::Remainder), format, 0.0, &pairs(format), |[x, y]| x % y);
         let halves = (-9..9).map(|x| f64::from(x) / 2.0).chain([0.499_999_97, 8_388_609.0, -0.3]);
+        let near_powers = (21..55).flat_map(|bits| [-1.5, -0.5, 1.25].map(|step| 2f64.powi(bits) + step));
+        let halves = halves.chain(near_powers.flat_map(|x| [x, -x]));
         let inputs: Vec<_> = special().chain(halves).map(|x| [x]).collect();
         let exactly =
             |op, exact: fn(f64) -> f64| check(ScalarOp::Unary(op), format, 0.0, &inputs, |[x]| exact(x));

@@ -1,13 +1,17 @@
 //! The SPIR-V that is written: it passes `spirv-val`, and reaches memory the way each target likes.
 
+use std::collections::BTreeSet;
 use std::io::{ErrorKind, Write};
 use std::process::Command;
 
 use rspirv::binary::Disassemble;
+use rspirv::spirv::GlslStd450Op as Glsl;
 
 use super::{full_target, plain_target, real_elements};
 use crate::ir::{Binary, Comparison, Element, Float, ScalarOp, Unary};
 use crate::plan::Kernel;
+use crate::spirv::code::Type;
+use crate::spirv::emit::glsl::TRUSTED;
 use crate::spirv::{Access, Builder, Layout, Scalar};
 use crate::target::{Family, MatrixUnit, Target};
 
@@ -73,8 +77,7 @@ fn operations() -> Vec<ScalarOp> {
         .collect()
 }
 
-#[test]
-fn every_operation_is_valid() {
+fn every_operation(target: &Target) -> Kernel {
     let elements = [
         Element::Bool,
         Element::Signed(8),
@@ -84,8 +87,7 @@ fn every_operation_is_valid() {
         Element::F32,
         Element::F64,
     ];
-    for target in &targets()[..2] {
-        let b = Builder::new(target);
+    let b = Builder::new(target);
         for element in elements.into_iter().chain([Element::Float(Float::F8E4M3FNUZ)]) {
             let input = b.buffer(element, 256, Access::Read);
             let operands = [
@@ -103,7 +105,35 @@ fn every_operation_is_valid() {
                 }
             }
         }
-        validate(&b.finish(64).unwrap());
+    b.finish(64).unwrap()
+}
+
+#[test]
+fn every_operation_is_valid() {
+    for target in &targets()[..2] {
+        validate(&every_operation(target));
+    }
+}
+
+#[test]
+fn the_manual_lists_the_built_ins_that_kernels_use() {
+    let section = include_str!("../../../docs/numerics.md").split("## What the driver computes").nth(1);
+    let rows = section.unwrap().lines().take_while(|line| !line.starts_with("## "));
+    let listed: BTreeSet<_> = (rows.filter(|line| line.starts_with("| `")))
+        .flat_map(|row| {
+            let cells: Vec<_> = row.split(" | ").collect();
+            let names = cells[0].split('`').skip(1).step_by(2);
+            names.map(move |name| format!("{name} on {}", cells[1]))
+        })
+        .collect();
+    let describe = |(op, kinds): (Glsl, &[Type])| {
+        let kinds: Vec<_> = kinds.iter().map(|kind| format!("{kind:?}").to_lowercase()).collect();
+        format!("{op:?} on {}", kinds.join(", "))
+    };
+    assert_eq!(listed, TRUSTED.map(describe).into());
+    let text = disassemble(&every_operation(&full_target(Family::Cpu)));
+    for (op, _) in TRUSTED {
+        assert!(text.contains(&format!(" {op:?} ")), "no operation uses {op:?}");
     }
 }
 

@@ -1,5 +1,7 @@
 //! Control flow, memory access, and what the builder simplifies or refuses.
 
+use rspirv::spirv::GlslStd450Op as Glsl;
+
 use super::{
     Arithmetic, from_bytes, full_target, interpret, plain_target, random_bits, real_elements, to_bytes,
 };
@@ -129,6 +131,20 @@ fn what_the_device_lacks_is_an_error() {
     assert_eq!(refusal(|b| b.repeat(40, |_| b.repeat(40, |i| keep(b, word(i))))), Code::ResourceExhausted);
     assert_eq!(refusal(|b| keep(b, b.shared(Element::F32, 4097).load(b.u32(0)))), Code::Internal);
     assert_eq!(refusal(|b| keep(b, word(b.subgroup_lane()))), Code::Internal);
+}
+
+#[test]
+fn a_built_in_that_is_not_trusted_is_an_error() {
+    let finish = |op, element| {
+        let b = Builder::new(&plain_target());
+        let numbers = b.buffer(element, 1, Access::Write);
+        let result = numbers.load(b.u32(0), 0, false).value().unary(Op::Glsl(op));
+        numbers.store(b.u32(0), 0, Scalar::from_value(element, result));
+        b.finish(1).map(|_| ()).map_err(|error| error.code)
+    };
+    assert_eq!(finish(Glsl::RoundEven, Element::F64), Err(Code::Internal));
+    assert_eq!(finish(Glsl::InverseSqrt, Element::F64), Err(Code::Internal));
+    assert_eq!(finish(Glsl::InverseSqrt, Element::F32), Ok(()));
 }
 
 #[test]
