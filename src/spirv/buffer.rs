@@ -1,16 +1,14 @@
 //! Loads, stores and atomics on a dispatch's bindings.
 //!
-//! Memory is read in whole words, so no element type needs a device feature. A narrow store uses 8- or
-//! 16-bit storage where there is any, and otherwise atomics that leave the rest of the word alone.
+//! Memory that never changes is read in whole words, so no element type needs a device feature. Elsewhere a
+//! neighbour may be storing the rest of the word, so a narrow element is moved with 8- or 16-bit storage
+//! where there is any, and otherwise with atomics.
 
 use rspirv::spirv::Op as Core;
 
 use super::code::{Node, Op, Type};
 use super::{Builder, Scalar, Value};
 use crate::ir::{Binary, Element};
-
-/// A compare-and-swap loop has no bound; this many trips count towards the iteration limit.
-const CONTENDED_TRIPS: u32 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Access {
@@ -65,19 +63,29 @@ impl<'b> Buffer<'b> {
 
     /// Reads element `base + offset`; `base` itself must be in range.
     ///
-    /// `aligned` promises that `base` is a multiple of 4. Read-only neighbours then share one wide load.
+    /// `aligned` promises that `base` is a multiple of 4, and that no other invocation is writing the four
+    /// elements around this one. Read-only neighbours then share one wide load.
     pub fn load(self, base: Value<'b>, offset: u32, aligned: bool) -> Scalar<'b> {
         let bytes = self.bytes();
-        if bytes < 4 && !aligned {
+        if bytes >= 4 || aligned {
+            return self.load_from_group(base, offset, if aligned { (4 * bytes).min(16) } else { bytes });
+        }
+        let bits = if self.binding.access == Access::Read {
             let per_word = 4 / bytes;
             let (start, shift) = self.word_of(base + offset % per_word);
-            let word = self.words(self.locate(start, offset - offset % per_word), 1);
-            return Scalar::from_stored(self.element, word >> shift, None);
-        }
-        self.load_from_group(base, offset, if aligned { (4 * bytes).min(16) } else { bytes })
+            self.words(self.locate(start, offset - offset % per_word), 1) >> shift
+        } else if self.has_own_storage() {
+            let Location(address, offset) = self.locate(base, offset);
+            self.read(Op::LoadNarrow { offset, bytes }, address, 1)
+        } else {
+            let (start, shift) = self.word_of(base + offset);
+            self.read(Op::Atomic(Core::AtomicLoad), self.locate(start, 0).0, 1) >> shift
+        };
+        Scalar::from_stored(self.element, bits, None)
     }
 
-    /// As [`Buffer::load`], where `base` is at a multiple of `group` bytes: a power of two, at most 16.
+    /// As an aligned [`Buffer::load`], where `base` is at a multiple of `group` bytes: a power of two, at most 16.
+    /// No other invocation may be writing any of those bytes.
     pub fn load_from_group(self, base: Value<'b>, offset: u32, group: u32) -> Scalar<'b> {
         let bytes = self.bytes();
         let group = if self.is_read_only() { group } else { bytes }.max(4);
@@ -89,14 +97,10 @@ impl<'b> Buffer<'b> {
 
     pub fn store(self, base: Value<'b>, offset: u32, value: Scalar<'b>) {
         debug_assert_eq!(value.element(), self.element);
-        let (target, bytes) = (self.builder.target(), self.bytes());
         let (low, high) = value.to_stored();
-        if bytes >= 4
-            || (bytes == 2 && target.capabilities.storage16)
-            || (bytes == 1 && target.capabilities.storage8)
-        {
+        if self.has_own_storage() {
             let words = high.map_or(low, |high| Value::vector(&[low, high]));
-            return self.write(self.locate(base, offset), words, bytes);
+            return self.write(self.locate(base, offset), words, self.bytes());
         }
         let (start, shift) = self.word_of(base + offset);
         self.atomic(Core::AtomicAnd, start, &[!self.field(shift)]);
@@ -112,22 +116,23 @@ impl<'b> Buffer<'b> {
         }
     }
 
+    /// Writes a 32-bit element that other invocations may be writing too. One of the values stays.
+    pub fn atomic_store(self, index: Value<'b>, value: Scalar<'b>) {
+        debug_assert!(value.element() == self.element && self.bytes() == 4);
+        self.atomic(Core::AtomicStore, index, &[value.to_stored().0]);
+    }
+
     /// Replaces an element of at most 32 bits with a function of itself, atomically.
     pub fn atomic_update(self, index: Value<'b>, update: impl FnOnce(Scalar<'b>) -> Scalar<'b>) {
         debug_assert!(self.bytes() <= 4);
         let (start, shift) = self.word_of(index);
-        let seen = self.builder.register(self.atomic(Core::AtomicLoad, start, &[]));
-        let attempt = || {
-            let expected = seen.get();
-            let (new, _) = update(Scalar::from_stored(self.element, expected >> shift, None)).to_stored();
-            let word = (expected & !self.field(shift)) | (new << shift);
-            // Most updates of a maximum change nothing, and so need not contend.
-            self.builder.when(word.not_equal(expected), || {
-                seen.set(self.atomic(Core::AtomicCompareExchange, start, &[word, expected]));
-            });
-            seen.get().not_equal(expected)
-        };
-        self.builder.repeat_while(CONTENDED_TRIPS, attempt, || ());
+        self.builder.compare_and_swap_loop(
+            |op, values| self.atomic(op, start, values),
+            |word| {
+                let (new, _) = update(Scalar::from_stored(self.element, word >> shift, None)).to_stored();
+                (word & !self.field(shift)) | (new << shift)
+            },
+        );
     }
 
     pub fn atomic_add(self, index: Value<'b>, addend: Scalar<'b>) {
@@ -141,6 +146,16 @@ impl<'b> Buffer<'b> {
 
     fn bytes(self) -> u32 {
         self.element.bytes() as u32
+    }
+
+    /// Whether the device can move one element without the rest of its word.
+    fn has_own_storage(self) -> bool {
+        let capabilities = &self.builder.target().capabilities;
+        match self.bytes() {
+            1 => capabilities.storage8,
+            2 => capabilities.storage16,
+            _ => true,
+        }
     }
 
     fn is_read_only(self) -> bool {
@@ -171,7 +186,11 @@ impl<'b> Buffer<'b> {
     }
 
     fn words(self, Location(address, offset): Location<'b>, count: u32) -> Value<'b> {
-        let node = Node::new(Op::Load(offset), Type::U32, &[address.id]).with_lanes(count as usize);
+        self.read(Op::Load(offset), address, count)
+    }
+
+    fn read(self, op: Op, address: Value<'b>, lanes: u32) -> Value<'b> {
+        let node = Node::new(op, Type::U32, &[address.id]).with_lanes(lanes as usize);
         if self.is_read_only() { self.builder.pure(node) } else { self.builder.ordered(node) }
     }
 

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
+use rspirv::spirv::Op as Core;
 use serde::{Deserialize, Serialize};
 
 use super::buffer::Binding;
@@ -11,6 +12,9 @@ use crate::error::{Result, ensure};
 use crate::ir::Element;
 use crate::plan::Kernel;
 use crate::target::{Family, Target};
+
+/// A compare-and-swap loop has no bound; this many trips count towards the iteration limit.
+const CONTENDED_TRIPS: u32 = 64;
 
 /// The choices about a whole kernel that change how its code is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -188,6 +192,25 @@ impl Builder {
             low: self.register(low),
             high: high.map(|high| self.register(high)),
         }
+    }
+
+    /// Replaces a word with a function of itself. `atomic` applies an atomic instruction to that word.
+    pub(super) fn compare_and_swap_loop<'b>(
+        &'b self,
+        atomic: impl Fn(Core, &[Value<'b>]) -> Value<'b>,
+        update: impl FnOnce(Value<'b>) -> Value<'b>,
+    ) {
+        let seen = self.register(atomic(Core::AtomicLoad, &[]));
+        let attempt = || {
+            let expected = seen.get();
+            let word = update(expected);
+            // Most updates of a maximum change nothing, and so need not contend.
+            self.when(word.not_equal(expected), || {
+                seen.set(atomic(Core::AtomicCompareExchange, &[word, expected]));
+            });
+            seen.get().not_equal(expected)
+        };
+        self.repeat_while(CONTENDED_TRIPS, attempt, || ());
     }
 
     pub(super) fn register<'b>(&'b self, initial: Value<'b>) -> Register<'b> {

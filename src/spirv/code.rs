@@ -67,6 +67,11 @@ pub enum Op {
     Address(u32),
     /// Words from this many bytes past an address.
     Load(u32),
+    /// One or two bytes, as the low ones of a word.
+    LoadNarrow {
+        offset: u32,
+        bytes: u32,
+    },
     /// Takes an address and the words to write; fewer than four `bytes` are the low ones of a word.
     Store {
         offset: u32,
@@ -82,6 +87,8 @@ pub enum Op {
     Read,
     /// Takes a place, the value, then indices.
     Write,
+    /// Takes a shared array of words, an index, then the instruction's values.
+    SharedAtomic(Core),
     /// A write that was overwritten before anything read it.
     Removed,
     /// Takes a shared array, an index and a stride.

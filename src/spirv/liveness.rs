@@ -1,5 +1,6 @@
 //! Finds the nodes that matter: barriers, writes to buffers, and all that they depend on.
 
+use rspirv::spirv::Op as Core;
 use rustc_hash::FxHashMap;
 
 use super::code::{Code, Id, Op};
@@ -15,8 +16,11 @@ impl Liveness {
         let mut pending = Vec::new();
         for (id, node) in code.iter() {
             match node.op {
+                Op::Atomic(Core::AtomicLoad) => {}
                 Op::Store { .. } | Op::Atomic(_) | Op::Barrier { .. } => pending.push((id, WHOLE)),
-                Op::Write | Op::MatrixStore => writes.entry(node.operands[0]).or_default().push(id),
+                Op::Write | Op::SharedAtomic(_) | Op::MatrixStore => {
+                    writes.entry(node.operands[0]).or_default().push(id)
+                }
                 _ => {}
             }
         }

@@ -103,13 +103,14 @@ impl Emitter<'_> {
             return self.fetch(image, address, offset);
         }
         let (words, unit) = (self.writer.value_type(Type::U32, lanes), self.unit(4 * u32::from(lanes)));
-        let pointer = self.binding_pointer(address, unit, offset);
-        let value = self.writer.instruction(
-            Core::Load,
-            unit.content,
-            [IdRef(pointer)].into_iter().chain(self.access(address, unit)),
-        );
+        let value = self.load_unit(address, unit, offset);
         if unit.content == words { value } else { self.writer.compute(Core::Bitcast, words, &[value]) }
+    }
+
+    pub(super) fn load_narrow(&mut self, node: &Node, offset: u32, bytes: u32) -> Word {
+        let (word, unit) = (self.writer.value_type(Type::U32, 1), self.unit(bytes));
+        let value = self.load_unit(node.operands[0], unit, offset);
+        self.writer.compute(Core::UConvert, word, &[value])
     }
 
     pub(super) fn store(&mut self, node: &Node, offset: u32, bytes: u32) {
@@ -129,7 +130,7 @@ impl Emitter<'_> {
         );
     }
 
-    pub(super) fn atomic(&mut self, op: Core, node: &Node, values: &[Word]) -> Word {
+    pub(super) fn binding_atomic(&mut self, op: Core, node: &Node, values: &[Word]) -> Option<Word> {
         if op == Core::AtomicFAddEXT {
             self.writer.require(Capability::AtomicFloat32AddEXT);
             self.writer.extension("SPV_EXT_shader_atomic_float_add");
@@ -137,10 +138,13 @@ impl Emitter<'_> {
         let content = self.writer.value_type(node.kind, 1);
         let pointer = self.binding_pointer(node.operands[0], Unit { content, bytes: 4 }, 0);
         let scope = if self.vulkan_memory_model { Scope::QueueFamily } else { Scope::Device };
-        let (scope, relaxed) = (self.writer.u32(scope as u32), self.writer.u32(0));
-        let orderings = if op == Core::AtomicCompareExchange { 2 } else { 1 };
-        let operands = [&[pointer, scope], &[relaxed; 2][..orderings], values].concat();
-        self.writer.compute(op, content, &operands)
+        self.atomic(op, content, pointer, scope, values)
+    }
+
+    fn load_unit(&mut self, address: Id, unit: Unit, offset: u32) -> Word {
+        let pointer = self.binding_pointer(address, unit, offset);
+        let operands = [IdRef(pointer)].into_iter().chain(self.access(address, unit));
+        self.writer.instruction(Core::Load, unit.content, operands)
     }
 
     fn binding_of(&self, address: Id) -> u32 {

@@ -126,7 +126,9 @@ impl Emitter<'_> {
             Op::Divide64 => return Some(self.divide64(operands[0], operands[1])),
             Op::Address(binding) => return Some(self.address(binding, node)),
             Op::Load(offset) => return Some(self.load(id, offset)),
-            Op::Atomic(op) => return Some(self.atomic(op, node, &operands[1..])),
+            Op::LoadNarrow { offset, bytes } => return Some(self.load_narrow(node, offset, bytes)),
+            Op::Atomic(op) => return self.binding_atomic(op, node, &operands[1..]),
+            Op::SharedAtomic(op) => return self.shared_atomic(op, &operands),
             Op::Variable | Op::Shared(_) => return Some(self.place(node)),
             Op::Read => return Some(self.read(node, &operands)),
             Op::MatrixLoad(layout) => return Some(self.load_matrix(node, layout)),
@@ -163,6 +165,25 @@ impl Emitter<'_> {
         self.writer.require(Capability::GroupNonUniformShuffle);
         let (result_type, scope) = (self.writer.value_type(kind, 1), self.writer.u32(Scope::Subgroup as u32));
         self.writer.compute(op, result_type, &[scope, operands[0], operands[1]])
+    }
+
+    /// A relaxed atomic instruction on a value of the type `content`.
+    fn atomic(
+        &mut self,
+        op: Core,
+        content: Word,
+        pointer: Word,
+        scope: Scope,
+        values: &[Word],
+    ) -> Option<Word> {
+        let (scope, relaxed) = (self.writer.u32(scope as u32), self.writer.u32(0));
+        let orderings = if op == Core::AtomicCompareExchange { 2 } else { 1 };
+        let operands = [&[pointer, scope], &[relaxed; 2][..orderings], values].concat();
+        if op == Core::AtomicStore {
+            self.writer.statement(op, operands.into_iter().map(IdRef));
+            return None;
+        }
+        Some(self.writer.compute(op, content, &operands))
     }
 
     /// The low and high words of a sum or product.

@@ -40,6 +40,12 @@ impl Emitter<'_> {
         );
     }
 
+    pub(super) fn shared_atomic(&mut self, op: Core, operands: &[Word]) -> Option<Word> {
+        let word = self.writer.value_type(Type::U32, 1);
+        let pointer = self.element_pointer(word, operands[0], &operands[1..2]);
+        self.atomic(op, word, pointer, Scope::Workgroup, &operands[2..])
+    }
+
     pub(super) fn barrier(&mut self, buffers: bool) {
         let mut semantics = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::WORKGROUP_MEMORY;
         semantics.set(MemorySemantics::UNIFORM_MEMORY, buffers);

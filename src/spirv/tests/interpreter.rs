@@ -1,5 +1,7 @@
 //! Runs the live nodes of a scalar program as one invocation.
 
+use std::collections::HashMap;
+
 use rspirv::spirv::{GlslStd450Op as Glsl, Op as Core};
 
 use crate::ir::Float;
@@ -28,6 +30,7 @@ pub fn interpret(builder: &Builder, arithmetic: Arithmetic, memory: &mut [Vec<u8
         arithmetic,
         memory,
         values: vec![[0; 4]; code.nodes.len()],
+        shared: HashMap::new(),
     }
     .block(ROOT);
 }
@@ -43,6 +46,8 @@ struct Machine<'a> {
     memory: &'a mut [Vec<u8>],
     /// A variable's entry is its content, and an address is its binding and byte offset.
     values: Vec<Lanes>,
+    /// By array and index.
+    shared: HashMap<(Id, u64), u64>,
 }
 
 impl Machine<'_> {
@@ -63,7 +68,7 @@ impl Machine<'_> {
         for (lanes, &id) in operands.iter_mut().zip(&node.operands) {
             *lanes = self.value(id);
         }
-        let [a, b, c, _] = operands;
+        let [a, b, c, d] = operands;
         let from = node.operands.first().map_or(node.kind, |&id| self.code[id].kind);
         let (join, split) =
             (|words: Lanes| words[0] | (words[1] << 32), |bits: u64| [bits & 0xffff_ffff, bits >> 32, 0, 0]);
@@ -73,7 +78,8 @@ impl Machine<'_> {
         };
         let bits = match node.op {
             Op::Constant(bits) => bits,
-            Op::Input(_) | Op::Variable => 0,
+            Op::Input(_) | Op::Variable | Op::Shared(_) => 0,
+            Op::Read if node.operands.len() == 2 => self.shared[&(node.operands[0], b[0])],
             Op::Read => return a,
             Op::Component(lane) => a[lane as usize],
             Op::Core(Core::CompositeConstruct) => return operands.map(|lanes| lanes[0]),
@@ -89,7 +95,17 @@ impl Machine<'_> {
                 let bytes = self.bytes(a, offset, 4 * u32::from(node.lanes));
                 return std::array::from_fn(|lane| bytes.chunks(4).nth(lane).map_or(0, little_endian));
             }
-            Op::Atomic(op) => self.atomic(op, a, b[0], c[0]),
+            Op::LoadNarrow { offset, bytes } => little_endian(self.bytes(a, offset, bytes)),
+            Op::Atomic(op) => {
+                let word = self.bytes(a, 0, 4);
+                let old = little_endian(word);
+                word.copy_from_slice(&(after_atomic(op, old, b[0], c[0]) as u32).to_le_bytes());
+                old
+            }
+            Op::SharedAtomic(op) => {
+                let word = self.shared.get_mut(&(node.operands[0], b[0])).unwrap();
+                std::mem::replace(word, after_atomic(op, *word, c[0], d[0]))
+            }
             Op::Store { .. } | Op::Write | Op::If(..) | Op::Loop(..) => {
                 self.statement(node, a, b);
                 0
@@ -113,30 +129,30 @@ impl Machine<'_> {
                     self.block(first);
                 }
             }
+            Op::Write if node.operands.len() == 3 => {
+                self.shared.insert((node.operands[0], self.value(node.operands[2])[0]), b[0]);
+            }
             _ => self.values[node.operands[0].0 as usize] = b,
         }
-    }
-
-    fn atomic(&mut self, op: Core, address: Lanes, value: u64, expected: u64) -> u64 {
-        let word = self.bytes(address, 0, 4);
-        let old = little_endian(word);
-        let new = match op {
-            Core::AtomicLoad => old,
-            Core::AtomicAnd => old & value,
-            Core::AtomicOr => old | value,
-            Core::AtomicIAdd => old + value,
-            Core::AtomicCompareExchange if old == expected => value,
-            Core::AtomicCompareExchange => old,
-            _ => panic!("{op:?}"),
-        };
-        word.copy_from_slice(&(new as u32).to_le_bytes());
-        old
     }
 
     fn bytes(&mut self, [binding, start, ..]: Lanes, offset: u32, count: u32) -> &mut [u8] {
         let start = start as usize + offset as usize;
         assert!(start.is_multiple_of(count as usize), "{count} bytes at {start} are not aligned");
         &mut self.memory[binding as usize][start..][..count as usize]
+    }
+}
+
+fn after_atomic(op: Core, old: u64, value: u64, expected: u64) -> u64 {
+    match op {
+        Core::AtomicLoad => old,
+        Core::AtomicStore => value,
+        Core::AtomicAnd => old & value,
+        Core::AtomicOr => old | value,
+        Core::AtomicIAdd => old + value,
+        Core::AtomicCompareExchange if old == expected => value,
+        Core::AtomicCompareExchange => old,
+        _ => panic!("{op:?}"),
     }
 }
 

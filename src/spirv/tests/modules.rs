@@ -88,23 +88,23 @@ fn every_operation(target: &Target) -> Kernel {
         Element::F64,
     ];
     let b = Builder::new(target);
-        for element in elements.into_iter().chain([Element::Float(Float::F8E4M3FNUZ)]) {
-            let input = b.buffer(element, 256, Access::Read);
-            let operands = [
-                input.load(b.local_index(), 0, false),
-                input.load(b.local_index(), 1, false),
-                b.constant(element, 0),
-            ];
-            for (op, count) in operations().into_iter().flat_map(|op| [1, 2, 3].map(|count| (op, count))) {
-                if let Some(result) = op.result(&vec![element; count]) {
-                    b.buffer(result, 64, Access::Write).store(
-                        b.local_index(),
-                        0,
-                        Scalar::apply(op, &operands[..count]),
-                    );
-                }
+    for element in elements.into_iter().chain([Element::Float(Float::F8E4M3FNUZ)]) {
+        let input = b.buffer(element, 256, Access::Read);
+        let operands = [
+            input.load(b.local_index(), 0, false),
+            input.load(b.local_index(), 1, false),
+            b.constant(element, 0),
+        ];
+        for (op, count) in operations().into_iter().flat_map(|op| [1, 2, 3].map(|count| (op, count))) {
+            if let Some(result) = op.result(&vec![element; count]) {
+                b.buffer(result, 64, Access::Write).store(
+                    b.local_index(),
+                    0,
+                    Scalar::apply(op, &operands[..count]),
+                );
             }
         }
+    }
     b.finish(64).unwrap()
 }
 
@@ -152,7 +152,13 @@ fn every_access(target: &Target) -> Kernel {
         output.store4(index * 4, 4, quads.load4(index));
         b.memory_barrier();
         if element.bits() <= 32 {
-            output.atomic_add(index, shared.load(index));
+            let bins = b.shared_atomic(element, 8);
+            bins.atomic_update(index, |old| old.binary(Binary::Max, shared.load(index)));
+            output.atomic_add(index, bins.load(index));
+        }
+        if element.bits() == 32 {
+            let claimed = b.shared(Element::U32, 8).compare_exchange(index, b.u32(0), index);
+            output.atomic_store(claimed, variable.get());
         }
         if target.capabilities.subgroup_size().is_some() {
             variable.set(variable.get().shuffle(b.subgroup_lane() ^ b.subgroup_id()).shuffle_xor(1));

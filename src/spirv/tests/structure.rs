@@ -1,6 +1,6 @@
 //! Control flow, memory access, and what the builder simplifies or refuses.
 
-use rspirv::spirv::GlslStd450Op as Glsl;
+use rspirv::spirv::{GlslStd450Op as Glsl, Op as Core};
 
 use super::{
     Arithmetic, from_bytes, full_target, interpret, plain_target, random_bits, real_elements, to_bytes,
@@ -60,6 +60,65 @@ fn atomics_change_only_their_element() {
         let mut memory = [to_bytes(element, &numbers([1.0, 5.0, 2.0, 7.0]))];
         interpret(&b, Arithmetic::Fused, &mut memory);
         assert_eq!(from_bytes(element, &memory[0])[..4], numbers([-3.0, 1.0, 0.0, 7.0]), "{element}");
+    }
+}
+
+#[test]
+fn shared_elements_are_updated_atomically() {
+    for element in [Element::Bool, Element::Signed(8), Element::F16, Element::F32, Element::I32] {
+        let b = Builder::new(&plain_target());
+        let (sums, output) = (b.shared_atomic(element, 2), b.buffer(element, 2, Access::Write));
+        let number = |x| b.constant(element, element.encode(x));
+        b.repeat(2, |index| sums.store(index, number(0.0)));
+        b.repeat(3, |_| sums.atomic_update(b.u32(1), |old| old.binary(Binary::Add, number(-2.0))));
+        b.repeat(2, |index| output.store(index, 0, sums.load(index)));
+        let mut memory = [to_bytes(element, &[1, 1])];
+        interpret(&b, Arithmetic::Fused, &mut memory);
+        assert_eq!(from_bytes(element, &memory[0])[..2], [0, element.encode(-6.0)], "{element}");
+    }
+}
+
+#[test]
+fn only_the_first_claim_of_a_shared_word_succeeds() {
+    let b = Builder::new(&plain_target());
+    let (owner, output) = (b.shared(Element::U32, 1), b.buffer(Element::U32, 4, Access::Write));
+    owner.store(b.u32(0), word(b.u32(9)));
+    b.repeat(4, |claim| {
+        output.atomic_store(claim, word(owner.compare_exchange(b.u32(0), b.u32(9), claim + 5)))
+    });
+    let mut memory = [vec![0; 16]];
+    interpret(&b, Arithmetic::Fused, &mut memory);
+    assert_eq!(from_bytes(Element::U32, &memory[0]), [9, 5, 5, 5]);
+}
+
+#[test]
+fn a_narrow_load_does_not_race_with_a_neighbours_store() {
+    let targets = [plain_target(), full_target(Family::Gpu)];
+    for (element, target) in
+        [Element::Signed(8), Element::F16].iter().flat_map(|&e| targets.iter().map(move |t| (e, t)))
+    {
+        for (access, aligned) in [Access::Read, Access::ReadInPlace, Access::Write, Access::Coherent]
+            .into_iter()
+            .flat_map(|access| [(access, false), (access, true)])
+        {
+            let b = Builder::new(target);
+            let (input, output) = (b.buffer(element, 16, access), b.buffer(element, 16, Access::Write));
+            b.repeat(3, |row| output.store(row, 0, input.load(row * 4, 3, aligned)));
+            let loads = [
+                outermost(&b, |op| matches!(op, Op::Load(_))),
+                outermost(&b, |op| matches!(op, Op::LoadNarrow { .. })),
+                outermost(&b, |op| op == Op::Atomic(Core::AtomicLoad)),
+            ];
+            let expected = match target.capabilities.storage8 {
+                _ if aligned || access == Access::Read => [1, 0, 0],
+                true => [0, 1, 0],
+                false => [0, 0, 1],
+            };
+            assert_eq!(loads.map(|loads| loads.len()), expected, "{element} {access:?} {aligned}");
+            let mut memory = [(240..256).collect(), vec![0; 16]].map(|values| to_bytes(element, &values));
+            interpret(&b, Arithmetic::Fused, &mut memory);
+            assert_eq!(from_bytes(element, &memory[1])[..4], [243, 247, 251, 0]);
+        }
     }
 }
 
