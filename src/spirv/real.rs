@@ -2,7 +2,7 @@
 
 use rspirv::spirv::{GlslStd450Op as Glsl, Op as Core};
 
-use super::code::{Node, Op, Type};
+use super::code::{Input, Node, Op, Type};
 use super::{Operand, Value};
 use crate::ir::{Float, FloatLayout};
 
@@ -39,6 +39,11 @@ impl<'b> Value<'b> {
     /// Flips the sign if `other` is negative.
     pub(super) fn times_sign_of(self, other: Self) -> Self {
         self.with_top_word(self.top_word() ^ (other.top_word() & SIGN))
+    }
+
+    /// The same number, in a form that the driver cannot tell is a constant.
+    pub(super) fn hidden(self) -> Self {
+        self.with_top_word(self.top_word() | self.builder.input(Input::HiddenZero))
     }
 
     /// The value for f32 or the one for f64.

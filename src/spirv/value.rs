@@ -7,9 +7,9 @@ use std::ops;
 
 use rspirv::spirv::{GlslStd450Op as Glsl, Op as Core};
 
-use super::Builder;
 use super::code::{Id, Node, Op, Type};
 use super::evaluate::float_bits;
+use super::{Builder, only_fma};
 
 #[derive(Clone, Copy)]
 pub struct Value<'b> {
@@ -154,7 +154,9 @@ impl<'b> Value<'b> {
     }
 
     pub(super) fn binary(self, op: Op, other: impl Operand<'b>) -> Self {
-        self.builder.pure(Node::new(op, self.kind, &[self.id, other.beside(self).id]))
+        let other = other.beside(self);
+        only_fma::rewrite(op, self, other)
+            .unwrap_or_else(|| self.builder.pure(Node::new(op, self.kind, &[self.id, other.id])))
     }
 
     pub(super) fn cast(self, op: Core, to: Type) -> Self {

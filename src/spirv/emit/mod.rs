@@ -1,6 +1,7 @@
 //! Writes the live nodes of a scalar program as a SPIR-V module.
 
 mod buffers;
+mod float_modes;
 pub(super) mod glsl;
 mod inputs;
 mod matrices;
@@ -8,7 +9,7 @@ mod places;
 mod writer;
 
 use rspirv::spirv::{
-    BuiltIn, Capability, Decoration, ExecutionMode, LoopControl, Op as Core, Scope, SelectionControl, Word,
+    BuiltIn, Capability, ExecutionMode, LoopControl, Op as Core, Scope, SelectionControl, Word,
 };
 use smallvec::SmallVec;
 
@@ -49,6 +50,7 @@ pub fn kernel(
     };
     emitter.open_buffers();
     emitter.block(ROOT);
+    emitter.declare_float_modes();
     emitter.finish()
 }
 
@@ -87,13 +89,6 @@ impl Emitter<'_> {
             "a kernel needs whole subgroups, and a workgroup of {workgroup_size} is not sure to have them"
         );
         writer.execution_mode(ExecutionMode::LocalSize, &[workgroup_size, 1, 1]);
-        let preserves64 = target.capabilities.preserves_specials64 && writer.has(Capability::Float64);
-        for (bits, preserves) in [(32, target.capabilities.preserves_specials32), (64, preserves64)] {
-            if preserves {
-                writer.require(Capability::SignedZeroInfNanPreserve);
-                writer.execution_mode(ExecutionMode::SignedZeroInfNanPreserve, &[bits]);
-            }
-        }
         let spirv = writer.finish();
         Ok(Kernel { spirv, texel_bindings: self.buffers.texel_bindings, subgroup_size })
     }
@@ -151,12 +146,7 @@ impl Emitter<'_> {
             Op::Core(op) => self.writer.compute(op, result_type, operands),
             op => unreachable!("{op:?} is not arithmetic"),
         };
-        let moves_bits = matches!(node.op, Op::Core(Core::Select | Core::Bitcast | Core::CompositeConstruct));
-        let kinds = [node.kind, self.code[node.operands[0]].kind];
-        if !moves_bits && kinds.iter().any(|kind| matches!(kind, Type::F32 | Type::F64)) {
-            // Drivers otherwise reassociate, and drop conversions and comparisons that look redundant.
-            self.writer.decorate(result, Decoration::NoContraction, None);
-        }
+        self.forbid_rewriting(node, result);
         result
     }
 

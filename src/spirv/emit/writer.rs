@@ -114,6 +114,11 @@ impl Writer {
         self.module.execution_modes.push(plain(Op::ExecutionMode, operands));
     }
 
+    pub fn execution_mode_of_ids(&mut self, mode: ExecutionMode, ids: &[Word]) {
+        let operands = [IdRef(MAIN), mode.into()].into_iter().chain(ids.iter().copied().map(IdRef));
+        self.module.execution_modes.push(plain(Op::ExecutionModeId, operands));
+    }
+
     pub fn decorate(&mut self, id: Word, decoration: Decoration, argument: Option<Operand>) {
         let operands = [IdRef(id), decoration.into()].into_iter().chain(argument);
         self.annotations.push(Op::Decorate, &[], operands);

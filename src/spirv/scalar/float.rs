@@ -2,7 +2,7 @@
 
 use super::Scalar;
 use crate::ir::{Binary, Element, Specials, Unary};
-use crate::spirv::code::{Input, Type};
+use crate::spirv::code::Type;
 use crate::spirv::{Value, math};
 
 pub fn unary(op: Unary, operand: Scalar<'_>) -> Scalar<'_> {
@@ -78,8 +78,5 @@ fn second_wins<'b>(a: Value<'b>, b: Value<'b>, maximum: bool) -> Value<'b> {
 
 /// Drivers simplify `x * 0` and `x + 0` as if there were no NaN, infinity or negative zero.
 fn hide_zero(x: Value<'_>) -> Value<'_> {
-    if x.constant_bits().is_none() || x.equal(0.0).as_constant() != Some(1) {
-        return x;
-    }
-    x.with_top_word(x.top_word() | x.builder.input(Input::HiddenZero))
+    if x.constant_bits().is_some() && x.equal(0.0).as_constant() == Some(1) { x.hidden() } else { x }
 }

@@ -10,6 +10,7 @@ use crate::ir::{Binary, Element, Float, Specials};
 use crate::spirv::Value;
 use crate::spirv::code::{Node, Op, Type};
 use crate::spirv::real::SIGN;
+use crate::target::Target;
 
 const INFINITY: u32 = 0x7f80_0000;
 const NAN: u32 = 0x7fc0_0000;
@@ -45,7 +46,7 @@ fn decode(format: Float, bits: Value<'_>) -> Value<'_> {
     if format == Float::BF16 {
         return (bits << 16).bits_to_f32();
     }
-    if format == Float::F16 && bits.as_constant().is_none() {
+    if format == Float::F16 && bits.as_constant().is_none() && driver_widens_f16(builder.target()) {
         return builder
             .pure(Node::new(Op::Glsl(Glsl::UnpackHalf2x16), Type::F32, &[bits.id]).with_lanes(2))
             .component(0);
@@ -65,6 +66,14 @@ fn decode(format: Float, bits: Value<'_>) -> Value<'_> {
         Specials::None | Specials::ExponentOnly => finite,
     };
     (unsigned | ((bits << (32 - format.bits())) & SIGN)).bits_to_f32()
+}
+
+/// Whether `UnpackHalf2x16` is exact. Vulkan lets it read subnormals as zeros, unless a kernel can ask otherwise.
+fn driver_widens_f16(Target { capabilities, .. }: &Target) -> bool {
+    // A driver that divides exactly runs on the CPU, whose own conversion is exact too. Without F16C there is
+    // none (`lp_has_fp16` in Mesa), and lavapipe calls a null pointer. Eight lanes mean AVX, the nearest sign.
+    let uses_f16c = capabilities.exact_division && capabilities.subgroup_size().is_some_and(|size| size >= 8);
+    capabilities.preserves_subnormals16 || uses_f16c
 }
 
 /// From the bits of an f32.

@@ -86,6 +86,11 @@ impl Machine<'_> {
             Op::Core(Core::Bitcast) if node.kind == Type::F64 => join(a),
             Op::Core(Core::Bitcast) if from == Type::F64 => return split(a[0]),
             Op::Divide64 => return split(join(a) / join(b)),
+            Op::Glsl(Glsl::UnpackHalf2x16)
+                if self.arithmetic == Arithmetic::Rough && is_subnormal(Float::F16, a[0]) =>
+            {
+                (a[0] & 0x8000) << 16
+            }
             Op::Glsl(Glsl::UnpackHalf2x16) => Float::F32.encode(Float::F16.decode(a[0])),
             Op::Glsl(Glsl::Fma) if self.arithmetic == Arithmetic::Unfused => {
                 scalar(Op::Core(Core::FAdd), [scalar(Op::Core(Core::FMul), [a[0], b[0], 0]), c[0], 0])

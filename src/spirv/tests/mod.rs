@@ -1,6 +1,7 @@
 //! Tests that need no driver: they interpret the scalar program, or pass its SPIR-V to `spirv-val`.
 
 mod elements;
+mod float_modes;
 mod interpreter;
 mod maths;
 mod modules;

@@ -19,7 +19,7 @@ fn targets() -> [Target; 3] {
     [plain_target(), full_target(Family::Gpu), full_target(Family::Cpu)]
 }
 
-fn validate(kernel: &Kernel) {
+pub fn validate(kernel: &Kernel) {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(&kernel.spirv.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>()).unwrap();
     match Command::new("spirv-val").args(["--target-env", "vulkan1.2"]).arg(file.path()).output() {
@@ -42,7 +42,7 @@ fn validate(kernel: &Kernel) {
     }
 }
 
-fn disassemble(kernel: &Kernel) -> String {
+pub fn disassemble(kernel: &Kernel) -> String {
     rspirv::dr::load_words(&kernel.spirv).unwrap().disassemble()
 }
 
@@ -77,7 +77,7 @@ fn operations() -> Vec<ScalarOp> {
         .collect()
 }
 
-fn every_operation(target: &Target) -> Kernel {
+pub fn every_operation(target: &Target) -> Kernel {
     let elements = [
         Element::Bool,
         Element::Signed(8),
