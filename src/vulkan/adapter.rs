@@ -118,16 +118,6 @@ impl Adapter {
         let types = self.memory.memory_types_as_slice().iter().enumerate();
         types.map(|(index, ty)| u32::from(suits(ty)) << index).sum()
     }
-
-    pub(super) fn memory_bytes(&self) -> u64 {
-        if self.kind == DeviceKind::Cpu {
-            // Old lavapipe reports 2 GiB whatever the machine has.
-            return crate::os::physical_memory();
-        }
-        let heaps = self.memory.memory_heaps_as_slice().iter();
-        let local = heaps.filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
-        local.map(|heap| heap.size).max().unwrap_or(0)
-    }
 }
 
 pub(super) fn on(flag: vk::Bool32) -> bool {

@@ -1,6 +1,7 @@
 //! A buffer with memory of its own, and the choice of that memory.
 //!
-//! Every memory type that the host touches is coherent, so nothing needs flushing.
+//! The host reads uncached memory many times slower than cached. Where the only cached type is not
+//! coherent, as on a Mali without I/O coherency, that type is used, and flushed and invalidated by hand.
 
 use std::sync::Arc;
 
@@ -16,6 +17,11 @@ use crate::error::{Result, ensure};
 const SHARED: Flags = Flags::from_raw(
     Flags::DEVICE_LOCAL.as_raw() | Flags::HOST_VISIBLE.as_raw() | Flags::HOST_COHERENT.as_raw(),
 );
+
+const CACHED: Flags = Flags::from_raw(Flags::HOST_VISIBLE.as_raw() | Flags::HOST_CACHED.as_raw());
+
+/// Also the largest `nonCoherentAtomSize` that Vulkan allows, so that no two chunks share a cache line.
+const ALIGNMENT: u64 = 256;
 
 /// On a discrete GPU, device memory up to this size comes from the part that the host can map, which may
 /// be only 256 MiB. Scalars then come and go with no submission.
@@ -47,6 +53,33 @@ pub struct Chunk {
 impl Chunk {
     pub fn mapping(&self) -> Option<*mut u8> {
         self.allocation.mapped_ptr().map(|pointer| pointer.as_ptr().cast())
+    }
+
+    /// Lets the host see what the device has written.
+    pub fn invalidate(&self) -> Result<()> {
+        let Some(range) = self.incoherent_range() else { return Ok(()) };
+        // SAFETY: the range is whole atoms of mapped memory.
+        unsafe { self.buffer.device.raw.invalidate_mapped_memory_ranges(&[range]) }
+            .of("vkInvalidateMappedMemoryRanges")
+    }
+
+    /// Lets the device see what the host has written.
+    pub fn flush(&self) -> Result<()> {
+        let Some(range) = self.incoherent_range() else { return Ok(()) };
+        // SAFETY: the range is whole atoms of mapped memory.
+        unsafe { self.buffer.device.raw.flush_mapped_memory_ranges(&[range]) }.of("vkFlushMappedMemoryRanges")
+    }
+
+    fn incoherent_range(&self) -> Option<vk::MappedMemoryRange<'static>> {
+        let (allocation, flags) = (&self.allocation, self.allocation.memory_properties());
+        (flags.contains(Flags::HOST_VISIBLE) && !flags.contains(Flags::HOST_COHERENT)).then(|| {
+            // SAFETY: the handle only names a range of this allocation.
+            let memory = unsafe { allocation.memory() };
+            vk::MappedMemoryRange::default()
+                .memory(memory)
+                .offset(allocation.offset())
+                .size(allocation.size())
+        })
     }
 }
 
@@ -92,14 +125,26 @@ impl Allocator {
     pub fn allocate(&mut self, class: Class, size: u64) -> Result<Chunk> {
         let (mut buffer, mut requirements) =
             Buffer::new(&self.device, vk::BufferCreateInfo::default().size(size))?;
-        requirements.alignment = requirements.alignment.max(256);
+        requirements.alignment = requirements.alignment.max(ALIGNMENT);
         // The allocator ignores the heap's size when it tries a second memory type.
         requirements.memory_type_bits &= self.device.adapter.memory_types_holding(requirements.size);
         let offered = requirements.memory_type_bits;
         ensure!(offered != 0, ResourceExhausted, "no heap of the device is that large");
         let types = |flags| offered & self.device.adapter.memory_types(flags);
         let host_can_write = class != Class::Device || size <= self.max_mapped;
+        let incoherent = match class {
+            _ if types(CACHED | Flags::HOST_COHERENT) != 0 => 0,
+            Class::Device if self.unified => types(CACHED | Flags::DEVICE_LOCAL),
+            Class::Host => types(CACHED),
+            Class::Device | Class::Table => 0,
+        };
         let location = match class {
+            // The allocator's other locations all ask for coherent memory.
+            _ if incoherent != 0 => {
+                requirements.memory_type_bits = incoherent;
+                requirements.size = requirements.size.next_multiple_of(ALIGNMENT);
+                MemoryLocation::Unknown
+            }
             Class::Device if host_can_write => {
                 match types(SHARED | Flags::HOST_CACHED) {
                     0 => {}
@@ -118,11 +163,10 @@ impl Allocator {
         // SAFETY: the allocation was made for this buffer, and is freed only after it.
         let bound = unsafe { buffer.bind(allocation.memory(), allocation.offset()) };
         let is_cached = allocation.memory_properties().contains(Flags::HOST_CACHED);
-        let none_is_cached = types(Flags::HOST_COHERENT | Flags::HOST_CACHED) == 0;
         let host_can_read = match class {
             Class::Device if !host_can_write => 0,
             Class::Device if !self.unified => MAX_READ_ACROSS_THE_BUS,
-            Class::Device if !is_cached && !none_is_cached => MAX_UNCACHED_READ,
+            Class::Device if !is_cached && types(CACHED) != 0 => MAX_UNCACHED_READ,
             _ => u64::MAX,
         };
         let chunk = Chunk { buffer, host_can_write, host_can_read, allocation };

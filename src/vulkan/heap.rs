@@ -1,22 +1,22 @@
 //! Allocates a device's memory in blocks, and recycles them so that a steady state calls no Vulkan.
 
-use std::slice;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
 use super::chunk::{Allocator, Chunk};
 use super::pool::Pool;
-use super::{Class, Device, Region, Writable};
-use crate::error::{Result, ensure, error};
-use crate::plan::ALIGNMENT;
+use super::{Block, Class, Device};
+use crate::error::{Result, ensure};
 
 const MAX_POOLED_BLOCKS: usize = 4096;
 const GUARD_BYTES: u64 = 4096;
-/// NaN as f16, bf16 and f32, so that a stray read shows in the result.
-const GUARD_PATTERN: [u8; 2] = [0xf5, 0xff];
+/// Asking for the budget is a system call, so while the pool serves every request it is asked this often.
+const BUDGET_LIFETIME: Duration = Duration::from_millis(100);
 
 pub struct HeapOptions {
+    /// Replaces the budget as the limit on memory in use. The pool follows the budget all the same.
     pub limit: Option<u64>,
     /// Treats device memory as out of the host's reach, as on a discrete GPU.
     pub staging: bool,
@@ -41,8 +41,10 @@ pub struct Heap {
     state: Mutex<State>,
     /// Whether the host reaches device memory directly.
     pub unified: bool,
-    pub limit: u64,
-    guard: u64,
+    /// The limit when the budget is all of the device's memory.
+    pub max_limit: u64,
+    has_own_limit: bool,
+    pub(super) guard: u64,
     device: Arc<Device>,
 }
 
@@ -50,27 +52,41 @@ struct State {
     pool: Pool<(Class, u64), Chunk>,
     allocator: Allocator,
     statistics: MemoryStatistics,
+    /// The most that blocks in use and pooled may take together: the budget, less what else the process uses.
+    allowance: u64,
+    budget_asked: Instant,
 }
 
 impl Heap {
     pub fn new(device: &Arc<Device>, options: &HeapOptions) -> Result<Arc<Self>> {
         let allocator = Allocator::new(device, options)?;
-        let (unified, limit) =
-            (allocator.unified, options.limit.unwrap_or_else(|| device.adapter.memory_bytes()));
-        let statistics = MemoryStatistics { bytes_limit: limit, ..Default::default() };
-        let state = Mutex::new(State { pool: Pool::new(), allocator, statistics });
-        let guard = if options.guards { GUARD_BYTES } else { 0 };
-        Ok(Arc::new(Self { state, unified, limit, guard, device: device.clone() }))
+        let max_limit = options.limit.unwrap_or_else(|| device.adapter.memory_bytes());
+        let heap = Self {
+            unified: allocator.unified,
+            max_limit,
+            has_own_limit: options.limit.is_some(),
+            guard: if options.guards { GUARD_BYTES } else { 0 },
+            device: device.clone(),
+            state: Mutex::new(State {
+                pool: Pool::new(),
+                allocator,
+                statistics: MemoryStatistics { bytes_limit: max_limit, ..Default::default() },
+                allowance: max_limit,
+                budget_asked: Instant::now(),
+            }),
+        };
+        heap.follow_budget(&mut heap.state.lock());
+        Ok(Arc::new(heap))
     }
 
     /// A block whose content is undefined.
     pub fn allocate(self: &Arc<Self>, class: Class, size: u64) -> Result<Block> {
         let mut state = self.state.lock();
         let chunk = self.find_chunk(&mut state, class, size).map_err(|cause| {
-            let (name, used) = (&self.device.adapter.name, state.statistics.bytes_in_use);
+            let MemoryStatistics { bytes_in_use, bytes_limit, .. } = state.statistics;
+            let name = &self.device.adapter.name;
             cause.context(format!(
-                "cannot allocate {size} bytes on {name}, with {used} of {} in use",
-                self.limit
+                "cannot allocate {size} bytes on {name}, with {bytes_in_use} of {bytes_limit} in use"
             ))
         })?;
         if class == Class::Device {
@@ -81,23 +97,48 @@ impl Heap {
             statistics.largest_allocation = statistics.largest_allocation.max(size);
         }
         drop(state);
-        let block =
-            Block { chunk: Some(chunk), class, size, host_access: RwLock::new(()), heap: self.clone() };
-        if self.guard > 0 {
-            block.write_all(|bytes| bytes.as_chunks_mut().0.fill(GUARD_PATTERN))?;
-        }
-        Ok(block)
+        Block::new(self, class, size, chunk)
     }
 
     pub fn statistics(&self) -> MemoryStatistics {
-        self.state.lock().statistics
+        let mut state = self.state.lock();
+        self.follow_budget(&mut state);
+        state.statistics
+    }
+
+    /// Takes back the chunk of a block of this size.
+    pub(super) fn recycle(&self, class: Class, size: u64, chunk: Chunk) {
+        let mut state = self.state.lock();
+        if class == Class::Device {
+            state.statistics.bytes_in_use -= size;
+        }
+        state.statistics.bytes_pooled += chunk.buffer.size;
+        state.pool.put((class, chunk.buffer.size), chunk);
+        if state.budget_asked.elapsed() > BUDGET_LIFETIME {
+            self.follow_budget(&mut state);
+        }
+        let keep = self.pool_limit(&state.statistics).min(state.room_for_pool());
+        state.trim(keep);
     }
 
     /// A discrete GPU is slow to allocate, so it keeps enough to reach its peak again: a step that needs
     /// most of the memory then allocates only once. Unified memory is the host's too.
     fn pool_limit(&self, statistics: &MemoryStatistics) -> u64 {
         let peak = if self.unified { 0 } else { statistics.peak_bytes_in_use };
-        (peak + peak / 8).saturating_sub(statistics.bytes_in_use).max(self.limit / 4).max(256 << 20)
+        let to_peak = (peak + peak / 8).saturating_sub(statistics.bytes_in_use);
+        to_peak.max(statistics.bytes_limit / 4).max(256 << 20)
+    }
+
+    fn follow_budget(&self, state: &mut State) {
+        state.budget_asked = Instant::now();
+        let Some(budget) = self.device.adapter.budget() else { return };
+        let statistics = &mut state.statistics;
+        if !self.has_own_limit {
+            statistics.bytes_limit = budget.bytes;
+        }
+        let others = budget.used.saturating_sub(statistics.bytes_in_use + statistics.bytes_pooled);
+        state.allowance = budget.bytes.saturating_sub(others).min(self.max_limit);
+        state.trim(state.room_for_pool());
     }
 
     fn find_chunk(&self, state: &mut State, class: Class, size: u64) -> Result<Chunk> {
@@ -107,15 +148,19 @@ impl Heap {
             ResourceExhausted,
             "the device allows {largest} in one piece"
         );
-        let room = self.limit - state.statistics.bytes_in_use;
-        ensure!(class != Class::Device || size <= room, ResourceExhausted, "out of device memory");
-
         let capacity = size_class(size + 2 * self.guard).min(largest);
+        let fits =
+            |now: &MemoryStatistics| class != Class::Device || now.bytes_in_use + size <= now.bytes_limit;
+        if !fits(&state.statistics) || !state.pool.has((class, capacity)) {
+            self.follow_budget(state);
+        }
+        ensure!(fits(&state.statistics), ResourceExhausted, "out of device memory");
+
         if let Some(chunk) = state.pool.take((class, capacity)) {
             state.statistics.bytes_pooled -= capacity;
             return Ok(chunk);
         }
-        state.trim(room.saturating_sub(size));
+        state.trim(state.room_for_pool().saturating_sub(capacity));
         state.statistics.vulkan_allocations += 1;
         state.allocator.allocate(class, capacity).or_else(|_| {
             state.trim(0);
@@ -131,6 +176,10 @@ impl Drop for Heap {
 }
 
 impl State {
+    fn room_for_pool(&self) -> u64 {
+        self.allowance.saturating_sub(self.statistics.bytes_in_use)
+    }
+
     fn trim(&mut self, keep_bytes: u64) {
         while (self.statistics.bytes_pooled > keep_bytes || self.pool.count() > MAX_POOLED_BLOCKS)
             && let Some(chunk) = self.pool.take_oldest()
@@ -144,94 +193,4 @@ impl State {
 /// Rounds up by at most an eighth and at most 2 MiB, so that near sizes share blocks.
 fn size_class(size: u64) -> u64 {
     size.max(1).next_multiple_of((size.next_power_of_two() / 16).clamp(256, 2 << 20))
-}
-
-/// Memory that we own. It returns to the pool when dropped.
-pub struct Block {
-    chunk: Option<Chunk>,
-    class: Class,
-    size: u64,
-    host_access: RwLock<()>,
-    heap: Arc<Heap>,
-}
-
-impl Block {
-    pub fn size(&self) -> u64 {
-        self.size
-    }
-
-    pub fn region(&self) -> Region<'_> {
-        Region { buffer: &self.chunk().buffer, offset: self.heap.guard }
-    }
-
-    pub fn writable(&self) -> Writable<'_> {
-        Writable(self.region())
-    }
-
-    pub fn host_can_write(&self) -> bool {
-        self.chunk().host_can_write
-    }
-
-    /// False also for much uncached memory, which is far quicker to copy out than to read.
-    pub fn host_can_read(&self) -> bool {
-        self.host_can_write() && self.size <= self.chunk().host_can_read
-    }
-
-    pub fn read<T>(&self, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
-        self.read_all(|bytes| read(&bytes[self.heap.guard as usize..][..self.size as usize]))
-    }
-
-    pub fn write<T>(&self, write: impl FnOnce(&mut [u8]) -> T) -> Result<T> {
-        self.write_all(|bytes| write(&mut bytes[self.heap.guard as usize..][..self.size as usize]))
-    }
-
-    /// Fails if guards are on and something wrote outside the block.
-    pub fn check_guards(&self) -> Result<()> {
-        let guard = self.heap.guard as usize;
-        let intact = |bytes: &[u8]| bytes[..guard].as_chunks().0.iter().all(|pair| *pair == GUARD_PATTERN);
-        let end = guard + self.size.next_multiple_of(ALIGNMENT) as usize;
-        ensure!(
-            guard == 0 || self.read_all(|bytes| intact(bytes) && intact(&bytes[end..]))?,
-            Internal,
-            "a kernel wrote outside a buffer of {} bytes",
-            self.size
-        );
-        Ok(())
-    }
-
-    fn read_all<T>(&self, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
-        let _shared = self.host_access.read_recursive();
-        // SAFETY: the whole buffer is mapped, and the lock keeps the host's writers out. The module's
-        // rules keep the device's out.
-        Ok(read(unsafe { slice::from_raw_parts(self.mapping()?, self.chunk().buffer.size as usize) }))
-    }
-
-    fn write_all<T>(&self, write: impl FnOnce(&mut [u8]) -> T) -> Result<T> {
-        let _exclusive = self.host_access.write();
-        // SAFETY: the whole buffer is mapped, and the lock keeps the rest of the host out. The module's
-        // rules keep the device out.
-        Ok(write(unsafe { slice::from_raw_parts_mut(self.mapping()?, self.chunk().buffer.size as usize) }))
-    }
-
-    fn mapping(&self) -> Result<*mut u8> {
-        self.chunk().mapping().ok_or_else(|| error!(Internal, "the memory is not mapped"))
-    }
-
-    fn chunk(&self) -> &Chunk {
-        self.chunk.as_ref().expect("taken only on drop")
-    }
-}
-
-impl Drop for Block {
-    fn drop(&mut self) {
-        let Some(chunk) = self.chunk.take() else { return };
-        let mut state = self.heap.state.lock();
-        if self.class == Class::Device {
-            state.statistics.bytes_in_use -= self.size;
-        }
-        state.statistics.bytes_pooled += chunk.buffer.size;
-        state.pool.put((self.class, chunk.buffer.size), chunk);
-        let keep = self.heap.pool_limit(&state.statistics);
-        state.trim(keep);
-    }
 }

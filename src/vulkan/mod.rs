@@ -7,6 +7,8 @@
 #![allow(unsafe_code, reason = "every Vulkan call is unsafe")]
 
 mod adapter;
+mod block;
+mod budget;
 mod buffer;
 mod chunk;
 mod commands;
@@ -26,11 +28,12 @@ mod result;
 mod target;
 
 pub use adapter::{Adapter, DeviceKind};
+pub use block::Block;
 pub use buffer::{Region, Writable};
 pub use chunk::Class;
 pub use commands::{Commands, Recorder, Timestamps};
 pub use device::Device;
-pub use heap::{Block, Heap, HeapOptions, MemoryStatistics};
+pub use heap::{Heap, HeapOptions, MemoryStatistics};
 pub use import::Import;
 use instance::Instance;
 pub use instance::adapters;

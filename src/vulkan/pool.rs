@@ -23,6 +23,10 @@ impl<K: Copy + Ord, T> Pool<K, T> {
         self.by_age.insert(self.clock, kind);
     }
 
+    pub fn has(&self, kind: K) -> bool {
+        self.by_kind.range((kind, 0)..=(kind, u64::MAX)).next().is_some()
+    }
+
     pub fn take(&mut self, kind: K) -> Option<T> {
         let (&(_, time), _) = self.by_kind.range((kind, 0)..=(kind, u64::MAX)).next_back()?;
         self.by_age.remove(&time);

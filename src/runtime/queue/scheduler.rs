@@ -178,7 +178,7 @@ impl Scheduler {
     }
 
     fn queued_bytes_limit(&self) -> u64 {
-        (self.heap.limit / 8).min(256 << 20)
+        (self.heap.max_limit / 8).min(256 << 20)
     }
 }
 

@@ -41,6 +41,11 @@ disguises! {
             .memory_types(&types.map(|(property_flags, heap_index)| vk::MemoryType { property_flags, heap_index }))
             .memory_heaps(&heaps.map(|(size, flags)| vk::MemoryHeap { size, flags: vk::MemoryHeapFlags::from_raw(flags) }));
     }
+    c"vkGetPhysicalDeviceMemoryProperties2"
+    |_real, _device: vk::PhysicalDevice, to: *mut vk::PhysicalDeviceMemoryProperties2| -> () {
+        let budget = &mut *(*to).p_next.cast::<vk::PhysicalDeviceMemoryBudgetPropertiesEXT>();
+        budget.heap_budget[..3].copy_from_slice(&[7 << 30, 15 << 30, 200 << 20]);
+    }
     c"vkGetBufferMemoryRequirements" |real, device: vk::Device, buffer: vk::Buffer, to: *mut vk::MemoryRequirements| -> () {
         real(device, buffer, to);
         (*to).memory_type_bits = 0b11111;
@@ -80,7 +85,7 @@ fn submissions() -> usize {
 #[test]
 fn small_values_need_no_staging_and_large_ones_stay_out_of_the_window() {
     on_a_discrete_gpu(|client, device| {
-        assert_eq!(device.memory_statistics().bytes_limit, 8 << 30);
+        assert_eq!(device.memory_statistics().bytes_limit, 7 << 30);
         check_adder(&compile(client, &adder(1)), 1);
         assert_eq!(submissions(), 1);
         assert!(BUFFERS.lock().drain(..).all(|(_, kind)| kind == WINDOW));

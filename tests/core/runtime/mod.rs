@@ -1,6 +1,7 @@
 //! The safe core, tested through its Rust interface on a real driver.
 
 mod blobs;
+mod budget;
 mod buffers;
 mod common;
 mod damaged;
@@ -12,6 +13,7 @@ mod faults;
 mod fingerprints;
 mod forgery;
 mod handmade;
+mod incoherent;
 mod incomplete;
 mod lifetime;
 mod ordering;
