@@ -104,6 +104,10 @@ impl Adapter {
         })
     }
 
+    pub fn has_timestamps(&self) -> bool {
+        self.timestamp_bits > 0
+    }
+
     /// The memory types that have all the flags, as a mask.
     pub(super) fn memory_types(&self, flags: vk::MemoryPropertyFlags) -> u32 {
         self.memory_types_where(|ty| ty.property_flags.contains(flags))

@@ -7,8 +7,8 @@ use ash::vk;
 use smallvec::SmallVec;
 
 use super::result::Translate;
-use super::{Device, Pipeline, Region, Writable};
-use crate::error::{Result, ensure};
+use super::{Device, Pipeline, Region, Timestamps, Writable};
+use crate::error::Result;
 use crate::plan::MAX_TEXEL_BUFFERS;
 
 /// A command buffer with a pool to itself, so that `&mut` is all the synchronization that it needs.
@@ -161,46 +161,5 @@ impl Recorder<'_> {
                 index,
             );
         }
-    }
-}
-
-pub struct Timestamps {
-    raw: vk::QueryPool,
-    count: u32,
-    device: Arc<Device>,
-}
-
-impl Timestamps {
-    pub fn new(device: &Arc<Device>, count: u32) -> Result<Self> {
-        ensure!(
-            device.adapter.timestamp_bits > 0,
-            Unimplemented,
-            "{} has no timestamps",
-            device.adapter.name
-        );
-        let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::TIMESTAMP).query_count(count);
-        // SAFETY: `info` points to nothing.
-        let raw = unsafe { device.raw.create_query_pool(&info, None) }.of("vkCreateQueryPool")?;
-        Ok(Self { raw, count, device: device.clone() })
-    }
-
-    /// The microseconds between each timestamp and the next, once their commands have finished.
-    pub fn intervals(&self) -> Result<Vec<f64>> {
-        let mut ticks = vec![0u64; self.count as usize];
-        let flags = vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT;
-        // SAFETY: every query was written, and there is room for each.
-        unsafe { self.device.raw.get_query_pool_results(self.raw, 0, &mut ticks, flags) }
-            .of("vkGetQueryPoolResults")?;
-        let adapter = &self.device.adapter;
-        let valid = u64::MAX >> (64 - adapter.timestamp_bits);
-        let period = f64::from(adapter.properties.core.limits.timestamp_period) / 1000.0;
-        Ok(ticks.windows(2).map(|pair| (pair[1].wrapping_sub(pair[0]) & valid) as f64 * period).collect())
-    }
-}
-
-impl Drop for Timestamps {
-    fn drop(&mut self) {
-        // SAFETY: unfinished commands hold their timestamps.
-        unsafe { self.device.raw.destroy_query_pool(self.raw, None) };
     }
 }

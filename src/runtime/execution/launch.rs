@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::slot::RunMemory;
+use super::run_memory::RunMemory;
+use super::runnable::Run;
 use crate::error::{Result, ensure};
 use crate::ir::{Element, Port};
 use crate::runtime::handles::{Contents, Memory, class_of};
@@ -39,10 +40,11 @@ impl LoadedExecutable {
         scheduler.timeline.queue.check()?;
         let (mut leases, inputs) = self.lease(arguments)?;
         let runnable = loaded.runnable.clone();
-        let (signature, thread) = (&self.plan().signature, runnable.compiled.script.thread());
+        let (signature, segments) = (&self.plan().signature, runnable.segments(&scheduler.pace));
+        let thread = segments.thread;
 
         // Whatever is likely to fail comes before the donations, which cannot be undone.
-        let arenas = runnable.reserve_arenas(scheduler)?;
+        let arenas = runnable.reserve_arenas(scheduler, thread)?;
         let mut donors = vec![None; signature.results.len()];
         signature.donations.iter().for_each(|donation| donors[donation.result] = Some(donation.parameter));
         let mut blocks = Vec::with_capacity(donors.len());
@@ -71,7 +73,7 @@ impl LoadedExecutable {
         }
 
         let blocks: Vec<_> = blocks.into_iter().flatten().collect();
-        let spaces = RunMemory {
+        let memory = RunMemory {
             arguments: leases.iter().map(|lease| Memory::clone(lease)).collect(),
             results: blocks.clone(),
             arenas,
@@ -82,7 +84,7 @@ impl LoadedExecutable {
         let done = scheduler.enqueue(thread, inputs, usage, move |job| {
             let _until_submitted = leases;
             job.copy(copies)?;
-            runnable.run(job, spaces, options.callbacks.as_deref())
+            runnable.run(job, Run { segments, thread, memory, callbacks: options.callbacks })
         });
         let results = signature.results.iter().zip(blocks).map(|(port, block)| {
             Buffer::new(

@@ -1,15 +1,22 @@
 //! One run of an executable, from its arguments to submitted command buffers.
 //!
-//! `script` cuts a plan into segments when it is loaded. `launch` turns a call of `execute` into a job,
-//! and `playback` is that job's work: it records the segments in a `slot` and submits them.
+//! A plan becomes a `script` when it is loaded. `segments` cuts that into pieces short enough to submit,
+//! and a long dispatch into `slice`s. `launch` turns a call of `execute` into a job, `runnable` holds what
+//! the runs share, and `playback` is the job's work: it submits the `recording`s in a `slot`, which are
+//! made for the run's own `run_memory`.
 
 mod launch;
 mod playback;
+mod recording;
+mod run_memory;
+mod runnable;
 mod script;
+mod segments;
+mod slice;
 mod slot;
-mod workgroup_range;
 
 pub use launch::{ExecuteOptions, Execution, HostCallbacks};
 
-pub(super) use playback::Runnable;
-pub(super) use script::{Command, Script, Segment};
+pub(super) use runnable::Runnable;
+pub(super) use script::{Command, Script};
+pub(super) use segments::Segment;

@@ -1,106 +1,44 @@
-//! Plays a script back for one run: submits its segments in batches, and does the host's part between them.
+//! Plays a script back for one run: submits its segments, and does the host's part between them.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use parking_lot::Mutex;
-
+use super::recording::Recording;
+use super::runnable::Run;
 use super::script::Action;
-use super::slot::{RunMemory, Slot};
+use super::slot::Slot;
 use crate::error::{Result, error};
-use crate::runtime::HostCallbacks;
-use crate::runtime::handles::Memory;
 use crate::runtime::load::Compiled;
-use crate::runtime::queue::{Job, JobThread, Scheduler, contain, wait_for_host};
-use crate::vulkan::{Block, Class};
+use crate::runtime::queue::{FULL_WEIGHT, Job, JobThread, wait_for_host};
+use crate::vulkan::Block;
 
 /// How far a long run gets ahead of the device, and so how long other work waits behind it.
 const MAX_SUBMISSIONS_AHEAD: usize = 4;
 
-/// The part of an executable that its runs share.
-pub struct Runnable {
-    pub compiled: Arc<Compiled>,
-    pub constants: Arc<[Arc<Memory>]>,
-    idle_slots: Mutex<Vec<Slot>>,
-    /// Runs that callers submit, and that are in flight together, use the same arenas, one after another.
-    shared_arenas: Mutex<Vec<Weak<Block>>>,
-    /// Keeps the submissions of one such run together.
-    turn: Mutex<()>,
-}
-
-impl Runnable {
-    pub fn new(compiled: Arc<Compiled>, constants: Arc<[Arc<Memory>]>) -> Self {
-        let (idle_slots, shared_arenas, turn) = Default::default();
-        Self { compiled, constants, idle_slots, shared_arenas, turn }
-    }
-
-    /// The arenas of a run that its caller submits. Other runs get their own when they start.
-    pub fn reserve_arenas(&self, scheduler: &Scheduler) -> Result<Vec<Arc<Block>>> {
-        if self.compiled.script.thread() != JobThread::Caller {
-            return Ok(Vec::new());
-        }
-        let shared: Option<Vec<_>> = self.shared_arenas.lock().iter().map(Weak::upgrade).collect();
-        if let Some(arenas) = shared.filter(|arenas| arenas.len() == self.compiled.plan.arenas.len()) {
-            return Ok(arenas);
-        }
-        let arenas = self.allocate_arenas(scheduler)?;
-        *self.shared_arenas.lock() = arenas.iter().map(Arc::downgrade).collect();
-        Ok(arenas)
-    }
-
-    fn allocate_arenas(&self, scheduler: &Scheduler) -> Result<Vec<Arc<Block>>> {
-        self.compiled.plan.arenas.iter().map(|&size| scheduler.allocate(Class::Device, size)).collect()
-    }
-
-    pub fn run(
-        self: Arc<Self>,
-        job: &mut Job,
-        mut spaces: RunMemory,
-        callbacks: Option<&dyn HostCallbacks>,
-    ) -> Result<()> {
-        let (compiled, script) = (&*self.compiled, &self.compiled.script);
-        let is_on_caller = script.thread() == JobThread::Caller;
-        if !is_on_caller {
-            spaces.arenas = self.allocate_arenas(job.scheduler)?;
-        }
-        let idle = self.idle_slots.lock().pop();
-        let mut slot = idle.map_or_else(|| Slot::new(job.scheduler, script), Ok)?;
-        slot.fill_table(script, &spaces)?;
-
-        let turn = is_on_caller.then(|| self.turn.lock());
-        let (batch, batch_cost, ahead) = Default::default();
-        let mut playback =
-            Playback { job, compiled, slot: &mut slot, spaces: &spaces, callbacks, batch, batch_cost, ahead };
-        // Even after a panic, the memory must be held until the device has finished with it.
-        let outcome = contain(|| playback.perform(&script.actions).and_then(|()| playback.submit()));
-        drop(turn);
-        job.afterwards(move || {
-            self.idle_slots.lock().push(slot);
-            spaces.check_guards()
-        });
-        outcome
-    }
+pub fn play(job: &mut Job, compiled: &Compiled, run: &Run, slot: &mut Slot) -> Result<()> {
+    let (batch, batch_weight, ahead) = Default::default();
+    let mut playback = Playback { job, compiled, run, slot, batch, batch_weight, ahead };
+    playback.perform(&run.segments.actions)?;
+    playback.submit()
 }
 
 struct Playback<'a, 'scheduler> {
     job: &'a mut Job<'scheduler>,
     compiled: &'a Compiled,
+    run: &'a Run,
     slot: &'a mut Slot,
-    spaces: &'a RunMemory,
-    callbacks: Option<&'a dyn HostCallbacks>,
     /// The segments of the next submission.
     batch: Vec<usize>,
-    batch_cost: u64,
+    batch_weight: u64,
     /// The points of the latest submissions.
     ahead: VecDeque<u64>,
 }
 
 impl Playback<'_, '_> {
-    fn perform(&mut self, actions: &[Action]) -> Result<()> {
+    fn perform(&mut self, actions: &[Action<usize>]) -> Result<()> {
         for action in actions {
             match action {
-                Action::Submit(segment) => self.enqueue(*segment)?,
+                Action::Device(segment) => self.enqueue(*segment)?,
                 Action::Repeat { count, body } => (0..*count).try_for_each(|_| self.perform(body))?,
                 Action::While { condition, body } => loop {
                     self.perform(condition)?;
@@ -115,11 +53,11 @@ impl Playback<'_, '_> {
                     self.perform(&branches[(index as usize).min(branches.len() - 1)])?;
                 }
                 &Action::Send { channel, size } => {
-                    let host = self.callbacks.ok_or_else(|| no_callback(channel))?;
+                    let host = self.run.callbacks.as_deref().ok_or_else(|| no_callback(channel))?;
                     self.mailbox()?.read(|bytes| wait_for_host(|| host.send(channel, &bytes[..size])))??;
                 }
                 &Action::Receive { channel, size } => {
-                    let host = self.callbacks.ok_or_else(|| no_callback(channel))?;
+                    let host = self.run.callbacks.as_deref().ok_or_else(|| no_callback(channel))?;
                     self.mailbox()?
                         .write(|bytes| wait_for_host(|| host.receive(channel, &mut bytes[..size])))??;
                 }
@@ -138,20 +76,20 @@ impl Playback<'_, '_> {
 
     fn enqueue(&mut self, index: usize) -> Result<()> {
         let (script, scheduler) = (&self.compiled.script, self.job.scheduler);
-        let segment = &script.segments[index];
-        self.slot.prepare(scheduler, self.compiled, index, self.spaces)?;
-        if self.batch_cost + segment.cost > script.submission_limit {
+        let segment = &self.run.segments.all[index];
+        self.slot.prepare(scheduler, self.compiled, index, &self.run.memory)?;
+        if self.batch_weight + segment.weight > FULL_WEIGHT {
             self.submit()?;
         }
         self.batch.push(index);
-        self.batch_cost += segment.cost;
+        self.batch_weight += segment.weight;
 
         if let Some(trace) = &scheduler.trace {
             // Timestamps are read at once, before the segment can run again.
             let start = Instant::now();
             self.submit()?;
             self.job.wait()?;
-            for timestamps in self.slot.recorded(&[index]).flat_map(|recorded| &recorded.timestamps) {
+            for timestamps in self.slot.recordings(&[index]).flat_map(|recording| &recording.timestamps) {
                 trace.add(
                     &scheduler.device.adapter.name,
                     start,
@@ -168,10 +106,11 @@ impl Playback<'_, '_> {
         if self.batch.is_empty() {
             return Ok(());
         }
-        let point = self.job.submit(self.slot.recorded(&self.batch).map(|recorded| &recorded.commands))?;
+        let point =
+            self.job.submit(self.slot.recordings(&self.batch).flat_map(Recording::command_buffers))?;
         self.batch.clear();
-        self.batch_cost = 0;
-        if self.compiled.script.thread() != JobThread::Caller {
+        self.batch_weight = 0;
+        if self.run.thread != JobThread::Caller {
             self.ahead.push_back(point);
             if self.ahead.len() > MAX_SUBMISSIONS_AHEAD {
                 self.ahead

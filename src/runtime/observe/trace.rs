@@ -38,11 +38,11 @@ impl Trace {
         microseconds: &[f64],
     ) -> Result<()> {
         let commands = segment.commands.iter().filter_map(|command| match *command {
-            Command::Dispatch(index, part) => {
+            Command::Dispatch(index, slice) => {
                 let dispatch = &script.dispatches[index].0;
-                let flops = part.share(dispatch, dispatch.flops);
+                let flops = slice.share(dispatch, dispatch.flops);
                 let details =
-                    json!({"kernel": dispatch.kernel, "workgroups": part.workgroups, "flops": flops});
+                    json!({"kernel": dispatch.kernel, "workgroups": slice.workgroups, "flops": flops});
                 Some((dispatch.label.as_str(), details))
             }
             Command::Copy { from: range, .. } | Command::ToMailbox(range) | Command::FromMailbox(range) => {

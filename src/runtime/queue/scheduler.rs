@@ -11,6 +11,7 @@ use parking_lot::{Condvar, Mutex, Once};
 
 use super::completions::Completions;
 use super::job::{Job, JobUsage};
+use super::pace::Pace;
 use super::threads::{Role, Threads};
 use super::timeline::{Timeline, Workload};
 use super::workers::{RECHECK, WaitingJob, Workers, wait_for_host};
@@ -25,6 +26,7 @@ pub struct Scheduler {
     pub device: Arc<vulkan::Device>,
     pub heap: Arc<Heap>,
     pub timeline: Arc<Timeline>,
+    pub pace: Arc<Pace>,
     pub trace: Option<Arc<Trace>>,
     pub spare_commands: Arc<Mutex<Vec<Commands>>>,
     pub completions: Completions,
@@ -57,6 +59,7 @@ impl Scheduler {
         let scheduler = Self {
             heap: Heap::new(&device, &options)?,
             timeline: Arc::new(Timeline::new(Queue::new(&device)?)),
+            pace: Arc::new(Pace::new(&device.adapter)),
             device,
             trace,
             spare_commands: Arc::default(),

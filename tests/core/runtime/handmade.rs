@@ -1,4 +1,4 @@
-//! Plans written by hand, which reach what the compiler may never emit. Every value is four words.
+//! Plans written by hand, which reach what the compiler may never emit. Most values are four words.
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -10,7 +10,7 @@ use vkpjrt::plan::{Binding, Constant, Dispatch, Plan, Range, Space, Step};
 use vkpjrt::runtime::*;
 use vkpjrt::spirv::{Access, Builder, Scalar};
 
-use super::common::{bytes_of, words};
+use super::common::{bytes_of, call, download, upload, words};
 
 pub const X: Range = at(Space::Argument(0), 0);
 pub const Y: Range = at(Space::Argument(1), 0);
@@ -80,6 +80,42 @@ pub fn countdown() -> Vec<Step> {
         vec![add(OUT, ONES, OUT), Step::Barrier, add(OUT, ONES, OUT), add(TEMPORARY, MINUS_ONES, TEMPORARY)];
     let predicate = Range { size: 1, ..TEMPORARY };
     vec![copy(X, OUT), copy(X, TEMPORARY), Step::While { condition: vec![], predicate, body }]
+}
+
+/// One dispatch with a given estimate, in which each workgroup adds its own number to its own word.
+pub struct Numbering(LoadedExecutable, u32);
+
+impl Numbering {
+    pub fn load(client: &Client, workgroups: [u32; 3], nanoseconds: u64) -> Self {
+        let (device, count) = (&client.devices()[0], workgroups.iter().product::<u32>());
+        let builder = Builder::new(device.target());
+        let cells = builder.buffer(Element::U32, count as usize, Access::Write);
+        let row = builder.workgroup_id(2) * workgroups[1] + builder.workgroup_id(1);
+        let index = row * workgroups[0] + builder.workgroup_id(0);
+        cells.store(
+            index,
+            0,
+            Scalar::from_value(Element::U32, cells.load(index, 0, false).value() + index + 1),
+        );
+
+        let range = Range { size: 4 * u64::from(count), ..OUT };
+        let bindings = vec![Binding { range, written: true }];
+        let Step::Dispatch(small) = add(X, X, OUT) else { unreachable!() };
+        let dispatch = Dispatch { bindings, workgroups, label: "number".into(), nanoseconds, ..small };
+        let mut plan = plan(device, 1, vec![Step::Dispatch(dispatch)]);
+        plan.kernels = vec![builder.finish(1).unwrap()];
+        plan.signature.parameters[0].ty = words(count as usize);
+        plan.signature.results[0].ty = words(count as usize);
+        plan.signature.donations.push(Donation { parameter: 0, result: 0 });
+        Self(client.load_plan(device, plan).unwrap(), count)
+    }
+
+    /// Runs it, and finds that each workgroup ran once.
+    #[track_caller]
+    pub fn check(&self) {
+        let zeros = upload(self.0.device(), &vec![0; self.1 as usize]);
+        assert!(download(&call(&self.0, &[&zeros])).into_iter().eq(1..=self.1));
+    }
 }
 
 /// Answers each receive with what the function gives.

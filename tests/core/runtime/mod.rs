@@ -23,3 +23,4 @@ mod settings;
 mod small_heap;
 mod spy;
 mod tuning;
+mod watchdog;

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use vkpjrt::error::{Code, Result};
-use vkpjrt::ir::Element;
-use vkpjrt::plan::{Binding, Dispatch, Range, Step};
+use vkpjrt::plan::{Range, Step};
 use vkpjrt::runtime::*;
-use vkpjrt::spirv::{Access, Builder, Scalar};
 
 use super::common::*;
 use super::handmade::*;
+use super::spy::{self, SPY};
 
 #[test]
 fn queued_runs_share_nothing_that_changes() {
@@ -63,25 +62,27 @@ fn repeats_make_exactly_their_trips() {
 fn a_dispatch_of_many_seconds_runs_in_slices() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let (client, device) = open(&[("trace", file.path().to_str().unwrap()), ("guards", "true")]);
-    let width = 32 * device.target().costs.compute_units * 4 + 1;
-    let builder = Builder::new(device.target());
-    let cells = builder.buffer(Element::U32, 3 * width as usize, Access::Write);
-    let index = builder.workgroup_id(1) * width + builder.workgroup_id(0);
-    cells.store(index, 0, Scalar::from_value(Element::U32, cells.load(index, 0, false).value() + index + 1));
+    let workgroups = [2 * device.target().costs.compute_units + 1, 3, 2];
+    Numbering::load(&client, workgroups, u64::MAX).check();
+    // No slice has more than one workgroup for each compute unit.
+    assert_eq!(std::fs::read_to_string(file.path()).unwrap().matches("\"number\"").count(), 18);
+}
 
-    let mut plan = plan(&device, 1, vec![]);
-    plan.kernels = vec![builder.finish(1).unwrap()];
-    plan.signature.parameters[0].ty = words(3 * width as usize);
-    plan.signature.results[0].ty = words(3 * width as usize);
-    let [from, to] = [X, OUT].map(|range| Range { size: 12 * u64::from(width), ..range });
-    let (bindings, workgroups) = (vec![Binding { range: to, written: true }], [width, 3, 1]);
-    let dispatch =
-        Dispatch { kernel: 0, bindings, workgroups, label: "long".into(), flops: 0, nanoseconds: u64::MAX };
-    plan.steps = vec![copy(from, to), Step::Barrier, Step::Dispatch(dispatch)];
-    let result =
-        call(&client.load_plan(&device, plan).unwrap(), &[&upload(&device, &vec![0; 3 * width as usize])]);
-    assert!(download(&result).into_iter().eq(1..=3 * width));
-    assert_eq!(std::fs::read_to_string(file.path()).unwrap().matches("\"long\"").count(), 12);
+#[test]
+fn other_buffers_for_a_copy_leave_the_dispatches_recorded() {
+    alone(|| {
+        let (client, device) = open_with(Settings { loader: spy::loader("vkCmd"), ..settings(&[]) });
+        let increments = Step::Repeat { count: 100, body: vec![add(OUT, ONES, OUT)] };
+        let executable = load(&client, 1, vec![copy(X, OUT), increments]);
+        let mut held = Vec::new();
+        for value in 0..3 {
+            let x = upload(&device, &[value; 4]);
+            let result = call(&executable, &[&x]);
+            assert_eq!(download(&result), [value + 100; 4]);
+            held.push([x, result]);
+        }
+        assert_eq!(SPY.lock().calls.iter().filter(|&&call| call == "vkCmdDispatch").count(), 100);
+    });
 }
 
 #[test]
@@ -172,11 +173,14 @@ fn wrong_arguments_are_named() {
 fn the_trace_has_each_dispatch() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let (client, device) = open(&[("trace", file.path().to_str().unwrap())]);
-    assert_eq!(download(&call(&load(&client, 1, countdown()), &[&upload(&device, &[2; 4])])), [6; 4]);
+    let mut steps = countdown();
+    // The copies on either side part these from the rest of their segment.
+    steps.splice(1..1, (0..20).flat_map(|_| [add(X, X, TEMPORARY), Step::Barrier]));
+    assert_eq!(download(&call(&load(&client, 1, steps), &[&upload(&device, &[2; 4])])), [6; 4]);
     let events: Vec<serde_json::Value> =
         serde_json::from_slice(&std::fs::read(file.path()).unwrap()).unwrap();
     let times: Vec<_> =
         events.iter().filter(|it| it["name"] == "add").map(|it| it["dur"].as_f64().unwrap()).collect();
-    assert_eq!(times.len(), 6);
+    assert_eq!(times.len(), 26);
     assert!((1e-3..60e6).contains(&times.iter().sum::<f64>()), "{times:?}");
 }

@@ -45,7 +45,7 @@ hooks! {
     vkCreateShaderModule vkDestroyShaderModule vkCreatePipelineCache vkDestroyPipelineCache vkGetPipelineCacheData
     vkCreateDescriptorSetLayout vkDestroyDescriptorSetLayout vkCreatePipelineLayout vkDestroyPipelineLayout
     vkCreateComputePipelines vkDestroyPipeline vkCreateCommandPool vkDestroyCommandPool vkAllocateCommandBuffers
-    vkResetCommandPool vkBeginCommandBuffer vkEndCommandBuffer vkQueueSubmit vkWaitSemaphores
+    vkResetCommandPool vkBeginCommandBuffer vkEndCommandBuffer vkQueueSubmit vkWaitSemaphores vkCmdDispatch
 }
 
 static REAL: [AtomicUsize; HOOKS.len()] = [const { AtomicUsize::new(0) }; HOOKS.len()];
@@ -86,7 +86,10 @@ unsafe extern "system" fn device_lookup(device: vk::Device, name: *const c_char)
 
 fn intercept(name: &CStr, real: unsafe extern "system" fn()) -> unsafe extern "system" fn() {
     let name = name.to_str().unwrap();
-    match HOOKS.iter().position(|hook| hook.0 == name && name.starts_with(*WATCHED.lock())) {
+    let prefix = *WATCHED.lock();
+    // Recording cannot fail, so it is counted only when it is asked for by name.
+    let is_watched = name.starts_with(prefix) && name.starts_with("vkCmd") == prefix.starts_with("vkCmd");
+    match HOOKS.iter().position(|hook| hook.0 == name && is_watched) {
         None => real,
         Some(index) => {
             REAL[index].store(real as usize, SeqCst);

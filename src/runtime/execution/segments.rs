@@ -1,0 +1,166 @@
+//! Cuts a script into segments, each of which fits in one submission.
+//!
+//! A submission is full when its estimated time reaches the time limit, or when it has 1,024 commands.
+//! A command's weight is the share of a full submission that it takes.
+
+use super::script::{Action, Command, Script};
+use super::slice::Slice;
+use crate::runtime::queue::{FULL_WEIGHT, JobThread};
+
+/// Beyond this many submissions the driver may block, so the caller's thread does not make them.
+const MAX_DIRECT_SUBMISSIONS: u64 = 16;
+
+/// A script as it is cut for one time limit.
+pub struct Segments {
+    /// In estimated nanoseconds.
+    pub time_limit: u64,
+    /// With indices into `all`.
+    pub actions: Vec<Action<usize>>,
+    pub all: Vec<Segment>,
+    /// Whether a segment can be submitted again before it has finished.
+    pub repeats: bool,
+    /// Of a whole run, leaving out what the device's values decide.
+    pub weight: u64,
+    pub thread: JobThread,
+}
+
+#[derive(Default)]
+pub struct Segment {
+    pub commands: Vec<Command>,
+    pub weight: u64,
+    /// By the cost model.
+    pub nanoseconds: u64,
+}
+
+impl Segments {
+    pub fn new(script: &Script, time_limit: u64) -> Self {
+        let mut cutter = Cutter { script, time_limit, segments: Vec::new(), repeats: false };
+        let actions = cutter.cut(&script.actions);
+        let weight = cutter.total_weight(&actions);
+        let thread = if script.has_callbacks {
+            JobThread::CallbackWorker
+        } else if script.mailbox_bytes.is_some() || weight > MAX_DIRECT_SUBMISSIONS * FULL_WEIGHT {
+            JobThread::Worker
+        } else {
+            JobThread::Caller
+        };
+        Self { time_limit, actions, all: cutter.segments, repeats: cutter.repeats, weight, thread }
+    }
+
+    /// Whether a higher time limit could make fewer segments.
+    pub fn could_merge(&self) -> bool {
+        self.repeats || self.all.len() > 1
+    }
+}
+
+struct Cutter<'a> {
+    script: &'a Script,
+    time_limit: u64,
+    segments: Vec<Segment>,
+    repeats: bool,
+}
+
+enum Item {
+    /// One that is in no segment yet.
+    Command(Command),
+    Action(Action<usize>),
+}
+
+impl Cutter<'_> {
+    fn cut(&mut self, actions: &[Action<Command>]) -> Vec<Action<usize>> {
+        let items = self.items(actions);
+        self.pack(items)
+    }
+
+    fn items(&mut self, actions: &[Action<Command>]) -> Vec<Item> {
+        let mut items = Vec::new();
+        actions.iter().for_each(|action| self.add(action, &mut items));
+        items
+    }
+
+    fn add(&mut self, action: &Action<Command>, items: &mut Vec<Item>) {
+        let action = match *action {
+            Action::Device(Command::Dispatch(index, _)) => {
+                let (dispatch, units) = (&self.script.dispatches[index].0, self.script.costs.compute_units);
+                let slices = Slice::all(dispatch, self.time_limit, units).into_iter();
+                return items.extend(slices.map(|slice| Item::Command(Command::Dispatch(index, slice))));
+            }
+            Action::Device(command) => return items.push(Item::Command(command)),
+            Action::Repeat { count, ref body } => return self.repeat(count, body, items),
+            Action::While { ref condition, ref body } => {
+                Action::While { condition: self.cut(condition), body: self.cut(body) }
+            }
+            Action::Case(ref branches) => {
+                Action::Case(branches.iter().map(|branch| self.cut(branch)).collect())
+            }
+            Action::Send { channel, size } => Action::Send { channel, size },
+            Action::Receive { channel, size } => Action::Receive { channel, size },
+        };
+        items.push(Item::Action(action));
+    }
+
+    /// Unrolls as many trips as one segment holds, and submits that segment as often as it takes.
+    fn repeat(&mut self, count: u64, body: &[Action<Command>], items: &mut Vec<Item>) {
+        let body = self.items(body);
+        let commands =
+            body.iter().map(|item| if let Item::Command(command) = item { Some(*command) } else { None });
+        let Some(commands) = commands.collect::<Option<Vec<_>>>() else {
+            self.repeats = true;
+            items.push(Item::Action(Action::Repeat { count, body: self.pack(body) }));
+            return;
+        };
+        let weight = commands.iter().map(|&command| self.weight(command)).sum();
+        let Some(fitting) = FULL_WEIGHT.checked_div(weight) else { return };
+        let unroll = |trips| (0..trips).flat_map(|_| commands.iter().copied().map(Item::Command));
+        let trips = fitting.max(1);
+        if count >= trips {
+            self.repeats = true;
+            items.push(Item::Action(Action::Repeat { count: count / trips, body: self.pack(unroll(trips)) }));
+        }
+        items.extend(unroll(count % trips));
+    }
+
+    fn pack(&mut self, items: impl IntoIterator<Item = Item>) -> Vec<Action<usize>> {
+        let (mut actions, mut segment) = (Vec::new(), Segment::default());
+        for item in items {
+            match item {
+                Item::Command(Command::Barrier)
+                    if segment.commands.last().is_none_or(Command::is_barrier) => {}
+                Item::Command(command) => {
+                    let weight = self.weight(command);
+                    if segment.weight + weight > FULL_WEIGHT {
+                        actions.extend(self.seal(&mut segment));
+                    }
+                    segment.weight += weight;
+                    segment.nanoseconds += self.script.nanoseconds(command);
+                    segment.commands.push(command);
+                }
+                Item::Action(action) => actions.extend(self.seal(&mut segment).into_iter().chain([action])),
+            }
+        }
+        actions.extend(self.seal(&mut segment));
+        actions
+    }
+
+    fn seal(&mut self, segment: &mut Segment) -> Option<Action<usize>> {
+        let mut segment = std::mem::take(segment);
+        // Every command buffer ends in a barrier anyway.
+        segment.commands.pop_if(|last| last.is_barrier());
+        segment.commands.first()?;
+        self.segments.push(segment);
+        Some(Action::Device(self.segments.len() - 1))
+    }
+
+    fn weight(&self, command: Command) -> u64 {
+        (self.script.nanoseconds(command).min(self.time_limit) * FULL_WEIGHT).div_ceil(self.time_limit)
+    }
+
+    fn total_weight(&self, actions: &[Action<usize>]) -> u64 {
+        let weight = |action: &Action<usize>| match action {
+            Action::Device(segment) => self.segments[*segment].weight,
+            Action::Repeat { count, body } => self.total_weight(body).saturating_mul(*count),
+            _ => 0,
+        };
+        actions.iter().map(weight).fold(0, u64::saturating_add)
+    }
+}
