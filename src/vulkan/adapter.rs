@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ash::vk;
 
 use super::Instance;
+use super::families::Families;
 use super::features::Features;
 use super::properties::Properties;
 use crate::error::{Result, ensure, error};
@@ -46,7 +47,7 @@ pub struct Adapter {
     pub(super) features: Features,
     pub(super) properties: Properties,
     pub(super) memory: vk::PhysicalDeviceMemoryProperties,
-    pub(super) queue_family: u32,
+    pub(super) families: Families,
     pub(super) timestamp_bits: u32,
 }
 
@@ -70,11 +71,8 @@ impl Adapter {
             "{name} lacks buffer device addresses"
         );
         ensure!(on(features.core12.timeline_semaphore), Unavailable, "{name} lacks timeline semaphores");
-        // Long work on a queue that also draws would stall the desktop.
-        let queue_family = (0..families.len())
-            .filter(|&family| families[family].queue_flags.contains(vk::QueueFlags::COMPUTE))
-            .min_by_key(|&family| families[family].queue_flags.contains(vk::QueueFlags::GRAPHICS))
-            .ok_or_else(|| error!(Unavailable, "{name} has no compute queue"))?;
+        let chosen =
+            Families::choose(&families).ok_or_else(|| error!(Unavailable, "{name} has no compute queue"))?;
 
         let properties = Properties::query(instance, raw, &features)?;
         let driver = &properties.core12;
@@ -99,9 +97,13 @@ impl Adapter {
             features,
             properties,
             memory,
-            queue_family: queue_family as u32,
-            timestamp_bits: families[queue_family].timestamp_valid_bits,
+            families: chosen,
+            timestamp_bits: families[chosen.compute as usize].timestamp_valid_bits,
         })
+    }
+
+    pub fn has_transfer_queue(&self) -> bool {
+        self.families.transfer.is_some()
     }
 
     pub fn has_timestamps(&self) -> bool {

@@ -88,6 +88,12 @@ impl Buffer {
     /// A buffer with no memory yet, and what that memory must be like.
     pub fn new(device: &Arc<Device>, info: vk::BufferCreateInfo) -> Result<(Self, vk::MemoryRequirements)> {
         static IDS: AtomicU64 = AtomicU64::new(0);
+        // Either queue may then use it, with no transfer of ownership.
+        let families = device.adapter.families.pair();
+        let info = match &families {
+            Some(pair) => info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(pair),
+            None => info,
+        };
         // SAFETY: callers give a size above zero and within the device's limit.
         let raw = unsafe { device.raw.create_buffer(&info.usage(Self::USAGE), None) }.of("vkCreateBuffer")?;
         // SAFETY: the buffer was just made.

@@ -86,6 +86,8 @@ impl Chunk {
 pub struct Allocator {
     /// Whether the host reaches device memory directly.
     pub unified: bool,
+    /// Whether it also reads that memory where it lies, at any size.
+    pub reads_in_place: bool,
     /// The largest chunk of device memory that the host reaches directly.
     max_mapped: u64,
     guards: bool,
@@ -113,8 +115,12 @@ impl Allocator {
             DeviceKind::Cpu | DeviceKind::IntegratedGpu => u64::MAX,
             _ => MAX_MAPPED_ON_A_DISCRETE_GPU,
         };
+        let unified = max_mapped == u64::MAX;
+        let none_is_quicker =
+            adapter.memory_types(CACHED | Flags::DEVICE_LOCAL) != 0 || adapter.memory_types(CACHED) == 0;
         Ok(Self {
-            unified: max_mapped == u64::MAX,
+            unified,
+            reads_in_place: unified && none_is_quicker,
             max_mapped,
             guards: options.guards,
             raw,

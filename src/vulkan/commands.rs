@@ -1,4 +1,4 @@
-//! Records command buffers. Each ends in a barrier, so its writes reach the host and all later work.
+//! Records command buffers. Each ends in a barrier, so its writes reach the host and its queue's later work.
 
 use std::slice;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use ash::vk;
 use smallvec::SmallVec;
 
 use super::result::Translate;
-use super::{Device, Pipeline, Region, Timestamps, Writable};
+use super::{Device, Pipeline, QueueKind, Region, Timestamps, Writable};
 use crate::error::Result;
 use crate::plan::MAX_TEXEL_BUFFERS;
 
@@ -15,15 +15,17 @@ use crate::plan::MAX_TEXEL_BUFFERS;
 pub struct Commands {
     pub(super) raw: vk::CommandBuffer,
     pool: vk::CommandPool,
+    kind: QueueKind,
     device: Arc<Device>,
 }
 
 impl Commands {
-    pub fn new(device: &Arc<Device>) -> Result<Self> {
-        let info = vk::CommandPoolCreateInfo::default().queue_family_index(device.adapter.queue_family);
+    pub fn new(device: &Arc<Device>, kind: QueueKind) -> Result<Self> {
+        let info =
+            vk::CommandPoolCreateInfo::default().queue_family_index(device.adapter.families.place(kind).0);
         // SAFETY: the device has that queue family.
         let pool = unsafe { device.raw.create_command_pool(&info, None) }.of("vkCreateCommandPool")?;
-        let mut commands = Self { raw: vk::CommandBuffer::null(), pool, device: device.clone() };
+        let mut commands = Self { raw: vk::CommandBuffer::null(), pool, kind, device: device.clone() };
         let info = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
         // SAFETY: nothing else knows the pool.
         commands.raw =
@@ -45,7 +47,8 @@ impl Commands {
                 .of("vkResetCommandPool")?;
             device.begin_command_buffer(self.raw, &info).of("vkBeginCommandBuffer")?;
         }
-        let mut recorder = Recorder { device: &self.device, raw: self.raw, bound: vk::Pipeline::null() };
+        let mut recorder =
+            Recorder { device: &self.device, raw: self.raw, kind: self.kind, bound: vk::Pipeline::null() };
         let recorded = record(&mut recorder);
         recorder.barrier_towards(
             vk::PipelineStageFlags::HOST,
@@ -66,6 +69,7 @@ impl Drop for Commands {
 pub struct Recorder<'a> {
     device: &'a Device,
     raw: vk::CommandBuffer,
+    kind: QueueKind,
     bound: vk::Pipeline,
 }
 
@@ -120,14 +124,34 @@ impl Recorder<'_> {
         }
     }
 
+    /// Writes whole words, so up to three bytes past the size, which are a block's padding.
+    pub fn zero(&mut self, Writable(to): Writable, size: u64) {
+        if size > 0 {
+            // SAFETY: the buffer is being recorded, and callers start on a word and stay in bounds.
+            unsafe {
+                self.device.raw.cmd_fill_buffer(
+                    self.raw,
+                    to.buffer.raw,
+                    to.offset,
+                    size.next_multiple_of(4),
+                    0,
+                )
+            };
+        }
+    }
+
     pub fn barrier(&mut self) {
         self.barrier_towards(vk::PipelineStageFlags::empty(), vk::AccessFlags::empty());
     }
 
     fn barrier_towards(&mut self, more_stages: vk::PipelineStageFlags, more_access: vk::AccessFlags) {
-        let stages = vk::PipelineStageFlags::COMPUTE_SHADER | vk::PipelineStageFlags::TRANSFER;
-        let writes = vk::AccessFlags::SHADER_WRITE | vk::AccessFlags::TRANSFER_WRITE;
-        let reads = vk::AccessFlags::SHADER_READ | vk::AccessFlags::TRANSFER_READ;
+        let mut stages = vk::PipelineStageFlags::TRANSFER;
+        let (mut writes, mut reads) = (vk::AccessFlags::TRANSFER_WRITE, vk::AccessFlags::TRANSFER_READ);
+        if self.kind == QueueKind::Compute {
+            stages |= vk::PipelineStageFlags::COMPUTE_SHADER;
+            writes |= vk::AccessFlags::SHADER_WRITE;
+            reads |= vk::AccessFlags::SHADER_READ;
+        }
         let barrier = [vk::MemoryBarrier::default()
             .src_access_mask(writes)
             .dst_access_mask(reads | writes | more_access)];

@@ -1,25 +1,35 @@
 //! A logical device, with every feature that its adapter's target names.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ash::{khr, vk};
 
 use super::Adapter;
 use super::instance::lifecycle_lock;
 use super::result::Translate;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 pub struct Device {
     pub adapter: Adapter,
     pub(super) raw: ash::Device,
     pub(super) push_descriptors: khr::push_descriptor::Device,
+    /// Why nothing that the device did or will do can be trusted.
+    pub(super) lost: OnceLock<Error>,
+    /// The thread that is ending the process. No other may start work under the driver's destructors.
+    pub(super) exiting: OnceLock<usize>,
 }
 
 impl Device {
     pub fn open(adapter: Adapter) -> Result<Arc<Self>> {
-        let queues = [vk::DeviceQueueCreateInfo::default()
-            .queue_family_index(adapter.queue_family)
-            .queue_priorities(&[1.0])];
+        let queues = |family, count| {
+            vk::DeviceQueueCreateInfo::default()
+                .queue_family_index(family)
+                .queue_priorities(&[1.0; 2][..count])
+        };
+        let queues = match adapter.families.pair() {
+            Some(pair) => pair.map(|family| queues(family, 1)).into(),
+            None => vec![queues(adapter.families.compute, 1 + usize::from(adapter.has_transfer_queue()))],
+        };
         let extensions: Vec<_> = adapter.features.extensions_to_enable().map(|name| name.as_ptr()).collect();
         let mut features = adapter.features.clone();
         let mut features = features.chain();
@@ -32,7 +42,7 @@ impl Device {
         // SAFETY: `info` points only to locals, and asks only for what the device offers.
         let raw = unsafe { instance.create_device(adapter.raw, &info, None) }.of("vkCreateDevice")?;
         let push_descriptors = khr::push_descriptor::Device::new(instance, &raw);
-        Ok(Arc::new(Self { adapter, raw, push_descriptors }))
+        Ok(Arc::new(Self { adapter, raw, push_descriptors, lost: OnceLock::new(), exiting: OnceLock::new() }))
     }
 }
 

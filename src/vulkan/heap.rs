@@ -41,6 +41,8 @@ pub struct Heap {
     state: Mutex<State>,
     /// Whether the host reaches device memory directly.
     pub unified: bool,
+    /// Whether it also reads that memory where it lies, at any size.
+    pub reads_in_place: bool,
     /// The limit when the budget is all of the device's memory.
     pub max_limit: u64,
     has_own_limit: bool,
@@ -63,6 +65,7 @@ impl Heap {
         let max_limit = options.limit.unwrap_or_else(|| device.adapter.memory_bytes());
         let heap = Self {
             unified: allocator.unified,
+            reads_in_place: allocator.reads_in_place,
             max_limit,
             has_own_limit: options.limit.is_some(),
             guard: if options.guards { GUARD_BYTES } else { 0 },

@@ -1,4 +1,4 @@
-//! Vulkan objects that destroy themselves: devices, memory, pipelines, command buffers and a queue.
+//! Vulkan objects that destroy themselves: devices, memory, pipelines, command buffers and queues.
 //!
 //! Each object keeps its device alive. What the types cannot see is the device's own progress, so the
 //! runtime keeps two rules: everything that submitted commands use is held until they finish, and the
@@ -14,6 +14,7 @@ mod chunk;
 mod commands;
 mod device;
 mod enumerate;
+mod families;
 mod features;
 mod heap;
 mod identity;
@@ -34,6 +35,7 @@ pub use buffer::{Region, Writable};
 pub use chunk::Class;
 pub use commands::{Commands, Recorder};
 pub use device::Device;
+pub use families::QueueKind;
 pub use heap::{Heap, HeapOptions, MemoryStatistics};
 pub use import::Import;
 use instance::Instance;

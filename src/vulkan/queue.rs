@@ -1,6 +1,7 @@
-//! A device's one queue. Each submission is a point on a timeline semaphore.
+//! One of a device's queues. Each submission is a point on the queue's own timeline semaphore.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use ash::vk;
@@ -8,7 +9,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::result::Translate;
-use super::{Commands, Device, DeviceKind};
+use super::{Commands, Device, DeviceKind, QueueKind};
 use crate::error::{Code, Error, Result, ensure, error};
 use crate::os;
 
@@ -17,60 +18,75 @@ use crate::os;
 const POLLING: Duration = Duration::from_micros(100);
 
 pub struct Queue {
+    pub kind: QueueKind,
     raw: vk::Queue,
     /// The latest point. Its lock is also the queue's.
     submitted: Mutex<u64>,
+    reached: AtomicU64,
     timeline: vk::Semaphore,
-    /// Why nothing that the device did or will do can be trusted.
-    lost: OnceLock<Error>,
-    /// The thread that is ending the process. No other may start work under the driver's destructors.
-    exiting: OnceLock<usize>,
     device: Arc<Device>,
 }
 
 impl Queue {
-    pub fn new(device: &Arc<Device>) -> Result<Self> {
+    /// Make one of each kind at most, and a transfer queue only if the adapter has one.
+    pub fn new(device: &Arc<Device>, kind: QueueKind) -> Result<Self> {
+        let (family, index) = device.adapter.families.place(kind);
         // SAFETY: the device was made with this queue.
-        let raw = unsafe { device.raw.get_device_queue(device.adapter.queue_family, 0) };
-        let (timeline, lost) = if device.adapter.compiles_only {
-            let refusal = error!(Unimplemented, "{} can compile, but not run", device.adapter.name);
-            (vk::Semaphore::null(), refusal.into())
+        let raw = unsafe { device.raw.get_device_queue(family, index) };
+        let timeline = if device.adapter.compiles_only {
+            _ = device.lost.set(error!(Unimplemented, "{} can compile, but not run", device.adapter.name));
+            vk::Semaphore::null()
         } else {
             let mut kind = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
             let info = vk::SemaphoreCreateInfo::default().push_next(&mut kind);
             // SAFETY: timeline semaphores are enabled.
-            (unsafe { device.raw.create_semaphore(&info, None) }.of("vkCreateSemaphore")?, OnceLock::new())
+            unsafe { device.raw.create_semaphore(&info, None) }.of("vkCreateSemaphore")?
         };
-        Ok(Self {
-            raw,
-            submitted: Mutex::new(0),
-            timeline,
-            lost,
-            exiting: OnceLock::new(),
-            device: device.clone(),
-        })
+        let (submitted, reached) = Default::default();
+        Ok(Self { kind, raw, submitted, reached, timeline, device: device.clone() })
     }
 
     pub fn check(&self) -> Result<()> {
-        self.lost.get().cloned().map_or(Ok(()), Err)
+        self.device.lost.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// Returns the point that is reached when the commands have finished.
-    pub fn submit<'a>(&self, commands: impl IntoIterator<Item = &'a Commands>) -> Result<u64> {
+    /// The point of the latest submission.
+    pub fn latest(&self) -> u64 {
+        *self.submitted.lock()
+    }
+
+    /// The latest point that a wait has seen. The device may be further on.
+    pub fn reached(&self) -> u64 {
+        self.reached.load(Relaxed)
+    }
+
+    /// Returns the point that is reached when the commands have finished. They, and all later ones, start
+    /// only when the other queue has reached the point `after`.
+    pub fn submit<'a>(
+        &self,
+        commands: impl IntoIterator<Item = &'a Commands>,
+        after: Option<(&Self, u64)>,
+    ) -> Result<u64> {
         let buffers: SmallVec<[_; 4]> = commands.into_iter().map(|commands| commands.raw).collect();
         let mut submitted = self.submitted.lock();
         self.check()?;
         ensure!(
-            self.exiting.get().is_none_or(|&id| id == os::thread_id()),
+            self.device.exiting.get().is_none_or(|&id| id == os::thread_id()),
             Cancelled,
             "the process is exiting"
         );
         let (semaphores, points) = ([self.timeline], [*submitted + 1]);
-        let mut signal = vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&points);
+        let (awaited, awaited_point) = after.map(|(queue, point)| (queue.timeline, point)).unzip();
+        let stages = after.map(|_| vk::PipelineStageFlags::ALL_COMMANDS);
+        let mut values = vk::TimelineSemaphoreSubmitInfo::default()
+            .wait_semaphore_values(awaited_point.as_slice())
+            .signal_semaphore_values(&points);
         let info = vk::SubmitInfo::default()
+            .wait_semaphores(awaited.as_slice())
+            .wait_dst_stage_mask(stages.as_slice())
             .command_buffers(&buffers)
             .signal_semaphores(&semaphores)
-            .push_next(&mut signal);
+            .push_next(&mut values);
         // SAFETY: we hold the queue's lock, and the caller holds what the commands use until the point.
         match unsafe { self.device.raw.queue_submit(self.raw, &[info], vk::Fence::null()) }
             .of("vkQueueSubmit")
@@ -99,13 +115,15 @@ impl Queue {
                 outcome => break outcome.of("vkWaitSemaphores"),
             }
         };
-        waited.map_err(|cause| self.lose(cause)).and_then(|()| self.check())
+        waited.map_err(|cause| self.lose(cause))?;
+        self.reached.fetch_max(point, Relaxed);
+        self.check()
     }
 
     /// Refuses other threads' work from now on, and waits for what is in flight.
     pub fn stop_for_exit(&self) {
-        _ = self.exiting.set(os::thread_id());
-        let latest = *self.submitted.lock();
+        _ = self.device.exiting.set(os::thread_id());
+        let latest = self.latest();
         if latest > 0 {
             _ = self.wait(latest);
         }
@@ -115,7 +133,10 @@ impl Queue {
         let _queue = self.submitted.lock();
         // SAFETY: we hold the queue's lock. This returns once nothing runs, also on a lost device.
         _ = unsafe { self.device.raw.queue_wait_idle(self.raw) };
-        self.lost.get_or_init(|| cause.context(format!("{} has stopped", self.device.adapter.name))).clone()
+        self.device
+            .lost
+            .get_or_init(|| cause.context(format!("{} has stopped", self.device.adapter.name)))
+            .clone()
     }
 }
 

@@ -10,7 +10,7 @@ use crate::runtime::handles::{Contents, Memory, class_of};
 use crate::runtime::load::ParameterSource;
 use crate::runtime::queue::{BufferCopy, JobThread, JobUsage, Scheduler};
 use crate::runtime::{Backing, Buffer, Event, LoadedExecutable};
-use crate::vulkan::Block;
+use crate::vulkan::{Block, QueueKind};
 
 #[derive(Clone, Default)]
 pub struct ExecuteOptions {
@@ -41,7 +41,7 @@ impl LoadedExecutable {
         let (mut leases, inputs) = self.lease(arguments)?;
         let runnable = loaded.runnable.clone();
         let (signature, segments) = (&self.plan().signature, runnable.segments(&scheduler.pace));
-        let thread = segments.thread;
+        let thread = scheduler.thread_for(segments.thread, segments.weight);
 
         // Whatever is likely to fail comes before the donations, which cannot be undone.
         let arenas = runnable.reserve_arenas(scheduler, thread)?;
@@ -81,7 +81,7 @@ impl LoadedExecutable {
         };
         loaded.counters.start();
         let usage = JobUsage { bytes, counters: Some(loaded.counters.clone()) };
-        let done = scheduler.enqueue(thread, inputs, usage, move |job| {
+        let done = scheduler.enqueue(QueueKind::Compute, thread, inputs, usage, move |job| {
             let _until_submitted = leases;
             job.copy(copies)?;
             runnable.run(job, Run { segments, thread, memory, callbacks: options.callbacks })

@@ -106,8 +106,14 @@ impl Playback<'_, '_> {
         if self.batch.is_empty() {
             return Ok(());
         }
-        let point =
-            self.job.submit(self.slot.recordings(&self.batch).flat_map(Recording::command_buffers))?;
+        let (scheduler, commands) =
+            (self.job.scheduler, self.slot.recordings(&self.batch).flat_map(Recording::command_buffers));
+        let point = match &scheduler.lead {
+            Some(lead) => {
+                lead.submit(&scheduler.timeline.queue, self.batch_weight, || self.job.submit(commands))?
+            }
+            None => self.job.submit(commands)?,
+        };
         self.batch.clear();
         self.batch_weight = 0;
         if self.run.thread != JobThread::Caller {

@@ -12,7 +12,7 @@ use crate::error::{Result, error};
 use crate::plan::{Range, Space};
 use crate::runtime::load::Compiled;
 use crate::runtime::queue::Scheduler;
-use crate::vulkan::{Block, Commands, Recorder, Timestamps};
+use crate::vulkan::{Block, Commands, QueueKind, Recorder, Timestamps};
 
 /// A command buffer ends in a barrier, which costs more than recording fewer commands than this.
 const MIN_COMMANDS_APART: usize = 16;
@@ -44,7 +44,12 @@ impl Recording {
     pub fn new(scheduler: &Scheduler, compiled: &Compiled, segment: &Segment) -> Result<Self> {
         let part = |range: ops::Range<usize>| {
             let named = named_spaces(compiled, &segment.commands[range.clone()]);
-            Ok(Part { range, commands: Commands::new(&scheduler.device)?, named, buffers: None })
+            Ok(Part {
+                range,
+                commands: Commands::new(&scheduler.device, QueueKind::Compute)?,
+                named,
+                buffers: None,
+            })
         };
         let is_traced = scheduler.trace.is_some();
         let intervals = match is_traced {

@@ -51,7 +51,7 @@ impl Buffer {
     }
 
     pub fn zeroed(device: &Device, memory: MemoryKind, ty: TensorType) -> Result<Self> {
-        let contents = device.scheduler()?.upload_with(class_of(memory), ty.bytes(), |_, to| to.fill(0))?;
+        let contents = device.scheduler()?.zeroed(class_of(memory), ty.bytes())?;
         Ok(Self::new(device, ty, memory, Backing::Owned, contents))
     }
 

@@ -1,7 +1,7 @@
 //! The outcome of work that may not have finished.
 //!
 //! An event passes through up to three states: pending, submitted to a device, and resolved. Work for
-//! the same device can follow a submitted event without waiting, since the queue keeps the order.
+//! the same queue can follow a submitted event without waiting, and so can a run that needs an upload.
 
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -105,32 +105,42 @@ impl Event {
     }
 
     pub(in crate::runtime) fn mark_submitted(&self, timeline: &Arc<Timeline>, point: u64) {
-        let timeline = Arc::downgrade(timeline);
+        let can_follow =
+            |theirs: &Weak<Timeline>| theirs.upgrade().is_some_and(|it| it.can_follow(Arc::as_ptr(timeline)));
         let mut waiting = self.0.waiting.lock();
-        let released: Vec<_> =
-            waiting.followers.extract_if(.., |(theirs, _)| theirs.ptr_eq(&timeline)).collect();
-        waiting.submitted = Some((timeline, point));
+        let released: Vec<_> = waiting.followers.extract_if(.., |(theirs, _)| can_follow(theirs)).collect();
+        waiting.submitted = Some((Arc::downgrade(timeline), point));
         drop(waiting);
         self.0.changed.notify_all();
         drop(released);
     }
 
-    /// Whether work that is submitted to the timeline now is sure to come after this.
+    /// Its point, while it is submitted to that timeline and not resolved.
+    pub(in crate::runtime) fn point_on(&self, timeline: &Arc<Timeline>) -> Option<u64> {
+        let waiting = self.0.waiting.lock();
+        waiting
+            .submitted
+            .as_ref()
+            .filter(|(ours, _)| ours.as_ptr() == Arc::as_ptr(timeline))
+            .map(|&(_, point)| point)
+    }
+
+    /// Whether work that is submitted to the timeline now can be made to come after this.
     pub(in crate::runtime) fn precedes(&self, timeline: &Arc<Timeline>) -> bool {
-        self.0.outcome.get().is_some() || self.0.waiting.lock().is_on(timeline)
+        self.0.outcome.get().is_some() || self.0.waiting.lock().is_before(timeline)
     }
 
     /// Holds the follower until this event precedes the timeline's new work.
     pub(in crate::runtime) fn delay(&self, timeline: &Arc<Timeline>, follower: &Follower) {
         let mut waiting = self.0.waiting.lock();
-        if self.0.outcome.get().is_none() && !waiting.is_on(timeline) {
+        if self.0.outcome.get().is_none() && !waiting.is_before(timeline) {
             waiting.followers.push((Arc::downgrade(timeline), follower.clone()));
         }
     }
 }
 
 impl Waiting {
-    fn is_on(&self, timeline: &Arc<Timeline>) -> bool {
-        self.submitted.as_ref().is_some_and(|(ours, _)| ours.as_ptr() == Arc::as_ptr(timeline))
+    fn is_before(&self, timeline: &Arc<Timeline>) -> bool {
+        self.submitted.as_ref().is_some_and(|(ours, _)| timeline.can_follow(ours.as_ptr()))
     }
 }

@@ -16,7 +16,7 @@ pub enum Memory {
 #[derive(Clone)]
 pub struct Contents {
     /// Whoever has yet to read the memory holds this lease, so only its sole holder may write. Commands
-    /// that are submitted hold a plain [`Memory`]: the queue puts them before any later writer.
+    /// in the compute queue hold a plain [`Memory`]: the queue puts them before any later writer.
     pub lease: Arc<Memory>,
     pub ready: Event,
 }

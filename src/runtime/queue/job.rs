@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use super::scheduler::Scheduler;
 use super::threads::contain;
-use super::timeline::Unfinished;
+use super::timeline::{Timeline, Unfinished};
 use crate::error::Result;
 use crate::runtime::Event;
 use crate::runtime::handles::Memory;
 use crate::runtime::observe::Counters;
-use crate::vulkan::{Block, Commands};
+use crate::vulkan::{Block, Commands, Recorder};
 
 /// What a job counts towards.
 #[derive(Default)]
@@ -42,6 +42,9 @@ impl BufferCopy {
 
 pub struct Job<'a> {
     pub scheduler: &'a Scheduler,
+    pub timeline: &'a Arc<Timeline>,
+    /// The point of the upstream timeline that its next submission must wait for.
+    pub follows: Option<u64>,
     /// Since when it has had commands in flight, and the point of the latest.
     in_flight: Option<(Instant, u64)>,
     device_time: Duration,
@@ -51,18 +54,26 @@ pub struct Job<'a> {
 impl Job<'_> {
     pub fn perform(
         scheduler: &Scheduler,
+        timeline: &Arc<Timeline>,
         done: &Event,
         usage: JobUsage,
         work: impl FnOnce(&mut Job) -> Result<()>,
     ) {
-        let mut job = Job { scheduler, in_flight: None, device_time: Duration::ZERO, releases: Vec::new() };
+        let mut job = Job {
+            scheduler,
+            timeline,
+            follows: None,
+            in_flight: None,
+            device_time: Duration::ZERO,
+            releases: Vec::new(),
+        };
         let outcome = contain(|| work(&mut job));
         if outcome.is_err() {
             // It must not count as submitted: what follows would use results that it never made.
             _ = job.wait();
         }
         let Job { in_flight, device_time, releases, .. } = job;
-        let (event, timeline) = (done.clone(), scheduler.timeline.clone());
+        let event = done.clone();
         let complete = move |device: Result<Duration>| {
             let device_time = device_time + *device.as_ref().unwrap_or(&Duration::ZERO);
             // Memory goes back first, so that whoever sees the event can reuse it.
@@ -77,7 +88,7 @@ impl Job<'_> {
             Some((submitted, point)) => {
                 let release = Box::new(|device| Box::new(complete(device)) as Box<dyn FnOnce()>);
                 timeline.add(point, Unfinished { bytes: usage.bytes, submitted, release });
-                done.mark_submitted(&timeline, point);
+                done.mark_submitted(timeline, point);
             }
         }
     }
@@ -85,7 +96,9 @@ impl Job<'_> {
     /// What the commands use must be given to [`Job::afterwards`] before the work returns.
     pub fn submit<'a>(&mut self, commands: impl IntoIterator<Item = &'a Commands>) -> Result<u64> {
         let since = self.in_flight.map_or_else(Instant::now, |(since, _)| since);
-        let point = self.scheduler.timeline.queue.submit(commands)?;
+        let upstream = self.timeline.upstream.as_ref().map(|upstream| &upstream.queue);
+        let point = self.timeline.queue.submit(commands, upstream.zip(self.follows))?;
+        self.follows = None;
         self.in_flight = Some((since, point));
         Ok(point)
     }
@@ -97,7 +110,7 @@ impl Job<'_> {
     /// Waits for all that this job has submitted.
     pub fn wait(&mut self) -> Result<()> {
         let Some((since, point)) = self.in_flight.take() else { return Ok(()) };
-        let outcome = self.scheduler.timeline.queue.wait(point);
+        let outcome = self.timeline.queue.wait(point);
         self.device_time += since.elapsed();
         outcome
     }
@@ -111,19 +124,31 @@ impl Job<'_> {
         if transfers.iter().all(|transfer| transfer.size == 0) {
             return Ok(());
         }
-        let spare = self.scheduler.spare_commands.clone();
-        let commands = spare.lock().pop();
-        let mut commands = commands.map_or_else(|| Commands::new(&self.scheduler.device), Ok)?;
-        commands.record(false, |recorder| {
-            for BufferCopy { from, to, size } in &transfers {
+        self.record(transfers, |transfers, recorder| {
+            for BufferCopy { from, to, size } in transfers {
                 recorder.copy(from.0.region().at(from.1), to.0.writable().at(to.1), *size);
             }
+        })
+    }
+
+    pub fn zero(&mut self, block: Arc<Block>) -> Result<()> {
+        self.record(block, |block, recorder| recorder.zero(block.writable(), block.size()))
+    }
+
+    /// Submits commands that are used once, and holds their memory until they have finished.
+    fn record<T: Send + 'static>(&mut self, memory: T, record: impl FnOnce(&T, &mut Recorder)) -> Result<()> {
+        let spare = self.timeline.spare_commands.clone();
+        let commands = spare.lock().pop();
+        let mut commands =
+            commands.map_or_else(|| Commands::new(&self.scheduler.device, self.timeline.queue.kind), Ok)?;
+        commands.record(false, |recorder| {
+            record(&memory, recorder);
             Ok(())
         })?;
         self.submit([&commands])?;
         self.afterwards(move || {
             spare.lock().push(commands);
-            drop(transfers);
+            drop(memory);
             Ok(())
         });
         Ok(())

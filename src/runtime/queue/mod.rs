@@ -1,10 +1,12 @@
 //! Orders a device's jobs, which are runs and transfers, and follows each until the device finishes it.
 //!
 //! The `scheduler` gives each `job` to a thread, the caller's or one of the `workers`. Once the job has
-//! submitted its commands, a `timeline` holds its memory and resolves its event.
+//! submitted its commands, its queue's `timeline` holds its memory and resolves its event. `pace` says how
+//! much one submission may hold, and `lead` how many may be in a queue that a `transfer` has to share.
 
 mod completions;
 mod job;
+mod lead;
 mod pace;
 mod scheduler;
 mod threads;

@@ -3,6 +3,10 @@
 //! A job that only submits, and whose inputs are submitted already, stays on the caller's thread. One
 //! that waits for the device, or for its inputs, goes to the worker once they are submitted. Jobs with
 //! host callbacks have workers of their own and keep their order, so a callback can use the device.
+//! Transfers have a worker too, so that a long run does not hold them up.
+//!
+//! The compute queue waits for the transfer queue on the device. The reverse wait is the host's, since
+//! on the device it would stop every later transfer.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,6 +15,7 @@ use parking_lot::{Condvar, Mutex, Once};
 
 use super::completions::Completions;
 use super::job::{Job, JobUsage};
+use super::lead::Lead;
 use super::pace::Pace;
 use super::threads::{Role, Threads};
 use super::timeline::{Timeline, Workload};
@@ -20,18 +25,21 @@ use crate::os;
 use crate::runtime::handles::Follower;
 use crate::runtime::observe::Trace;
 use crate::runtime::{Event, Settings};
-use crate::vulkan::{self, Block, Class, Commands, Heap, HeapOptions, Queue};
+use crate::vulkan::{self, Block, Class, Heap, HeapOptions, Queue, QueueKind};
 
 pub struct Scheduler {
     pub device: Arc<vulkan::Device>,
     pub heap: Arc<Heap>,
+    /// The compute queue's. The transfer queue's, if one is used, is its upstream.
     pub timeline: Arc<Timeline>,
+    /// Only where reads have to use the compute queue.
+    pub lead: Option<Lead>,
     pub pace: Arc<Pace>,
     pub trace: Option<Arc<Trace>>,
-    pub spare_commands: Arc<Mutex<Vec<Commands>>>,
     pub completions: Completions,
     workers: Arc<Workers>,
     callback_workers: Arc<Workers>,
+    transfer_workers: Arc<Workers>,
     /// The jobs that those have yet to finish.
     backlog: Mutex<Workload>,
     backlog_shrank: Condvar,
@@ -56,25 +64,30 @@ impl Scheduler {
     ) -> Result<Arc<Self>> {
         let options =
             HeapOptions { limit: settings.memory_limit, staging: settings.staging, guards: settings.guards };
+        let heap = Heap::new(&device, &options)?;
+        let has_two = !heap.reads_in_place && device.adapter.has_transfer_queue();
+        let transfers = has_two.then(|| Queue::new(&device, QueueKind::Transfer)).transpose()?;
+        let upstream = transfers.map(|queue| Timeline::new(queue, None));
         let scheduler = Self {
-            heap: Heap::new(&device, &options)?,
-            timeline: Arc::new(Timeline::new(Queue::new(&device)?)),
+            timeline: Timeline::new(Queue::new(&device, QueueKind::Compute)?, upstream),
+            lead: (!heap.reads_in_place && !has_two).then(Lead::default),
+            heap,
             pace: Arc::new(Pace::new(&device.adapter)),
             device,
             trace,
-            spare_commands: Arc::default(),
             completions: Completions::default(),
             workers: Workers::new("worker", Role::Internal),
             callback_workers: Workers::new("callback", Role::Callbacks),
+            transfer_workers: Workers::new("transfer", Role::Internal),
             backlog: Mutex::default(),
             backlog_shrank: Condvar::new(),
             exit: Once::new(),
         };
-        let timeline = scheduler.timeline.clone();
-        threads
-            .spawn("complete", Role::Internal, move || timeline.serve())
-            .and_then(|()| scheduler.workers.start())
-            .and_then(|()| scheduler.callback_workers.start())
+        scheduler
+            .timelines()
+            .cloned()
+            .try_for_each(|timeline| threads.spawn("complete", Role::Internal, move || timeline.serve()))
+            .and_then(|()| scheduler.all_workers().into_iter().try_for_each(Workers::start))
             .inspect_err(|_| scheduler.close())?;
         let scheduler = Arc::new(scheduler);
         os::at_exit(Arc::<Self>::downgrade(&scheduler));
@@ -84,24 +97,29 @@ impl Scheduler {
     /// Performs the work after its inputs, unless one of them fails. Blocks while too much is queued.
     pub fn enqueue(
         self: &Arc<Self>,
+        queue: QueueKind,
         thread: JobThread,
         inputs: Vec<Event>,
         usage: JobUsage,
         work: impl FnOnce(&mut Job) -> Result<()> + Send + 'static,
     ) -> Event {
         os::watch_thread();
+        let timeline = self.timeline_of(queue);
         // In the queue, it would wait for the very program whose callback is asking for it.
         let is_reentrant = thread == JobThread::CallbackWorker && Role::current() == Role::Callbacks;
         if (thread == JobThread::Caller || is_reentrant)
-            && inputs.iter().all(|input| input.precedes(&self.timeline))
+            && inputs.iter().all(|input| input.precedes(timeline))
         {
-            return self.perform(usage, |job| after(&inputs, thread, job, work));
+            return self.perform(queue, usage, |job| after(&inputs, thread, job, work));
         }
-        let workers =
-            if thread == JobThread::CallbackWorker { &self.callback_workers } else { &self.workers };
+        let workers = match (queue, thread) {
+            (QueueKind::Transfer, _) => &self.transfer_workers,
+            (QueueKind::Compute, JobThread::CallbackWorker) => &self.callback_workers,
+            (QueueKind::Compute, JobThread::Caller | JobThread::Worker) => &self.workers,
+        };
         let inputs: Arc<[Event]> = inputs.into();
         let is_ready = {
-            let (inputs, timeline) = (inputs.clone(), self.timeline.clone());
+            let (inputs, timeline) = (inputs.clone(), timeline.clone());
             Box::new(move || inputs.iter().all(|input| input.precedes(&timeline)))
         };
         let (done, bytes) = (Event::pending(), usage.bytes);
@@ -109,7 +127,7 @@ impl Scheduler {
         let work = {
             let (scheduler, done, inputs) = (self.clone(), done.clone(), inputs.clone());
             Box::new(move || {
-                scheduler.perform_for(&done, usage, |job| after(&inputs, thread, job, work));
+                scheduler.perform_for(queue, &done, usage, |job| after(&inputs, thread, job, work));
                 scheduler.leave_backlog(bytes);
             })
         };
@@ -120,21 +138,53 @@ impl Scheduler {
         } else {
             let follower: Follower =
                 Arc::new(PushOnDrop { job: Mutex::new(Some(job)), workers: workers.clone() });
-            inputs.iter().for_each(|input| input.delay(&self.timeline, &follower));
+            inputs.iter().for_each(|input| input.delay(timeline, &follower));
         }
         done
     }
 
     /// Performs work that has no inputs on this thread.
-    pub fn perform(&self, usage: JobUsage, work: impl FnOnce(&mut Job) -> Result<()>) -> Event {
+    pub fn perform(
+        &self,
+        queue: QueueKind,
+        usage: JobUsage,
+        work: impl FnOnce(&mut Job) -> Result<()>,
+    ) -> Event {
         let done = Event::pending();
-        self.perform_for(&done, usage, work);
+        self.perform_for(queue, &done, usage, work);
         done
     }
 
-    fn perform_for(&self, done: &Event, usage: JobUsage, work: impl FnOnce(&mut Job) -> Result<()>) {
-        while self.timeline.finish_oldest(|load| load.is_full(self.queued_bytes_limit())) {}
-        Job::perform(self, done, usage, work);
+    fn perform_for(
+        &self,
+        queue: QueueKind,
+        done: &Event,
+        usage: JobUsage,
+        work: impl FnOnce(&mut Job) -> Result<()>,
+    ) {
+        let timeline = self.timeline_of(queue);
+        while timeline.finish_oldest(|load| load.is_full(self.queued_bytes_limit())) {}
+        Job::perform(self, timeline, done, usage, work);
+    }
+
+    /// The thread for a run of this weight that would like `thread`. A caller does not wait for room.
+    pub fn thread_for(&self, thread: JobThread, weight: u64) -> JobThread {
+        let would_wait =
+            || self.lead.as_ref().is_some_and(|lead| !lead.has_room(&self.timeline.queue, weight));
+        if thread == JobThread::Caller && would_wait() { JobThread::Worker } else { thread }
+    }
+
+    /// With no transfer queue, transfers use the compute queue.
+    fn timeline_of(&self, queue: QueueKind) -> &Arc<Timeline> {
+        self.timeline.upstream.as_ref().filter(|_| queue == QueueKind::Transfer).unwrap_or(&self.timeline)
+    }
+
+    fn timelines(&self) -> impl Iterator<Item = &Arc<Timeline>> {
+        self.timeline.upstream.iter().chain([&self.timeline])
+    }
+
+    fn all_workers(&self) -> [&Arc<Workers>; 3] {
+        [&self.workers, &self.callback_workers, &self.transfer_workers]
     }
 
     /// When memory is short, this waits for what work in flight is about to release.
@@ -144,8 +194,8 @@ impl Scheduler {
         loop {
             match self.heap.allocate(class, size) {
                 Err(cause) if cause.code == Code::ResourceExhausted && may_free_more => {
-                    may_free_more = self.timeline.finish_oldest(|_| true);
-                    self.timeline.await_releases();
+                    may_free_more = self.timelines().any(|timeline| timeline.finish_oldest(|_| true));
+                    self.timelines().for_each(|timeline| timeline.await_releases());
                 }
                 outcome => return outcome.map(Arc::new),
             }
@@ -158,9 +208,8 @@ impl Scheduler {
 
     /// Lets the threads end once their work is done. Call it after [`Scheduler::await_backlog`].
     pub fn close(&self) {
-        self.workers.close();
-        self.callback_workers.close();
-        self.timeline.close();
+        self.all_workers().into_iter().for_each(|workers| workers.close());
+        self.timelines().for_each(|timeline| timeline.close());
     }
 
     /// A job that would start at once is let into a full backlog, all of which may be waiting for it.
@@ -194,11 +243,14 @@ fn after(
 ) -> Result<()> {
     let outcome = |input: &Event| match thread {
         JobThread::Caller | JobThread::Worker => input.poll(),
-        JobThread::CallbackWorker if input.precedes(&job.scheduler.timeline) => Some(input.wait()),
+        JobThread::CallbackWorker if input.precedes(job.timeline) => Some(input.wait()),
         // Another device's callback may be what holds it up.
         JobThread::CallbackWorker => Some(wait_for_host(|| input.wait())),
     };
     inputs.iter().filter_map(outcome).collect::<Result<()>>()?;
+    if let Some(upstream) = &job.timeline.upstream {
+        job.follows = inputs.iter().filter_map(|input| input.point_on(upstream)).max();
+    }
     work(job)?;
     // Work with no commands must still end after its inputs, whose memory it may pass on.
     if job.is_idle() && inputs.iter().any(|input| input.poll().is_none()) {
@@ -211,9 +263,10 @@ impl os::BeforeExit for Scheduler {
     /// Gets our threads out of the driver. One that is stuck in the host's callback is not waited for long.
     fn before_exit(&self) {
         self.exit.call_once(|| {
-            self.timeline.queue.stop_for_exit();
+            self.timelines().for_each(|timeline| timeline.queue.stop_for_exit());
+            let is_quiet = || self.timelines().all(|timeline| timeline.is_quiet());
             let deadline = Instant::now() + Duration::from_secs(1);
-            while (self.backlog.lock().jobs > 0 || !self.timeline.is_quiet()) && Instant::now() < deadline {
+            while (self.backlog.lock().jobs > 0 || !is_quiet()) && Instant::now() < deadline {
                 std::thread::sleep(Duration::from_millis(1));
             }
         });

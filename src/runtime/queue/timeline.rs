@@ -1,15 +1,16 @@
-//! The work that a device has been given and has not finished, in order.
+//! The work that one queue has been given and has not finished, in order.
 //!
 //! The completion thread finishes each piece as the device gets there, and so may any thread that has
 //! to wait for it anyway.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, RwLock};
 
 use crate::error::Result;
-use crate::vulkan::Queue;
+use crate::vulkan::{Commands, Queue};
 
 /// A count of unfinished jobs and of the memory that they brought.
 #[derive(Clone, Copy, Default)]
@@ -27,6 +28,9 @@ impl Workload {
 
 pub struct Timeline {
     pub queue: Queue,
+    /// The timeline whose points this one's submissions can wait for on the device.
+    pub upstream: Option<Arc<Timeline>>,
+    pub spare_commands: Arc<Mutex<Vec<Commands>>>,
     state: Mutex<State>,
     changed: Condvar,
     /// Shared by the threads that have taken work from `state` and not yet freed its memory.
@@ -53,7 +57,7 @@ pub struct Unfinished {
 type Release = Box<dyn FnOnce(Result<Duration>) -> Box<dyn FnOnce()> + Send>;
 
 impl Timeline {
-    pub fn new(queue: Queue) -> Self {
+    pub fn new(queue: Queue, upstream: Option<Arc<Self>>) -> Arc<Self> {
         let state = State {
             unfinished: BTreeMap::new(),
             bytes: 0,
@@ -61,7 +65,14 @@ impl Timeline {
             is_serving: false,
             closed: false,
         };
-        Self { queue, state: Mutex::new(state), changed: Condvar::new(), releasing: RwLock::new(()) }
+        let (spare_commands, changed, releasing) = Default::default();
+        Arc::new(Self { queue, upstream, spare_commands, state: Mutex::new(state), changed, releasing })
+    }
+
+    /// Whether work that is submitted here can be ordered after the other's, with no help from the host.
+    pub fn can_follow(&self, other: *const Self) -> bool {
+        std::ptr::eq(self, other)
+            || self.upstream.as_ref().is_some_and(|upstream| Arc::as_ptr(upstream) == other)
     }
 
     pub fn add(&self, point: u64, work: Unfinished) {

@@ -2,6 +2,8 @@
 //!
 //! What the host cannot reach goes through staging memory in pieces, so that the host copies one while
 //! the device copies another, and a large array needs no second allocation of its size.
+//!
+//! A read starts when its source is ready, on the transfer queue, so that it waits for no other run.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -14,11 +16,13 @@ use super::threads::contain;
 use crate::error::Result;
 use crate::runtime::handles::{Contents, Memory};
 use crate::runtime::{Event, LogLevel, Settings};
-use crate::vulkan::{Block, Class, Import};
+use crate::vulkan::{Block, Class, Import, QueueKind};
 
 const PIECE_BYTES: u64 = 8 << 20;
-/// Each piece that is asked for later waits behind all the work that was queued in the meantime.
+/// On one queue, each piece that is asked for later waits behind all the work that was queued in the meantime.
 const MAX_PIECES_AHEAD: usize = 32;
+/// Up to this size, the host fills mapped memory sooner than it could submit a command.
+const MAX_HOST_FILL: u64 = 4096;
 
 /// The offset and size of each piece.
 fn pieces(size: u64) -> impl Iterator<Item = (u64, u64)> {
@@ -42,10 +46,23 @@ impl Scheduler {
         } else {
             // A job for each, so that the limit on queued work bounds the staging memory.
             for piece in pieces(size) {
-                ready = self.perform(JobUsage::of(piece.1), |job| job.stage(&block, piece, &fill));
+                ready = self.perform(QueueKind::Transfer, JobUsage::of(piece.1), |job| {
+                    job.stage(&block, piece, &fill)
+                });
                 ready.poll().transpose()?;
             }
         }
+        Ok(Contents::new(block, ready))
+    }
+
+    pub fn zeroed(&self, class: Class, size: u64) -> Result<Contents> {
+        let block = self.allocate(class, size)?;
+        let ready = if block.host_can_write() && (class == Class::Host || size <= MAX_HOST_FILL) {
+            Event::ready(Ok(block.write(|bytes| bytes.fill(0))?))
+        } else {
+            self.perform(QueueKind::Transfer, JobUsage::of(size), |job| job.zero(block.clone()))
+        };
+        ready.poll().transpose()?;
         Ok(Contents::new(block, ready))
     }
 
@@ -68,30 +85,64 @@ impl Scheduler {
 
     /// A copy within this device.
     pub fn duplicate(self: &Arc<Self>, source: Contents, class: Class, size: u64) -> Result<Contents> {
-        let block = self.allocate(class, size)?;
-        let (Contents { lease, ready }, to) = (source, block.clone());
-        let copy = move |job: &mut Job| job.copy(vec![BufferCopy::whole(Memory::clone(&lease), to)]);
-        Ok(Contents::new(block, self.enqueue(JobThread::Caller, vec![ready], JobUsage::of(size), copy)))
+        let is_read = class == Class::Host && source.ready.poll().is_some();
+        self.copy_on(if is_read { QueueKind::Transfer } else { QueueKind::Compute }, source, class, size)
     }
 
     /// The same bytes where the host can read them once they are ready.
     pub fn expose(self: &Arc<Self>, source: Contents, size: u64) -> Result<Contents> {
-        if source.lease.host_can_read() { Ok(source) } else { self.duplicate(source, Class::Host, size) }
+        if source.lease.host_can_read() {
+            return Ok(source);
+        }
+        let queue =
+            if self.is_next_in_line(&source.ready) { QueueKind::Compute } else { QueueKind::Transfer };
+        self.copy_on(queue, source, Class::Host, size)
+    }
+
+    /// Whether a copy is soonest done in the compute queue, behind the work that makes its source.
+    fn is_next_in_line(&self, ready: &Event) -> bool {
+        let timeline = &self.timeline;
+        ready
+            .point_on(timeline)
+            .is_some_and(|point| timeline.upstream.is_none() || point == timeline.queue.latest())
+    }
+
+    fn copy_on(
+        self: &Arc<Self>,
+        queue: QueueKind,
+        source: Contents,
+        class: Class,
+        size: u64,
+    ) -> Result<Contents> {
+        let block = self.allocate(class, size)?;
+        let (Contents { lease, ready }, to) = (source, block.clone());
+        let copy = move |job: &mut Job| job.read(lease, 0, to);
+        Ok(Contents::new(
+            block,
+            self.enqueue(queue, JobThread::Caller, vec![ready], JobUsage::of(size), copy),
+        ))
     }
 
     /// A copy of what another device has exposed.
     pub fn receive(self: &Arc<Self>, source: Contents, class: Class, size: u64) -> Result<Contents> {
         let block = self.allocate(class, size)?;
         let (Contents { lease, ready }, to) = (source, block.clone());
-        let ready = self.enqueue(JobThread::Caller, vec![ready], JobUsage::of(size), move |job| {
-            lease.read(|bytes| {
-                let fill = |offset: usize, to: &mut [u8]| to.copy_from_slice(&bytes[offset..][..to.len()]);
-                match to.host_can_write() {
-                    true => to.write(|whole| fill(0, whole)),
-                    false => pieces(size).try_for_each(|piece| job.stage(&to, piece, fill)),
-                }
-            })?
-        });
+        let ready = self.enqueue(
+            QueueKind::Transfer,
+            JobThread::Caller,
+            vec![ready],
+            JobUsage::of(size),
+            move |job| {
+                lease.read(|bytes| {
+                    let fill =
+                        |offset: usize, to: &mut [u8]| to.copy_from_slice(&bytes[offset..][..to.len()]);
+                    match to.host_can_write() {
+                        true => to.write(|whole| fill(0, whole)),
+                        false => pieces(size).try_for_each(|piece| job.stage(&to, piece, fill)),
+                    }
+                })?
+            },
+        );
         Ok(Contents::new(block, ready))
     }
 
@@ -105,6 +156,10 @@ impl Scheduler {
         if needs_pieces(&source, size) {
             source.ready.wait()?;
             return self.unstage(&source.lease, size, sink);
+        }
+        if !self.is_next_in_line(&source.ready) {
+            // Left to the worker, it would need the completion thread, which may be this one.
+            source.ready.wait()?;
         }
         let Contents { lease, ready } = self.expose(source, size)?;
         ready.wait()?;
@@ -122,7 +177,13 @@ impl Scheduler {
             let (inputs, scheduler) = (vec![source.ready.clone()], self.clone());
             let read =
                 move |_: &mut Job| scheduler.unstage(&source.lease, size, sink).and(source.ready.wait());
-            return Ok(self.enqueue(JobThread::Worker, inputs, JobUsage::default(), read));
+            return Ok(self.enqueue(
+                QueueKind::Transfer,
+                JobThread::Worker,
+                inputs,
+                JobUsage::default(),
+                read,
+            ));
         }
         let Contents { lease, ready } = self.expose(source, size)?;
         let done = Event::pending();
@@ -133,17 +194,19 @@ impl Scheduler {
         Ok(done)
     }
 
-    /// Reads memory whose writers have been submitted.
-    fn unstage(&self, source: &Memory, size: u64, mut sink: impl FnMut(usize, &[u8])) -> Result<()> {
+    /// Reads memory whose writers precede the new work of the transfer queue.
+    fn unstage(&self, source: &Arc<Memory>, size: u64, mut sink: impl FnMut(usize, &[u8])) -> Result<()> {
         let (mut pieces, mut ahead) = (pieces(size), VecDeque::new());
         loop {
             for (offset, size) in pieces.by_ref().take(MAX_PIECES_AHEAD - ahead.len()) {
                 let staging = self.allocate(Class::Host, size)?;
-                let piece = BufferCopy { from: (source.clone(), offset), to: (staging.clone(), 0), size };
+                let to = staging.clone();
                 ahead.push_back((
                     offset,
                     staging,
-                    self.perform(JobUsage::default(), |job| job.copy(vec![piece])),
+                    self.perform(QueueKind::Transfer, JobUsage::default(), |job| {
+                        job.read(source.clone(), offset, to)
+                    }),
                 ));
             }
             let Some((offset, staging, copied)) = ahead.pop_front() else { return Ok(()) };
@@ -158,6 +221,19 @@ fn needs_pieces(source: &Contents, size: u64) -> bool {
 }
 
 impl Job<'_> {
+    /// Fills the block with the source's bytes from the offset on.
+    fn read(&mut self, source: Arc<Memory>, offset: u64, to: Arc<Block>) -> Result<()> {
+        self.copy(vec![BufferCopy { from: (Memory::clone(&source), offset), size: to.size(), to: (to, 0) }])?;
+        if self.timeline.queue.kind == QueueKind::Transfer {
+            // Nothing orders a later run after this queue, so the lease must keep it from writing here.
+            self.afterwards(move || {
+                drop(source);
+                Ok(())
+            });
+        }
+        Ok(())
+    }
+
     /// Fills a piece of a block that the device is not using.
     fn stage(
         &mut self,

@@ -19,6 +19,7 @@ mod lifetime;
 mod ordering;
 mod plans;
 mod profiles;
+mod queues;
 mod settings;
 mod small_heap;
 mod spy;
