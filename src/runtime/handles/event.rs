@@ -89,7 +89,7 @@ impl Event {
         }
     }
 
-    /// The callback runs on whichever thread resolves the event, or at once if that has happened.
+    /// The callback is called on whichever thread resolves the event, or at once if that has happened.
     pub fn on_ready(&self, callback: impl FnOnce(Result<()>) + Send + 'static) {
         if let Some(outcome) = self.poll() {
             return callback(outcome);
@@ -102,6 +102,10 @@ impl Event {
                 callback(outcome);
             }
         }
+    }
+
+    pub(in crate::runtime) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     pub(in crate::runtime) fn mark_submitted(&self, timeline: &Arc<Timeline>, point: u64) {

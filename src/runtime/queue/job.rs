@@ -1,4 +1,4 @@
-//! One piece of work for a device, a run or a transfer: it submits commands, holds what they use, and resolves one event.
+//! A run or a transfer, as its queue sees it: it submits commands, holds what they use, and resolves one event.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -103,6 +103,11 @@ impl Job<'_> {
         Ok(point)
     }
 
+    /// Of its latest submission, unless it has waited for that.
+    pub fn point(&self) -> Option<u64> {
+        self.in_flight.map(|(_, point)| point)
+    }
+
     pub fn is_idle(&self) -> bool {
         self.in_flight.is_none()
     }
@@ -120,12 +125,12 @@ impl Job<'_> {
         self.releases.push(Box::new(release));
     }
 
-    pub fn copy(&mut self, transfers: Vec<BufferCopy>) -> Result<()> {
-        if transfers.iter().all(|transfer| transfer.size == 0) {
+    pub fn copy(&mut self, copies: Vec<BufferCopy>) -> Result<()> {
+        if copies.iter().all(|copy| copy.size == 0) {
             return Ok(());
         }
-        self.record(transfers, |transfers, recorder| {
-            for BufferCopy { from, to, size } in transfers {
+        self.record(copies, |copies, recorder| {
+            for BufferCopy { from, to, size } in copies {
                 recorder.copy(from.0.region().at(from.1), to.0.writable().at(to.1), *size);
             }
         })

@@ -3,7 +3,9 @@
 //! The `scheduler` gives each `job` to a thread, the caller's or one of the `workers`. Once the job has
 //! submitted its commands, its queue's `timeline` holds its memory and resolves its event. `pace` says how
 //! much one submission may hold, and `lead` how many may be in a queue that a `transfer` has to share.
+//! Small transfers share a submission as a `batch`.
 
+mod batch;
 mod completions;
 mod job;
 mod lead;

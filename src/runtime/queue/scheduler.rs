@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, Once};
 
+use super::batch::OpenBatches;
 use super::completions::Completions;
 use super::job::{Job, JobUsage};
 use super::lead::Lead;
@@ -37,6 +38,7 @@ pub struct Scheduler {
     pub pace: Arc<Pace>,
     pub trace: Option<Arc<Trace>>,
     pub completions: Completions,
+    pub(super) batches: Mutex<OpenBatches>,
     workers: Arc<Workers>,
     callback_workers: Arc<Workers>,
     transfer_workers: Arc<Workers>,
@@ -76,6 +78,7 @@ impl Scheduler {
             device,
             trace,
             completions: Completions::default(),
+            batches: Mutex::default(),
             workers: Workers::new("worker", Role::Internal),
             callback_workers: Workers::new("callback", Role::Callbacks),
             transfer_workers: Workers::new("transfer", Role::Internal),
@@ -107,9 +110,12 @@ impl Scheduler {
         let timeline = self.timeline_of(queue);
         // In the queue, it would wait for the very program whose callback is asking for it.
         let is_reentrant = thread == JobThread::CallbackWorker && Role::current() == Role::Callbacks;
-        if (thread == JobThread::Caller || is_reentrant)
-            && inputs.iter().all(|input| input.precedes(timeline))
-        {
+        let follows_inputs = || inputs.iter().all(|input| input.precedes(timeline));
+        let is_ready = follows_inputs() || {
+            self.submit_batch();
+            follows_inputs()
+        };
+        if is_ready && (thread == JobThread::Caller || is_reentrant) {
             return self.perform(queue, usage, |job| after(&inputs, thread, job, work));
         }
         let workers = match (queue, thread) {
@@ -155,7 +161,7 @@ impl Scheduler {
         done
     }
 
-    fn perform_for(
+    pub(super) fn perform_for(
         &self,
         queue: QueueKind,
         done: &Event,
@@ -175,7 +181,7 @@ impl Scheduler {
     }
 
     /// With no transfer queue, transfers use the compute queue.
-    fn timeline_of(&self, queue: QueueKind) -> &Arc<Timeline> {
+    pub(super) fn timeline_of(&self, queue: QueueKind) -> &Arc<Timeline> {
         self.timeline.upstream.as_ref().filter(|_| queue == QueueKind::Transfer).unwrap_or(&self.timeline)
     }
 
@@ -194,6 +200,7 @@ impl Scheduler {
         loop {
             match self.heap.allocate(class, size) {
                 Err(cause) if cause.code == Code::ResourceExhausted && may_free_more => {
+                    self.submit_batch();
                     may_free_more = self.timelines().any(|timeline| timeline.finish_oldest(|_| true));
                     self.timelines().for_each(|timeline| timeline.await_releases());
                 }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::batch::{Batch, MAX_BATCHED_BYTES};
 use super::job::{BufferCopy, Job, JobUsage};
 use super::scheduler::{JobThread, Scheduler};
 use super::threads::contain;
@@ -31,23 +32,26 @@ fn pieces(size: u64) -> impl Iterator<Item = (u64, u64)> {
 
 impl Scheduler {
     /// The bytes are free again when this returns.
-    pub fn upload(&self, class: Class, bytes: &[u8]) -> Result<Contents> {
+    pub fn upload(self: &Arc<Self>, class: Class, bytes: &[u8]) -> Result<Contents> {
         self.upload_with(class, bytes.len() as u64, |offset, to| {
             to.copy_from_slice(&bytes[offset..][..to.len()]);
         })
     }
 
     /// `fill` gets each piece with its offset, before this returns.
-    pub fn upload_with(&self, class: Class, size: u64, fill: impl Fn(usize, &mut [u8])) -> Result<Contents> {
+    pub fn upload_with(self: &Arc<Self>, class: Class, size: u64, fill: impl Fn(usize, &mut [u8])) -> Result<Contents> {
         let block = self.allocate(class, size)?;
         let mut ready = Event::ready(Ok(()));
         if block.host_can_write() {
             block.write(|bytes| fill(0, bytes))?;
+        } else if size <= MAX_BATCHED_BYTES {
+            ready = self.batch(self.stage(&block, (0, size), fill)?);
+            ready.poll().transpose()?;
         } else {
             // A job for each, so that the limit on queued work bounds the staging memory.
             for piece in pieces(size) {
                 ready = self.perform(QueueKind::Transfer, JobUsage::of(piece.1), |job| {
-                    job.stage(&block, piece, &fill)
+                    self.stage(&block, piece, &fill)?.submit(job)
                 });
                 ready.poll().transpose()?;
             }
@@ -67,7 +71,7 @@ impl Scheduler {
     }
 
     /// Uses bytes that never change where they lie, or failing that makes one copy.
-    pub fn adopt(&self, bytes: &Bytes, settings: &Settings) -> Result<Contents> {
+    pub fn adopt(self: &Arc<Self>, bytes: &Bytes, settings: &Settings) -> Result<Contents> {
         self.timeline.queue.check()?;
         if self.heap.unified {
             match Import::new(&self.device, bytes.clone()) {
@@ -115,12 +119,14 @@ impl Scheduler {
         size: u64,
     ) -> Result<Contents> {
         let block = self.allocate(class, size)?;
-        let (Contents { lease, ready }, to) = (source, block.clone());
-        let copy = move |job: &mut Job| job.read(lease, 0, to);
-        Ok(Contents::new(
-            block,
-            self.enqueue(queue, JobThread::Caller, vec![ready], JobUsage::of(size), copy),
-        ))
+        let (copy, ready) = (Batch::reading(source.lease, 0, block.clone()), source.ready);
+        let is_batched = queue == QueueKind::Transfer && size <= MAX_BATCHED_BYTES;
+        let copied = match ready.poll() {
+            Some(Ok(())) if is_batched => self.batch(copy),
+            None if is_batched => self.batch_behind(ready, copy),
+            _ => self.enqueue(queue, JobThread::Caller, vec![ready], copy.usage(), |job| copy.submit(job)),
+        };
+        Ok(Contents::new(block, copied))
     }
 
     /// A copy of what another device has exposed.
@@ -138,7 +144,7 @@ impl Scheduler {
                         |offset: usize, to: &mut [u8]| to.copy_from_slice(&bytes[offset..][..to.len()]);
                     match to.host_can_write() {
                         true => to.write(|whole| fill(0, whole)),
-                        false => pieces(size).try_for_each(|piece| job.stage(&to, piece, fill)),
+                        false => pieces(size).try_for_each(|piece| job.scheduler.stage(&to, piece, fill)?.submit(job)),
                     }
                 })?
             },
@@ -157,11 +163,14 @@ impl Scheduler {
             source.ready.wait()?;
             return self.unstage(&source.lease, size, sink);
         }
+        // This thread is about to wait, so it adds nothing more to a batch.
+        self.submit_batch();
         if !self.is_next_in_line(&source.ready) {
             // Left to the worker, it would need the completion thread, which may be this one.
             source.ready.wait()?;
         }
         let Contents { lease, ready } = self.expose(source, size)?;
+        self.submit_batch();
         ready.wait()?;
         lease.read(|bytes| sink(0, bytes))
     }
@@ -205,7 +214,7 @@ impl Scheduler {
                     offset,
                     staging,
                     self.perform(QueueKind::Transfer, JobUsage::default(), |job| {
-                        job.read(source.clone(), offset, to)
+                        Batch::reading(source.clone(), offset, to).submit(job)
                     }),
                 ));
             }
@@ -214,36 +223,15 @@ impl Scheduler {
             staging.read(|bytes| sink(offset as usize, bytes))?;
         }
     }
+
+    /// The copy that fills a piece of a block which the device is not using.
+    fn stage(&self, block: &Arc<Block>, (offset, size): (u64, u64), fill: impl Fn(usize, &mut [u8])) -> Result<Batch> {
+        let staging = self.allocate(Class::Host, size)?;
+        staging.write(|bytes| fill(offset as usize, bytes))?;
+        Ok(Batch::of(BufferCopy { from: (Memory::Owned(staging), 0), to: (block.clone(), offset), size }))
+    }
 }
 
 fn needs_pieces(source: &Contents, size: u64) -> bool {
     size > PIECE_BYTES && !source.lease.host_can_read()
-}
-
-impl Job<'_> {
-    /// Fills the block with the source's bytes from the offset on.
-    fn read(&mut self, source: Arc<Memory>, offset: u64, to: Arc<Block>) -> Result<()> {
-        self.copy(vec![BufferCopy { from: (Memory::clone(&source), offset), size: to.size(), to: (to, 0) }])?;
-        if self.timeline.queue.kind == QueueKind::Transfer {
-            // Nothing orders a later run after this queue, so the lease must keep it from writing here.
-            self.afterwards(move || {
-                drop(source);
-                Ok(())
-            });
-        }
-        Ok(())
-    }
-
-    /// Fills a piece of a block that the device is not using.
-    fn stage(
-        &mut self,
-        block: &Arc<Block>,
-        (offset, size): (u64, u64),
-        fill: impl Fn(usize, &mut [u8]),
-    ) -> Result<()> {
-        let staging = self.scheduler.allocate(Class::Host, size)?;
-        staging.write(|bytes| fill(offset as usize, bytes))?;
-        let (from, to) = ((Memory::Owned(staging), 0), (block.clone(), offset));
-        self.copy(vec![BufferCopy { from, to, size }])
-    }
 }

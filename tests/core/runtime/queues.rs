@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use ash::vk::{self, Handle};
 use parking_lot::Mutex;
 use vkpjrt::ir::{Element, MemoryKind, TensorType};
-use vkpjrt::plan::{Dispatch, Step};
+use vkpjrt::plan::{Dispatch, Range, Space, Step};
 use vkpjrt::runtime::*;
 
 use super::common::*;
@@ -242,6 +242,65 @@ fn a_run_waits_on_the_device_for_its_upload() {
         assert_eq!((take_counts(), QUEUES.lock().waiting.len()), ([1, 1], 2));
         drop(held);
         assert_eq!(download(&sum), [42; 4]);
+    });
+}
+
+#[test]
+fn small_uploads_share_a_submission() {
+    on_a_gpu(true, |client, device| {
+        let sum = load(client, 2, vec![add(X, Y, OUT)]);
+        let uploads = || (0..50).map(|value| upload(device, &[value; 4])).collect::<Vec<_>>();
+        let held = hold(TRANSFER);
+        take_counts();
+        let needed = uploads();
+        assert_eq!(take_counts(), [0, 1]);
+        let total = call(&sum, &[&needed[20], &needed[49]]);
+        assert_eq!(take_counts(), [1, 1]);
+        // Nothing needs these, so they go when the queue has caught up.
+        let idle = uploads();
+        drop(held);
+        let last = idle[49].ready();
+        promptly(move || last.wait()).unwrap();
+        assert_eq!(take_counts(), [0, 1]);
+        assert_eq!(download(&total), [69; 4]);
+        assert!((0..).zip(&idle).all(|(value, buffer)| download(buffer) == [value; 4]));
+    });
+}
+
+#[test]
+fn small_reads_share_a_submission() {
+    on_a_gpu(true, |client, device| {
+        let results = (0..10).map(|index| Range { space: Space::Result(index), ..OUT });
+        let sources = std::iter::once(X).chain(results.clone());
+        let steps = sources.zip(results).flat_map(|(from, to)| [add(from, ONES, to), Step::Barrier]);
+        let mut counting = plan(device, 1, steps.collect());
+        counting.signature.results = vec![counting.signature.results[0].clone(); 10];
+        let (counting, x) = (client.load_plan(device, counting).unwrap(), upload(device, &[0; 4]));
+        x.ready().wait().unwrap();
+
+        let held = hold(COMPUTE);
+        let results = counting.execute(&[x], Default::default()).unwrap().results;
+        // The submissions of reads of them all, which are asked for while a queue is held.
+        let read_all = |held: Hold| {
+            take_counts();
+            let reads: Vec<_> = results.iter().map(read_later).collect();
+            drop(held);
+            assert!((1..).zip(reads).all(|(value, read)| read() == bytes_of(&[value; 4])));
+            take_counts()
+        };
+        assert_eq!(read_all(held), [1, 1]);
+        assert_eq!(read_all(hold(TRANSFER)), [0, 2]);
+    });
+}
+
+#[test]
+fn a_full_batch_is_submitted_at_once() {
+    on_a_gpu(true, |_, device| {
+        let (values, held) = (vec![5; 1 << 18], hold(TRANSFER));
+        take_counts();
+        (0..12).for_each(|_| drop(upload(device, &values)));
+        assert_eq!(take_counts(), [0, 2]);
+        drop(held);
     });
 }
 
