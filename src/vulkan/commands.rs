@@ -74,7 +74,7 @@ pub struct Recorder<'a> {
 }
 
 impl Recorder<'_> {
-    /// Runs that many workgroups along each axis, numbered from `first`.
+    /// Dispatches that many workgroups along each axis, numbered from `first`.
     pub fn dispatch<'a>(
         &mut self,
         pipeline: &Pipeline,

@@ -131,7 +131,7 @@ impl Queue {
 
     fn lose(&self, cause: Error) -> Error {
         let _queue = self.submitted.lock();
-        // SAFETY: we hold the queue's lock. This returns once nothing runs, also on a lost device.
+        // SAFETY: we hold the queue's lock. This returns once the queue is idle, also on a lost device.
         _ = unsafe { self.device.raw.queue_wait_idle(self.raw) };
         self.device
             .lost

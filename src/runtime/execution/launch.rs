@@ -41,7 +41,7 @@ impl LoadedExecutable {
         let (mut leases, inputs) = self.lease(arguments)?;
         let runnable = loaded.runnable.clone();
         let (signature, segments) = (&self.plan().signature, runnable.segments(&scheduler.pace));
-        let thread = scheduler.thread_for(segments.thread, segments.weight);
+        let thread = scheduler.thread_for(segments.thread, segments.credits);
 
         // Whatever is likely to fail comes before the donations, which cannot be undone.
         let arenas = runnable.reserve_arenas(scheduler, thread)?;

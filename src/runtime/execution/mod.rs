@@ -1,6 +1,6 @@
 //! One run of an executable, from its arguments to submitted command buffers.
 //!
-//! A plan becomes a `script` when it is loaded. `segments` cuts that into pieces short enough to submit,
+//! A plan becomes a `script` when it is loaded. That is cut into `segments` short enough to submit,
 //! and a long dispatch into `slice`s. `launch` turns a call of `execute` into a job, `runnable` holds what
 //! the runs share, and `playback` is the job's work: it submits the `recording`s in a `slot`, which are
 //! made for the run's own `run_memory`.

@@ -9,15 +9,15 @@ use super::script::Action;
 use super::slot::Slot;
 use crate::error::{Result, error};
 use crate::runtime::load::Compiled;
-use crate::runtime::queue::{FULL_WEIGHT, Job, JobThread, wait_for_host};
+use crate::runtime::queue::{FULL_CREDITS, Job, JobThread, wait_for_host};
 use crate::vulkan::Block;
 
 /// How far a long run gets ahead of the device, and so how long other work waits behind it.
 const MAX_SUBMISSIONS_AHEAD: usize = 4;
 
 pub fn play(job: &mut Job, compiled: &Compiled, run: &Run, slot: &mut Slot) -> Result<()> {
-    let (batch, batch_weight, ahead) = Default::default();
-    let mut playback = Playback { job, compiled, run, slot, batch, batch_weight, ahead };
+    let (pending, pending_credits, ahead) = Default::default();
+    let mut playback = Playback { job, compiled, run, slot, pending, pending_credits, ahead };
     playback.perform(&run.segments.actions)?;
     playback.submit()
 }
@@ -28,8 +28,8 @@ struct Playback<'a, 'scheduler> {
     run: &'a Run,
     slot: &'a mut Slot,
     /// The segments of the next submission.
-    batch: Vec<usize>,
-    batch_weight: u64,
+    pending: Vec<usize>,
+    pending_credits: u64,
     /// The points of the latest submissions.
     ahead: VecDeque<u64>,
 }
@@ -78,14 +78,14 @@ impl Playback<'_, '_> {
         let (script, scheduler) = (&self.compiled.script, self.job.scheduler);
         let segment = &self.run.segments.all[index];
         self.slot.prepare(scheduler, self.compiled, index, &self.run.memory)?;
-        if self.batch_weight + segment.weight > FULL_WEIGHT {
+        if self.pending_credits + segment.credits > FULL_CREDITS {
             self.submit()?;
         }
-        self.batch.push(index);
-        self.batch_weight += segment.weight;
+        self.pending.push(index);
+        self.pending_credits += segment.credits;
 
         if let Some(trace) = &scheduler.trace {
-            // Timestamps are read at once, before the segment can run again.
+            // Timestamps are read at once, before the segment can be submitted again.
             let start = Instant::now();
             self.submit()?;
             self.job.wait()?;
@@ -103,19 +103,19 @@ impl Playback<'_, '_> {
     }
 
     fn submit(&mut self) -> Result<()> {
-        if self.batch.is_empty() {
+        if self.pending.is_empty() {
             return Ok(());
         }
         let (scheduler, commands) =
-            (self.job.scheduler, self.slot.recordings(&self.batch).flat_map(Recording::command_buffers));
+            (self.job.scheduler, self.slot.recordings(&self.pending).flat_map(Recording::command_buffers));
         let point = match &scheduler.lead {
             Some(lead) => {
-                lead.submit(&scheduler.timeline.queue, self.batch_weight, || self.job.submit(commands))?
+                lead.submit(&scheduler.timeline.queue, self.pending_credits, || self.job.submit(commands))?
             }
             None => self.job.submit(commands)?,
         };
-        self.batch.clear();
-        self.batch_weight = 0;
+        self.pending.clear();
+        self.pending_credits = 0;
         if self.run.thread != JobThread::Caller {
             self.ahead.push_back(point);
             if self.ahead.len() > MAX_SUBMISSIONS_AHEAD {

@@ -98,7 +98,7 @@ impl Runnable {
         outcome
     }
 
-    /// Takes back the slot of a run that is over. With a pace, all its segments ran, and have times.
+    /// Takes back the slot of a run that is over. With a pace, it succeeded, so its segments have times.
     fn retire(&self, slot: Slot, pace: Option<&Pace>) {
         let limit = slot.segments.time_limit;
         let next = pace.map_or(limit, |pace| pace.next_limit(limit, &slot.timings()));

@@ -1,11 +1,11 @@
 //! Cuts a script into segments, each of which fits in one submission.
 //!
 //! A submission is full when its estimated time reaches the time limit, or when it has 1,024 commands.
-//! A command's weight is the share of a full submission that it takes.
+//! Both are counted in credits: a command takes its share of the time limit, and one credit at least.
 
 use super::script::{Action, Command, Script};
 use super::slice::Slice;
-use crate::runtime::queue::{FULL_WEIGHT, JobThread};
+use crate::runtime::queue::{FULL_CREDITS, JobThread};
 
 /// Beyond this many submissions the driver may block, so the caller's thread does not make them.
 const MAX_DIRECT_SUBMISSIONS: u64 = 16;
@@ -20,14 +20,14 @@ pub struct Segments {
     /// Whether a segment can be submitted again before it has finished.
     pub repeats: bool,
     /// Of a whole run, leaving out what the device's values decide.
-    pub weight: u64,
+    pub credits: u64,
     pub thread: JobThread,
 }
 
 #[derive(Default)]
 pub struct Segment {
     pub commands: Vec<Command>,
-    pub weight: u64,
+    pub credits: u64,
     /// By the cost model.
     pub nanoseconds: u64,
 }
@@ -36,15 +36,15 @@ impl Segments {
     pub fn new(script: &Script, time_limit: u64) -> Self {
         let mut cutter = Cutter { script, time_limit, segments: Vec::new(), repeats: false };
         let actions = cutter.cut(&script.actions);
-        let weight = cutter.total_weight(&actions);
+        let credits = cutter.total_credits(&actions);
         let thread = if script.has_callbacks {
             JobThread::CallbackWorker
-        } else if script.mailbox_bytes.is_some() || weight > MAX_DIRECT_SUBMISSIONS * FULL_WEIGHT {
+        } else if script.mailbox_bytes.is_some() || credits > MAX_DIRECT_SUBMISSIONS * FULL_CREDITS {
             JobThread::Worker
         } else {
             JobThread::Caller
         };
-        Self { time_limit, actions, all: cutter.segments, repeats: cutter.repeats, weight, thread }
+        Self { time_limit, actions, all: cutter.segments, repeats: cutter.repeats, credits, thread }
     }
 
     /// Whether a higher time limit could make fewer segments.
@@ -109,8 +109,8 @@ impl Cutter<'_> {
             items.push(Item::Action(Action::Repeat { count, body: self.pack(body) }));
             return;
         };
-        let weight = commands.iter().map(|&command| self.weight(command)).sum();
-        let Some(fitting) = FULL_WEIGHT.checked_div(weight) else { return };
+        let credits = commands.iter().map(|&command| self.credits(command)).sum();
+        let Some(fitting) = FULL_CREDITS.checked_div(credits) else { return };
         let unroll = |trips| (0..trips).flat_map(|_| commands.iter().copied().map(Item::Command));
         let trips = fitting.max(1);
         if count >= trips {
@@ -127,11 +127,11 @@ impl Cutter<'_> {
                 Item::Command(Command::Barrier)
                     if segment.commands.last().is_none_or(Command::is_barrier) => {}
                 Item::Command(command) => {
-                    let weight = self.weight(command);
-                    if segment.weight + weight > FULL_WEIGHT {
+                    let credits = self.credits(command);
+                    if segment.credits + credits > FULL_CREDITS {
                         actions.extend(self.seal(&mut segment));
                     }
-                    segment.weight += weight;
+                    segment.credits += credits;
                     segment.nanoseconds += self.script.nanoseconds(command);
                     segment.commands.push(command);
                 }
@@ -151,16 +151,16 @@ impl Cutter<'_> {
         Some(Action::Device(self.segments.len() - 1))
     }
 
-    fn weight(&self, command: Command) -> u64 {
-        (self.script.nanoseconds(command).min(self.time_limit) * FULL_WEIGHT).div_ceil(self.time_limit)
+    fn credits(&self, command: Command) -> u64 {
+        (self.script.nanoseconds(command).min(self.time_limit) * FULL_CREDITS).div_ceil(self.time_limit)
     }
 
-    fn total_weight(&self, actions: &[Action<usize>]) -> u64 {
-        let weight = |action: &Action<usize>| match action {
-            Action::Device(segment) => self.segments[*segment].weight,
-            Action::Repeat { count, body } => self.total_weight(body).saturating_mul(*count),
+    fn total_credits(&self, actions: &[Action<usize>]) -> u64 {
+        let credits = |action: &Action<usize>| match action {
+            Action::Device(segment) => self.segments[*segment].credits,
+            Action::Repeat { count, body } => self.total_credits(body).saturating_mul(*count),
             _ => 0,
         };
-        actions.iter().map(weight).fold(0, u64::saturating_add)
+        actions.iter().map(credits).fold(0, u64::saturating_add)
     }
 }

@@ -59,10 +59,10 @@ impl HostArray<'_> {
         let mut axes: Vec<_> =
             ty.dims.iter().copied().zip(strides.iter().map(|&stride| stride as isize)).collect();
         axes.retain(|&(size, _)| size > 1);
-        // Inner axes that are dense already join into one run of bytes.
-        let mut run = ty.element.bytes();
-        while let Some((size, _)) = axes.pop_if(|(_, stride)| *stride == run as isize) {
-            run *= size;
+        // Inner axes that are dense already join into one stretch of bytes.
+        let mut stretch = ty.element.bytes();
+        while let Some((size, _)) = axes.pop_if(|(_, stride)| *stride == stretch as isize) {
+            stretch *= size;
         }
         self.gather_part(&axes, self.origin, ty.bytes() as usize, offset, dense);
     }

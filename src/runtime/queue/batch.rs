@@ -127,10 +127,11 @@ impl Scheduler {
         }
         let (usage, shared) = (copies.usage(), Arc::new(Mutex::new(Some(copies))));
         let batch = Arc::downgrade(&shared);
-        let done = self.enqueue(QueueKind::Transfer, JobThread::Caller, vec![run.clone()], usage, move |job| {
-            let batch = shared.lock().take();
-            batch.map_or(Ok(()), |batch| batch.submit(job))
-        });
+        let done =
+            self.enqueue(QueueKind::Transfer, JobThread::Caller, vec![run.clone()], usage, move |job| {
+                let batch = shared.lock().take();
+                batch.map_or(Ok(()), |batch| batch.submit(job))
+            });
         self.batches.lock().behind_run = Some(BehindRun { run, batch, done: done.clone() });
         done
     }

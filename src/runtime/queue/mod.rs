@@ -19,7 +19,7 @@ mod workers;
 pub use threads::contain;
 
 pub(super) use job::{BufferCopy, Job, JobUsage};
-pub(super) use pace::{FULL_WEIGHT, Pace, Timing};
+pub(super) use pace::{FULL_CREDITS, Pace, Timing};
 pub(super) use scheduler::{JobThread, Scheduler};
 pub(super) use threads::{Role, Threads};
 pub(super) use timeline::Timeline;

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 use crate::vulkan::{Adapter, DeviceKind};
 
-/// The weight of a full submission, and so also the most commands in one.
-pub const FULL_WEIGHT: u64 = 1024;
+/// What one submission may hold. A command takes its share of the time limit, and one at least.
+pub const FULL_CREDITS: u64 = 1024;
 
 const MILLISECOND: u64 = 1_000_000;
 /// What a submission should last. Anything from half of this to twice it is left alone.

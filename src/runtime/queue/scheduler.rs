@@ -173,10 +173,10 @@ impl Scheduler {
         Job::perform(self, timeline, done, usage, work);
     }
 
-    /// The thread for a run of this weight that would like `thread`. A caller does not wait for room.
-    pub fn thread_for(&self, thread: JobThread, weight: u64) -> JobThread {
+    /// The thread for a run of this many credits that would like `thread`. A caller does not wait for room.
+    pub fn thread_for(&self, thread: JobThread, credits: u64) -> JobThread {
         let would_wait =
-            || self.lead.as_ref().is_some_and(|lead| !lead.has_room(&self.timeline.queue, weight));
+            || self.lead.as_ref().is_some_and(|lead| !lead.has_room(&self.timeline.queue, credits));
         if thread == JobThread::Caller && would_wait() { JobThread::Worker } else { thread }
     }
 

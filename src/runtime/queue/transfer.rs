@@ -39,7 +39,12 @@ impl Scheduler {
     }
 
     /// `fill` gets each piece with its offset, before this returns.
-    pub fn upload_with(self: &Arc<Self>, class: Class, size: u64, fill: impl Fn(usize, &mut [u8])) -> Result<Contents> {
+    pub fn upload_with(
+        self: &Arc<Self>,
+        class: Class,
+        size: u64,
+        fill: impl Fn(usize, &mut [u8]),
+    ) -> Result<Contents> {
         let block = self.allocate(class, size)?;
         let mut ready = Event::ready(Ok(()));
         if block.host_can_write() {
@@ -144,7 +149,8 @@ impl Scheduler {
                         |offset: usize, to: &mut [u8]| to.copy_from_slice(&bytes[offset..][..to.len()]);
                     match to.host_can_write() {
                         true => to.write(|whole| fill(0, whole)),
-                        false => pieces(size).try_for_each(|piece| job.scheduler.stage(&to, piece, fill)?.submit(job)),
+                        false => pieces(size)
+                            .try_for_each(|piece| job.scheduler.stage(&to, piece, fill)?.submit(job)),
                     }
                 })?
             },
@@ -225,7 +231,12 @@ impl Scheduler {
     }
 
     /// The copy that fills a piece of a block which the device is not using.
-    fn stage(&self, block: &Arc<Block>, (offset, size): (u64, u64), fill: impl Fn(usize, &mut [u8])) -> Result<Batch> {
+    fn stage(
+        &self,
+        block: &Arc<Block>,
+        (offset, size): (u64, u64),
+        fill: impl Fn(usize, &mut [u8]),
+    ) -> Result<Batch> {
         let staging = self.allocate(Class::Host, size)?;
         staging.write(|bytes| fill(offset as usize, bytes))?;
         Ok(Batch::of(BufferCopy { from: (Memory::Owned(staging), 0), to: (block.clone(), offset), size }))

@@ -1,7 +1,7 @@
 //! Performs jobs one at a time and in order, except while the host keeps one waiting.
 //!
 //! A host's callback may wait for a job that is queued behind its own, in ways that we cannot see. So
-//! once every running job has been with the host for a while, the first job whose inputs are ready
+//! once every started job has been with the host for a while, the first job whose inputs are ready
 //! starts on another thread. Jobs that depend on each other never change places.
 
 use std::cell::Cell;
@@ -38,7 +38,8 @@ pub struct WaitingJob {
 #[derive(Default)]
 struct State {
     queue: VecDeque<WaitingJob>,
-    running: usize,
+    /// How many jobs have started and not ended.
+    busy: usize,
     /// Since when each of those that is waiting for the host has done so.
     with_host: Vec<Instant>,
     threads: Threads,
@@ -63,7 +64,7 @@ pub fn wait_for_host<T>(wait: impl FnOnce() -> T) -> T {
     let _waiting = SERVED.try_with(Cell::take).ok().flatten().map(|workers| {
         let (mut state, now) = (workers.state.lock(), Instant::now());
         state.with_host.push(now);
-        if state.threads.count() == state.running && state.running < MAX_THREADS {
+        if state.threads.count() == state.busy && state.busy < MAX_THREADS {
             // If no thread can start now, the next callback tries again.
             _ = workers.add_thread(&mut state);
         }
@@ -90,7 +91,7 @@ impl Workers {
     /// Whether a job whose inputs are ready would start at once.
     pub fn are_starved(&self) -> bool {
         let state = self.state.lock();
-        state.next().is_none() && (state.running == 0 || state.is_stalled(PATIENCE))
+        state.next().is_none() && (state.busy == 0 || state.is_stalled(PATIENCE))
     }
 
     /// Ends the threads. Call it when no job is left, and not from one.
@@ -116,9 +117,9 @@ impl Workers {
         while !state.closed {
             match state.next().and_then(|index| state.queue.remove(index)) {
                 Some(job) => {
-                    state.running += 1;
+                    state.busy += 1;
                     MutexGuard::unlocked(&mut state, job.work);
-                    state.running -= 1;
+                    state.busy -= 1;
                 }
                 None if state.queue.is_empty() => self.changed.wait(&mut state),
                 None => _ = self.changed.wait_for(&mut state, RECHECK),
@@ -132,12 +133,12 @@ impl State {
     fn next(&self) -> Option<usize> {
         let patience = |job: &WaitingJob| if job.is_nested { Duration::ZERO } else { PATIENCE };
         let may_start =
-            |job: &WaitingJob| self.running == 0 || (self.is_stalled(patience(job)) && (job.is_ready)());
+            |job: &WaitingJob| self.busy == 0 || (self.is_stalled(patience(job)) && (job.is_ready)());
         self.queue.iter().position(may_start)
     }
 
     fn is_stalled(&self, patience: Duration) -> bool {
         let stalled = self.with_host.iter().filter(|since| since.elapsed() >= patience).count();
-        stalled == self.running && self.running < MAX_THREADS
+        stalled == self.busy && self.busy < MAX_THREADS
     }
 }
