@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, OnceLock, Weak};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::error::Result;
 use crate::os::Process;
@@ -24,6 +24,8 @@ struct Shared {
 #[derive(Default)]
 struct Waiting {
     submitted: Option<(Weak<Timeline>, u64)>,
+    /// Submits work that is being put off.
+    hurry: Option<Box<dyn FnOnce() + Send>>,
     followers: Vec<(Weak<Timeline>, Follower)>,
     callbacks: Vec<Box<dyn FnOnce(Result<()>) + Send>>,
 }
@@ -38,6 +40,13 @@ impl Event {
 
     pub fn ready(outcome: Result<()>) -> Self {
         Self::new(outcome.into())
+    }
+
+    /// For work that is put off, but only while nobody waits for it. The first to wait calls `hurry`.
+    pub(in crate::runtime) fn deferred(hurry: impl FnOnce() + Send + 'static) -> Self {
+        let event = Self::pending();
+        event.0.waiting.lock().hurry = Some(Box::new(hurry));
+        event
     }
 
     fn new(outcome: OnceLock<Result<()>>) -> Self {
@@ -72,6 +81,9 @@ impl Event {
             return outcome;
         }
         let mut waiting = self.0.waiting.lock();
+        if let Some(hurry) = waiting.hurry.take().filter(|_| waiting.submitted.is_none()) {
+            MutexGuard::unlocked(&mut waiting, hurry);
+        }
         let mut has_helped = false;
         loop {
             if let Some(outcome) = self.poll() {
@@ -81,7 +93,7 @@ impl Event {
             match submitted.and_then(|(timeline, point)| Some((timeline.upgrade()?, *point))) {
                 // Waiting for the device here, and not for the completion thread, saves a wake-up.
                 Some((timeline, point)) => {
-                    parking_lot::MutexGuard::unlocked(&mut waiting, move || timeline.finish(point));
+                    MutexGuard::unlocked(&mut waiting, move || timeline.finish(point));
                     has_helped = true;
                 }
                 None => self.0.changed.wait(&mut waiting),

@@ -31,8 +31,8 @@ pub struct Batch {
 /// The batches of one device that can still take copies, each with the event of its job.
 #[derive(Default)]
 pub struct OpenBatches {
-    /// The point of the latest batch on the transfers' timeline.
-    latest: u64,
+    /// The event of the batch that was submitted last.
+    latest: Option<Event>,
     behind_transfer: Option<(Batch, Event)>,
     behind_run: Option<BehindRun>,
 }
@@ -86,34 +86,36 @@ impl Scheduler {
     /// Makes small copies whose sources are ready.
     pub(super) fn batch(self: &Arc<Self>, copies: Batch) -> Event {
         let mut open = self.batches.lock();
+        let under_way = open.latest.clone().filter(|latest| latest.poll().is_none());
         let is_new = open.behind_transfer.is_none();
-        let (batch, done) = open.behind_transfer.get_or_insert_with(|| (Batch::default(), Event::pending()));
+        let (batch, done) = open.behind_transfer.get_or_insert_with(|| {
+            // So that the client does not close with it unsubmitted.
+            self.join_backlog(0, || true);
+            let scheduler = self.clone();
+            (Batch::default(), Event::deferred(move || scheduler.submit_batch()))
+        });
         batch.append(copies);
-        let (is_full, done, latest) = (batch.is_full(), done.clone(), open.latest);
+        let (is_full, done) = (batch.is_full(), done.clone());
         drop(open);
-        if is_full || latest <= self.timeline_of(QueueKind::Transfer).queue.reached() {
-            self.submit_batch();
-        } else if is_new {
-            let follow = move |job: &mut Job| {
-                // On a lost device the batch fails too, and must still resolve its event.
-                _ = job.timeline.queue.wait(latest);
-                job.scheduler.submit_batch();
-                Ok(())
-            };
-            self.enqueue(QueueKind::Transfer, JobThread::Worker, Vec::new(), JobUsage::default(), follow);
+        match under_way.filter(|_| !is_full) {
+            None => self.submit_batch(),
+            Some(latest) if is_new => {
+                let scheduler = self.clone();
+                latest.on_ready(move |_| scheduler.submit_batch());
+            }
+            Some(_) => {}
         }
         done
     }
 
     /// Submits what has gathered behind a transfer, if anything.
     pub(super) fn submit_batch(&self) {
-        let Some((batch, done)) = self.batches.lock().behind_transfer.take() else { return };
-        self.perform_for(QueueKind::Transfer, &done, batch.usage(), |job| {
-            batch.submit(job)?;
-            let mut open = self.batches.lock();
-            open.latest = open.latest.max(job.point().unwrap_or(0));
-            Ok(())
-        });
+        let mut open = self.batches.lock();
+        let Some((batch, done)) = open.behind_transfer.take() else { return };
+        open.latest = Some(done.clone());
+        drop(open);
+        self.perform_for(QueueKind::Transfer, &done, batch.usage(), |job| batch.submit(job));
+        self.leave_backlog(0);
     }
 
     /// Makes small copies once the run that makes their sources has finished.

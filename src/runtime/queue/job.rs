@@ -103,11 +103,6 @@ impl Job<'_> {
         Ok(point)
     }
 
-    /// Of its latest submission, unless it has waited for that.
-    pub fn point(&self) -> Option<u64> {
-        self.in_flight.map(|(_, point)| point)
-    }
-
     pub fn is_idle(&self) -> bool {
         self.in_flight.is_none()
     }

@@ -181,7 +181,7 @@ impl Scheduler {
     }
 
     /// With no transfer queue, transfers use the compute queue.
-    pub(super) fn timeline_of(&self, queue: QueueKind) -> &Arc<Timeline> {
+    fn timeline_of(&self, queue: QueueKind) -> &Arc<Timeline> {
         self.timeline.upstream.as_ref().filter(|_| queue == QueueKind::Transfer).unwrap_or(&self.timeline)
     }
 
@@ -220,7 +220,7 @@ impl Scheduler {
     }
 
     /// A job that would start at once is let into a full backlog, all of which may be waiting for it.
-    fn join_backlog(&self, bytes: u64, would_start: impl Fn() -> bool) {
+    pub(super) fn join_backlog(&self, bytes: u64, would_start: impl Fn() -> bool) {
         let mut backlog = self.backlog.lock();
         while Role::current() == Role::Host && backlog.is_full(self.queued_bytes_limit()) && !would_start() {
             self.backlog_shrank.wait_for(&mut backlog, RECHECK);
@@ -229,7 +229,7 @@ impl Scheduler {
         backlog.bytes += bytes;
     }
 
-    fn leave_backlog(&self, bytes: u64) {
+    pub(super) fn leave_backlog(&self, bytes: u64) {
         let mut backlog = self.backlog.lock();
         backlog.jobs -= 1;
         backlog.bytes -= bytes;

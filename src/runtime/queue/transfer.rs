@@ -169,14 +169,11 @@ impl Scheduler {
             source.ready.wait()?;
             return self.unstage(&source.lease, size, sink);
         }
-        // This thread is about to wait, so it adds nothing more to a batch.
-        self.submit_batch();
         if !self.is_next_in_line(&source.ready) {
             // Left to the worker, it would need the completion thread, which may be this one.
             source.ready.wait()?;
         }
         let Contents { lease, ready } = self.expose(source, size)?;
-        self.submit_batch();
         ready.wait()?;
         lease.read(|bytes| sink(0, bytes))
     }

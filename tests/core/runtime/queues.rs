@@ -259,8 +259,9 @@ fn small_uploads_share_a_submission() {
         // Nothing needs these, so they go when the queue has caught up.
         let idle = uploads();
         drop(held);
-        let last = idle[49].ready();
-        promptly(move || last.wait()).unwrap();
+        let (sender, outcome) = channel();
+        idle[49].ready().on_ready(move |outcome| sender.send(outcome).unwrap());
+        outcome.recv_timeout(PATIENCE).unwrap().unwrap();
         assert_eq!(take_counts(), [0, 1]);
         assert_eq!(download(&total), [69; 4]);
         assert!((0..).zip(&idle).all(|(value, buffer)| download(buffer) == [value; 4]));
@@ -290,6 +291,18 @@ fn small_reads_share_a_submission() {
         };
         assert_eq!(read_all(held), [1, 1]);
         assert_eq!(read_all(hold(TRANSFER)), [0, 2]);
+    });
+}
+
+#[test]
+fn a_callback_can_wait_for_the_batch_behind_its_transfer() {
+    on_a_gpu(true, |_, device| {
+        let (held, (give, given), (sender, outcome)) = (hold(TRANSFER), channel::<Event>(), channel());
+        upload(device, &[1; 4]).ready().on_ready(move |_| sender.send(given.recv().unwrap().wait()).unwrap());
+        give.send(upload(device, &[2; 4]).ready()).unwrap();
+        assert_eq!(take_counts(), [0, 1]);
+        drop(held);
+        outcome.recv_timeout(PATIENCE).unwrap().unwrap();
     });
 }
 
