@@ -88,7 +88,12 @@ impl Assembly<'_> {
                 let label = label(&describe(task), location);
                 let Some(generated) = generated.next() else { unreachable!("{label} was not generated") };
                 let generated = generated.map_err(|error| error.context(&label))?;
-                Step::Dispatch(self.dispatch(generated, label, task.flops))
+                let mut values = task.inputs.keys().chain(task.outputs.iter().map(|(value, _)| value));
+                let has_f64 = values.any(|&value| task.graph.ty(value).element == Element::F64);
+                let element = if has_f64 { Element::F64 } else { Element::F32 };
+                let arithmetic = self.target.costs.operations(task.flops, element).nanoseconds();
+                let dispatch = self.dispatch(generated, label, task.flops);
+                Step::Dispatch(Dispatch { nanoseconds: dispatch.nanoseconds.max(arithmetic), ..dispatch })
             }
             &Item::Copy { from, to } => Step::Copy { from: self.range(from), to: self.range(to) },
             Item::Loop { trips, condition, predicate, body, location } => {

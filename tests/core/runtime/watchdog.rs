@@ -7,6 +7,7 @@ use std::ffi::{CStr, c_char};
 
 use ash::vk;
 use parking_lot::Mutex;
+use vkpjrt::ir::{Element, MemoryKind, TensorType};
 use vkpjrt::plan::{Dispatch, Step};
 use vkpjrt::runtime::*;
 
@@ -18,6 +19,8 @@ const MILLISECOND: u64 = 1_000_000;
 
 struct Clock {
     workgroup_nanoseconds: u64,
+    /// Whether dispatches are only counted, for work that lavapipe would take minutes over.
+    skips_work: bool,
     /// The workgroups in each command buffer, and the buffer that writes each pool of timestamps.
     workgroups: BTreeMap<vk::CommandBuffer, u64>,
     writers: BTreeMap<vk::QueryPool, vk::CommandBuffer>,
@@ -27,6 +30,7 @@ struct Clock {
 
 static CLOCK: Mutex<Clock> = Mutex::new(Clock {
     workgroup_nanoseconds: 0,
+    skips_work: false,
     workgroups: BTreeMap::new(),
     writers: BTreeMap::new(),
     submissions: Vec::new(),
@@ -38,8 +42,11 @@ impl Clock {
     }
 }
 
-fn record(commands: vk::CommandBuffer, workgroups: u32) {
-    *CLOCK.lock().workgroups.get_mut(&commands).unwrap() += u64::from(workgroups);
+/// Returns whether the driver is to get the dispatch.
+fn record(commands: vk::CommandBuffer, workgroups: u32) -> bool {
+    let mut clock = CLOCK.lock();
+    *clock.workgroups.get_mut(&commands).unwrap() += u64::from(workgroups);
+    !clock.skips_work
 }
 
 disguises! {
@@ -55,12 +62,14 @@ disguises! {
         real(commands, info)
     }
     c"vkCmdDispatch" |real, commands: vk::CommandBuffer, x: u32, y: u32, z: u32| -> () {
-        record(commands, x * y * z);
-        real(commands, x, y, z)
+        if record(commands, x * y * z) {
+            real(commands, x, y, z)
+        }
     }
     c"vkCmdDispatchBase" |real, commands: vk::CommandBuffer, left: u32, top: u32, front: u32, x: u32, y: u32, z: u32| -> () {
-        record(commands, x * y * z);
-        real(commands, left, top, front, x, y, z)
+        if record(commands, x * y * z) {
+            real(commands, left, top, front, x, y, z)
+        }
     }
     c"vkCmdWriteTimestamp" |real, commands: vk::CommandBuffer, stage: u32, pool: vk::QueryPool, index: u32| -> () {
         CLOCK.lock().writers.insert(pool, commands);
@@ -107,6 +116,37 @@ fn submissions_start_short_and_settle_near_fifty_milliseconds() {
         assert_eq!(runs(1.0), [20, 40, 40, 40]);
         assert_eq!(runs(25.0), [1000, 50, 50, 50]);
         assert_eq!(runs(0.5), [1, 4, 16, 48]);
+    });
+}
+
+#[test]
+fn a_first_run_is_cut_by_the_size_of_the_gpu_and_the_element_type() {
+    alone_on_lavapipe(|| {
+        CLOCK.lock().skips_work = true;
+        // For a product of 137 GFLOP.
+        let submissions = |profile, element| {
+            let (client, device) =
+                open_with(Settings { loader: loader(), ..settings(&[("profile", profile)]) });
+            let ty = TensorType::new(element, &[4096, 4096]);
+            let square = compile(
+                &client,
+                &format!(
+                    "func.func @main(%x: {ty}) -> {ty} {{
+                       %y = stablehlo.dot_general %x, %x, contracting_dims = [1] x [0] : ({ty}, {ty}) -> {ty}
+                       return %y : {ty}
+                     }}"
+                ),
+            );
+            let x = Buffer::zeroed(&device, MemoryKind::Device, ty).unwrap();
+            CLOCK.lock().submissions.clear();
+            call(&square, &[&x]).ready().wait().unwrap();
+            CLOCK.lock().submissions.len()
+        };
+        assert_eq!(submissions("h100", Element::F32), 1);
+        // An RX 580 needs 35 milliseconds for it, and sixteen times that in f64.
+        let (single, double) =
+            (submissions("polaris10", Element::F32), submissions("polaris10", Element::F64));
+        assert!((2..14).contains(&single) && double >= 28, "{single} and {double}");
     });
 }
 
