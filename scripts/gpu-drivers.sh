@@ -20,7 +20,7 @@ archive=$(apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI
 architecture=$1
 mkdir -p "$2"
 root=$(cd "$2" && pwd)
-python=$(cd "$(dirname "$0")/.." && pwd)/.venv/bin/python
+scripts=$(cd "$(dirname "$0")" && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
@@ -42,10 +42,7 @@ unpack_drivers() {
     local package
     mkdir -p lists/partial cache/archives/partial empty
     touch status
-    printf '%s [signed-by=%s] %s %s main\n' \
-        deb $keyring "$archive" trixie \
-        deb $keyring "$archive" trixie-backports \
-        deb-src $keyring "$archive" trixie-backports > sources.list
+    printf "deb [signed-by=$keyring] %s %s main\n" "$archive" trixie "$archive" trixie-backports > sources.list
     private_apt update
     private_apt install mesa-vulkan-drivers mesa-drm-shim > /dev/null
     for package in cache/archives/*.deb; do
@@ -58,35 +55,11 @@ unpack_emulator() {
     dpkg-deb --fsys-tarfile qemu-user_*.deb | tar -x -C "$root" ./usr/bin/qemu-aarch64
 }
 
-# Debian ships no shim for Intel, so it is built from the source of the same Mesa, without meson.
 build_intel_shim() {
     private_apt download libdrm-dev
-    private_apt source --download-only mesa > /dev/null
     dpkg-deb -x libdrm-dev_*.deb drm
-    mkdir -p mesa/generated/dev
-    tar -xf mesa_*.orig.tar.* -C mesa --strip-components=1 --wildcards --no-wildcards-match-slash \
-        '*/include' '*/src/'{c11,compiler,drm-shim,intel,util}
-    cd mesa
-    "$python" -m pip install -q --target packages mako
-    export PYTHONPATH=$PWD/packages
-    "$python" src/intel/dev/gen_wa_helpers.py src/intel/dev/mesa_defs.json generated/dev/intel_wa.{h,c}
-    "$python" src/intel/dev/intel_device_info_gen_h.py generated/dev/intel_device_info_gen.h
-    ln -s . generated/intel
-    echo '#define MESA_GIT_SHA1 ""' > generated/git_sha1.h
-    cat > generated/unused.c <<'END'
-int intel_device_info_from_json(const char *path, void *info) { return 0; }
-const char *util_get_process_name(void) { return "shim"; }
-END
-    cc -shared -fPIC -w -std=gnu11 -fvisibility=hidden -ffunction-sections -fdata-sections \
-        -Wl,--gc-sections,-z,defs -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DNDEBUG -DMESA_DEBUG=0 \
-        -DUSE_GCC_ATOMIC_BUILTINS -DHAVE_{PTHREAD,SYSCONF,STRUCT_TIMESPEC,ENDIAN_H,MEMFD_CREATE,LIBDRM} \
-        -DHAVE_{LINUX_FUTEX_H,SECURE_GETENV,THRD_CREATE,FUNC_ATTRIBUTE_VISIBILITY,FUNC_ATTRIBUTE_PACKED} \
-        -Iinclude -Isrc{,/util,/intel,/intel/dev} -Igenerated{,/dev} -I../drm/usr/include{,/libdrm} \
-        generated/{unused,dev/intel_wa}.c src/intel/tools/intel_noop_drm_shim.c src/drm-shim/{device,drm_shim}.c \
-        src/intel/dev/{intel_device_info,i915/intel_device_info,intel_debug}.c \
-        src/util/{anon_file,futex,hash_table,log,os_file,os_misc,ralloc,set,simple_mtx}.c \
-        src/util/{u_call_once,u_debug,u_printf,vma}.c \
-        -l:libdrm.so.2 -o "$root/usr/lib/x86_64-linux-gnu/libintel_noop_drm_shim.so"
+    cc -shared -fPIC -std=gnu2x -Wall -Wextra -isystem drm/usr/include -isystem drm/usr/include/libdrm \
+        "$scripts/intel-shim.c" -o "$root/usr/lib/x86_64-linux-gnu/libintel_noop_drm_shim.so"
 }
 
 echo "Unpacking Mesa's GPU drivers for $architecture from Debian's trixie-backports"
