@@ -1,7 +1,7 @@
 # make            build the library and the command
 # make run        generate text with DistilGPT-2 through JAX; ARGS="--help" lists its flags
 # make test       run the linters and the tests
-# make test-slow  run the long tests: installs, frameworks, limits, soak tests and fuzzing
+# make test-slow  run the long tests: installs, frameworks, limits, the full sweep, soak tests and fuzzing
 # make fuzz       fuzz each target for FUZZ_SECONDS; ARGS names some
 # make bench      compare our speed with other engines
 # make gpu-check  check results and speed on this machine's GPU
@@ -16,7 +16,7 @@ SOURCES := Cargo.toml Cargo.lock build.rs $(shell find src proto -type f)
 # Python, with the package and the release library of this checkout.
 PYTHON := VKPJRT_LIBRARY="$(LIBRARY)" PYTHONPATH="$(CURDIR)/python" .venv/bin/python
 
-.PHONY: all run test test-slow fuzz bench gpu-check install header driver test-tools
+.PHONY: all run test test-slow fuzz bench gpu-check install header driver test-tools arm-tools
 
 all: $(LIBRARY)
 
@@ -38,9 +38,12 @@ $(LIBRARY): $(SOURCES)
 driver:
 	scripts/setup.sh driver
 
-test-tools:
+test-tools: .venv/group-test
 	scripts/setup.sh compiler
 	scripts/setup.sh test-tools
+
+arm-tools:
+	scripts/setup.sh arm-tools
 
 run: driver .venv/group-gpt2 $(LIBRARY)
 	$(PYTHON) examples/gpt2/generate.py $(ARGS)
@@ -48,7 +51,7 @@ run: driver .venv/group-gpt2 $(LIBRARY)
 test: .venv/group-test test-tools
 	scripts/test.sh
 
-test-slow: .venv/group-test .venv/group-frameworks test-tools $(LIBRARY)
+test-slow: .venv/group-test .venv/group-frameworks test-tools arm-tools $(LIBRARY)
 	scripts/test-slow.sh "$(LIBRARY)"
 	scripts/fuzz.sh $(FUZZ_SECONDS)
 

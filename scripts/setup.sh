@@ -75,7 +75,14 @@ test_tools() {
         apt_install vulkan-validationlayers spirv-tools
     }
     once swiftshader swiftshader || echo "There is no SwiftShader: the tests that need it are skipped."
+    once gpu-drivers gpu_drivers || echo "There are no GPU drivers: the sweep is skipped."
     once pjrt pjrt_headers || fail "The PJRT headers could not be downloaded."
+}
+
+arm_tools() {
+    mkdir -p .tools
+    once arm-compiler arm_compiler && once arm-drivers arm_drivers ||
+        echo "There is no compiler or no driver for arm64: the sweep of Mali is skipped."
 }
 
 # Runs a function that fills .tools/NAME, unless it has succeeded before. It runs in a process of its
@@ -96,6 +103,22 @@ recent_mesa() {
     # For LD_LIBRARY_PATH. The layer is found by name, and needs a newer C++ runtime than Python loads.
     mkdir "$1/layer"
     ln -s ../lib/{libVkLayer_khronos_validation.so,libstdc++.so.6,libgcc_s.so.1} "$1/layer"
+}
+
+gpu_drivers() {
+    scripts/gpu-drivers.sh amd64 "$1"
+}
+
+arm_drivers() {
+    scripts/gpu-drivers.sh arm64 "$1"
+}
+
+# A toolchain of its own leaves the user's as it is. Its standard library must be of the same release.
+arm_compiler() {
+    has micromamba || fail "The compiler for arm64 comes from conda-forge, which needs micromamba."
+    echo "Installing Rust for arm64 from conda-forge"
+    apt_install gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+    micromamba create -q -y -p "$1" -c conda-forge --no-deps {rust,rust-std-{x86_64,aarch64}-unknown-linux-gnu}=1.93.1
 }
 
 # Chromium ships the driver. Its package is unpacked, not installed.

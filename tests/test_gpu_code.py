@@ -1,9 +1,87 @@
-"""What a real GPU compiler makes of the GPU family's kernels, on RADV's null device."""
+"""What real GPU drivers make of the GPU family's kernels. They compile here, and run nothing."""
 
+import functools
+import os
 import re
+import sys
+from pathlib import Path
 
-from helpers import driver
+import pytest
+
+import sweep
+import vkpjrt
+from helpers import ROOT, driver, run
 from test_workloads import WORKLOADS, dump_workloads
+
+#: One or two programs for each template, and a model whose kernels have fused loads and stores.
+SHORT_SWEEP = [
+    *("matmul", "matmul_f16", "matmul_odd", "matvec", "matvec_bf16", "conv3x3", "conv3x3_f16"),
+    *("attention", "attention_f16", "softmax", "norm_gelu", "sort", "segment_sum", "gpt_prefill"),
+]
+stablehlo = functools.cache(sweep.stablehlo)
+
+
+@pytest.fixture
+def command():
+    if not os.environ.get("VKPJRT_TEST_GPU_DRIVERS"):
+        pytest.skip("Mesa's GPU drivers are not unpacked: see the messages of `make test-tools`")
+    return Path(vkpjrt.library_path()).with_name("vkpjrt")
+
+
+@pytest.fixture(scope="module")
+def arm_command():
+    if not os.environ.get("VKPJRT_TEST_ARM_DRIVERS"):
+        pytest.skip("Mali's driver is not unpacked: see the messages of `make arm-tools`")
+    return Path(run(ROOT / "scripts/build-for-arm.sh", timeout=3600).stdout.strip())
+
+
+def assert_no_faults(command, gpu, programs, jobs=1):
+    faults = list(sweep.sweep(command, [gpu], {program: stablehlo(program) for program in programs}, jobs))
+    assert not faults, "\n".join(faults)
+
+
+@pytest.mark.parametrize("gpu", sweep.GPUS)
+def test_short_sweep(command, gpu):
+    assert_no_faults(command, gpu, SHORT_SWEEP)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gpu", sweep.GPUS)
+def test_full_sweep(command, gpu):
+    assert_no_faults(command, gpu, sweep.PROGRAMS, os.cpu_count())
+
+
+@pytest.mark.slow
+def test_full_sweep_of_mali(arm_command):
+    assert_no_faults(arm_command, sweep.MALI, sweep.PROGRAMS, os.cpu_count())
+
+
+def test_the_sweep_reports_a_failed_compile(command):
+    assert "expected a type" in sweep.fault(command, "anv:dg2", "func.func @main(")
+
+
+def test_the_sweep_reports_a_warning(command, monkeypatch):
+    monkeypatch.setenv("VKPJRT_MISSPELLED", "1")
+    assert "VKPJRT_MISSPELLED" in sweep.fault(command, "anv:dg2", stablehlo("tiny_add"))
+
+
+def test_the_sweep_reports_a_spill(command, monkeypatch):
+    """Intel's compiler can be told to spill every register."""
+    source = stablehlo("tiny_add")
+    assert sweep.fault(command, "anv:dg2", source) is None
+    monkeypatch.setenv("INTEL_DEBUG", "spill_fs")
+    assert "1 of 1 kernels spill" in sweep.fault(command, "anv:dg2", source)
+
+
+@pytest.mark.slow
+def test_profiles_are_what_the_drivers_report(command):
+    driver("mesa22", "mesa26", "swiftshader")
+    run(sys.executable, ROOT / "scripts/store_profiles.py", "--check", command)
+
+
+@pytest.mark.slow
+def test_malis_profile_is_what_its_driver_reports(arm_command):
+    run(sys.executable, ROOT / "scripts/store_profiles.py", "--check", arm_command, "mali-g610")
 
 
 def dump_on_radv(directory, chip):
