@@ -7,5 +7,8 @@ cd "$(dirname "$0")/.."
 cargo build --locked --lib --features command
 VKPJRT_TEST_LONG=1 cargo test --locked --features command --test core runtime::
 # The debug build audits each plan's barriers and memory.
-VKPJRT_TEST_PROGRAMS=400 VKPJRT_GUARDS=true pytest -n auto --maxprocesses 8 tests/test_random_programs.py
+for profile in none h100 adreno740; do
+    VKPJRT_PROFILE=$profile VKPJRT_TEST_PROGRAMS=400 VKPJRT_GUARDS=true \
+        pytest -n auto --maxprocesses 8 tests/test_random_programs.py::test_random_program
+done
 VKPJRT_LIBRARY=$1 pytest -m slow

@@ -1,9 +1,10 @@
 """Seeded random programs against JAX's CPU back end. Fusion and memory planning go wrong between ops.
 
 The values are integers, or floats that hold small whole numbers, so the results must be exactly equal.
-VKPJRT_TEST_PROGRAMS sets how many programs to try.
+VKPJRT_TEST_PROGRAMS sets how many programs to try, and VKPJRT_PROFILE whose decisions they get.
 """
 
+import json
 import math
 import os
 import random
@@ -14,7 +15,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from helpers import assert_close, run_on
+from helpers import assert_close, run_on, run_tests
 
 SIZES = [1, 2, 3, 4, 5, 7, 8, 12, 16, 33, 36, 64]
 LARGEST = 40_000
@@ -217,3 +218,12 @@ def test_random_program(seed):
     actual = compiled(*jax.device_put(arguments, jax.devices("vulkan")[0]))
     for got, want in zip(actual, expected, strict=True):
         assert_close(np.asarray(got), want, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("profile", "architecture"), [("h100", "Nvidia"), ("adreno740", "Adreno")])
+def test_under_a_profile(profile, architecture, tmp_path):
+    settings = {"VKPJRT_PROFILE": profile, "VKPJRT_SCHEDULE": "auto", "VKPJRT_DUMP_DIR": tmp_path}
+    run_tests(f"{__file__}::test_random_program", VKPJRT_TEST_PROGRAMS=36, VKPJRT_GUARDS=1, **settings)
+    targets = [json.loads(path.read_text()) for path in tmp_path.glob("*/target.json")]
+    assert len(targets) >= 36
+    assert {target["architecture"] for target in targets} == {architecture}
