@@ -60,7 +60,6 @@ PROGRAMS = {name: (name, None) for name in WORKLOADS} | {
     for name in ("matmul", "matmul_odd", "matvec", "conv3x3", "attention", "softmax", "norm_gelu")
     for suffix, dtype in NARROW_TYPES.items()
 }
-TIME_LIMIT = 120
 
 
 def stablehlo(program: str) -> str:
@@ -81,12 +80,13 @@ def fault(command: Path, gpu: str, source: str) -> str | None:
     settings = ["cache=false", "dump_dir=.", "profile=none", "schedule=auto", "log=warning"]
     words = [str(ON_GPU), gpu, str(command), "compile", "p.mlir", "-o", "p.blob"]
     words += [f"--set={setting}" for setting in settings]
+    seconds = 1200 if gpu == MALI else 120  # Its driver runs in an emulator.
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "p.mlir").write_text(source)
         try:
-            done = subprocess.run(words, cwd=folder, capture_output=True, timeout=TIME_LIMIT)
+            done = subprocess.run(words, cwd=folder, capture_output=True, timeout=seconds)
         except subprocess.TimeoutExpired:
-            return f"not compiled in {TIME_LIMIT} s"
+            return f"not compiled in {seconds} s"
         kernels = len(list(Path(folder).glob("*/kernel-*.spv")))
         reports = {it.stem: it.read_text(errors="replace") for it in Path(folder).glob("*/kernel-*.txt")}
     printed = done.stderr.decode(errors="replace")

@@ -32,7 +32,7 @@ const FILES: &[(&str, &str)] = files! {
     "ampere-nvk" "rtx4090" "h100"
     "tgl" "dg2" "bmg"
     "m1-honeykrisp" "m1-moltenvk"
-    "adreno740"
+    "adreno740" "mali-g610"
     "lavapipe" "lavapipe22" "swiftshader"
 };
 
