@@ -1,5 +1,6 @@
 //! The safe core, tested through its Rust interface on a real driver.
 
+mod assisted;
 mod blobs;
 mod budget;
 mod buffers;
