@@ -44,6 +44,12 @@ impl Error {
     pub fn context(self, doing: impl Display) -> Self {
         Self::new(self.code, format!("{doing}: {}", self.message))
     }
+
+    /// Puts a place in the user's source, if there is one, in front of the cause.
+    #[must_use]
+    pub fn at(self, location: &Option<impl Display>) -> Self {
+        location.iter().fold(self, Self::context)
+    }
 }
 
 /// Makes an [`Error`] from a [`Code`]'s name and a format string.

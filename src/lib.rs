@@ -8,6 +8,7 @@ pub mod error;
 pub mod ir;
 pub mod os;
 
+pub mod index;
 pub mod stablehlo;
 
 pub mod plan;

@@ -3,7 +3,7 @@
 //! CPU drivers run dispatches one at a time, so no test there would miss a barrier. This shares no
 //! logic with the passes that it checks, and runs on every program that a debug build compiles.
 
-use super::schedule::{Home, Item, Schedule};
+use super::schedule::{Item, Loop, Role, Schedule};
 use crate::error::{Result, ensure};
 use crate::kernels::BufferId;
 use crate::plan::{ALIGNMENT, Range, Space, Step};
@@ -43,9 +43,9 @@ pub fn check_barriers(steps: &[Step]) -> Result<()> {
 /// Checks that a temporary or a result, whenever it is read, has been written and not overwritten by another.
 pub fn check_reuse(schedule: &Schedule<'_>, ranges: &[Range]) -> Result<()> {
     let results = |spare: bool| {
-        let homes = schedule.buffers.iter().map(|buffer| &buffer.home).enumerate();
+        let roles = schedule.buffers.iter().map(|buffer| &buffer.role).enumerate();
         let chosen =
-            homes.filter(|(_, home)| matches!(home, Home::Result { is_spare, .. } if *is_spare == spare));
+            roles.filter(|(_, role)| matches!(role, Role::Result { is_spare, .. } if *is_spare == spare));
         chosen.map(|(number, _)| BufferId(number)).collect::<Vec<_>>()
     };
     let mut memory = Memory { schedule, ranges, intact: results(false) };
@@ -66,19 +66,13 @@ impl Memory<'_> {
         for item in items {
             match item {
                 Item::Kernel(task, _) => {
-                    let updated = task
-                        .outputs
-                        .iter()
-                        .filter(|(value, _)| !super::fuse::targets(task.graph.node(value.node)).is_empty());
-                    self.access(
-                        task.read_buffers().chain(updated.map(|output| output.1)).collect(),
-                        task.outputs.iter().map(|output| output.1).collect(),
-                    )?;
+                    let updated = task.written().take(task.group.root_node().destinations().len());
+                    self.access(task.read().chain(updated).collect(), task.written().collect())?;
                 }
                 Item::Copy { from, to } => self.access(vec![*from], vec![*to])?,
                 Item::Send { data, .. } => self.access(vec![*data], Vec::new())?,
                 Item::Receive { data, .. } => self.access(Vec::new(), vec![*data])?,
-                Item::Loop { condition, predicate, body, .. } => {
+                Item::Loop(Loop { condition, predicate, body, .. }) => {
                     for trip in 0..1 + usize::from(repeat_loops) {
                         self.run(condition, repeat_loops && trip == 0)?;
                         self.access(vec![*predicate], Vec::new())?;
@@ -103,7 +97,7 @@ impl Memory<'_> {
     /// The reads may come after the writes, so they must survive them.
     fn access(&mut self, reads: Vec<BufferId>, writes: Vec<BufferId>) -> Result<()> {
         let is_tracked = |buffer: &&BufferId| {
-            matches!(self.schedule.buffers[buffer.0].home, Home::Temporary | Home::Result { .. })
+            matches!(self.schedule.buffers[buffer.0].role, Role::Temporary | Role::Result { .. })
                 && self.ranges[buffer.0].size > 0
         };
         let destroy = |intact: &mut Vec<BufferId>, written: BufferId| {
@@ -137,9 +131,9 @@ fn overlap(a: Range, b: Range) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{memory::lay_out, plan, schedule::schedule};
+    use super::super::{Feedback, bufferize, compile, fuse, memory, order, select};
     use super::*;
-    use crate::ir::{Builder, Element, Graph, MemoryKind, Port, Signature, TensorType};
+    use crate::ir::{Builder, Element, Graph, MemoryKind, Port, Program, Signature, TensorType};
     use crate::target::{Family, Target};
 
     /// A stored value that a loop reads on every trip, and a temporary inside the loop.
@@ -159,7 +153,9 @@ mod tests {
     #[test]
     fn each_removed_barrier_is_caught() {
         let (graph, signature) = program();
-        let steps = plan(&graph, &signature, &Target::baseline(Family::Gpu)).unwrap().steps;
+        let (program, target) =
+            (Program { name: String::new(), signature, graph }, Target::baseline(Family::Gpu));
+        let steps = compile(&program, &target, &Feedback::default(), &mut |_, _| ()).unwrap().steps;
         let body = steps.last().unwrap().blocks()[0];
         let barriers: Vec<_> = (0..body.len()).filter(|&index| body[index] == Step::Barrier).collect();
         assert_eq!(barriers.len(), 2);
@@ -173,8 +169,10 @@ mod tests {
     #[test]
     fn reusing_what_the_next_trip_needs_is_caught() {
         let (graph, signature) = program();
-        let schedule = schedule(&graph, &signature, &Target::baseline(Family::Gpu)).unwrap();
-        let mut ranges = lay_out(&schedule, u64::MAX).ranges;
+        let target = Target::baseline(Family::Gpu);
+        let selections = select::select(fuse::fuse(&graph, &target), &target, &Feedback::default());
+        let schedule = bufferize::bufferize(&order::order(&selections), &signature, &target).unwrap();
+        let mut ranges = memory::allocate(&schedule, &target).ranges;
         check_reuse(&schedule, &ranges).unwrap();
         let large: Vec<_> = (0..ranges.len())
             .filter(|&index| matches!(ranges[index].space, Space::Arena(_)) && ranges[index].size > 4)

@@ -1,37 +1,56 @@
-//! Turns a program into a plan. It is a pure function of the program and the target.
+//! Turns a program into a plan. It is a pure function of the program, the target and the [`Feedback`].
 //!
-//! 1. [`legalize`] rewrites what no single kernel can do, or do well, on the target.
-//! 2. [`fuse`] chooses the values that are stored, and groups the rest into kernels.
-//! 3. [`schedule`] gives each stored value a buffer, in place where it can, and orders the work.
-//! 4. [`assemble`] generates the kernels, while [`memory`] and [`barriers`] lay out buffers and hazards.
+//! [`compile`] is the list of passes. docs/architecture.md follows one program through them.
 
-mod assemble;
 mod audit;
 mod barriers;
+mod bufferize;
+mod emit;
+mod expand;
 mod fuse;
-mod legalize;
 mod loops;
 mod memory;
+mod nest;
+mod order;
+mod persist;
+mod print;
 mod schedule;
+mod select;
+mod storage;
 mod tuning;
+mod verify;
 
 use std::fmt::Display;
 
-pub use tuning::{trial_plans, tunable_shapes};
+pub use select::Feedback;
+pub use tuning::{Trial, for_each_trial};
 
 use crate::error::Result;
-use crate::ir::{Graph, Program, Signature};
+use crate::ir::Program;
 use crate::plan::Plan;
 use crate::target::Target;
+use verify::Verify;
 
-/// `dump` is shown the program after each pass that changes it.
-pub fn compile(program: &Program, target: &Target, dump: &mut dyn FnMut(&str, &dyn Display)) -> Result<Plan> {
+/// Is shown a pass's name and its result.
+pub type Dump<'a> = &'a mut dyn FnMut(&str, &dyn Display);
+
+pub fn compile(program: &Program, target: &Target, feedback: &Feedback, dump: Dump<'_>) -> Result<Plan> {
     dump("input", program);
-    let graph = legalize::legalize(&program.graph, target)?;
-    dump("legalized", &graph);
-    plan(&graph, &program.signature, target)
+    let graph = checked("expand", dump, expand::expand(&program.graph, target)?)?;
+    let groups = checked("fuse", dump, fuse::fuse(&graph, target))?;
+    let selections = checked("select", dump, select::select(groups, target, feedback))?;
+    let block = checked("order", dump, order::order(&selections))?;
+    let schedule = checked("bufferize", dump, bufferize::bufferize(&block, &program.signature, target)?)?;
+    let schedule = checked("persist", dump, persist::persist(schedule, target, feedback))?;
+    let allocation = checked("memory", dump, memory::allocate(&schedule, target))?;
+    checked("emit", dump, emit::emit(allocation, &program.signature, target)?)
 }
 
-fn plan(legal: &Graph, signature: &Signature, target: &Target) -> Result<Plan> {
-    assemble::assemble(&schedule::schedule(legal, signature, target)?, signature, target)
+/// Dumps what a pass made, and in a debug build verifies it.
+fn checked<T: Display + Verify>(pass: &str, dump: Dump<'_>, made: T) -> Result<T> {
+    dump(pass, &made);
+    if cfg!(debug_assertions) {
+        made.verify().map_err(|error| error.context(format_args!("after the pass {pass}")))?;
+    }
+    Ok(made)
 }

@@ -1,57 +1,67 @@
-//! What a caller needs in order to time kernel variants on a device, and so fill in `Target::tuned`.
+//! Trials: a real group of the program as plans of its own, one for each candidate, for a caller to time.
 
-use super::legalize::legalize;
+use rustc_hash::FxHashSet;
+
+use super::bufferize::Buffers;
+use super::schedule::{Item, Role, Schedule};
+use super::select::{Candidate, Problem};
+use super::{emit, expand, fuse, memory};
 use crate::error::Result;
-use crate::ir::{Builder, Element, Graph, MatmulShape, MemoryKind, Op, Port, Program, Signature, TensorType};
-use crate::kernels::{is_tiled, variant_count};
+use crate::ir::{MemoryKind, Port, Program, Signature, Value};
+use crate::kernels::Task;
 use crate::plan::Plan;
 use crate::target::Target;
 
-/// The work below which all variants take about as long, and the memory that a trial may use.
-const LEAST_MULTIPLICATIONS: usize = 1 << 24;
-const MOST_BYTES: u64 = 1 << 28;
+/// A trial needs memory of its own for all that the group reads and writes.
+const MOST_BYTES: u64 = 1 << 29;
 
-/// The shapes of the program's matrix products that are worth timing, each once.
-pub fn tunable_shapes(program: &Program, target: &Target) -> Result<Vec<MatmulShape>> {
-    let mut shapes = Vec::new();
-    collect(&legalize(&program.graph, target)?, &mut shapes);
-    Ok(shapes)
+pub struct Trial<'a> {
+    /// Groups with one key are alike enough to share a ranking.
+    pub key: String,
+    problem: Problem<'a>,
 }
 
-/// A plan for each variant, in order. All have one signature, and any arguments will do.
-pub fn trial_plans(shape: MatmulShape, target: &Target) -> Result<Vec<Plan>> {
-    let ([left, right, result], builder) = (types(shape), Builder::default());
-    let operands = [builder.parameter(0, left.clone())?, builder.parameter(1, right.clone())?];
-    let product = builder.node(Op::Matmul(shape), &operands, vec![result.clone()])?;
-    let port = |ty| Port { ty, memory: MemoryKind::Device };
-    let signature = Signature {
-        parameters: vec![port(left), port(right)],
-        results: vec![port(result)],
-        donations: Vec::new(),
-    };
-    let graph = builder.finish(&product)?;
-    let plan = |variant| {
-        super::plan(&graph, &signature, &Target { tuned: vec![(shape, variant)], ..target.clone() })
-    };
-    (0..variant_count(target)).map(plan).collect()
-}
-
-fn collect(graph: &Graph, shapes: &mut Vec<MatmulShape>) {
-    for (_, node) in graph.nodes() {
-        if let Op::Matmul(shape) = node.op
-            && node.types[0].element == Element::F32
-            && is_tiled(shape)
-            && node.types[0].count().saturating_mul(shape.depth) >= LEAST_MULTIPLICATIONS
-            && types(shape).iter().all(|ty| ty.bytes() <= MOST_BYTES)
-            && !shapes.contains(&shape)
+/// Visits one trial for each key among the groups that are worth timing.
+pub fn for_each_trial(program: &Program, target: &Target, visit: &mut dyn FnMut(&Trial<'_>)) -> Result<()> {
+    let graph = expand::expand(&program.graph, target)?;
+    let (groups, mut seen) = (fuse::fuse(&graph, target), FxHashSet::default());
+    for group in groups.all_groups() {
+        let (problem, stored) = (Problem { group, target }, group.inputs.keys().chain(&group.outputs));
+        let bytes: u64 = stored.map(|&value| group.graph.ty(value).bytes()).sum();
+        if let Some(key) = problem.tuning_key().filter(|key| bytes <= MOST_BYTES && seen.insert(key.clone()))
         {
-            shapes.push(shape);
+            visit(&Trial { key, problem });
         }
-        node.op.graphs().iter().for_each(|graph| collect(graph, shapes));
     }
+    Ok(())
 }
 
-fn types(MatmulShape { batch, rows, columns, depth }: MatmulShape) -> [TensorType; 3] {
-    [[batch, rows, depth], [batch, depth, columns], [batch, rows, columns]]
-        .map(|dims| TensorType::new(Element::F32, &dims))
+impl Trial<'_> {
+    /// With each candidate's name. All have one signature, and any arguments will do.
+    pub fn plans(&self) -> Result<Vec<(String, Plan)>> {
+        let plan = |candidate: Candidate| Ok((candidate.name(), self.plan(&candidate)?));
+        self.problem.contenders().into_iter().map(plan).collect()
+    }
+
+    fn plan(&self, candidate: &Candidate) -> Result<Plan> {
+        let Problem { group, target } = self.problem;
+        let port = |&value: &Value| Port { ty: group.graph.ty(value).clone(), memory: MemoryKind::Device };
+        let signature = Signature {
+            parameters: group.inputs.keys().map(port).collect(),
+            results: group.outputs.iter().map(port).collect(),
+            donations: Vec::new(),
+        };
+        // In the order in which a detached task numbers them.
+        let mut buffers = Buffers::new(target);
+        for (index, port) in signature.parameters.iter().enumerate() {
+            buffers.add(&port.ty, Role::Argument(index))?;
+        }
+        for (index, port) in signature.results.iter().enumerate() {
+            buffers.add(&port.ty, Role::Result { index, is_spare: false })?;
+        }
+        let items =
+            candidate.kernels.iter().map(|&(config, cost)| Item::Kernel(Task::detached(group, config), cost));
+        let schedule = Schedule { buffers: buffers.all, items: items.collect() };
+        emit::emit(memory::allocate(&schedule, target), &signature, target)
+    }
 }

@@ -52,6 +52,16 @@ impl NodeId {
     }
 }
 
+impl Node {
+    /// The operands whose memory it takes over and changes, one for each of its first results.
+    pub fn destinations(&self) -> &[Value] {
+        match self.op {
+            Op::Update(_) | Op::Scatter { .. } => &self.operands[..self.types.len()],
+            _ => &[],
+        }
+    }
+}
+
 impl Graph {
     /// Keeps the nodes that matter.
     pub(super) fn new(mut nodes: Vec<Node>, mut results: Vec<Value>) -> Self {

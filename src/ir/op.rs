@@ -112,6 +112,17 @@ pub struct MatmulShape {
     pub depth: usize,
 }
 
+impl MatmulShape {
+    pub fn multiplications(self) -> usize {
+        (self.batch * self.rows * self.columns).saturating_mul(self.depth)
+    }
+
+    /// How many tiles of these rows and columns cover the result.
+    pub fn tile_count(self, [rows, columns]: [usize; 2]) -> usize {
+        self.batch * self.rows.div_ceil(rows) * self.columns.div_ceil(columns)
+    }
+}
+
 impl View {
     /// Whether it reads consecutive elements, in order.
     pub fn is_contiguous(&self, dims: &[usize]) -> bool {
@@ -132,6 +143,16 @@ impl Op {
             Self::Case { branches } => branches.iter().collect(),
             _ => Vec::new(),
         }
+    }
+
+    /// Whether it is a step of a plan rather than part of a kernel.
+    pub fn is_control(&self) -> bool {
+        matches!(self, Self::While { .. } | Self::Case { .. } | Self::Send { .. } | Self::Receive { .. })
+    }
+
+    /// Whether no template computes it, so that the compiler must write it in other operations.
+    pub fn needs_expanding(&self) -> bool {
+        matches!(self, Self::Sort { .. })
     }
 
     /// Whether it talks to the host, and so must stay, and stay in order.

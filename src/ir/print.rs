@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Graph, Node, Op, Program, Value};
+use super::{Graph, MatmulShape, Node, Op, Program, Value};
 
 impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -47,6 +47,12 @@ impl Display for Value {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "%{}", self.node.0)?;
         if self.result > 0 { write!(f, "#{}", self.result) } else { Ok(()) }
+    }
+}
+
+impl Display for MatmulShape {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{}x{}x{}x{}", self.batch, self.rows, self.columns, self.depth)
     }
 }
 

@@ -1,26 +1,27 @@
 //! Computes any element of any value of a task, by loading inputs and inlining everything else.
+//!
+//! Element `i` of `exp(reverse(x))`, with `x` an input of 8 elements, becomes `exp(load(x, 7 - i))`.
 
 use std::cell::RefCell;
 use std::convert::Infallible;
 
 use rustc_hash::FxHashMap;
 
-use super::access::{self, Entry};
-use super::index::{Atom, AtomId, Index, IndexId, Indices, Sum, Within};
 use super::shader::Shader;
-use super::{Task, Window};
+use super::{Group, Subrange, Task};
 use crate::error::error;
+use crate::index::access::{self, Entry};
+use crate::index::{Atom, AtomId, Index, IndexId, Indices, Sum, Within};
 use crate::ir::{Element, Graph, Op, Value};
 use crate::spirv::{self, Buffer, Builder, Scalar};
-use crate::target::Target;
 
 /// `'t` is the life of the task's generation, and `'c` that of the code.
 pub struct Emitter<'t, 'c> {
     pub task: &'t Task<'t>,
+    pub group: &'t Group<'t>,
     pub graph: &'t Graph,
     pub shader: &'t Shader<'c>,
     pub code: &'c Builder,
-    pub target: &'c Target,
     pub indices: &'t Indices,
     variables: RefCell<Vec<spirv::Value<'c>>>,
     /// What has been computed in each open block of code.
@@ -38,10 +39,10 @@ impl<'t, 'c> Emitter<'t, 'c> {
     pub fn new(task: &'t Task<'t>, shader: &'t Shader<'c>, indices: &'t Indices) -> Self {
         Self {
             task,
-            graph: task.graph,
+            group: task.group,
+            graph: task.group.graph,
             shader,
             code: shader.code,
-            target: shader.code.target(),
             indices,
             variables: RefCell::default(),
             scopes: RefCell::new(vec![Scope::default()]),
@@ -57,9 +58,9 @@ impl<'t, 'c> Emitter<'t, 'c> {
             return known;
         }
         let scalar = if self.task.inputs.contains_key(&value) {
-            let window = self.window(value, at.range());
-            let buffer = self.shader.bind(window, self.graph.ty(value).element, false);
-            self.load(buffer, at.offset(-(window.start as i64)))
+            let subrange = self.subrange(value, at.range());
+            let buffer = self.shader.bind(subrange, self.graph.ty(value).element, false);
+            self.load(buffer, at.offset(-(subrange.start as i64)))
         } else {
             self.compute(value, at)
         };
@@ -76,11 +77,11 @@ impl<'t, 'c> Emitter<'t, 'c> {
     }
 
     /// Where to load these positions of an input from. Their range may be wider than the one that fusion saw.
-    pub fn window(&self, value: Value, range: (i64, i64)) -> Window {
-        let (window, ty) = (self.task.inputs[&value], self.graph.ty(value));
-        let whole = Window::whole(window.buffer, ty);
+    pub fn subrange(&self, value: Value, range: (i64, i64)) -> Subrange {
+        let (subrange, ty) = (self.task.inputs[&value], self.graph.ty(value));
+        let whole = Subrange::whole(subrange.buffer, ty);
         debug_assert!(whole.holds(ty, range), "{range:?} of {ty}");
-        if window.holds(ty, range) && !self.shader.writes(window.buffer) { window } else { whole }
+        if subrange.holds(ty, range) && !self.shader.writes(subrange.buffer) { subrange } else { whole }
     }
 
     /// Takes the element from the widest aligned group that it is known to lie in, which neighbours share.
@@ -129,12 +130,12 @@ impl<'t, 'c> Emitter<'t, 'c> {
         results
     }
 
-    /// Computes all outputs at these positions and stores them. `prepare` runs before each position.
+    /// Computes all outputs at these positions and stores them. `prepare` is called before each position.
     pub fn store_outputs(&self, positions: &[Index<'t>], prepare: impl Fn(usize)) {
-        let values: Vec<_> = self.task.outputs.iter().map(|output| output.0).collect();
+        let values = &self.group.outputs;
         let compute = |(lane, &at)| {
             prepare(lane);
-            self.elements(&values, at)
+            self.elements(values, at)
         };
         // An output may overwrite an input, so nothing is stored until everything is loaded.
         let lanes: Vec<_> = positions.iter().enumerate().map(compute).collect();
@@ -173,17 +174,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
     }
 
     pub fn output(&self, output: usize) -> Buffer<'c> {
-        let (value, id) = self.task.outputs[output];
-        self.shader.buffer(id, self.graph.ty(value), true)
-    }
-
-    pub fn output_count(&self) -> usize {
-        self.graph.ty(self.task.outputs[0].0).count()
-    }
-
-    /// See [`access::load_costs`].
-    pub fn load_costs(&self, value: Value, dims: [usize; 2]) -> [usize; 2] {
-        access::load_costs(self.graph, value, dims, &|value| self.task.inputs.contains_key(&value))
+        self.shader.buffer(self.task.outputs[output], self.graph.ty(self.group.outputs[output]), true)
     }
 
     /// Makes an index of a number that the caller knows to be in `0..extent`.
@@ -211,7 +202,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
         }
     }
 
-    /// Runs `then` where the number is less than `limit`. Lavapipe makes a load whose address is the same
+    /// Calls `then` where the number is less than `limit`. Lavapipe makes a load whose address is the same
     /// in all lanes even when no lane is active, so the index is in range whatever the number is.
     pub fn when_below(&self, number: spirv::Value<'c>, limit: usize, then: impl FnOnce(Index<'t>)) {
         self.when(number.lt(limit as u32), || then(self.index(number.min(limit as u32 - 1), limit)));
@@ -224,7 +215,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
         }
     }
 
-    /// Forgets afterwards what `block` computed. Code in a branch or a loop must run inside this.
+    /// Forgets afterwards what `block` computed. Code in a branch or a loop must be written inside this.
     pub fn scoped<T>(&self, block: impl FnOnce() -> T) -> T {
         self.scopes.borrow_mut().push(Scope::default());
         let result = block();

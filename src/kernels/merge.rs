@@ -1,18 +1,23 @@
 //! One pass of a stable merge sort.
 //!
-//! Each thread finds by bisection how many of the elements before its tile come from the left run, and
-//! merges its tile from there. Positions are clamped, so even a comparator that lies stays in bounds.
+//! Each thread finds by bisection how many of the elements before its tile come from the left half, and
+//! merges its tile from there. Merging `1 4 5 9` with `2 3 7 8` in tiles of two, the third thread finds that
+//! two of the first four came from the left, and writes `5 7`.
+//!
+//! Positions are clamped, so even a comparator that lies stays in bounds.
 
 use super::emitter::Emitter;
-use crate::ir::{Element, Graph, Node};
+use crate::ir::{Element, Op};
 use crate::spirv::{Scalar, Value};
 
-pub fn emit<'c>(emitter: &Emitter<'_, 'c>, node: &Node, length: usize, tile: usize, comparator: &Graph) {
+pub(super) fn emit<'c>(emitter: &Emitter<'_, 'c>) {
+    let node = emitter.group.root_node();
+    let &Op::Merge { length, tile, ref comparator } = &node.op else { unreachable!("{node} is not a merge") };
     let (code, inputs) = (emitter.code, &node.operands[..node.types.len()]);
     let (tiles, end) = (length.div_ceil(tile), length as u32);
     let counter = |initial| code.variable(Scalar::from_value(Element::U32, initial));
     let word = |value| Scalar::from_value(Element::U32, value);
-    emitter.threads(emitter.output_count() / length * tiles, |thread| {
+    emitter.threads(emitter.group.output_count() / length * tiles, |thread| {
         let (row, own_tile) = thread.divide(tiles);
         let load = |column: Value<'c>| {
             emitter.elements(inputs, row * length + emitter.index(column.min(end - 1), length))

@@ -1,146 +1,70 @@
-//! Kernel generators: a template for the group's central operation, with fused loads and stores.
+//! Kernel templates. Each writes the SPIR-V for a [`Group`] as a [`Config`] says, and decides nothing.
 //!
-//! A template decides which thread computes which elements. It asks the [`emitter`] for operand elements
-//! by symbolic position, and the emitter computes them from whatever is in memory. Templates write scalar
-//! code for several neighbours at once; loads that fall in one aligned group of four become one vector.
+//! A template gives elements to threads. It asks the [`emitter`] for its operands' elements by symbolic
+//! position, and the emitter computes them from whatever is in memory. So in `relu(x.T @ w)` the GEMM
+//! template knows nothing of the transpose or of `relu`. Templates write scalar code for several
+//! neighbours at once; loads that fall in one aligned quad become one vector.
 
-pub mod access;
-mod elementwise;
+pub mod attention;
+mod config;
 mod emitter;
-pub mod index;
-mod matmul;
+pub mod gemm;
+mod group;
+pub mod map;
 mod merge;
-mod placement;
-mod reduce;
-mod resident;
-mod runs;
+pub mod persistent;
+pub mod reduce;
 mod scan;
-mod scatter;
+pub mod scatter;
 mod shader;
-mod teams;
+mod subrange;
+mod task;
+pub mod teams;
 mod threads;
-mod window;
+mod unaligned;
 
-use rustc_hash::FxHashMap;
-
-pub use matmul::{Oriented, is_tiled, suits_attention, variant_count};
-pub use placement::Placement;
-pub use resident::{ResidentLoop, Stage, generate_resident};
+pub use config::{Config, Template};
+pub use group::{Anchor, Attention, Group, Reads};
 pub use shader::{Bound, Generated};
-pub use window::Window;
+pub use subrange::Subrange;
+pub use task::{BufferId, Task};
 
 use crate::error::Result;
-use crate::ir::{Graph, NodeId, Op, Value};
-use crate::spirv::Builder;
+use crate::index::Indices;
+use crate::spirv::{Builder, Usage};
 use crate::target::Target;
 use emitter::Emitter;
-use index::Indices;
-use shader::{Mode, Shader};
-
-/// The compiler's name for a piece of memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct BufferId(pub usize);
-
-/// How the threads of a kernel are organised.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Form {
-    /// Each element of the outputs is computed by itself.
-    Loop,
-    /// The outputs are an elementwise function of this matrix product.
-    Matmul(NodeId),
-    /// The outputs are an elementwise function of a softmax times a matrix.
-    Attention(Attention),
-    /// Reductions over the rows of `[rows, columns]`, in order. The outputs have an element for each row,
-    /// or one for each row and column.
-    Rows { rows: usize, columns: usize, reductions: Vec<NodeId> },
-    /// An update, scatter, scan or merge, whose results are the outputs.
-    Single(NodeId),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Attention {
-    /// The product of the softmax, `[queries, keys]`, and the values.
-    pub output: Oriented,
-    /// What the softmax is of, as `[batch, queries, keys]`.
-    pub logits: Value,
-    /// The product of queries and keys, when the logits are computed from it in the kernel.
-    pub scores: Option<Oriented>,
-}
-
-/// The work of one kernel. Whatever lies between its inputs and its outputs is computed inside.
-pub struct Task<'g> {
-    pub graph: &'g Graph,
-    pub form: Form,
-    /// Where the outputs have each element of the form's product.
-    pub placement: Placement,
-    pub inputs: FxHashMap<Value, Window>,
-    pub outputs: Vec<(Value, BufferId)>,
-    /// Arithmetic operations, roughly.
-    pub flops: u64,
-}
-
-impl Task<'_> {
-    pub fn read_buffers(&self) -> impl Iterator<Item = BufferId> {
-        self.inputs.values().map(|window| window.buffer)
-    }
-
-    /// The longest loop that one thread makes, when no team shares it.
-    pub fn serial_steps(&self) -> usize {
-        match &self.form {
-            Form::Rows { columns, reductions, .. } => columns * (reductions.len() + 1),
-            Form::Matmul(node) | Form::Single(node) => match self.graph.node(*node).op {
-                Op::Matmul(shape) => shape.depth,
-                Op::Scan { length, .. } => length,
-                _ => 1,
-            },
-            _ => 1,
-        }
-    }
-
-    /// How many elements its threads go through.
-    pub fn elements(&self) -> usize {
-        let output = self.outputs[0].0;
-        let node = self.graph.node(output.node);
-        match (&self.form, &node.op) {
-            (Form::Rows { rows, columns, .. }, _) => rows * columns,
-            (_, Op::Update(_) | Op::Scatter { .. }) => self.graph.ty(node.operands[node.types.len()]).count(),
-            _ => self.graph.ty(output).count(),
-        }
-    }
-}
+use shader::Shader;
 
 pub fn generate(task: &Task<'_>, target: &Target) -> Result<Generated> {
-    let attempt = |mode| {
-        let code = Builder::new(target);
-        let shader = Shader::new(&code, task.outputs.iter().map(|output| output.1).collect(), mode);
-        emit(task, &shader);
-        (target.quirks.iteration_limit.is_none_or(|limit| code.iterations() <= limit.into()), shader.finish())
-    };
-    match attempt(Mode::Fastest) {
-        (true, generated) => generated,
-        (false, _) => attempt(Mode::FewestTrips).1,
-    }
+    write_kernel(task, &Builder::with_dialect(target, task.config.dialect)).finish()
 }
 
-fn emit<'c>(task: &Task<'_>, shader: &Shader<'c>) {
+/// What the kernel would need of the device, by a dry run of its template.
+pub fn measure(task: &Task<'_>, target: &Target) -> Usage {
+    let code = Builder::with_dialect(target, task.config.dialect);
+    write_kernel(task, &code);
+    code.usage()
+}
+
+fn write_kernel<'c>(task: &Task<'_>, code: &'c Builder) -> Shader<'c> {
+    let shader = Shader::new(code, task.written().collect(), task.config.workgroup_size);
+    write_template(task, &shader);
+    shader
+}
+
+fn write_template(task: &Task<'_>, shader: &Shader<'_>) {
     let indices = Indices::default();
-    let emitter = Emitter::new(task, shader, &indices);
-    match &task.form {
-        Form::Loop => elementwise::map(&emitter),
-        Form::Matmul(node) => matmul::emit(&emitter, *node),
-        Form::Attention(attention) => matmul::attention::emit(&emitter, attention),
-        Form::Rows { rows, columns, reductions } => reduce::emit(&emitter, *rows, *columns, reductions),
-        Form::Single(id) => {
-            let node = task.graph.node(*id);
-            match &node.op {
-                Op::Update(view) => elementwise::update(&emitter, node, view),
-                Op::Scatter { collisions, combiner } => scatter::emit(&emitter, node, *collisions, combiner),
-                Op::Scan { length, inner, combiner } => scan::emit(&emitter, node, *length, *inner, combiner),
-                Op::Merge { length, tile, comparator } => {
-                    merge::emit(&emitter, node, *length, *tile, comparator)
-                }
-                op => unreachable!("{} has no kernel", op.name()),
-            }
-        }
+    let emitter = &Emitter::new(task, shader, &indices);
+    match &task.config.template {
+        &Template::Map { vector } => map::map(emitter, vector),
+        Template::Transpose(blocks) => map::transpose(emitter, blocks),
+        &Template::Update { vector } => map::update(emitter, vector),
+        &Template::Scatter(method) => scatter::emit(emitter, method),
+        &Template::Scan { vector } => scan::emit(emitter, vector),
+        Template::Merge => merge::emit(emitter),
+        Template::Reduce(config) => reduce::emit(emitter, config),
+        Template::Gemm(config) => gemm::emit(emitter, config),
+        Template::Attention(config) => attention::emit(emitter, config),
     }
 }

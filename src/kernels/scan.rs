@@ -1,18 +1,22 @@
 //! Prefixes along short or numerous lines, one thread to a line. The compiler cuts long lines up first.
+//!
+//! A sum over the line `1 2 3 4` stores `1 3 6 10`, a quad at a time where the line lies along memory.
 
 use super::emitter::Emitter;
-use crate::ir::{Graph, Node};
+use crate::ir::Op;
 use crate::spirv::Scalar;
 
-pub fn emit(emitter: &Emitter<'_, '_>, node: &Node, length: usize, inner: usize, combiner: &Graph) {
-    let run = if inner == 1 && length.is_multiple_of(4) { 4 } else { 1 };
-    emitter.threads(emitter.output_count() / length, |line| {
+pub(super) fn emit(emitter: &Emitter<'_, '_>, vector: usize) {
+    let node = emitter.group.root_node();
+    let &Op::Scan { length, inner, ref combiner } = &node.op else { unreachable!("{node} is not a scan") };
+    emitter.threads(emitter.group.output_count() / length, |line| {
         let (outer, inner_place) = line.divide(inner);
         let totals: Vec<_> =
             node.types.iter().map(|ty| emitter.code.variable(emitter.code.constant(ty.element, 0))).collect();
-        emitter.repeat(length / run, |trip| {
-            let positions: Vec<_> =
-                (0..run).map(|step| (outer * length + trip * run + step) * inner + inner_place).collect();
+        emitter.repeat(length / vector, |trip| {
+            let positions: Vec<_> = (0..vector)
+                .map(|step| (outer * length + trip * vector + step) * inner + inner_place)
+                .collect();
             let mut total: Vec<_> = totals.iter().map(|total| total.get()).collect();
             let mut prefixes = Vec::new();
             for (step, &at) in positions.iter().enumerate() {

@@ -1,17 +1,48 @@
-//! Combines updates into targets that the outputs already hold.
+//! Combines updates into destinations that the outputs already hold.
+//!
+//! For `x.at[[2, 0, 2]].add(u)`, three threads each take one update, and two of them meet at `x[2]`.
 
-use super::elementwise::for_each_run;
+use std::fmt::{self, Display, Formatter};
+
 use super::emitter::Emitter;
-use super::index::Index;
+use crate::index::Index;
 use crate::ir::{Binary, Collisions, Graph, Node, Op};
 use crate::spirv::Scalar;
-use crate::target::Family;
 
-/// With [`Collisions::Any`] there is one target, of at most 32 bits.
-pub fn emit<'t>(emitter: &Emitter<'t, '_>, node: &Node, collisions: Collisions, combiner: &Graph) {
-    if let Collisions::Rows(length) = collisions {
-        return by_columns(emitter, node, length, combiner);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// Each thread takes this many updates, atomically if they may collide.
+    Direct { vector: usize },
+    /// Each thread owns this many columns of rows of `length`, and takes every row of updates in order.
+    ByColumns { length: usize, vector: usize },
+}
+
+impl Display for Method {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Direct { vector } => write!(f, "x{vector}"),
+            Self::ByColumns { vector, .. } => write!(f, "by columns x{vector}"),
+        }
     }
+}
+
+pub(super) fn emit(emitter: &Emitter<'_, '_>, method: Method) {
+    let node = emitter.group.root_node();
+    let Op::Scatter { collisions, combiner } = &node.op else { unreachable!("{node} is not a scatter") };
+    match method {
+        Method::Direct { vector } => direct(emitter, node, *collisions, combiner, vector),
+        Method::ByColumns { length, vector } => by_columns(emitter, node, combiner, length, vector),
+    }
+}
+
+/// With [`Collisions::Any`] there is one destination, of at most 32 bits.
+fn direct<'t>(
+    emitter: &Emitter<'t, '_>,
+    node: &Node,
+    collisions: Collisions,
+    combiner: &Graph,
+    vector: usize,
+) {
     let count = node.types.len();
     let (places, updates) = (node.operands[count], &node.operands[count + 1..]);
     let outputs: Vec<_> = (0..count).map(|output| emitter.output(output)).collect();
@@ -20,7 +51,7 @@ pub fn emit<'t>(emitter: &Emitter<'t, '_>, node: &Node, collisions: Collisions, 
     let scatter = |positions: &[Index<'t>]| {
         let load = |&at| (emitter.element(places, at).value(), emitter.elements(updates, at));
         for (place, updates) in positions.iter().map(load).collect::<Vec<_>>() {
-            emitter.when_below(place, emitter.output_count(), |place| {
+            emitter.when_below(place, emitter.group.output_count(), |place| {
                 let place = emitter.number(place);
                 if collisions == Collisions::None || replaces_a_word {
                     let old = outputs.iter().map(|output| output.load(place, 0, false));
@@ -34,34 +65,27 @@ pub fn emit<'t>(emitter: &Emitter<'t, '_>, node: &Node, collisions: Collisions, 
             });
         }
     };
-    let total = emitter.graph.ty(places).count();
-    if collisions == Collisions::Any && emitter.target.family == Family::Gpu {
-        // Atomics have no vector form, so neighbouring threads take neighbouring updates.
-        emitter.threads(total, |at| scatter(&[at]));
-    } else {
-        for_each_run(emitter, total, scatter);
-    }
+    emitter.vectors(emitter.graph.ty(places).count(), vector, scatter);
 }
 
-/// Each thread owns a few columns, and takes them through every row of updates in order.
-fn by_columns<'c>(emitter: &Emitter<'_, 'c>, node: &Node, length: usize, combiner: &Graph) {
+fn by_columns<'c>(emitter: &Emitter<'_, 'c>, node: &Node, combiner: &Graph, length: usize, vector: usize) {
     let count = node.types.len();
     let (places, updates) = (node.operands[count], &node.operands[count + 1..]);
-    let (run, target_rows) = (if length.is_multiple_of(4) { 4 } else { 1 }, emitter.output_count() / length);
-    emitter.threads(length / run, |thread| {
+    let destination_rows = emitter.group.output_count() / length;
+    emitter.threads(length / vector, |thread| {
         emitter.repeat(emitter.graph.ty(places).count() / length, |row| {
-            let target_row = emitter.element(places, row * length).value() / length as u32;
-            emitter.when_below(target_row, target_rows, |target_row| {
-                let first = target_row * length + thread * run;
+            let destination_row = emitter.element(places, row * length).value() / length as u32;
+            emitter.when_below(destination_row, destination_rows, |destination_row| {
+                let first = destination_row * length + thread * vector;
                 let combine = |place: usize| -> Vec<Scalar<'c>> {
                     let old = (0..count).map(|output| {
-                        emitter.output(output).load(emitter.number(first), place as u32, run == 4)
+                        emitter.output(output).load(emitter.number(first), place as u32, vector == 4)
                     });
-                    let new = emitter.elements(updates, row * length + thread * run + place);
+                    let new = emitter.elements(updates, row * length + thread * vector + place);
                     emitter.call(combiner, &old.chain(new).collect::<Vec<_>>())
                 };
                 let (positions, combined): (Vec<_>, Vec<_>) =
-                    (0..run).map(|place| (first + place, combine(place))).unzip();
+                    (0..vector).map(|place| (first + place, combine(place))).unzip();
                 for output in 0..count {
                     emitter.store(
                         output,

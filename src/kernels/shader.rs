@@ -1,11 +1,10 @@
-//! What belongs to a whole kernel rather than to one task in it: bindings, scratch and launch size.
+//! What belongs to a whole kernel rather than to one task in it: bindings, shared memory and launch size.
 
 use std::cell::{Cell, RefCell};
 
 use rustc_hash::FxHashMap;
 
-use super::threads::resident_size;
-use super::{BufferId, Window};
+use super::{BufferId, Subrange};
 use crate::error::{Error, Result};
 use crate::ir::{Element, TensorType};
 use crate::plan::Kernel;
@@ -25,47 +24,40 @@ pub struct Bound {
     pub written: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    Fastest,
-    /// For a kernel whose fastest form loops more often than the driver allows.
-    FewestTrips,
-    /// One workgroup of [`resident_size`] runs every task in turn.
-    Resident,
-}
-
 pub struct Shader<'c> {
     pub code: &'c Builder,
-    pub mode: Mode,
+    pub workgroup_size: usize,
+    /// Whether one workgroup does several tasks in turn.
+    pub is_persistent: bool,
     written: Vec<BufferId>,
     bindings: RefCell<Vec<Bound>>,
-    buffers: RefCell<FxHashMap<(Window, Element, Access), Buffer<'c>>>,
-    scratch: RefCell<FxHashMap<(Element, usize), Shared<'c>>>,
-    launch: Cell<([u32; 3], usize)>,
+    buffers: RefCell<FxHashMap<(Subrange, Element, Access), Buffer<'c>>>,
+    exchanges: RefCell<FxHashMap<(Element, usize), Shared<'c>>>,
+    workgroups: Cell<[u32; 3]>,
     failure: RefCell<Option<Error>>,
 }
 
 impl<'c> Shader<'c> {
-    pub fn new(code: &'c Builder, written: Vec<BufferId>, mode: Mode) -> Self {
+    pub fn new(code: &'c Builder, written: Vec<BufferId>, workgroup_size: usize) -> Self {
         Self {
             code,
-            mode,
+            workgroup_size,
+            is_persistent: false,
             written,
             bindings: RefCell::default(),
             buffers: RefCell::default(),
-            scratch: RefCell::default(),
-            launch: Cell::new(([1; 3], resident_size(code.target()))),
+            exchanges: RefCell::default(),
+            workgroups: Cell::new([1; 3]),
             failure: RefCell::default(),
         }
     }
 
     pub fn finish(self) -> Result<Generated> {
         self.failure.into_inner().map_or(Ok(()), Err)?;
-        let (workgroups, size) = self.launch.get();
         Ok(Generated {
-            kernel: self.code.finish(size as u32)?,
+            kernel: self.code.finish(self.workgroup_size as u32)?,
             bindings: self.bindings.into_inner(),
-            workgroups,
+            workgroups: self.workgroups.get(),
         })
     }
 
@@ -73,16 +65,8 @@ impl<'c> Shader<'c> {
         self.failure.borrow_mut().get_or_insert(error);
     }
 
-    pub fn launch(&self, workgroups: [u32; 3], size: usize) {
-        self.launch.set((workgroups, size));
-    }
-
-    pub fn is_resident(&self) -> bool {
-        self.mode == Mode::Resident
-    }
-
-    pub fn workgroup_size(&self) -> usize {
-        self.launch.get().1
+    pub fn launch(&self, workgroups: [u32; 3]) {
+        self.workgroups.set(workgroups);
     }
 
     pub fn writes(&self, id: BufferId) -> bool {
@@ -90,29 +74,30 @@ impl<'c> Shader<'c> {
     }
 
     pub fn buffer(&self, id: BufferId, ty: &TensorType, writing: bool) -> Buffer<'c> {
-        self.bind(Window::whole(id, ty), ty.element, writing)
+        self.bind(Subrange::whole(id, ty), ty.element, writing)
     }
 
-    pub fn bind(&self, window: Window, element: Element, writing: bool) -> Buffer<'c> {
-        let access = match (self.writes(window.buffer), self.mode, writing) {
+    pub fn bind(&self, subrange: Subrange, element: Element, writing: bool) -> Buffer<'c> {
+        let access = match (self.writes(subrange.buffer), self.is_persistent, writing) {
             (false, ..) => Access::Read,
-            (true, Mode::Resident, _) => Access::Coherent,
+            (true, true, _) => Access::Coherent,
             (true, _, true) => Access::Write,
             (true, _, false) => Access::ReadInPlace,
         };
-        *self.buffers.borrow_mut().entry((window, element, access)).or_insert_with(|| {
-            let [offset, size] = [window.start, window.count].map(|count| (count * element.bytes()) as u64);
+        *self.buffers.borrow_mut().entry((subrange, element, access)).or_insert_with(|| {
+            let [offset, size] =
+                [subrange.start, subrange.count].map(|count| (count * element.bytes()) as u64);
             let written = matches!(access, Access::Write | Access::Coherent);
-            self.bindings.borrow_mut().push(Bound { buffer: window.buffer, offset, size, written });
-            self.code.buffer(element, window.count, access)
+            self.bindings.borrow_mut().push(Bound { buffer: subrange.buffer, offset, size, written });
+            self.code.buffer(element, subrange.count, access)
         })
     }
 
     /// Shared memory with an element for each thread. Those who ask with the same number take turns.
-    pub fn scratch(&self, element: Element, number: usize) -> Shared<'c> {
-        let threads = self.workgroup_size() as u32;
+    pub fn exchange(&self, element: Element, number: usize) -> Shared<'c> {
+        let threads = self.workgroup_size as u32;
         *self
-            .scratch
+            .exchanges
             .borrow_mut()
             .entry((element, number))
             .or_insert_with(|| self.code.shared(element, threads))

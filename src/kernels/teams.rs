@@ -1,19 +1,21 @@
 //! Teams: threads that share out one job, and pool their results by shuffles and shared memory.
+//!
+//! A team of 64 in subgroups of 32 pools a sum with five shuffles, and then one exchange in shared memory.
+
+use std::fmt::{self, Display, Formatter};
 
 use rustc_hash::FxHashSet;
 
 use super::emitter::Emitter;
-use super::index::{Index, Within};
-use super::threads::widest_workgroup;
+use crate::index::{Index, Within};
 use crate::ir::TensorType;
 use crate::spirv::{self, Scalar};
-use crate::target::{Family, Target};
 
 /// The most values that a team exchanges through shared memory at once.
 const MAX_EXCHANGED: usize = 4;
 
 /// Threads that work on one job. A workgroup holds several teams.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Team {
     /// A power of two.
     pub size: usize,
@@ -22,7 +24,7 @@ pub struct Team {
 }
 
 /// One thread's place in its team.
-pub struct Member<'t, 'c> {
+pub(super) struct Member<'t, 'c> {
     /// Spare teams repeat some job, so that they reach every barrier, and store nothing.
     pub job: Index<'t>,
     pub has_job: Option<Within<'t>>,
@@ -35,7 +37,7 @@ pub struct Member<'t, 'c> {
 
 /// The most shared memory that pooling takes, for `count` tuples at a time of each of these types.
 pub fn pooling_bytes<'a>(
-    target: &Target,
+    workgroup_size: usize,
     tuples: impl Iterator<Item = &'a [TensorType]>,
     count: usize,
 ) -> usize {
@@ -44,7 +46,7 @@ pub fn pooling_bytes<'a>(
         types.iter().map(|ty| ty.element).cycle().take(at_once).enumerate()
     });
     let arrays: FxHashSet<_> = arrays.collect();
-    arrays.iter().map(|(_, element)| element.bytes().max(4) * widest_workgroup(target)).sum()
+    arrays.iter().map(|(_, element)| element.bytes().max(4) * workgroup_size).sum()
 }
 
 fn tuples_at_once(width: usize) -> usize {
@@ -53,52 +55,46 @@ fn tuples_at_once(width: usize) -> usize {
 
 impl Team {
     pub const SOLO: Self = Self { size: 1, adjacent: true };
+}
 
-    /// A team on a GPU, of at most `steps` threads, just large enough for the jobs to fill the device.
-    pub fn filling(target: &Target, jobs: usize, steps: usize, adjacent: bool) -> Self {
-        let filling = (target.costs.compute_units as usize * 1024).div_ceil(jobs);
-        // Neighbouring threads must read neighbouring memory, in runs of 128 bytes or more.
-        let (least, most) =
-            if adjacent { (32, widest_workgroup(target)) } else { (1, widest_workgroup(target) / 8) };
-        Self { size: 1 << filling.max(least).min(most).min(steps.max(1)).ilog2(), adjacent }
+impl Display for Team {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match (self.size, self.adjacent) {
+            (1, _) => Ok(()),
+            (size, true) => write!(f, ", teams of {size}"),
+            (size, false) => write!(f, ", interleaved teams of {size}"),
+        }
     }
 }
 
 impl<'t, 'c> Emitter<'t, 'c> {
-    pub fn teams(&self, jobs: usize, team: Team, body: impl FnOnce(&Member<'t, 'c>)) {
+    pub(super) fn teams(&self, jobs: usize, team: Team, body: impl FnOnce(&Member<'t, 'c>)) {
         if team.size == 1 {
             let (rank, local) = (self.indices.constant(0), self.code.u32(0));
             return self
                 .threads(jobs, |job| body(&Member { job, has_job: None, rank, size: 1, spacing: 1, local }));
         }
-        let size = match self.target.family {
-            Family::Gpu if !team.adjacent => widest_workgroup(self.target),
-            _ => self.workgroup_size(jobs * team.size).max(team.size),
-        };
+        let size = self.shader.workgroup_size;
         let teams = size / team.size;
-        self.workgroups(jobs.div_ceil(teams), size, |group| {
-            let local = self.subgroup_ordered_number(size);
+        self.workgroups(jobs.div_ceil(teams), |workgroup| {
+            let local = self.subgroup_ordered_number();
             let (high, low) = self.index(local, size).divide(if team.adjacent { team.size } else { teams });
             let (slot, rank, spacing) = if team.adjacent { (high, low, 1) } else { (low, high, teams) };
-            let (job, has_job) = (group * teams + slot).confine(jobs);
+            let (job, has_job) = (workgroup * teams + slot).confine(jobs);
             body(&Member { job, has_job, rank, size: team.size, spacing, local });
         });
     }
 
     /// Gives every member the combination of all members' tuples, for each tuple in the list.
     /// With `ordered`, those of lower rank are always on the left.
-    pub fn pool(
+    pub(super) fn pool(
         &self,
         member: &Member<'t, 'c>,
         tuples: &mut [Vec<Scalar<'c>>],
         ordered: bool,
         combine: impl Fn(&[Scalar<'c>], &[Scalar<'c>]) -> Vec<Scalar<'c>>,
     ) {
-        let lanes = self
-            .target
-            .capabilities
-            .subgroup_size()
-            .filter(|&lanes| self.shader.workgroup_size().is_multiple_of(lanes as usize));
+        let lanes = self.subgroup_size();
         let (mut distance, end) = (member.spacing as u32, (member.spacing * member.size) as u32);
         while distance < end.min(lanes.unwrap_or(1)) {
             let is_later = self.code.bool(ordered) & (member.local & distance).not_equal(0);
@@ -119,7 +115,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
             for batch in tuples.chunks_mut(tuples_at_once(width)) {
                 let scalars = batch.iter().flatten().enumerate();
                 let arrays: Vec<_> = scalars
-                    .map(|(number, scalar)| (self.shader.scratch(scalar.element(), number), *scalar))
+                    .map(|(number, scalar)| (self.shader.exchange(scalar.element(), number), *scalar))
                     .collect();
                 arrays.iter().for_each(|(array, scalar)| array.store(member.local, *scalar));
                 self.code.barrier();
@@ -139,7 +135,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
     }
 
     /// Whether this is the one member that stores the team's result.
-    pub fn leads(&self, member: &Member<'t, 'c>) -> spirv::Value<'c> {
+    pub(super) fn leads(&self, member: &Member<'t, 'c>) -> spirv::Value<'c> {
         self.all_hold(member.has_job.into_iter().chain(member.rank.confine(1).1))
     }
 }

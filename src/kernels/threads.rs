@@ -1,72 +1,69 @@
 //! How work is handed to threads: singly, or in whole workgroups.
 
 use super::emitter::Emitter;
-use super::index::Index;
+use crate::index::Index;
 use crate::spirv;
-use crate::target::{Family, Target};
-
-pub fn widest_workgroup(target: &Target) -> usize {
-    1 << target.capabilities.max_workgroup_size.min(256).ilog2()
-}
-
-/// The lanes that a CPU driver runs at once.
-pub fn cpu_lanes(target: &Target) -> usize {
-    target.capabilities.subgroup_size().map_or(8, |size| size as usize).min(widest_workgroup(target))
-}
-
-pub fn resident_size(target: &Target) -> usize {
-    if target.family == Family::Cpu { cpu_lanes(target) } else { widest_workgroup(target) }
-}
 
 impl<'t, 'c> Emitter<'t, 'c> {
-    /// Runs `body` for each of `0..count`, on threads that do not cooperate.
+    /// Calls `body` for each of `0..count`, on threads that do not cooperate.
     pub fn threads(&self, count: usize, body: impl FnOnce(Index<'t>)) {
-        let guarded = |first: spirv::Value<'c>, size: usize| {
-            let thread = first * size as u32 + self.code.local_index();
+        let size = self.shader.workgroup_size;
+        let guarded = |batch: Index<'t>| {
+            let thread = self.number(batch) * size as u32 + self.code.local_index();
             let inside =
                 if count.is_multiple_of(size) { self.code.bool(true) } else { thread.lt(count as u32) };
             self.when(inside, || body(self.index(thread, count)));
         };
-        if self.shader.is_resident() {
-            let size = self.shader.workgroup_size();
-            self.repeat(count.div_ceil(size), |turn| guarded(self.number(turn), size));
+        if self.shader.is_persistent {
+            self.repeat(count.div_ceil(size), guarded);
         } else {
-            let size = self.workgroup_size(count);
-            self.workgroups(count.div_ceil(size), size, |group| guarded(self.number(group), size));
+            self.workgroups(count.div_ceil(size), guarded);
         }
     }
 
-    /// Runs `body` on `count` workgroups.
-    pub fn workgroups(&self, count: usize, size: usize, body: impl FnOnce(Index<'t>)) {
-        let rows = count.div_ceil(self.target.capabilities.max_workgroup_count as usize);
+    /// Gives each thread `vector` neighbouring positions of `0..count`, or one of those left over.
+    pub fn vectors(&self, count: usize, vector: usize, body: impl Fn(&[Index<'t>])) {
+        let (wholes, singles) = (count / vector, count % vector);
+        let whole = |thread: Index<'t>| body(&(0..vector).map(|at| thread * vector + at).collect::<Vec<_>>());
+        self.threads(wholes + singles, |thread| match (wholes, singles) {
+            (0, _) => body(&[thread]),
+            (_, 0) => whole(thread),
+            _ => {
+                let number = self.number(thread);
+                self.when(number.lt(wholes as u32), || whole(self.index(number, wholes)));
+                self.when(number.ge(wholes as u32), || {
+                    body(&[self.index(number - wholes as u32, singles) + vector * wholes])
+                });
+            }
+        });
+    }
+
+    /// Calls `body` on `count` workgroups.
+    pub fn workgroups(&self, count: usize, body: impl FnOnce(Index<'t>)) {
+        let rows = count.div_ceil(self.code.target().capabilities.max_workgroup_count as usize);
         let width = count.div_ceil(rows);
-        self.shader.launch([width as u32, rows as u32, 1], size);
+        self.shader.launch([width as u32, rows as u32, 1]);
         let row = if rows > 1 { self.code.workgroup_id(1) } else { self.code.u32(0) };
-        let group = row * width as u32 + self.code.workgroup_id(0);
+        let workgroup = row * width as u32 + self.code.workgroup_id(0);
         if rows * width == count {
-            body(self.index(group, count))
+            body(self.index(workgroup, count))
         } else {
-            self.when_below(group, count, body)
+            self.when_below(workgroup, count, body)
         }
+    }
+
+    /// The size of the subgroups that the workgroup is made of, if the kernel may use them.
+    pub fn subgroup_size(&self) -> Option<u32> {
+        let size = self.code.dialect().subgroup_size;
+        size.filter(|&size| self.shader.workgroup_size.is_multiple_of(size as usize))
     }
 
     /// The thread's number in its workgroup, such that each subgroup's numbers are consecutive.
-    pub fn subgroup_ordered_number(&self, size: usize) -> spirv::Value<'c> {
-        match self.target.capabilities.subgroup_size() {
-            Some(lanes) if size == lanes as usize => self.code.subgroup_lane(),
-            Some(lanes) if size.is_multiple_of(lanes as usize) => {
-                self.code.subgroup_id() * lanes + self.code.subgroup_lane()
-            }
-            _ => self.code.local_index(),
-        }
-    }
-
-    pub fn workgroup_size(&self, threads: usize) -> usize {
-        let widest = widest_workgroup(self.target);
-        match self.target.family {
-            Family::Gpu => threads.next_power_of_two().clamp(64, widest),
-            // Small workgroups let every core have some; large ones cost less to start.
-            Family::Cpu => (threads / 64).next_power_of_two().clamp(cpu_lanes(self.target), widest),
+    pub fn subgroup_ordered_number(&self) -> spirv::Value<'c> {
+        match self.subgroup_size() {
+            Some(size) if size as usize == self.shader.workgroup_size => self.code.subgroup_lane(),
+            Some(size) => self.code.subgroup_id() * size + self.code.subgroup_lane(),
+            None => self.code.local_index(),
         }
     }
 }

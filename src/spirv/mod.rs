@@ -40,6 +40,7 @@ mod scalar;
 mod shared;
 #[cfg(test)]
 mod tests;
+mod usage;
 mod value;
 
 pub use buffer::{Access, Buffer};
@@ -47,4 +48,5 @@ pub use builder::{Builder, Dialect, Variable};
 pub use matrix::{Layout, MatrixAccumulator, MatrixMemory, MatrixOperand};
 pub use scalar::Scalar;
 pub use shared::{Shared, SharedQuads};
+pub use usage::Usage;
 pub use value::{Operand, Value};

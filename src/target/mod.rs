@@ -14,8 +14,6 @@ pub use costs::{Architecture, Cost, Costs};
 pub use profiles::Profile;
 pub use quirks::Quirks;
 
-use crate::ir::MatmulShape;
-
 /// Which kernel shapes to choose from. Each is right on every device and fast on one kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Family {
@@ -31,23 +29,18 @@ pub struct Target {
     pub capabilities: Capabilities,
     pub quirks: Quirks,
     pub costs: Costs,
-    pub tuned: Vec<(MatmulShape, usize)>,
 }
 
 impl Target {
     /// With the family that suits the architecture.
     pub fn new(capabilities: Capabilities, quirks: Quirks, costs: Costs) -> Self {
         let family = if costs.architecture == Architecture::Cpu { Family::Cpu } else { Family::Gpu };
-        Self { family, capabilities, quirks, costs, tuned: Vec::new() }
+        Self { family, capabilities, quirks, costs }
     }
 
     /// The least that a supported device offers.
     pub fn baseline(family: Family) -> Self {
         let architecture = if family == Family::Cpu { Architecture::Cpu } else { Architecture::OtherGpu };
         Self::new(Capabilities::baseline(), Quirks::default(), Costs::of(architecture, 8))
-    }
-
-    pub fn tuned_variant(&self, shape: MatmulShape) -> Option<usize> {
-        self.tuned.iter().find(|(tuned, _)| *tuned == shape).map(|&(_, variant)| variant)
     }
 }

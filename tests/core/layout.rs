@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 const ROWS: &[&[&str]] = &[
     &["error"],
     &["ir", "os"],
-    &["stablehlo"],
+    &["index", "stablehlo"],
     &["plan", "target"],
     &["spirv"],
     &["kernels"],

@@ -3,14 +3,15 @@
 //! The pattern is `e / sum(e)` with `e = exp(x - max(x))`. It is matched on symbolic positions, so any
 //! reshapes, transposes and broadcasts may stand between its operations.
 
-use super::facts::Facts;
+use super::ancestry::Ancestry;
+use crate::compiler::select::suits_attention;
+use crate::index::access::{Entry, access};
+use crate::index::{Index, Indices};
 use crate::ir::{Binary, Element, Graph, MatmulShape, NodeId, Op, ScalarOp, Unary, Value};
-use crate::kernels::access::{Entry, access};
-use crate::kernels::index::{Index, Indices};
-use crate::kernels::{Attention, Oriented, suits_attention};
+use crate::kernels::{Attention, gemm::Oriented};
 use crate::target::Target;
 
-pub fn find(graph: &Graph, facts: &[Facts], id: NodeId, target: &Target) -> Option<Attention> {
+pub fn find(graph: &Graph, ancestry: &[Ancestry], id: NodeId, target: &Target) -> Option<Attention> {
     [false, true].into_iter().find_map(|transposed| {
         let output = Oriented { node: id, transposed };
         let shape = output.shape(graph);
@@ -26,14 +27,15 @@ pub fn find(graph: &Graph, facts: &[Facts], id: NodeId, target: &Target) -> Opti
         };
         let weights = Entry { value: graph.node(id).operands[usize::from(transposed)], at };
         let row = batch * shape.rows + query;
-        let logits = Matcher { graph, facts, row, cell: row * shape.depth + key, shape }.softmax(weights)?;
+        let logits =
+            Matcher { graph, ancestry, row, cell: row * shape.depth + key, shape }.softmax(weights)?;
         Some(Attention { output, logits, scores: None })
     })
 }
 
 struct Matcher<'a> {
     graph: &'a Graph,
-    facts: &'a [Facts],
+    ancestry: &'a [Ancestry],
     row: Index<'a>,
     cell: Index<'a>,
     shape: MatmulShape,
@@ -57,7 +59,7 @@ impl<'a> Matcher<'a> {
     fn source(&self, mut entry: Entry<'a>, expected: Index<'a>, weights: bool) -> Option<Value> {
         loop {
             let node = self.graph.node(entry.value.node);
-            if weights && self.facts[entry.value.node.index()].readers > 1 {
+            if weights && self.ancestry[entry.value.node.index()].readers > 1 {
                 return None;
             }
             match &node.op {

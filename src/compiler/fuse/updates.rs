@@ -2,21 +2,22 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Fusion, storage, targets};
+use super::Fusion;
+use crate::compiler::storage::storage;
 use crate::ir::{Node, NodeId, Op};
 
 const MOST_EXAMINED: usize = 64;
 
-impl Fusion<'_> {
+impl Fusion<'_, '_> {
     /// Whether computing the node in that kernel would read a value that is updated in place by then.
-    pub(super) fn reads_target(&self, node: &Node, group: usize) -> bool {
-        let root = self.groups[group].root;
-        self.reads_updated(node, root) || self.mixes_parts_of_target(node, root)
+    pub(super) fn reads_destination(&self, node: &Node, group: usize) -> bool {
+        let root = self.drafts[group].group.root;
+        self.reads_updated(node, root) || self.mixes_parts_of_destination(node, root)
     }
 
-    /// Whether it combines several parts of the root's target, as a stencil does. Each would be stored.
-    fn mixes_parts_of_target(&self, node: &Node, root: NodeId) -> bool {
-        if targets(self.graph.node(root)).is_empty() {
+    /// Whether it combines several parts of the root's destination, as a stencil does. Each would be stored.
+    fn mixes_parts_of_destination(&self, node: &Node, root: NodeId) -> bool {
+        if self.graph.node(root).destinations().is_empty() {
             return false;
         }
         let (mut seen, mut waiting, mut parts) = (FxHashSet::default(), vec![node], 0);
@@ -39,7 +40,7 @@ impl Fusion<'_> {
         node.operands.iter().map(|&operand| storage(self.graph, operand)).any(|source| {
             let small = 2 * node.types[0].count() <= self.graph.ty(source).count();
             let updates =
-                self.updates.get(&source).filter(|_| self.facts[source.node.index()].inlined.is_none());
+                self.updates.get(&source).filter(|_| self.ancestry[source.node.index()].inlined.is_none());
             updates.is_some_and(|updates| {
                 updates.iter().any(|&update| update == root || (small && update < root))
             })

@@ -1,6 +1,6 @@
 //! When each buffer is alive.
 
-use crate::compiler::schedule::{Item, Schedule};
+use crate::compiler::schedule::{Item, Loop, Schedule};
 use crate::kernels::BufferId;
 
 /// The first and the last moment at which a buffer is used.
@@ -26,9 +26,7 @@ impl Lives {
             self.clock += 1;
             let start = self.clock;
             let used = match item {
-                Item::Kernel(task, _) => {
-                    task.read_buffers().chain(task.outputs.iter().map(|output| output.1)).collect()
-                }
+                Item::Kernel(task, _) => task.read().chain(task.written()).collect(),
                 Item::Copy { from, to } => vec![*from, *to],
                 Item::Send { data, .. } | Item::Receive { data, .. } => vec![*data],
                 Item::Case { index, branches } => {
@@ -37,7 +35,7 @@ impl Lives {
                     all.extend(branches.iter().flat_map(|branch| self.visit(branch)));
                     Vec::new()
                 }
-                Item::Loop { condition, predicate, body, .. } => {
+                Item::Loop(Loop { condition, predicate, body, .. }) => {
                     let mut inside = self.visit(condition);
                     self.touch(*predicate);
                     inside.extend(self.visit(body));

@@ -1,6 +1,7 @@
 //! Lays buffers out: temporaries in arenas, by when they are alive, and small constants side by side.
 //!
-//! Until a result is written, its memory serves as an arena too.
+//! Until a result is written, its memory serves as an arena too. In the chain `a = f(x); b = g(a);
+//! c = h(b); y = k(c)`, `c` takes the place of `a`, and `b` lies in the memory of `y`.
 
 mod arena;
 mod constants;
@@ -8,8 +9,9 @@ mod lives;
 
 use std::cmp::Reverse;
 
-use super::schedule::{Buffer, Home, Schedule};
+use super::schedule::{Buffer, Role, Schedule};
 use crate::plan::{ALIGNMENT, Constant, Range, Space};
+use crate::target::Target;
 use arena::Arena;
 use constants::Constants;
 use lives::Span;
@@ -18,21 +20,22 @@ use lives::Span;
 const LEAST_TO_BORROW: u64 = 1 << 16;
 const MOST_BORROWED: usize = 32;
 
-pub struct Placement {
+pub struct Allocation<'s> {
+    pub schedule: &'s Schedule<'s>,
     /// By buffer.
     pub ranges: Vec<Range>,
     pub arenas: Vec<u64>,
     pub constants: Vec<Constant>,
 }
 
-pub fn lay_out(schedule: &Schedule<'_>, max_allocation: u64) -> Placement {
+pub fn allocate<'s>(schedule: &'s Schedule<'s>, target: &Target) -> Allocation<'s> {
     let spans = lives::spans(schedule);
     let mut constants = Constants::default();
     let place = |(buffer, span): (&Buffer, &Option<_>)| {
-        let (space, offset) = match &buffer.home {
-            Home::Argument(index) => (Space::Argument(*index as u32), 0),
-            Home::Result { index, .. } => (Space::Result(*index as u32), 0),
-            Home::Constant(literal) if span.is_some() => constants.place(literal),
+        let (space, offset) = match &buffer.role {
+            Role::Argument(index) => (Space::Argument(*index as u32), 0),
+            Role::Result { index, .. } => (Space::Result(*index as u32), 0),
+            Role::Constant(literal) if span.is_some() => constants.place(literal),
             _ => (Space::Arena(0), 0),
         };
         Range { space, offset, size: buffer.bytes }
@@ -42,7 +45,7 @@ pub fn lay_out(schedule: &Schedule<'_>, max_allocation: u64) -> Placement {
     // At each moment the buffers that start are placed, largest first, and then those that end are freed.
     let mut events = Vec::new();
     for (index, (buffer, span)) in schedule.buffers.iter().zip(&spans).enumerate() {
-        if let (Home::Temporary, Some((first, last))) = (&buffer.home, span) {
+        if let (Role::Temporary, Some((first, last))) = (&buffer.role, span) {
             events.extend(
                 [(*first, false), (*last, true)]
                     .map(|(time, ends)| (time, ends, Reverse(buffer.bytes), index)),
@@ -65,7 +68,7 @@ pub fn lay_out(schedule: &Schedule<'_>, max_allocation: u64) -> Placement {
         let fit = open.find_map(|(number, arena)| Some((number, arena.take(size)?)));
         (homes[index], range.offset) = fit.unwrap_or_else(|| {
             let space = Space::Arena((arenas.len() - borrowed) as u32);
-            let mut arena = Arena::new(space, max_allocation, usize::MAX);
+            let mut arena = Arena::new(space, target.capabilities.max_allocation_bytes, usize::MAX);
             arena.size = size;
             arenas.push(arena);
             (arenas.len() - 1, 0)
@@ -73,13 +76,13 @@ pub fn lay_out(schedule: &Schedule<'_>, max_allocation: u64) -> Placement {
         range.space = arenas[homes[index]].space;
     }
     let arenas = arenas[borrowed..].iter().map(|arena| arena.size).collect();
-    Placement { ranges, arenas, constants: constants.finish() }
+    Allocation { schedule, ranges, arenas, constants: constants.finish() }
 }
 
 /// The largest results as arenas, with those that are written soonest first.
 fn spare_results(schedule: &Schedule<'_>, spans: &[Option<Span>]) -> Vec<Arena> {
-    let as_arena = |(buffer, span): (&Buffer, &Option<Span>)| match buffer.home {
-        Home::Result { index, is_spare: true } if buffer.bytes >= LEAST_TO_BORROW => {
+    let as_arena = |(buffer, span): (&Buffer, &Option<Span>)| match buffer.role {
+        Role::Result { index, is_spare: true } if buffer.bytes >= LEAST_TO_BORROW => {
             Some(Arena::new(Space::Result(index as u32), buffer.bytes, (*span)?.0))
         }
         _ => None,

@@ -202,8 +202,7 @@ impl Builder {
             let real = !matches!(ty.element, Element::Complex(_) | Element::Token);
             ensure!(real, InvalidArgument, "{ty} is not a real tensor");
         }
-        let control = matches!(op, Op::While { .. } | Op::Case { .. }) || op.has_effects();
-        if !control && types.iter().all(|ty| ty.count() == 0) {
+        if !op.is_control() && types.iter().all(|ty| ty.count() == 0) {
             return Ok(types.into_iter().map(|ty| self.add(Op::Splat(0), &[], vec![ty])[0]).collect());
         }
         let given: Vec<_> = operands.iter().map(|operand| operand.ty()).collect();

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -11,6 +10,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::dump::Dump;
+use super::tune::Times;
 use crate::compiler;
 use crate::error::Result;
 use crate::ir::{Digest, Program};
@@ -43,7 +43,7 @@ pub struct Library {
     pipelines: WeakMap<Digest, Pipeline>,
     plans: WeakMap<Digest, Compiled>,
     recent: Mutex<VecDeque<Arc<Compiled>>>,
-    pub variant_times: Mutex<FxHashMap<Digest, Vec<Duration>>>,
+    pub trial_times: Mutex<FxHashMap<Digest, Times>>,
 }
 
 impl Device {
@@ -125,7 +125,7 @@ impl Device {
 
     fn plan(&self, program: &Program, digest: &Digest) -> Result<Plan> {
         let mut dump = Dump::new(self.settings(), &program.name, digest);
-        let plan = compiler::compile(program, &self.tuned_target(program)?, &mut |pass, state| {
+        let plan = compiler::compile(program, self.target(), &self.tuning(program)?, &mut |pass, state| {
             dump.iter_mut().for_each(|dump| dump.pass(pass, state));
         })?;
         dump.inspect(|dump| dump.plan(&plan, self));

@@ -1,74 +1,83 @@
-//! Times the variants of a program's large matrix products on the device, once for each shape.
+//! Times the candidates for a program's large products on the device, once for each kind of group.
 
 use std::time::{Duration, Instant};
 
-use crate::compiler;
+use crate::compiler::{self, Feedback, Trial};
 use crate::error::Result;
-use crate::ir::{MatmulShape, Program};
+use crate::ir::Program;
 use crate::runtime::{BUILD_ID, Buffer, Device, ExecuteOptions, LoadedExecutable, LogLevel};
 use crate::store::digest_of;
-use crate::target::Target;
 
 /// The first round also pays for whatever a driver leaves to the first dispatch.
 const ROUNDS: usize = 4;
 
+/// Each candidate's name and time, fastest first. The losers are kept, so that the log can show them.
+pub type Times = Vec<(String, Duration)>;
+
 impl Device {
-    /// The device's target, with the fastest variants if the setting `tune` asks for them.
-    pub(in crate::runtime) fn tuned_target(&self, program: &Program) -> Result<Target> {
-        let mut target = self.target().clone();
-        if !self.settings().tune {
-            return Ok(target);
-        }
-        for shape in compiler::tunable_shapes(program, self.target())? {
-            match self.variant_times(shape) {
+    /// The rankings of the program's candidates, if the setting `tune` asks for them.
+    pub(super) fn tuning(&self, program: &Program) -> Result<Feedback> {
+        let mut feedback = Feedback::default();
+        if self.settings().tune {
+            compiler::for_each_trial(program, self.target(), &mut |trial| match self.trial_times(trial) {
                 Ok(times) => {
-                    target.tuned.extend((0..times.len()).min_by_key(|&at| times[at]).map(|at| (shape, at)))
+                    feedback
+                        .rankings
+                        .insert(trial.key.clone(), times.into_iter().map(|(name, _)| name).collect());
                 }
-                // The trials need memory that the program itself may not.
+                // A trial needs memory that the program itself may not.
                 Err(cause) => {
-                    self.settings().log(LogLevel::Warning, format_args!("cannot tune {shape:?}: {cause}"))
+                    self.settings().log(LogLevel::Warning, format_args!("cannot tune {}: {cause}", trial.key))
                 }
-            }
+            })?;
         }
-        Ok(target)
+        Ok(feedback)
     }
 
-    /// The losers' times are kept too, so that the log can show every choice.
-    fn variant_times(&self, shape: MatmulShape) -> Result<Vec<Duration>> {
-        let key = digest_of(&("tuning", shape, self.target(), self.driver_identity(), BUILD_ID));
-        let (memory, disk) = (&self.state().library.variant_times, self.core.disk.as_ref().ok());
+    fn trial_times(&self, trial: &Trial<'_>) -> Result<Times> {
+        let key = digest_of(&("tuning", &trial.key, self.target(), self.driver_identity(), BUILD_ID));
+        let (memory, disk) = (&self.state().library.trial_times, self.core.disk.as_ref().ok());
         let known = memory.lock().get(&key).cloned();
         let (times, source) = match known.or_else(|| disk?.read(&key).ok()) {
             Some(times) => (times, "saved"),
             None => {
-                let times = self.time_variants(shape)?;
+                let times = self.time_candidates(trial)?;
                 // A failure only means timing them again.
                 _ = disk.map(|disk| disk.write(&key, &times));
                 (times, "measured")
             }
         };
-        self.settings().log(LogLevel::Info, format_args!("{source} times for {shape:?}: {times:.2?}"));
+        self.settings().log(LogLevel::Info, format_args!("{source} times for {}: {times:.2?}", trial.key));
         memory.lock().insert(key, times.clone());
         Ok(times)
     }
 
-    fn time_variants(&self, shape: MatmulShape) -> Result<Vec<Duration>> {
-        let load = |plan| LoadedExecutable::new(self, self.parts_for(plan)?);
-        let trials =
-            compiler::trial_plans(shape, self.target())?.into_iter().map(load).collect::<Result<Vec<_>>>()?;
-        let ports = trials.iter().take(1).flat_map(|trial| &trial.signature().parameters);
+    fn time_candidates(&self, trial: &Trial<'_>) -> Result<Times> {
+        let (mut times, mut executables) = (Times::new(), Vec::new());
+        for (name, plan) in trial.plans()? {
+            match self.parts_for(plan).and_then(|parts| LoadedExecutable::new(self, parts)) {
+                Ok(executable) => {
+                    times.push((name, Duration::MAX));
+                    executables.push(executable);
+                }
+                Err(cause) => {
+                    self.settings().log(LogLevel::Warning, format_args!("cannot time {name}: {cause}"))
+                }
+            }
+        }
+        let ports = executables.iter().take(1).flat_map(|executable| &executable.signature().parameters);
         let arguments = ports
             .map(|port| Buffer::zeroed(self, port.memory, port.ty.clone()))
             .collect::<Result<Vec<_>>>()?;
-        let mut best = vec![Duration::MAX; trials.len()];
         // They take turns, so that a change of clock speed or load meets them all.
         for _ in 0..ROUNDS {
-            for (trial, best) in trials.iter().zip(&mut best) {
+            for (executable, (_, best)) in executables.iter().zip(&mut times) {
                 let start = Instant::now();
-                trial.execute(&arguments, ExecuteOptions::default())?.done.wait()?;
+                executable.execute(&arguments, ExecuteOptions::default())?.done.wait()?;
                 *best = start.elapsed().min(*best);
             }
         }
-        Ok(best)
+        times.sort_by_key(|&(_, time)| time);
+        Ok(times)
     }
 }

@@ -9,19 +9,19 @@ use crate::ir::TensorType;
 use crate::plan::ALIGNMENT;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Window {
+pub struct Subrange {
     pub buffer: BufferId,
     /// In elements, as `count` is.
     pub start: usize,
     pub count: usize,
 }
 
-impl Window {
+impl Subrange {
     pub fn whole(buffer: BufferId, ty: &TensorType) -> Self {
         Self { buffer, start: 0, count: ty.count() }
     }
 
-    /// The least window round these positions that cuts no group of elements that load together.
+    /// The least subrange round these positions that cuts no group of elements that load together.
     pub fn around(buffer: BufferId, ty: &TensorType, positions: Range<usize>) -> Self {
         let group = (ALIGNMENT as usize / ty.element.bytes()).max(4);
         let start = positions.start / group * group;

@@ -3,50 +3,58 @@
 //! The schedules share their loads, which take any layout, and their stores, which apply the epilogue.
 //! Rows and columns past an edge load some other element and are not stored; depth past the end is zero.
 
-pub mod attention;
-mod cooperative;
-mod direct;
+pub mod cooperative;
+pub mod gemv;
 mod padding;
-mod shared_tile;
-mod subgroup_tile;
+pub mod shared_tile;
+pub mod subgroup_tile;
 
-pub use attention::suits_attention;
+use std::fmt::{self, Display, Formatter};
 
-use super::access::{Entry, access, stored_entries};
+use super::Anchor;
 use super::emitter::Emitter;
-use super::index::{Index, Within};
+use crate::index::access::{Entry, access};
+use crate::index::{Index, Within};
 use crate::ir::{Binary, Element, Graph, MatmulShape, NodeId, Op, ScalarOp, Value};
 use crate::spirv::{Scalar, Variable};
-use crate::target::{Family, Target};
 
-/// Whether each operand element is used often enough for threads to share tiles of them.
-pub fn is_tiled(shape: MatmulShape) -> bool {
-    let MatmulShape { batch, rows, columns, depth } = shape;
-    rows > 8 && columns > 8 && (batch * rows * columns).saturating_mul(depth) >= 1 << 18
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Config {
+    pub arrangement: Arrangement,
+    pub tiling: Tiling,
 }
 
-/// How many kernels tuning can choose from for a tiled product.
-pub fn variant_count(target: &Target) -> usize {
-    if target.family == Family::Gpu { shared_tile::TILES.len() } else { subgroup_tile::TILES.len() }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arrangement {
+    pub transposed: bool,
+    /// For each operand, whether its memory runs along the depth rather than along its other axis.
+    pub along_depth: [bool; 2],
+    /// For each operand, whether four neighbours in that direction are one load.
+    pub aligned: [bool; 2],
 }
 
-pub fn emit(emitter: &Emitter<'_, '_>, node: NodeId) {
-    let mut product = Product::new(emitter, Oriented { node, transposed: false });
-    // A GPU's neighbouring threads should store neighbours. A CPU driver stores each lane by itself anyway.
-    if emitter.target.family == Family::Gpu && product.is_stored_by_columns() {
-        product = Product::new(emitter, Oriented { node, transposed: true });
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tiling {
+    Gemv(gemv::Tile),
+    Shared(shared_tile::Tile),
+    Cooperative(cooperative::Tile),
+    Subgroup(subgroup_tile::Tile),
+}
+
+impl Display for Config {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "gemm {:?}", self.tiling)
     }
-    match (emitter.target.family, emitter.target.capabilities.subgroup_size()) {
-        _ if emitter.shader.is_resident() || !is_tiled(product.shape) => direct::emit(&product),
-        (Family::Gpu, _) => match cooperative::choose(&product) {
-            Some(schedule) => cooperative::emit(&product, schedule),
-            None => shared_tile::emit(&product),
-        },
-        // The tile is shaped for lavapipe's texel loads. SwiftShader takes gigabytes to compile it.
-        (Family::Cpu, Some(lanes)) if emitter.target.capabilities.max_texels > 0 => {
-            subgroup_tile::emit(&product, lanes as usize)
-        }
-        (Family::Cpu, _) => direct::emit(&product),
+}
+
+pub(super) fn emit(emitter: &Emitter<'_, '_>, config: &Config) {
+    let Anchor::Matmul(node) = emitter.group.anchor else { unreachable!("the group has no product") };
+    let product = Product::new(emitter, node, config.arrangement);
+    match config.tiling {
+        Tiling::Gemv(tile) => gemv::emit(&product, tile),
+        Tiling::Shared(tile) => shared_tile::emit(&product, tile),
+        Tiling::Cooperative(tile) => cooperative::emit(&product, tile),
+        Tiling::Subgroup(tile) => subgroup_tile::emit(&product, tile),
     }
 }
 
@@ -58,6 +66,10 @@ pub struct Oriented {
 }
 
 impl Oriented {
+    pub fn operands(self, graph: &Graph) -> [Value; 2] {
+        [LEFT, RIGHT].map(|side| graph.node(self.node).operands[side ^ usize::from(self.transposed)])
+    }
+
     pub fn shape(self, graph: &Graph) -> MatmulShape {
         let Op::Matmul(shape) = graph.node(self.node).op else { unreachable!("{self:?} is not a product") };
         if self.transposed {
@@ -68,16 +80,16 @@ impl Oriented {
     }
 }
 
-const LEFT: usize = 0;
-const RIGHT: usize = 1;
+pub const LEFT: usize = 0;
+pub const RIGHT: usize = 1;
 
 #[derive(Clone, Copy)]
-pub struct Product<'e, 't, 'c> {
+pub(super) struct Product<'e, 't, 'c> {
     emitter: &'e Emitter<'t, 'c>,
-    shape: MatmulShape,
+    pub shape: MatmulShape,
     transposed: bool,
     operands: [Value; 2],
-    result: Value,
+    pub result: Value,
     element: Element,
     /// For each operand, whether its memory runs along the depth rather than along its other axis.
     along_depth: [bool; 2],
@@ -86,30 +98,22 @@ pub struct Product<'e, 't, 'c> {
 }
 
 impl<'e, 't, 'c> Product<'e, 't, 'c> {
-    fn new(emitter: &'e Emitter<'t, 'c>, oriented: Oriented) -> Self {
-        let (node, Oriented { transposed, .. }) = (emitter.graph.node(oriented.node), oriented);
-        let shape = oriented.shape(emitter.graph);
-        let operands = [LEFT, RIGHT].map(|side| node.operands[side ^ usize::from(transposed)]);
-        let costs = [(LEFT, shape.rows), (RIGHT, shape.columns)].map(|(side, lines)| {
-            let is_first = (side == LEFT) != transposed;
-            let dims = if is_first { [lines, shape.depth] } else { [shape.depth, lines] };
-            let [down, along] = emitter.load_costs(operands[side], dims);
-            ((along <= down) == is_first, down.min(along))
-        });
+    pub fn new(emitter: &'e Emitter<'t, 'c>, id: NodeId, arrangement: Arrangement) -> Self {
+        let (node, Arrangement { transposed, along_depth, aligned }) = (emitter.graph.node(id), arrangement);
         Self {
             emitter,
-            shape,
+            shape: Oriented { node: id, transposed }.shape(emitter.graph),
             transposed,
-            operands,
-            result: oriented.node.result(0),
+            operands: [LEFT, RIGHT].map(|side| node.operands[side ^ usize::from(transposed)]),
+            result: id.result(0),
             element: node.types[0].element,
-            along_depth: costs.map(|(along_depth, _)| along_depth),
-            aligned: costs.map(|(_, cost)| cost == 1),
+            along_depth,
+            aligned,
         }
     }
 
     /// An element of one side; `line` is the left operand's row or the right one's column.
-    fn load(&self, side: usize, batch: Index<'t>, line: Index<'t>, depth: Index<'t>) -> Scalar<'c> {
+    pub fn load(&self, side: usize, batch: Index<'t>, line: Index<'t>, depth: Index<'t>) -> Scalar<'c> {
         let (Entry { value, at }, exists) = self.entry(side, batch, line, depth);
         Scalar::select(self.emitter.all_hold(exists), self.emitter.element(value, at), self.zero())
     }
@@ -117,8 +121,9 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
     /// The elements of one side at these lines and depths, of which neighbours may share their loads.
     fn load_all(&self, side: usize, batch: Index<'t>, places: &[[Index<'t>; 2]]) -> Vec<Scalar<'c>> {
         if !self.aligned[side] {
-            self.emitter
-                .load_runs(places.iter().map(|&[line, depth]| self.entry(side, batch, line, depth).0));
+            self.emitter.preload_unaligned(
+                places.iter().map(|&[line, depth]| self.entry(side, batch, line, depth).0),
+            );
         }
         places.iter().map(|&[line, depth]| self.load(side, batch, line, depth)).collect()
     }
@@ -144,33 +149,6 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
             entry = access(graph, graph.node(entry.value.node), entry.at).operands[0].0;
         }
         (entry, exists)
-    }
-
-    /// How many neighbours fill a 16-byte load of the largest tensor that one side is computed from.
-    fn widest_run(&self, side: usize) -> usize {
-        let (graph, inputs) = (self.emitter.graph, &self.emitter.task.inputs);
-        let first = Entry { value: self.operands[side], at: self.emitter.indices.constant(0) };
-        let sources = stored_entries(graph, [first], &|value| inputs.contains_key(&value));
-        let largest = sources.iter().map(|source| graph.ty(source.value)).max_by_key(|ty| ty.bytes());
-        largest.map_or(4, |ty| (16 / ty.element.bytes()).max(4))
-    }
-
-    /// The type that this kernel converts both operands from, if there is one.
-    fn narrow_element(&self) -> Option<Element> {
-        let [left, right] = self.operands.map(|mut value| {
-            while !self.emitter.task.inputs.contains_key(&value) {
-                let node = self.emitter.graph.node(value.node);
-                match node.op {
-                    Op::View(_) => value = node.operands[0],
-                    Op::Map(ScalarOp::Convert(_)) => {
-                        return Some(self.emitter.graph.ty(node.operands[0]).element);
-                    }
-                    _ => break,
-                }
-            }
-            None
-        });
-        left.filter(|_| left == right)
     }
 
     /// The same product, with loads that stop before that conversion.
@@ -200,16 +178,16 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
         if self.along_depth[side] { [slow, fast * 4] } else { [fast * 4, slow] }
     }
 
-    fn zero(&self) -> Scalar<'c> {
+    pub fn zero(&self) -> Scalar<'c> {
         self.emitter.code.constant(self.element, 0)
     }
 
-    fn accumulators(&self, rows: usize, columns: usize) -> Vec<Vec<Variable<'c>>> {
+    pub fn accumulators(&self, rows: usize, columns: usize) -> Vec<Vec<Variable<'c>>> {
         (0..rows).map(|_| (0..columns).map(|_| self.emitter.code.variable(self.zero())).collect()).collect()
     }
 
     /// Adds `left * right` to each total of a row.
-    fn accumulate(&self, totals: &[Variable<'c>], left: Scalar<'c>, rights: &[Scalar<'c>]) {
+    pub fn accumulate(&self, totals: &[Variable<'c>], left: Scalar<'c>, rights: &[Scalar<'c>]) {
         for (total, &right) in totals.iter().zip(rights) {
             total.set(match self.element.is_float() {
                 true => Scalar::apply(ScalarOp::Fma, &[left, right, total.get()]),
@@ -221,7 +199,7 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
     /// Where the outputs have this element, and the tests that they have it.
     fn position(&self, batch: Index<'t>, row: Index<'t>, column: Index<'t>) -> (Index<'t>, Vec<Within<'t>>) {
         let MatmulShape { rows, columns, .. } = self.shape;
-        self.emitter.task.placement.of(match self.transposed {
+        self.emitter.group.store_map.of(match self.transposed {
             false => (batch * rows + row) * columns + column,
             true => (batch * columns + column) * rows + row,
         })
@@ -232,12 +210,6 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
         let zero = self.emitter.indices.constant(0);
         let distance = |row: usize, column: usize| self.position(zero, zero + row, zero + column).0.range().0;
         self.shape.rows > 1 && self.shape.columns > 1 && distance(1, 0) < distance(0, 1)
-    }
-
-    /// The kernel that tuning chose for this product, whichever way round it is computed.
-    fn tuned_variant(&self) -> Option<usize> {
-        let shape = Oriented { node: self.result.node, transposed: false }.shape(self.emitter.graph);
-        self.emitter.target.tuned_variant(shape)
     }
 
     /// Finishes and stores neighbouring columns of a row. Four of them start at a multiple of four.
@@ -257,7 +229,7 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
     }
 
     /// Finishes and stores a block of four by four, whose corner's row and column are multiples of four.
-    fn store_block(&self, batch: Index<'t>, row: Index<'t>, column: Index<'t>, block: &[&[Scalar<'c>]]) {
+    pub fn store_block(&self, batch: Index<'t>, row: Index<'t>, column: Index<'t>, block: &[&[Scalar<'c>]]) {
         for line in 0..4 {
             if self.is_stored_by_columns() {
                 let shape = MatmulShape { rows: self.shape.columns, columns: self.shape.rows, ..self.shape };
@@ -274,13 +246,13 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
     }
 
     /// The batch, first row and first column of a tile. Tiles of one column come in a row, and share it.
-    fn tile_origin(&self, tile: Index<'t>, [rows, columns]: [usize; 2]) -> [Index<'t>; 3] {
+    pub fn tile_origin(&self, tile: Index<'t>, [rows, columns]: [usize; 2]) -> [Index<'t>; 3] {
         let (rest, row) = tile.divide(self.shape.rows.div_ceil(rows));
         let (batch, column) = rest.divide(self.shape.columns.div_ceil(columns));
         [batch, row * rows, column * columns]
     }
 
-    fn tile_count(&self, [rows, columns]: [usize; 2]) -> usize {
+    pub fn tile_count(&self, [rows, columns]: [usize; 2]) -> usize {
         self.shape.batch * self.shape.rows.div_ceil(rows) * self.shape.columns.div_ceil(columns)
     }
 }
@@ -290,6 +262,6 @@ fn block<'t>(line: Index<'t>, count: usize, depth: Index<'t>, run: usize) -> Vec
     (0..run).flat_map(|step| (0..count).map(move |place| [line + place, depth + step])).collect()
 }
 
-fn current<'c>(totals: &[Variable<'c>]) -> Vec<Scalar<'c>> {
+pub(super) fn current<'c>(totals: &[Variable<'c>]) -> Vec<Scalar<'c>> {
     totals.iter().map(|total| total.get()).collect()
 }

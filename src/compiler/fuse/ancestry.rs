@@ -8,9 +8,9 @@ use crate::ir::{Binary, Graph, Node, NodeId, Op, ScalarOp, Unary, Value};
 const MOST_INLINED: usize = 64;
 
 #[derive(Clone, Default)]
-pub struct Facts {
+pub struct Ancestry {
     /// Set when readers compute it themselves, however many they are.
-    pub inlined: Option<Tree>,
+    pub inlined: Option<Expression>,
     /// The row length of a reduction whose result this is an elementwise function of.
     pub row_length: Option<usize>,
     /// How many operands and results it is.
@@ -19,7 +19,7 @@ pub struct Facts {
 
 /// What computing one element takes.
 #[derive(Clone, Default)]
-pub struct Tree {
+pub struct Expression {
     nodes: usize,
     arithmetic: usize,
     /// The values of more than one element that it reads.
@@ -28,24 +28,24 @@ pub struct Tree {
     continues: bool,
 }
 
-pub fn gather(graph: &Graph) -> Vec<Facts> {
-    let mut facts: Vec<Facts> = Vec::with_capacity(graph.nodes().len());
+pub fn gather(graph: &Graph) -> Vec<Ancestry> {
+    let mut ancestry: Vec<Ancestry> = Vec::with_capacity(graph.nodes().len());
     for ((id, node), readers) in graph.nodes().zip(graph.reader_counts()) {
         let same_order = matches!(node.op, Op::Map(_))
             || (matches!(node.op, Op::View(_)) && graph.reshaped(id.result(0)).is_some());
         let row_length = match node.op {
             Op::Reduce { columns, .. } => Some(columns),
             _ if same_order => {
-                node.operands.iter().find_map(|operand| facts[operand.node.index()].row_length)
+                node.operands.iter().find_map(|operand| ancestry[operand.node.index()].row_length)
             }
             _ => None,
         };
-        facts.push(Facts { inlined: inlined(graph, &facts, id, same_order), row_length, readers });
+        ancestry.push(Ancestry { inlined: inlined(graph, &ancestry, id, same_order), row_length, readers });
     }
-    facts
+    ancestry
 }
 
-fn inlined(graph: &Graph, facts: &[Facts], id: NodeId, same_order: bool) -> Option<Tree> {
+fn inlined(graph: &Graph, ancestry: &[Ancestry], id: NodeId, same_order: bool) -> Option<Expression> {
     let node = graph.node(id);
     if !matches!(
         node.op,
@@ -53,24 +53,24 @@ fn inlined(graph: &Graph, facts: &[Facts], id: NodeId, same_order: bool) -> Opti
     ) {
         return None;
     }
-    let mut tree = Tree { nodes: 1, arithmetic: arithmetic(node), ..Tree::default() };
+    let mut expression = Expression { nodes: 1, arithmetic: arithmetic(node), ..Expression::default() };
     for &operand in &node.operands {
-        let leaves = match &facts[operand.node.index()].inlined {
+        let leaves = match &ancestry[operand.node.index()].inlined {
             Some(inner) => {
-                tree.nodes += inner.nodes;
-                tree.arithmetic += inner.arithmetic;
-                tree.continues |= same_order && inner.continues;
+                expression.nodes += inner.nodes;
+                expression.arithmetic += inner.arithmetic;
+                expression.continues |= same_order && inner.continues;
                 &inner.leaves[..]
             }
             None => {
-                tree.continues |=
+                expression.continues |=
                     same_order && matches!(graph.op(operand), Op::Map(_) | Op::Matmul(_) | Op::Reduce { .. });
                 &[operand]
             }
         };
         for &leaf in leaves {
-            if graph.ty(leaf).count() > 1 && !tree.leaves.contains(&leaf) {
-                tree.leaves.push(leaf);
+            if graph.ty(leaf).count() > 1 && !expression.leaves.contains(&leaf) {
+                expression.leaves.push(leaf);
             }
         }
     }
@@ -80,20 +80,20 @@ fn inlined(graph: &Graph, facts: &[Facts], id: NodeId, same_order: bool) -> Opti
         Op::View(view)
             if same_order || (view.shifts.is_empty() && ty.count() > graph.ty(node.operands[0]).count()) =>
         {
-            return Some(tree);
+            return Some(expression);
         }
         // Storing the narrower value is always better.
         Op::Map(ScalarOp::Convert(to)) if to.bytes() > graph.ty(node.operands[0]).element.bytes() => true,
         Op::Map(_) => {
-            let read: u64 = tree.leaves.iter().map(|&leaf| graph.ty(leaf).bytes()).sum();
+            let read: u64 = expression.leaves.iter().map(|&leaf| graph.ty(leaf).bytes()).sum();
             let most = if ty.count() == 1 { 24 } else { 6 };
-            !tree.continues
-                && tree.arithmetic <= most
-                && (tree.leaves.len() <= 1 || 3 * read <= 2 * ty.bytes())
+            !expression.continues
+                && expression.arithmetic <= most
+                && (expression.leaves.len() <= 1 || 3 * read <= 2 * ty.bytes())
         }
         _ => true,
     };
-    (cheap && tree.nodes <= MOST_INLINED).then_some(tree)
+    (cheap && expression.nodes <= MOST_INLINED).then_some(expression)
 }
 
 /// Roughly how many instructions one element takes.

@@ -8,22 +8,20 @@ use crate::ir::MatmulShape;
 
 const DEPTH_STEP: usize = 8;
 
-/// The most rows, and the quads of columns for each lane.
-pub const TILES: [[usize; 2]; 3] = [[16, 2], [32, 1], [32, 2]];
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tile {
+    pub rows: usize,
+    /// The quads of columns that each lane keeps.
+    pub quads: usize,
+}
 
-pub fn emit(product: &Product<'_, '_, '_>, lanes: usize) {
-    let (emitter, MatmulShape { rows, columns, depth, .. }) = (product.emitter, product.shape);
-    // The largest tile is a little faster, and takes the driver twice as long to compile.
-    let large = product.tile_count([1, 1]).saturating_mul(depth) >= 1 << 29 && rows >= 256;
-    let tuned = product.tuned_variant().and_then(|variant| TILES.get(variant));
-    let [most_rows, most_quads] = *tuned.unwrap_or(&TILES[if large { 2 } else { 0 }]);
-    let even_rows = rows.div_ceil(rows.div_ceil(most_rows));
-    let tile_rows = if product.along_depth[LEFT] { even_rows } else { even_rows.next_multiple_of(4) };
-    let quads = most_quads.min(columns.div_ceil(4 * lanes));
+pub(super) fn emit(product: &Product<'_, '_, '_>, Tile { rows: tile_rows, quads }: Tile) {
+    let (emitter, MatmulShape { depth, .. }) = (product.emitter, product.shape);
+    let lanes = emitter.shader.workgroup_size;
     let tile = [tile_rows, 4 * quads * lanes];
     let left_quads = tile_rows * DEPTH_STEP / 4;
 
-    emitter.workgroups(product.tile_count(tile), lanes, |group| {
+    emitter.workgroups(product.tile_count(tile), |group| {
         let [batch, row, first_column] = product.tile_origin(group, tile);
         let lane = emitter.index(emitter.code.subgroup_lane(), lanes);
         // Unaligned quads are cheapest side by side, where they share the quads that they are loaded from.

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::index::{Index, Indices, Within};
+use super::{Index, Indices, Within};
 use crate::ir::{Graph, Node, Op, Value, View, element_count};
 
 /// One element of a tensor.

@@ -1,22 +1,22 @@
 //! Loads of neighbours that do not start on a quad, as the rows of a matrix of odd width do not.
 //!
-//! A CPU driver pays more for one element than for an aligned four. So a run is loaded as the quads that
-//! cover it, and shifted into place. A GPU loads such runs well enough as they are.
+//! A CPU driver pays more for one element than for an aligned four. So a span is loaded as the quads that
+//! cover it, and shifted into place. A GPU loads such spans well enough as they are.
+//! Elements 5 to 8 come from the quads at 4 and at 8, shifted by one.
 
-use super::Window;
-use super::access::{Entry, stored_entries};
+use super::Subrange;
 use super::emitter::Emitter;
-use super::index::Index;
+use crate::index::Index;
+use crate::index::access::{Entry, stored_entries};
 use crate::ir::Value;
 use crate::spirv::Scalar;
-use crate::target::Family;
 
-const SHORTEST_RUN: i64 = 3;
+const SHORTEST_SPAN: i64 = 3;
 
 impl<'t, 'c> Emitter<'t, 'c> {
-    /// Loads ahead the runs of memory that these elements are about to be computed from.
-    pub fn load_runs(&self, entries: impl IntoIterator<Item = Entry<'t>>) {
-        if self.target.family != Family::Cpu || self.shader.is_resident() {
+    /// Loads ahead the spans of memory that these elements are about to be computed from.
+    pub fn preload_unaligned(&self, entries: impl IntoIterator<Item = Entry<'t>>) {
+        if !self.code.dialect().cpu_idioms || self.shader.is_persistent {
             return;
         }
         let mut loads = stored_entries(self.graph, entries, &|value| self.task.inputs.contains_key(&value));
@@ -34,30 +34,38 @@ impl<'t, 'c> Emitter<'t, 'c> {
             })
             .collect();
         loads.sort_by_key(|&(value, base, constant, _)| (value, base.id, constant));
-        for run in loads.chunk_by(|a, b| (a.0, a.1.id) == (b.0, b.1.id) && b.2 - a.2 <= 1) {
-            let (value, base, start, _) = run[0];
-            let (first, length) = (base.offset(start), run[run.len() - 1].2 - start + 1);
+        for span in loads.chunk_by(|a, b| (a.0, a.1.id) == (b.0, b.1.id) && b.2 - a.2 <= 1) {
+            let (value, base, start, _) = span[0];
+            let (first, length) = (base.offset(start), span[span.len() - 1].2 - start + 1);
             let (low, high) = first.range();
-            if length >= SHORTEST_RUN && low.abs().max(high.abs()) < i32::MAX.into() {
-                let ranges = run.iter().map(|load| load.3.range());
+            if length >= SHORTEST_SPAN && low.abs().max(high.abs()) < i32::MAX.into() {
+                let ranges = span.iter().map(|load| load.3.range());
                 let range = ranges.fold((i64::MAX, 0), |all, one| (all.0.min(one.0), all.1.max(one.1)));
-                let scalars = self.load_run(value, self.window(value, range), first, length as usize);
-                for &(_, _, constant, at) in run {
+                let scalars = self.load_span(value, self.subrange(value, range), first, length as usize);
+                for &(_, _, constant, at) in span {
                     self.remember_element(value, at, scalars[(constant - start) as usize]);
                 }
             }
         }
     }
 
-    pub fn load_runs_of(&self, values: &[Value], positions: &[Index<'t>]) {
-        self.load_runs(values.iter().flat_map(|&value| positions.iter().map(move |&at| Entry { value, at })));
+    pub fn preload_unaligned_of(&self, values: &[Value], positions: &[Index<'t>]) {
+        self.preload_unaligned(
+            values.iter().flat_map(|&value| positions.iter().map(move |&at| Entry { value, at })),
+        );
     }
 
-    /// Positions outside the window give any value. Buffers are padded to 16 bytes, so a quad must be no larger.
-    fn load_run(&self, value: Value, window: Window, first: Index<'t>, length: usize) -> Vec<Scalar<'c>> {
-        let (quad, shift) = first.offset(-(window.start as i64)).divide(4);
+    /// Positions outside the subrange give any value. Buffers are padded to 16 bytes, so a quad must be no larger.
+    fn load_span(
+        &self,
+        value: Value,
+        subrange: Subrange,
+        first: Index<'t>,
+        length: usize,
+    ) -> Vec<Scalar<'c>> {
+        let (quad, shift) = first.offset(-(subrange.start as i64)).divide(4);
         let load_quad = |number: usize| {
-            let start = (quad + number).confine(window.count.div_ceil(4)).0 * 4 + window.start;
+            let start = (quad + number).confine(subrange.count.div_ceil(4)).0 * 4 + subrange.start;
             [0, 1, 2, 3].map(|place| self.element(value, start + place))
         };
         let mut scalars: Vec<_> = (0..(length + 3).div_ceil(4)).flat_map(load_quad).collect();

@@ -2,6 +2,12 @@
 //!
 //! The ranges let most divisions cancel, and show when four neighbours can load as one vector.
 //! Everything is interned, so equal expressions have equal ids.
+//!
+//! With `t` in `0..1000`, position `4t + 3` of a matrix 40 wide is in row `t / 10`, as `4t` is. So a
+//! thread's four elements share one load of a value that is broadcast along the rows.
+
+pub mod access;
+mod store_map;
 
 use std::cell::RefCell;
 use std::hash::BuildHasher;
@@ -10,6 +16,8 @@ use std::ops::{Add, Mul, Sub};
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
+
+pub use store_map::StoreMap;
 
 use crate::ir::Value;
 

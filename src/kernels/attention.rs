@@ -4,49 +4,33 @@
 //! logit so far, and rescales its sums when that grows. The threads that share a query are neighbours in
 //! a subgroup: each has some of its keys and some of its output columns.
 
-use super::shared_tile::Tile;
-use super::{LEFT, Product, RIGHT, current};
+use super::Anchor;
+use super::emitter::Emitter;
+use super::gemm::shared_tile::Tile;
+use super::gemm::{Arrangement, LEFT, Product, RIGHT, current};
+use crate::index::Index;
 use crate::ir::{Binary, Comparison, Element, MatmulShape, ScalarOp, Unary};
-use crate::kernels::Attention;
-use crate::kernels::emitter::Emitter;
-use crate::kernels::index::Index;
-use crate::kernels::threads::widest_workgroup;
 use crate::spirv::Scalar;
-use crate::target::{Family, Target};
 
-const QUERIES_EACH: usize = 4;
-const KEYS_EACH: usize = 8;
+pub const QUERIES_EACH: usize = 4;
+pub const KEYS_EACH: usize = 8;
 const KEYS_PER_PASS: usize = 2;
 
-/// Whether the kernel suits `[queries, keys] x [keys, columns]` on the target.
-pub fn suits_attention(shape: MatmulShape, target: &Target) -> bool {
-    let Some(tile) = tile(shape, target) else { return false };
-
-    target.family == Family::Gpu
-        && shape.rows >= 32
-        && (16..=1 << 15).contains(&shape.depth)
-        && padded_columns(shape, tile) <= 2 * tile.lines[RIGHT]
-        && 16 * shared_quads(shape, tile) <= target.capabilities.shared_memory_bytes as usize
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Config {
+    pub tile: Tile,
+    pub output: Arrangement,
+    pub scores: Option<Arrangement>,
 }
 
-/// The widest workgroup that has enough queries, and leaves some work for each part of the device.
-fn tile(shape: MatmulShape, target: &Target) -> Option<Tile> {
-    let sharers = target.capabilities.subgroup_size().filter(|&lanes| lanes >= 4)?.min(8) as usize;
-    let queries_of = |threads: usize| threads / sharers * QUERIES_EACH;
-    let (mut threads, fewest) =
-        (widest_workgroup(target), target.capabilities.subgroup_size()?.max(64) as usize);
-    while threads > fewest
-        && (queries_of(threads) >= 2 * shape.rows
-            || shape.batch * shape.rows.div_ceil(queries_of(threads)) < target.costs.compute_units as usize)
-    {
-        threads /= 2;
+impl std::fmt::Display for Config {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "flash-attention {}x{}", self.tile.lines[LEFT], self.tile.lines[RIGHT])
     }
-    let lines = [queries_of(threads), sharers * KEYS_EACH];
-    Some(Tile { lines, depth: 8, quads: [QUERIES_EACH / 4, KEYS_EACH / 4] })
 }
 
 /// Room for the slices of queries and keys, and in turn for one pass's weights and values.
-fn shared_quads(shape: MatmulShape, tile: Tile) -> usize {
+pub fn shared_quads(shape: MatmulShape, tile: Tile) -> usize {
     let pass_keys = tile.lines[RIGHT] / KEYS_EACH * KEYS_PER_PASS;
     tile.shared_quads().max(pass_keys * pitch(shape, tile))
 }
@@ -57,16 +41,19 @@ fn pitch(shape: MatmulShape, tile: Tile) -> usize {
 }
 
 /// Each thread has a whole number of quads of the output's columns.
-fn padded_columns(shape: MatmulShape, tile: Tile) -> usize {
+pub fn padded_columns(shape: MatmulShape, tile: Tile) -> usize {
     shape.columns.next_multiple_of(4 * tile.lines[RIGHT] / KEYS_EACH)
 }
 
-pub fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, attention: &Attention) {
-    let code = emitter.code;
-    let output = Product::new(emitter, attention.output);
-    let scores = attention.scores.map(|scores| Product::new(emitter, scores));
+pub(super) fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, config: &Config) {
+    let Anchor::Attention(attention) = emitter.group.anchor else {
+        unreachable!("the group is not attention")
+    };
+    let (code, tile) = (emitter.code, config.tile);
+    let output = Product::new(emitter, attention.output.node, config.output);
+    let scores =
+        attention.scores.zip(config.scores).map(|(scores, it)| Product::new(emitter, scores.node, it));
     let MatmulShape { rows: queries, depth: keys, .. } = output.shape;
-    let Some(tile) = tile(output.shape, emitter.target) else { unreachable!("attention needs subgroups") };
     let (threads, tile_keys, width) = (tile.threads(), tile.lines[RIGHT], padded_columns(output.shape, tile));
     let sharers = tile_keys / KEYS_EACH;
     let (pass_keys, pitch) = (sharers * KEYS_PER_PASS, pitch(output.shape, tile));
@@ -76,9 +63,9 @@ pub fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, attention: &Attention) {
         (0..sharers.ilog2()).fold(own, |all, bit| all.binary(op, all.shuffle_xor(1 << bit)))
     };
 
-    emitter.workgroups(output.tile_count([tile.lines[LEFT], width]), threads, |group| {
+    emitter.workgroups(output.tile_count([tile.lines[LEFT], width]), |group| {
         let [batch, first_query, _] = output.tile_origin(group, [tile.lines[LEFT], width]);
-        let thread = emitter.index(emitter.subgroup_ordered_number(threads), threads);
+        let thread = emitter.index(emitter.subgroup_ordered_number(), threads);
         let own_column = |place: usize| tile.own_line(thread, RIGHT, place);
         let totals = output.accumulators(QUERIES_EACH, width / sharers);
         let [largest, sums] =

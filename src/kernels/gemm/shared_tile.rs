@@ -4,11 +4,10 @@
 //! are multiplied, and are written to the other half of shared memory, so a step needs one barrier.
 
 use super::{LEFT, Product, RIGHT, current};
-use crate::kernels::index::Index;
-use crate::kernels::threads::widest_workgroup;
+use crate::index::Index;
 use crate::spirv::{Scalar, SharedQuads};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tile {
     /// Rows and columns of the workgroup's tile.
     pub lines: [usize; 2],
@@ -17,19 +16,10 @@ pub struct Tile {
     pub quads: [usize; 2],
 }
 
-/// From the largest to the smallest, which fits every device.
-pub const TILES: [Tile; 5] = [
-    Tile { lines: [128, 128], depth: 8, quads: [2, 2] },
-    Tile { lines: [128, 64], depth: 8, quads: [2, 2] },
-    Tile { lines: [64, 64], depth: 16, quads: [1, 2] },
-    Tile { lines: [64, 64], depth: 16, quads: [1, 1] },
-    Tile { lines: [32, 32], depth: 8, quads: [1, 1] },
-];
-
-pub fn emit(product: &Product<'_, '_, '_>) {
-    let (emitter, tile) = (product.emitter, choose(product));
+pub(super) fn emit(product: &Product<'_, '_, '_>, tile: Tile) {
+    let emitter = product.emitter;
     let shared = emitter.code.shared_quads(product.element, tile.shared_quads() as u32);
-    emitter.workgroups(product.tile_count(tile.lines), tile.threads(), |group| {
+    emitter.workgroups(product.tile_count(tile.lines), |group| {
         let origin @ [batch, row, column] = product.tile_origin(group, tile.lines);
         let thread = emitter.index(emitter.code.local_index(), tile.threads());
         for (line, totals) in tile.multiply(product, shared, origin, thread).iter().enumerate() {
@@ -57,7 +47,7 @@ impl Tile {
     }
 
     /// The thread's totals, by row, of the tile at this batch, row and column. It ends with a barrier.
-    pub fn multiply<'t, 'c>(
+    pub(in crate::kernels) fn multiply<'t, 'c>(
         self,
         product: &Product<'_, 't, 'c>,
         shared: SharedQuads<'c>,
@@ -129,22 +119,4 @@ impl Tile {
     fn threads_along(self, side: usize) -> usize {
         self.lines[side] / (4 * self.quads[side])
     }
-}
-
-/// The tile that tuning chose, or else the largest that keeps the device busy and is mostly inside.
-fn choose(product: &Product<'_, '_, '_>) -> Tile {
-    let (target, shape, bytes) = (product.emitter.target, product.shape, product.element.bytes());
-    let fits = |tile: &Tile| {
-        tile.threads() <= widest_workgroup(target)
-            && 4 * tile.shared_quads() * bytes <= target.capabilities.shared_memory_bytes as usize
-            && (bytes == 4 || tile.quads == [1, 1])
-    };
-    let suits = |tile: &Tile| {
-        let count = product.tile_count(tile.lines);
-        count * tile.threads() >= target.costs.compute_units as usize * 128
-            && 3 * count * tile.lines[LEFT] * tile.lines[RIGHT]
-                <= 4 * shape.batch * shape.rows * shape.columns
-    };
-    let tuned = product.tuned_variant().and_then(|variant| TILES.get(variant).copied());
-    tuned.into_iter().chain(TILES.into_iter().filter(suits)).find(fits).unwrap_or(TILES[TILES.len() - 1])
 }

@@ -1,11 +1,13 @@
 //! Lets a product's kernel store its result as it is read, with no pass to transpose or trim it.
+//!
+//! For `transpose(a @ b)[:5]`, the product's element `(row, column)` goes to `(column, row)` if `column < 5`.
 
-use super::index::{Index, Within};
+use super::{Index, Within};
 use crate::ir::{Node, Op, View, row_major_strides};
 
 /// The inverse of a chain of views that only permute axes and cut off their ends. The outermost is first.
 #[derive(Clone, Default)]
-pub struct Placement(Vec<Vec<Axis>>);
+pub struct StoreMap(Vec<Vec<Axis>>);
 
 /// A view's axes are kept in the order that they have in its source.
 #[derive(Clone, Copy)]
@@ -15,7 +17,7 @@ struct Axis {
     own_stride: usize,
 }
 
-impl Placement {
+impl StoreMap {
     /// The chain with one more view at its inner end, if that is such a view.
     pub fn through(&self, node: &Node) -> Option<Self> {
         let Op::View(View { offset: 0, strides, shifts }) = &node.op else { return None };

@@ -1,10 +1,10 @@
 //! Matrix products get operands that load as vectors, and a depth that leaves no part of the device idle.
 
 use super::{Rules, cut_into_parts};
+use crate::compiler::select::is_tiled;
 use crate::error::Result;
+use crate::index::access::load_costs;
 use crate::ir::{Graph, MatmulShape, Node, Op, Tensor, TensorType, Value};
-use crate::kernels::access::load_costs;
-use crate::kernels::is_tiled;
 use crate::target::Family;
 
 /// Keeps a thread's loop under the strictest driver's limit.

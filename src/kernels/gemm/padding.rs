@@ -3,8 +3,8 @@
 //! One side is not enough, for zero times infinity is not zero.
 
 use super::{LEFT, Product, RIGHT};
-use crate::kernels::access::zero_padding_tests;
-use crate::kernels::index::Index;
+use crate::index::Index;
+use crate::index::access::zero_padding_tests;
 use crate::spirv::Value;
 
 impl<'t, 'c> Product<'_, 't, 'c> {

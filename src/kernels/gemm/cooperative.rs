@@ -1,9 +1,7 @@
 //! Products of f16 or i8 on a GPU's matrix units. Four subgroups share a tile, and take a quarter each.
 
 use super::{LEFT, Product, RIGHT};
-use crate::ir::Element;
-use crate::kernels::index::Index;
-use crate::kernels::threads::widest_workgroup;
+use crate::index::Index;
 use crate::spirv::Layout;
 use crate::target::MatrixUnit;
 
@@ -12,49 +10,29 @@ const DEPTH: usize = 32;
 /// Between the lines of a slice, to spread them over the banks.
 const GAP_BYTES: usize = 16;
 
-#[derive(Clone, Copy)]
-pub struct Schedule {
-    input: Element,
-    unit: MatrixUnit,
-    lanes: usize,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tile {
+    pub unit: MatrixUnit,
     /// A subgroup keeps this many accumulators down, and as many across.
-    units: usize,
+    pub units: usize,
 }
 
-/// A schedule, when both operands are widened from a type that the device's matrix units take.
-pub fn choose(product: &Product<'_, '_, '_>) -> Option<Schedule> {
-    let target = product.emitter.target;
-    let input = product.narrow_element()?;
-    let unit = match (input, product.element) {
-        (Element::F16, Element::F32) => target.capabilities.matrix_unit(Element::F16)?,
-        (Element::Signed(8), Element::I32) => target.capabilities.matrix_unit(Element::Signed(8))?,
-        _ => return None,
-    };
-    let lanes = target.capabilities.subgroup_size()? as usize;
-    let schedules = [4, 2].map(|units| Schedule { input, unit, lanes, units });
-    let fits = |schedule: &Schedule| {
-        let [rows, columns] = schedule.tile();
-        let slice = |lines: usize| lines * DEPTH * input.bytes() + lines.max(DEPTH) * GAP_BYTES;
-        4 * lanes <= widest_workgroup(target)
-            && DEPTH.is_multiple_of(unit.depth as usize)
-            && slice(rows) + slice(columns) + 4 * 2 * unit.rows as usize * columns
-                <= target.capabilities.shared_memory_bytes as usize
-            && (schedule.units == 2
-                || product.tile_count([rows, columns]) >= target.costs.compute_units as usize)
-    };
-    schedules.into_iter().find(fits)
-}
-
-impl Schedule {
-    fn tile(self) -> [usize; 2] {
+impl Tile {
+    pub fn lines(self) -> [usize; 2] {
         [self.unit.rows, self.unit.columns].map(|size| 2 * self.units * size as usize)
+    }
+
+    pub fn shared_bytes(self) -> usize {
+        let [rows, columns] = self.lines();
+        let panel = |lines: usize| lines * DEPTH * self.unit.input.bytes() + lines.max(DEPTH) * GAP_BYTES;
+        panel(rows) + panel(columns) + 4 * 2 * self.unit.rows as usize * columns
     }
 }
 
-pub fn emit<'t>(product: &Product<'_, 't, '_>, schedule: Schedule) {
-    let (emitter, code, tile) = (product.emitter, product.emitter.code, schedule.tile());
-    let Schedule { input, unit, lanes, units } = schedule;
-    let (threads, unit_lines) = (4 * lanes, [unit.rows as usize, unit.columns as usize]);
+pub(super) fn emit<'t>(product: &Product<'_, 't, '_>, schedule: Tile) {
+    let (emitter, code, tile) = (product.emitter, product.emitter.code, schedule.lines());
+    let (Tile { unit, units }, input) = (schedule, schedule.unit.input);
+    let (threads, unit_lines) = (emitter.shader.workgroup_size, [unit.rows as usize, unit.columns as usize]);
     let narrow = product.narrowed(input);
     // A slice keeps the order that its operand has in memory.
     let pitch =
@@ -69,7 +47,7 @@ pub fn emit<'t>(product: &Product<'_, 't, '_>, schedule: Schedule) {
     });
     let band = code.shared(product.element, (2 * unit_lines[LEFT] * tile[RIGHT]) as u32);
 
-    emitter.workgroups(product.tile_count(tile), threads, |group| {
+    emitter.workgroups(product.tile_count(tile), |group| {
         let [batch, row, column] = product.tile_origin(group, tile);
         let thread = emitter.index(code.local_index(), threads);
         let (down, across) = emitter.index(code.subgroup_id(), 4).divide(2);

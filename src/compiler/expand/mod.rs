@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::ir::{Builder, Graph, Node, Op, Tensor, TensorType, Value};
 use crate::target::{Family, Target};
 
-pub fn legalize(graph: &Graph, target: &Target) -> Result<Graph> {
+pub fn expand(graph: &Graph, target: &Target) -> Result<Graph> {
     let folded = transposes::fold_transposes(graph)?;
     let (graph, builder) = (folded.as_ref().unwrap_or(graph), Builder::default());
     let rules = Rules { builder: &builder, target };
@@ -57,7 +57,7 @@ struct Rules<'b> {
 
 impl<'b> Rules<'b> {
     fn rewrite(&self, graph: &Graph, node: &Node, operands: &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>> {
-        let inner = |graph: &Arc<Graph>| legalize(graph, self.target).map(Arc::new);
+        let inner = |graph: &Arc<Graph>| expand(graph, self.target).map(Arc::new);
         let op = match &node.op {
             &Op::Concatenate { axis } => return Ok(vec![self.concatenate(operands, axis)?]),
             &Op::Matmul(shape) => return Ok(vec![self.matmul(graph, node, operands, shape)?]),

@@ -1,0 +1,220 @@
+//! Goes through one block's steps in order, and gives each the buffers that it writes.
+
+use bytes::Bytes;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::lookahead::Lookahead;
+use super::{Buffers, LEAST_TO_OVERWRITE, block_into};
+use crate::compiler::loops::trip_count;
+use crate::compiler::order::{Block, Step};
+use crate::compiler::schedule::{Buffer, Item, Loop, Role};
+use crate::compiler::select::Selection;
+use crate::compiler::storage::{is_given, storage};
+use crate::error::Result;
+use crate::ir::{Graph, Literal, NodeId, Op, Value};
+use crate::kernels::{BufferId, Group, Task};
+
+/// The buffers that the present step uses already.
+type Busy = FxHashSet<BufferId>;
+
+pub struct Assignment<'g, 'b> {
+    graph: &'g Graph,
+    buffers: &'b mut Buffers,
+    ahead: Lookahead,
+    /// The number of the present step.
+    time: usize,
+    items: Vec<Item<'g>>,
+    assigned: FxHashMap<Value, BufferId>,
+    /// The buffers that may be overwritten, each with the last step that needs what it holds.
+    writable: FxHashMap<BufferId, Option<usize>>,
+}
+
+impl<'g, 'b> Assignment<'g, 'b> {
+    /// The block's items, and where its results then are: in `results`, as far as that was possible.
+    pub fn of(
+        block: &Block<'g>,
+        buffers: &'b mut Buffers,
+        parameters: &[BufferId],
+        results: &[BufferId],
+    ) -> Result<(Vec<Item<'g>>, Vec<BufferId>)> {
+        let mut this = Self {
+            graph: block.graph,
+            buffers,
+            ahead: Lookahead::of(block, results),
+            time: 0,
+            items: Vec::new(),
+            assigned: FxHashMap::default(),
+            writable: results.iter().map(|&buffer| (buffer, None)).collect(),
+        };
+        this.assign_given(parameters)?;
+        for step in &block.steps {
+            let done = match step {
+                Step::Compute(selection) => this.compute(selection),
+                Step::Control(id, blocks) => this.control(*id, blocks),
+            };
+            done.map_err(|error| error.at(&block.graph.node(step.root()).location))?;
+            this.time += 1;
+        }
+        let computed = this.buffers_of(block.graph.results());
+        Ok((this.items, computed))
+    }
+
+    fn assign_given(&mut self, parameters: &[BufferId]) -> Result<()> {
+        for (id, node) in self.graph.nodes() {
+            let value = id.result(0);
+            let buffer = match &node.op {
+                Op::Parameter(index) => parameters[*index],
+                Op::Constant(literal) => self.buffers.add(&node.types[0], Role::Constant(literal.clone()))?,
+                Op::Splat(bits)
+                    if is_given(self.graph, value) && self.ahead.last_use.contains_key(&value) =>
+                {
+                    let ty = &node.types[0];
+                    let bytes = Bytes::from(bits.to_le_bytes()[..ty.element.bytes()].repeat(ty.count()));
+                    self.buffers.add(ty, Role::Constant(Literal::new(bytes)))?
+                }
+                _ => continue,
+            };
+            self.assign(value, buffer);
+        }
+        Ok(())
+    }
+
+    fn compute(&mut self, selection: &'g Selection<'g>) -> Result<()> {
+        let group = &selection.group;
+        let inputs: FxHashMap<_, _> = group.inputs.keys().map(|&input| (input, self.buffer(input))).collect();
+        let outputs = match group.root_node().destinations() {
+            [] => self.allocate_outputs(group, &inputs)?,
+            destinations => {
+                let destinations: Vec<_> = destinations.iter().copied().enumerate().collect();
+                self.take_over(group.root, &destinations, inputs.values().copied().collect())?
+            }
+        };
+        for &(config, cost) in &selection.candidate.kernels {
+            self.items.push(Item::Kernel(Task::new(group, config, &inputs, outputs.clone()), cost));
+        }
+        Ok(())
+    }
+
+    /// A large output is written over a temporary that the group reads in step, and is the last to read.
+    fn allocate_outputs(
+        &mut self,
+        group: &Group<'_>,
+        inputs: &FxHashMap<Value, BufferId>,
+    ) -> Result<Vec<BufferId>> {
+        let out_of_step = inputs.iter().filter(|&(&input, _)| !group.reads_in_step(input));
+        let mut busy: Busy = out_of_step.map(|(_, &buffer)| buffer).collect();
+        let allocate = |&output: &Value| {
+            let size = self.graph.ty(output).bytes();
+            let spent = inputs.values().copied().filter(|&input| {
+                let Buffer { bytes, role } = &self.buffers.all[input.0];
+                matches!(role, Role::Temporary) && *bytes == size && self.is_free(input, &busy)
+            });
+            if let Some(input) = spent.min().filter(|_| size >= LEAST_TO_OVERWRITE) {
+                self.ahead.preferred.entry(output).or_insert(input);
+            }
+            self.allocate(output, &mut busy)
+        };
+        group.outputs.iter().map(allocate).collect()
+    }
+
+    fn control(&mut self, id: NodeId, blocks: &[Block<'g>]) -> Result<()> {
+        let node = self.graph.node(id);
+        let operands = self.buffers_of(&node.operands);
+        let item = match (&node.op, blocks) {
+            (Op::While { .. }, [condition, body]) => {
+                Item::Loop(self.while_loop(id, condition, body, operands)?)
+            }
+            (Op::Case { .. }, branches) => {
+                let mut busy = operands.iter().copied().collect();
+                let results = (0..node.types.len()).map(|result| self.allocate(id.result(result), &mut busy));
+                let results = results.collect::<Result<Vec<_>>>()?;
+                let branches =
+                    branches.iter().map(|branch| block_into(branch, self.buffers, &operands[1..], &results));
+                Item::Case { index: operands[0], branches: branches.collect::<Result<_>>()? }
+            }
+            (&Op::Send { channel }, _) => Item::Send { channel, data: operands[0] },
+            (&Op::Receive { channel }, _) => {
+                Item::Receive { channel, data: self.allocate(id.result(0), &mut Busy::default())? }
+            }
+            _ => unreachable!("{node} is not a control node"),
+        };
+        self.items.push(item);
+        Ok(())
+    }
+
+    fn while_loop(
+        &mut self,
+        id: NodeId,
+        condition: &Block<'g>,
+        body: &Block<'g>,
+        mut state: Vec<BufferId>,
+    ) -> Result<Loop<'g>> {
+        let node = self.graph.node(id);
+        let (fixed, changing): (Vec<_>, Vec<_>) = node
+            .operands
+            .iter()
+            .copied()
+            .enumerate()
+            .partition(|(index, _)| body.graph.passes_through(*index));
+        let taken = self.take_over(id, &changing, fixed.iter().map(|(index, _)| state[*index]).collect())?;
+        changing.iter().zip(taken).for_each(|((index, _), buffer)| state[*index] = buffer);
+        let (test, predicate) = Assignment::of(condition, self.buffers, &state, &[])?;
+        Ok(Loop {
+            trips: trip_count(self.graph, node, condition.graph, body.graph),
+            condition: test,
+            predicate: predicate[0],
+            body: block_into(body, self.buffers, &state, &state[..node.types.len()])?,
+            location: node.location.clone(),
+            persistent: None,
+        })
+    }
+
+    /// Gives each of these results a buffer that holds its operand: the operand's own, or else a copy.
+    fn take_over(&mut self, id: NodeId, results: &[(usize, Value)], mut busy: Busy) -> Result<Vec<BufferId>> {
+        let sources: Vec<_> = results.iter().map(|&(_, operand)| self.buffer(operand)).collect();
+        let mut barred_to_copies: Busy = busy.iter().chain(&sources).copied().collect();
+        let take = |(&(result, _), &source): (&(usize, Value), &BufferId)| {
+            if self.is_free(source, &busy) {
+                busy.insert(source);
+                self.assign(id.result(result), source);
+                return Ok(source);
+            }
+            let copy = self.allocate(id.result(result), &mut barred_to_copies)?;
+            busy.insert(copy);
+            self.items.extend(self.buffers.copy(source, copy));
+            Ok(copy)
+        };
+        results.iter().zip(&sources).map(take).collect()
+    }
+
+    /// A buffer for a value that the present step writes, other than the `busy` ones, which it joins.
+    fn allocate(&mut self, value: Value, busy: &mut Busy) -> Result<BufferId> {
+        let buffer = match self.ahead.preferred.get(&value) {
+            Some(&preferred) if self.is_free(preferred, busy) => preferred,
+            _ => self.buffers.add(self.graph.ty(value), Role::Temporary)?,
+        };
+        self.writable.insert(buffer, None);
+        self.assign(value, buffer);
+        busy.insert(buffer);
+        Ok(buffer)
+    }
+
+    fn is_free(&self, buffer: BufferId, busy: &Busy) -> bool {
+        self.writable.get(&buffer).is_some_and(|last| *last <= Some(self.time)) && !busy.contains(&buffer)
+    }
+
+    fn assign(&mut self, value: Value, buffer: BufferId) {
+        self.assigned.insert(value, buffer);
+        // Two parameters can be one buffer, which then lives as long as either.
+        let last = self.ahead.last_use.get(&value).copied();
+        self.writable.entry(buffer).and_modify(|until| *until = last.max(*until));
+    }
+
+    fn buffer(&self, value: Value) -> BufferId {
+        self.assigned.get(&value).copied().unwrap_or_else(|| self.assigned[&storage(self.graph, value)])
+    }
+
+    fn buffers_of(&self, values: &[Value]) -> Vec<BufferId> {
+        values.iter().map(|&value| self.buffer(value)).collect()
+    }
+}

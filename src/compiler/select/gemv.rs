@@ -1,0 +1,72 @@
+//! The tile for a product with few rows, few columns or little work.
+//!
+//! For `x[1, 4096] @ w[4096, 4096]` on a GPU, a thread takes four columns, and a team shares the depth.
+
+use super::Problem;
+use crate::index::Indices;
+use crate::index::access::{Entry, stored_entries};
+use crate::ir::{MatmulShape, Value};
+use crate::kernels::gemm::gemv::Tile;
+use crate::kernels::gemm::{LEFT, RIGHT};
+use crate::kernels::teams::Team;
+
+/// Fewer multiplications than this are dearer to compile than to do.
+const LEAST_FOR_TILES: usize = 1 << 12;
+
+/// One thread for each total.
+pub fn simplest_tile(shape: MatmulShape) -> Tile {
+    let larger = if shape.rows > shape.columns { LEFT } else { RIGHT };
+    Tile { larger, lines: [1, 1], depth: 1, team: Team::SOLO }
+}
+
+/// Up to four by four totals for each thread.
+pub fn solo_tile(shape: MatmulShape) -> Tile {
+    let MatmulShape { rows, columns, depth, .. } = shape;
+    if shape.multiplications() < LEAST_FOR_TILES {
+        return simplest_tile(shape);
+    }
+    let lines = [rows.div_ceil(rows.div_ceil(4)), columns.min(4)];
+    Tile { lines, depth: if depth >= 4 { 4 } else { 1 }, ..simplest_tile(shape) }
+}
+
+impl Problem<'_> {
+    pub fn gemv_tile(self, shape: MatmulShape, operands: [Value; 2], along_depth: [bool; 2]) -> Tile {
+        let mut tile = solo_tile(shape);
+        if shape.multiplications() < LEAST_FOR_TILES {
+            return tile;
+        }
+        let (larger, adjacent) = (tile.larger, along_depth[tile.larger]);
+        // Narrow elements come many to a load, and a CPU fetches memory ahead only along long stretches.
+        let (widest, lines) = (self.widest_vector(operands[larger]), [shape.rows, shape.columns][larger]);
+        let longest = match (adjacent, self.on_cpu()) {
+            (true, true) => 16 / tile.lines[1 - larger].max(2),
+            (true, false) => 4,
+            (false, true) => 16,
+            (false, false) => widest.min(32 / tile.lines[1 - larger]),
+        };
+        let jobs_to_fill =
+            self.target.costs.compute_units as usize * if self.on_cpu() { self.cpu_lanes() } else { 8 };
+        let fills = |&size: &usize| {
+            size <= longest && lines >= 8 * size && shape.batch * lines / size >= jobs_to_fill
+        };
+        tile.lines[larger] = [16, 8].into_iter().find(fills).unwrap_or(tile.lines[larger]);
+        if adjacent && shape.depth >= 32 * widest {
+            tile.depth = if self.on_cpu() { widest.max(8) } else { widest };
+        }
+        let steps = shape.depth.div_ceil(tile.depth);
+        tile.team = match self.on_cpu() {
+            true => self.cpu_team(steps, adjacent),
+            false => self.filling_team(shape.tile_count(tile.lines), steps / 2, adjacent),
+        };
+        tile
+    }
+
+    /// How many neighbours fill a 16-byte load of the largest tensor that the operand is computed from.
+    fn widest_vector(self, operand: Value) -> usize {
+        let (group, indices) = (self.group, Indices::default());
+        let first = Entry { value: operand, at: indices.constant(0) };
+        let sources = stored_entries(group.graph, [first], &|value| group.inputs.contains_key(&value));
+        let largest = sources.iter().map(|source| group.graph.ty(source.value)).max_by_key(|ty| ty.bytes());
+        largest.map_or(4, |ty| (16 / ty.element.bytes()).max(4))
+    }
+}

@@ -1,0 +1,133 @@
+//! A group: the operations that fusion has put together, with no word yet on how they are computed.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
+use std::ops::Range;
+
+use super::gemm::Oriented;
+use crate::index::StoreMap;
+use crate::index::access::load_costs;
+use crate::ir::{Commas, Element, Graph, Node, NodeId, Op, Value};
+
+/// Whatever lies between the inputs and the outputs is computed, and never stored.
+pub struct Group<'g> {
+    pub graph: &'g Graph,
+    /// The last of its nodes in the graph.
+    pub root: NodeId,
+    pub anchor: Anchor,
+    /// Where the outputs have each element of the anchor's product.
+    pub store_map: StoreMap,
+    pub inputs: BTreeMap<Value, Reads>,
+    pub outputs: Vec<Value>,
+    /// Arithmetic operations, roughly, and the type that they are slowest in.
+    pub flops: u64,
+    pub slowest_element: Element,
+}
+
+/// The operation that the rest is fused around. It decides which templates can compute the group.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Anchor {
+    /// None: each element of the outputs is computed by itself.
+    Elementwise,
+    /// The outputs are an elementwise function of this matrix product.
+    Matmul(NodeId),
+    /// The outputs are an elementwise function of a softmax times a matrix.
+    Attention(Attention),
+    /// Reductions over the rows of `[rows, columns]`, in order. The outputs have an element for each row,
+    /// or one for each row and column.
+    Rows { rows: usize, columns: usize, reductions: Vec<NodeId> },
+    /// An update, scatter, scan or merge, whose results are the outputs.
+    Single(NodeId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Attention {
+    /// The product of the softmax, `[queries, keys]`, and the values.
+    pub output: Oriented,
+    /// What the softmax is of, as `[batch, queries, keys]`.
+    pub logits: Value,
+    /// The product of queries and keys, when the group computes the logits from it.
+    pub scores: Option<Oriented>,
+}
+
+/// How a group reads one of its inputs.
+pub struct Reads {
+    /// Only at the position that is being written.
+    pub in_step: bool,
+    pub positions: Range<usize>,
+}
+
+impl<'g> Group<'g> {
+    pub fn root_node(&self) -> &'g Node {
+        self.graph.node(self.root)
+    }
+
+    pub fn output_count(&self) -> usize {
+        self.graph.ty(self.outputs[0]).count()
+    }
+
+    /// Whether each thread reads just the element of the input that it writes, and so can write over it.
+    pub fn reads_in_step(&self, input: Value) -> bool {
+        matches!(self.anchor, Anchor::Elementwise | Anchor::Matmul(_) | Anchor::Rows { .. })
+            && self.inputs[&input].in_step
+    }
+
+    /// See [`load_costs`].
+    pub fn load_costs(&self, value: Value, dims: [usize; 2]) -> [usize; 2] {
+        load_costs(self.graph, value, dims, &|value| self.inputs.contains_key(&value))
+    }
+
+    /// How many elements its threads go through.
+    pub fn elements(&self) -> usize {
+        let root = self.root_node();
+        match (&self.anchor, &root.op) {
+            (Anchor::Rows { rows, columns, .. }, _) => rows * columns,
+            (_, Op::Update(_) | Op::Scatter { .. }) => self.graph.ty(root.operands[root.types.len()]).count(),
+            _ => self.output_count(),
+        }
+    }
+
+    /// The longest loop that one thread makes, when no team shares it.
+    pub fn serial_steps(&self) -> usize {
+        match &self.anchor {
+            Anchor::Rows { columns, reductions, .. } => columns * (reductions.len() + 1),
+            Anchor::Matmul(node) | Anchor::Single(node) => match self.graph.node(*node).op {
+                Op::Matmul(shape) => shape.depth,
+                Op::Scan { length, .. } => length,
+                _ => 1,
+            },
+            _ => 1,
+        }
+    }
+
+    /// The bytes that it reads and writes, each counted once.
+    pub fn bytes(&self) -> u64 {
+        let size = |value: Value, count: usize| (count * self.graph.ty(value).element.bytes()) as u64;
+        let read = self.inputs.iter().map(|(&input, reads)| size(input, reads.positions.len()));
+        let written =
+            self.outputs.iter().map(|&output| size(output, self.output_count().min(self.elements())));
+        read.chain(written).sum()
+    }
+}
+
+/// As in `%7 : f32[64, 10] = matmul 1x64x10x784 of (%0, %1, %2)`.
+impl Display for Group<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{} : {} = ", Commas(&self.outputs), self.graph.ty(self.outputs[0]))?;
+        match &self.anchor {
+            Anchor::Elementwise => write!(f, "elementwise"),
+            &Anchor::Matmul(node) => {
+                write!(f, "matmul {}", Oriented { node, transposed: false }.shape(self.graph))
+            }
+            Anchor::Attention(attention) => {
+                let scores = if attention.scores.is_some() { "with" } else { "without" };
+                write!(f, "attention {} {scores} its scores", attention.output.shape(self.graph))
+            }
+            Anchor::Rows { rows, columns, reductions } => {
+                write!(f, "{} over rows {rows}x{columns}", vec!["reduce"; reductions.len()].join(" + "))
+            }
+            Anchor::Single(node) => write!(f, "{}", self.graph.node(*node).op.name()),
+        }?;
+        write!(f, " of ({})", Commas(&self.inputs.keys().collect::<Vec<_>>()))
+    }
+}

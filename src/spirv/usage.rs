@@ -1,0 +1,174 @@
+//! What a kernel needs of a device, measured on its scalar program before any driver sees it.
+//!
+//! A value takes a register from where it is made to its last use, or to the end of a loop that uses it
+//! and did not make it. In `a = load; b = load; c = a * b; store(c + a)` at most two are alive at once.
+
+use rspirv::spirv::{CooperativeMatrixUse, Op as Core};
+
+use super::Builder;
+use super::code::{BlockId, Code, Id, Input, Node, Op, ROOT, Type};
+use super::liveness::Liveness;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// The most 32-bit values that a thread holds at once, if the driver keeps the instructions in order.
+    pub registers: usize,
+    pub instructions: usize,
+    /// The most that one thread makes, in all its loops.
+    pub loop_trips: u64,
+    pub shared_bytes: usize,
+    pub uses_subgroups: bool,
+}
+
+impl Builder {
+    pub fn usage(&self) -> Usage {
+        let code = self.code.borrow();
+        let mut walk = Walk {
+            code: &code,
+            liveness: Liveness::of(&code),
+            subgroup_size: self.dialect().subgroup_size.unwrap_or(1) as usize,
+            usage: Usage { loop_trips: self.iterations(), ..Usage::default() },
+            lives: vec![None; code.nodes.len()],
+            changes: vec![0; code.nodes.len() + 2],
+            loops: Vec::new(),
+        };
+        walk.block(ROOT);
+        code.iter().for_each(|(id, _)| walk.close(id));
+        let alive = walk.changes.iter().scan(0, |alive, change| {
+            *alive += change;
+            Some(*alive)
+        });
+        Usage { registers: alive.max().unwrap_or(0) as usize, ..walk.usage }
+    }
+}
+
+/// Time is the count of instructions so far.
+struct Walk<'a> {
+    code: &'a Code,
+    liveness: Liveness,
+    subgroup_size: usize,
+    usage: Usage,
+    /// When each value was made and last used. A variable's life starts anew with each write.
+    lives: Vec<Option<(usize, usize)>>,
+    /// How many registers are taken or freed at each time.
+    changes: Vec<isize>,
+    /// The open loops, outermost first, each with the older values that it uses.
+    loops: Vec<(Id, usize, Vec<Id>)>,
+}
+
+impl Walk<'_> {
+    fn block(&mut self, block: BlockId) {
+        for &id in &self.code[block].nodes {
+            if self.liveness.is_live(id) {
+                self.node(id, &self.code[id]);
+            }
+        }
+    }
+
+    fn node(&mut self, id: Id, node: &Node) {
+        let is_free = matches!(node.op, Op::Constant(_) | Op::Component(_) | Op::Core(Core::Bitcast));
+        self.usage.instructions += usize::from(!is_free);
+        self.usage.uses_subgroups |=
+            matches!(node.op, Op::Subgroup(_) | Op::Input(Input::SubgroupId | Input::SubgroupLane));
+        let now = self.usage.instructions;
+        if node.op == Op::Write && self.code[node.operands[0]].op == Op::Variable {
+            self.close(node.operands[0]);
+            self.lives[node.operands[0].0 as usize] = Some((now, now));
+        }
+        node.operands.iter().for_each(|&operand| self.touch(operand));
+        match node.op {
+            Op::Shared(length) => {
+                self.usage.shared_bytes +=
+                    4 * length as usize * usize::from(node.lanes) * self.words(node.kind)
+            }
+            Op::If(then, otherwise) => [then, otherwise].into_iter().for_each(|block| self.block(block)),
+            Op::Loop(first, second) => {
+                self.loops.push((id, now, Vec::new()));
+                [first, second].into_iter().for_each(|block| self.block(block));
+                let carried = self.loops.pop().map(|(.., carried)| carried).unwrap_or_default();
+                carried.into_iter().for_each(|value| self.extend(value));
+            }
+            Op::Constant(_) | Op::Variable => {}
+            // A vector is counted by its parts, which arrive together.
+            Op::Component(_) => self.lives[id.0 as usize] = self.lives[node.operands[0].0 as usize],
+            _ => self.lives[id.0 as usize] = Some((now, now)),
+        }
+    }
+
+    fn touch(&mut self, value: Id) {
+        let Some((made, _)) = self.lives[value.0 as usize] else { return };
+        self.extend(value);
+        if self.code[value].op == Op::Variable {
+            // A loop's node is made after its blocks, so only the block of a variable tells its age.
+            let home = self.code.homes[value.0 as usize];
+            let code = self.code;
+            let inside = self.loops.iter_mut().rev().take_while(|(id, ..)| !encloses(code, *id, home));
+            inside.for_each(|(.., carried)| carried.push(value));
+        } else if let Some((.., carried)) = self.loops.iter_mut().find(|(_, start, _)| *start > made) {
+            carried.push(value);
+        }
+    }
+
+    fn extend(&mut self, value: Id) {
+        self.lives[value.0 as usize].iter_mut().for_each(|(_, used)| *used = self.usage.instructions);
+    }
+
+    fn close(&mut self, value: Id) {
+        let Some((made, used)) = self.lives[value.0 as usize].take() else { return };
+        let node = &self.code[value];
+        let words = match node.op {
+            Op::Address(_) => 2,
+            _ if node.lanes > 1 => 0,
+            _ => self.words(node.kind) as isize,
+        };
+        self.changes[made] += words;
+        self.changes[used] -= words;
+    }
+
+    fn words(&self, kind: Type) -> usize {
+        match kind {
+            Type::Bool | Type::U32 | Type::F32 => 1,
+            Type::F64 => 2,
+            Type::Matrix(matrix) => {
+                let bytes = match matrix.role {
+                    CooperativeMatrixUse::MatrixAccumulatorKHR => 4,
+                    _ => 1 + usize::from(matrix.is_float),
+                };
+                (usize::from(matrix.rows) * usize::from(matrix.columns) * bytes)
+                    .div_ceil(4 * self.subgroup_size)
+            }
+        }
+    }
+}
+
+fn encloses(code: &Code, control: Id, block: BlockId) -> bool {
+    std::iter::successors(code[block].owner, |owner| code[code.homes[owner.0 as usize]].owner)
+        .any(|owner| owner == control)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::ir::{Binary, Element};
+    use crate::spirv::{Access, Builder};
+    use crate::target::{Family, Target};
+
+    fn registers_to_sum(columns: u32) -> usize {
+        let code = Builder::new(&Target::baseline(Family::Gpu));
+        let [input, output] =
+            [Access::Read, Access::Write].map(|access| code.buffer(Element::F32, 1 << 20, access));
+        let sums: Vec<_> = (0..columns).map(|_| code.variable(code.constant(Element::F32, 0))).collect();
+        code.repeat(100, |row| {
+            for (column, sum) in (0..).zip(&sums) {
+                sum.set(sum.get().binary(Binary::Add, input.load(row * columns, column, false)));
+            }
+        });
+        (0..).zip(sums).for_each(|(column, sum)| output.store(code.local_index(), column, sum.get()));
+        code.usage().registers
+    }
+
+    #[test]
+    fn each_accumulator_of_a_loop_takes_one_register() {
+        assert_eq!(registers_to_sum(50) - registers_to_sum(10), 40);
+        assert!(registers_to_sum(10) < 20);
+    }
+}
