@@ -49,7 +49,7 @@ pub fn check_reuse(schedule: &Schedule<'_>, ranges: &[Range]) -> Result<()> {
         chosen.map(|(number, _)| BufferId(number)).collect::<Vec<_>>()
     };
     let mut memory = Memory { schedule, ranges, intact: results(false) };
-    memory.run(&schedule.items, true)?;
+    memory.replay(&schedule.items, true)?;
     memory.access([results(false), results(true)].concat(), Vec::new())
 }
 
@@ -62,7 +62,7 @@ struct Memory<'a> {
 
 impl Memory<'_> {
     /// A second trip of a loop sees all that the first destroyed, and so stands for every later one.
-    fn run(&mut self, items: &[Item<'_>], repeat_loops: bool) -> Result<()> {
+    fn replay(&mut self, items: &[Item<'_>], repeat_loops: bool) -> Result<()> {
         for item in items {
             match item {
                 Item::Kernel(task, _) => {
@@ -74,9 +74,9 @@ impl Memory<'_> {
                 Item::Receive { data, .. } => self.access(Vec::new(), vec![*data])?,
                 Item::Loop(Loop { condition, predicate, body, .. }) => {
                     for trip in 0..1 + usize::from(repeat_loops) {
-                        self.run(condition, repeat_loops && trip == 0)?;
+                        self.replay(condition, repeat_loops && trip == 0)?;
                         self.access(vec![*predicate], Vec::new())?;
-                        self.run(body, repeat_loops && trip == 0)?;
+                        self.replay(body, repeat_loops && trip == 0)?;
                     }
                 }
                 Item::Case { index, branches } => {
@@ -84,7 +84,7 @@ impl Memory<'_> {
                     let before = self.clone();
                     for (number, branch) in branches.iter().enumerate() {
                         let mut after = before.clone();
-                        after.run(branch, repeat_loops)?;
+                        after.replay(branch, repeat_loops)?;
                         after.intact.retain(|buffer| number == 0 || self.intact.contains(buffer));
                         self.intact = after.intact;
                     }
@@ -170,7 +170,7 @@ mod tests {
     fn reusing_what_the_next_trip_needs_is_caught() {
         let (graph, signature) = program();
         let target = Target::baseline(Family::Gpu);
-        let selections = select::select(fuse::fuse(&graph, &target), &target, &Feedback::default());
+        let selections = select::select(fuse::fuse(&graph), &target, &Feedback::default());
         let schedule = bufferize::bufferize(&order::order(&selections), &signature, &target).unwrap();
         let mut ranges = memory::allocate(&schedule, &target).ranges;
         check_reuse(&schedule, &ranges).unwrap();

@@ -1,4 +1,6 @@
 //! Puts a barrier before each step that conflicts with one since the last barrier, and nowhere else.
+//!
+//! `a = f(x); b = g(x); c = h(a, b)` gets one, before `h`. So a GPU may overlap `f` and `g`.
 
 use std::collections::BTreeMap;
 

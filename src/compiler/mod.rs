@@ -12,8 +12,11 @@ mod loops;
 mod memory;
 mod nest;
 mod order;
+mod parts;
 mod persist;
 mod print;
+mod raise;
+mod rewrite;
 mod schedule;
 mod select;
 mod storage;
@@ -36,8 +39,9 @@ pub type Dump<'a> = &'a mut dyn FnMut(&str, &dyn Display);
 
 pub fn compile(program: &Program, target: &Target, feedback: &Feedback, dump: Dump<'_>) -> Result<Plan> {
     dump("input", program);
-    let graph = checked("expand", dump, expand::expand(&program.graph, target)?)?;
-    let groups = checked("fuse", dump, fuse::fuse(&graph, target))?;
+    let graph = checked("raise", dump, raise::raise(&program.graph)?)?;
+    let graph = checked("expand", dump, expand::expand(graph, target, feedback)?)?;
+    let groups = checked("fuse", dump, fuse::fuse(&graph))?;
     let selections = checked("select", dump, select::select(groups, target, feedback))?;
     let block = checked("order", dump, order::order(&selections))?;
     let schedule = checked("bufferize", dump, bufferize::bufferize(&block, &program.signature, target)?)?;

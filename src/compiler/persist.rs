@@ -5,7 +5,8 @@
 
 use super::print::loop_label;
 use super::schedule::{Buffer, Item, Loop, Schedule};
-use super::select::{Feedback, for_one_workgroup, one_workgroup_size};
+use super::select::{Feedback, Problem, one_workgroup_size};
+use crate::ir::Element;
 use crate::kernels::Anchor;
 use crate::kernels::persistent::{Config, Stage};
 use crate::spirv::Dialect;
@@ -16,6 +17,8 @@ const MOST_STAGES: usize = 48;
 const MOST_FLOPS: u64 = 1 << 19;
 const MOST_ELEMENTS: usize = 1 << 13;
 const MOST_SERIAL_STEPS_ON_A_GPU: usize = 256;
+/// A dispatch cannot be cut in slices, so it must end well before any watchdog: 20 ms.
+const LONGEST_DISPATCH: Cost = Cost(20e6);
 
 pub fn persist<'g>(mut schedule: Schedule<'g>, target: &Target, feedback: &Feedback) -> Schedule<'g> {
     Persistence { buffers: &schedule.buffers, target, feedback }.visit(&mut schedule.items);
@@ -57,13 +60,13 @@ impl Persistence<'_> {
         let stage = |item: &Item<'g>| match item {
             Item::Kernel(task, cost) => {
                 let group = task.group;
-                let is_small = !matches!(group.anchor, Anchor::Attention(_))
+                let is_small = !matches!(group.anchor, Anchor::Attention { .. })
                     && group.flops <= MOST_FLOPS
                     && group.elements() <= MOST_ELEMENTS
                     && (self.target.family == Family::Cpu
                         || group.serial_steps() <= MOST_SERIAL_STEPS_ON_A_GPU);
                 let mut task = is_small.then(|| task.clone())?;
-                task.config = for_one_workgroup(group, task.config, self.target);
+                task.config = Problem { group, target: self.target }.for_one_workgroup(task.config);
                 Some(Item::Kernel(task, *cost))
             }
             &Item::Copy { from, to } => {
@@ -76,27 +79,33 @@ impl Persistence<'_> {
 
     /// `None` where one trip alone is over the driver's limit on loops.
     fn configure(&self, it: &Loop<'_>) -> Option<(Config, Cost)> {
-        let stages = it.as_stages(self.buffers)?;
-        let effort = |stage: &Stage<'_>| {
-            4096 + match stage {
-                Stage::Task(task) => {
-                    task.group.flops + (task.group.elements() + 256 * task.group.serial_steps()) as u64
-                }
-                Stage::Copy { bytes, .. } => bytes / 4,
-            }
-        };
-        let effort: u64 = stages.stages().map(effort).sum();
-        let mut trips = ((1 << 27) / effort.max(4096)).max(1);
-        let one_trip = Config {
-            workgroup_size: one_workgroup_size(self.target),
-            dialect: Dialect::usual(self.target),
-            trips: 1,
-        };
-        if let Some(limit) = self.target.quirks.iteration_limit {
-            let fitting = u64::from(limit) / stages.measure(one_trip, self.target).loop_trips;
+        let (stages, target) = (it.as_stages(self.buffers)?, self.target);
+        let one_trip =
+            Config { workgroup_size: one_workgroup_size(target), dialect: Dialect::usual(target), trips: 1 };
+        let trip = stages.stages().map(|stage| self.cost(stage)).sum::<Cost>() + target.costs.round_trips(2);
+        let mut trips = ((LONGEST_DISPATCH.0 / trip.0) as u64).max(1);
+        if let Some(limit) = target.quirks.iteration_limit {
+            let fitting = u64::from(limit) / stages.measure(one_trip, target).loop_trips;
             trips = trips.min(fitting.checked_sub(1)?.max(1));
         }
-        let cost = self.target.costs.operations(effort * trips * 256, crate::ir::Element::F32);
-        Some((Config { trips: trips as u32, ..one_trip }, cost))
+        Some((Config { trips: trips as u32, ..one_trip }, trip * it.trips.unwrap_or(trips).min(trips) as f64))
+    }
+
+    /// One unit does it all, and each step of a thread waits for memory that no cache may hold.
+    fn cost(&self, stage: &Stage<'_>) -> Cost {
+        let (costs, threads) = (&self.target.costs, one_workgroup_size(self.target));
+        let (flops, element, steps) = match stage {
+            Stage::Task(task) => {
+                let group = task.group;
+                (
+                    task.flops(),
+                    group.slowest_element,
+                    group.serial_steps() + group.elements().div_ceil(threads),
+                )
+            }
+            Stage::Copy { bytes, .. } => (0, Element::F32, (*bytes as usize).div_ceil(4 * threads)),
+        };
+        costs.operations(flops, element) * f64::from(4 * costs.compute_units)
+            + costs.round_trips(1 + steps as u64)
     }
 }

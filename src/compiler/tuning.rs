@@ -1,11 +1,11 @@
 //! Trials: a real group of the program as plans of its own, one for each candidate, for a caller to time.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bufferize::Buffers;
-use super::schedule::{Item, Role, Schedule};
-use super::select::{Candidate, Problem};
-use super::{emit, expand, fuse, memory};
+use super::schedule::{Role, Schedule};
+use super::select::{Candidate, Feedback, Problem};
+use super::{emit, expand, fuse, memory, raise};
 use crate::error::Result;
 use crate::ir::{MemoryKind, Port, Program, Signature, Value};
 use crate::kernels::Task;
@@ -23,8 +23,8 @@ pub struct Trial<'a> {
 
 /// Visits one trial for each key among the groups that are worth timing.
 pub fn for_each_trial(program: &Program, target: &Target, visit: &mut dyn FnMut(&Trial<'_>)) -> Result<()> {
-    let graph = expand::expand(&program.graph, target)?;
-    let (groups, mut seen) = (fuse::fuse(&graph, target), FxHashSet::default());
+    let graph = expand::expand(raise::raise(&program.graph)?, target, &Feedback::default())?;
+    let (groups, mut seen) = (fuse::fuse(&graph), FxHashSet::default());
     for group in groups.all_groups() {
         let (problem, stored) = (Problem { group, target }, group.inputs.keys().chain(&group.outputs));
         let bytes: u64 = stored.map(|&value| group.graph.ty(value).bytes()).sum();
@@ -51,17 +51,17 @@ impl Trial<'_> {
             results: group.outputs.iter().map(port).collect(),
             donations: Vec::new(),
         };
-        // In the order in which a detached task numbers them.
-        let mut buffers = Buffers::new(target);
-        for (index, port) in signature.parameters.iter().enumerate() {
-            buffers.add(&port.ty, Role::Argument(index))?;
+        let (mut buffers, mut inputs, mut outputs) = (Buffers::new(target), FxHashMap::default(), Vec::new());
+        for (index, &input) in group.inputs.keys().enumerate() {
+            inputs.insert(input, buffers.add(group.graph.ty(input), Role::Argument(index))?);
         }
         for (index, port) in signature.results.iter().enumerate() {
-            buffers.add(&port.ty, Role::Result { index, is_spare: false })?;
+            outputs.push(buffers.add(&port.ty, Role::Result { index, is_spare: false })?);
         }
-        let items =
-            candidate.kernels.iter().map(|&(config, cost)| Item::Kernel(Task::detached(group, config), cost));
-        let schedule = Schedule { buffers: buffers.all, items: items.collect() };
+        let tasks = Task::sequence(group, candidate.configs(), &inputs, &outputs, |ty| {
+            buffers.add(ty, Role::Temporary)
+        })?;
+        let schedule = Schedule { buffers: buffers.all, items: candidate.items(tasks).collect() };
         emit::emit(memory::allocate(&schedule, target), &signature, target)
     }
 }

@@ -1,5 +1,7 @@
 //! What must hold after each pass. A debug build checks it on every program that it compiles.
 
+use std::borrow::Cow;
+
 use rustc_hash::FxHashSet;
 
 use super::audit;
@@ -20,7 +22,7 @@ pub trait Verify {
 }
 
 /// The builder has checked each node, so a graph can only have lost its order.
-impl Verify for Graph {
+impl Verify for Cow<'_, Graph> {
     fn verify(&self) -> Result<()> {
         for (id, node) in self.nodes() {
             let is_ordered = node.operands.iter().all(|operand| operand.node < id);

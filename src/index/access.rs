@@ -152,7 +152,7 @@ pub fn zero_padding_tests<'a>(graph: &Graph, mut entry: Entry<'a>) -> Vec<Within
 }
 
 /// What it costs to load four neighbours along the rows and along the columns of `[_, rows, columns]`,
-/// when the `is_stored` values are in memory. One aligned vector costs 1, and an unaligned run costs 2.
+/// when the `is_stored` values are in memory. One aligned vector costs 1, and four unaligned neighbours cost 2.
 pub fn load_costs(
     graph: &Graph,
     value: Value,
@@ -168,10 +168,10 @@ pub fn load_costs(
         let first =
             matrix + indices.variable(along / 4) * (4 * strides[0]) + indices.variable(across) * strides[1];
         let neighbours = (0..4).map(|place| Entry { value, at: first + place * strides[0] });
-        let mut runs = FxHashSet::default();
+        let mut quads = FxHashSet::default();
         let mut loads = stored_entries(graph, neighbours, is_stored);
         loads.retain(|Entry { value, at }| {
-            runs.insert((*value, at.offset(-at.sum().constant.rem_euclid(4)).id))
+            quads.insert((*value, at.offset(-at.sum().constant.rem_euclid(4)).id))
         });
         loads.iter().map(|load| if load.at.place_in_group(4).is_some() { 1 } else { 2 }).sum()
     })
@@ -191,7 +191,7 @@ pub fn stored_entries<'a>(
             continue;
         } else if is_stored(value) {
             stored.push(entry);
-        } else if !matches!(node.op, Op::Reduce { .. } | Op::Matmul(_)) {
+        } else if !matches!(node.op, Op::Reduce { .. } | Op::Matmul(_) | Op::Attention { .. }) {
             pending.extend(access(graph, node, at).operands.into_iter().map(|(operand, _)| operand));
         }
     }

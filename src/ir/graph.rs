@@ -35,11 +35,19 @@ pub struct Node {
 }
 
 /// Every node leads to a result or has effects.
+#[derive(Clone)]
 pub struct Graph {
     nodes: Vec<Node>,
     results: Vec<Value>,
     has_effects: bool,
     pub(super) digest: OnceLock<Digest>,
+}
+
+/// How two updates of one position make one: `x - a - b` is `x - (a + b)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Merge {
+    KeepLater,
+    With(Binary),
 }
 
 impl NodeId {
@@ -129,6 +137,26 @@ impl Graph {
         };
         let takes = |index| node.operands.iter().any(|&operand| *self.op(operand) == Op::Parameter(index));
         (takes(0) && takes(1)).then_some(op)
+    }
+
+    /// For each part of a scatter's combiner, how two updates make one with the effect of both, if that is known.
+    pub fn as_merges(&self) -> Option<Vec<Merge>> {
+        use Binary::{Add, And, Max, Min, Multiply, Or, Subtract, Xor};
+        let count = self.results.len();
+        let merge = |(part, result): (usize, &Value)| {
+            let node = self.node(result.node);
+            let operands = node.operands.iter().map(|&operand| self.op(operand));
+            match node.op {
+                Op::Parameter(index) if index == count + part => Some(Merge::KeepLater),
+                _ if !operands.eq(&[Op::Parameter(part), Op::Parameter(count + part)]) => None,
+                Op::Map(ScalarOp::Binary(op @ (Add | Multiply | Max | Min | And | Or | Xor))) => {
+                    Some(Merge::With(op))
+                }
+                Op::Map(ScalarOp::Binary(Subtract)) => Some(Merge::With(Add)),
+                _ => None,
+            }
+        };
+        self.results.iter().enumerate().map(merge).collect()
     }
 
     /// Evaluates a combiner or a comparator, given the meaning of its constants and operations.

@@ -1,8 +1,8 @@
 //! The tensor program: a small set of operations over real tensors, in graphs of typed nodes.
 //!
 //! [`Builder`] and [`Tensor`] offer StableHLO's operations and express each in that set. All data
-//! movement becomes a strided [`View`], a convolution is a matrix product over a view of windows, and a
-//! windowed reduction is a plain one over the same view. Equal nodes are shared as they are made.
+//! movement becomes a strided [`View`], and a windowed reduction is a plain one over a view of
+//! windows. Products and convolutions keep their operands' types. Equal nodes are shared as they are made.
 
 mod build;
 mod digest;
@@ -17,11 +17,11 @@ mod types;
 mod verify;
 
 pub use build::{
-    Builder, ConvolutionDimensions, DotDimensions, IndexDimensions, Operand, Padding, Tensor, WindowAxis,
-    other_axes, pick, types_of,
+    Builder, Convolution, ConvolutionDimensions, DotDimensions, IndexDimensions, Operand, Padding, Tensor,
+    WindowAxis, other_axes, pick, types_of,
 };
 pub use float::{Float, FloatLayout, Specials};
-pub use graph::{Graph, Location, Node, NodeId, Program, Value};
+pub use graph::{Graph, Location, Merge, Node, NodeId, Program, Value};
 pub use literal::{Digest, Literal, little_endian};
 pub use op::{Collisions, MatmulShape, Op, Shift, View};
 pub use print::Commas;

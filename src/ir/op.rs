@@ -5,9 +5,7 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Graph, Literal, ScalarOp, row_major_strides};
+use super::{Convolution, Element, Graph, Literal, ScalarOp, row_major_strides};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -30,9 +28,9 @@ pub enum Op {
     },
     /// Its operand, held in memory rather than computed where it is read.
     Keep,
-    /// `(target, update, index tensors)`: the target, with the update written through the view.
+    /// `(destination, update, index tensors)`: the destination, with the update written through the view.
     Update(View),
-    /// `(n inputs, n scalar identities)`: combines each run of `columns` elements, in any grouping.
+    /// `(n inputs, n scalar identities)`: combines each row of `columns` elements, in any grouping.
     Reduce {
         columns: usize,
         combiner: Arc<Graph>,
@@ -43,18 +41,19 @@ pub enum Op {
         inner: usize,
         combiner: Arc<Graph>,
     },
+    /// `(left, right)` of any types, each converted to the result's as it is read.
     Matmul(MatmulShape),
-    /// `(n targets, i32 positions, n updates)`. A position outside the target drops its update.
+    /// `(n destinations, i32 positions, n updates)`. A position outside them drops its update.
     Scatter {
         collisions: Collisions,
         combiner: Arc<Graph>,
     },
-    /// Stably sorts each run of `length`. The comparator takes a pair per operand, and means "less".
+    /// Stably sorts each row of `length`. The comparator takes a pair per operand, and means "less".
     Sort {
         length: usize,
         comparator: Arc<Graph>,
     },
-    /// `(n inputs, u32 width)`: one pass of a sort, which merges neighbouring sorted runs of that width.
+    /// `(n inputs, u32 width)`: one pass of a sort, which merges neighbouring sorted sequences of that width.
     /// One thread makes `tile` elements, a power of two of at most twice the width.
     Merge {
         length: usize,
@@ -75,6 +74,14 @@ pub enum Op {
     },
     Receive {
         channel: i64,
+    },
+    /// `(input, kernel)` of any types, each converted to the result's as it is read.
+    Convolution(Arc<Convolution>),
+    /// `(f32 logits, values)`: the softmax of the logits along the depth, times the values.
+    /// The softmax may be rounded to `weights`.
+    Attention {
+        shape: MatmulShape,
+        weights: Element,
     },
 }
 
@@ -98,13 +105,13 @@ pub struct Shift {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Collisions {
     None,
-    /// The updates are whole rows of this length, and go to whole rows of the target.
+    /// The updates are whole rows of this length, and go to whole rows of the destination.
     Rows(usize),
     Any,
 }
 
 /// `[batch, rows, depth] x [batch, depth, columns]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MatmulShape {
     pub batch: usize,
     pub rows: usize,
@@ -152,7 +159,7 @@ impl Op {
 
     /// Whether no template computes it, so that the compiler must write it in other operations.
     pub fn needs_expanding(&self) -> bool {
-        matches!(self, Self::Sort { .. })
+        matches!(self, Self::Sort { .. } | Self::Convolution(_))
     }
 
     /// Whether it talks to the host, and so must stay, and stay in order.
@@ -183,6 +190,8 @@ impl Op {
             Self::Case { .. } => "case",
             Self::Send { .. } => "send",
             Self::Receive { .. } => "receive",
+            Self::Convolution(_) => "convolution",
+            Self::Attention { .. } => "attention",
         }
     }
 }

@@ -1,132 +1,207 @@
 //! The rules that kernels rely on. They use raw addresses, so these are what keeps them in bounds.
 //!
-//! - Operand and result types agree with the operation, and no operand of a kernel is empty.
-//! - Every position that a view or a pad can reach, with any run-time index, is inside its tensor.
-//! - A constant has the bytes that its type needs.
-//! - An inner graph's parameters and results have the types that its node gives and takes.
-//!
 //! The builder checks each node as it is made, so every graph that exists has passed.
 
-use super::{Collisions, Element, Graph, MAX_ELEMENTS, MatmulShape, Op, TensorType, View};
+use super::{Collisions, Element, Graph, MAX_ELEMENTS, MatmulShape, Op, TensorType, View, element_count};
 
-pub(super) fn is_valid(op: &Op, operands: &[&TensorType], results: &[TensorType]) -> bool {
+/// The error is the rule that is broken.
+type Checked = Result<(), &'static str>;
+
+fn rule(holds: bool, text: &'static str) -> Checked {
+    if holds { Ok(()) } else { Err(text) }
+}
+
+pub(super) fn check(op: &Op, operands: &[&TensorType], results: &[TensorType]) -> Checked {
     let count = results.len();
-    let same = |types: &[&TensorType]| types.iter().copied().eq(results);
-    let alike = |types: &[&TensorType], size: usize| {
-        types.len() == count
-            && types
-                .iter()
-                .zip(results)
-                .all(|(ty, result)| ty.element == result.element && ty.count() == size)
-    };
-    let scalars: Vec<TensorType> = match op.graphs().is_empty() {
-        true => Vec::new(),
-        false => results.iter().map(|ty| TensorType::new(ty.element, &[])).collect(),
-    };
-    let combines = |graph: &Graph| fits(graph, &scalars.iter().chain(&scalars).collect::<Vec<_>>(), &scalars);
-    let predicate = [TensorType::new(Element::Bool, &[])];
-    let compares =
-        |graph: &Graph| fits(graph, &scalars.iter().flat_map(|ty| [ty, ty]).collect::<Vec<_>>(), &predicate);
-    let size = results.first().map_or(0, TensorType::count);
-    let uniform = size > 0 && results.iter().all(|ty| ty.count() == size);
-    let divides = |length: usize| length > 0 && size.is_multiple_of(length);
-
     match (op, operands, results) {
-        (Op::Parameter(_) | Op::Splat(_) | Op::Receive { .. }, [], [_]) | (Op::Send { .. }, [_], []) => true,
-        (Op::Constant(literal), [], [ty]) => literal.bytes().len() as u64 == ty.bytes(),
-        (Op::Iota, [], [ty]) => ty.element == Element::I32 && size <= MAX_ELEMENTS,
+        (Op::Parameter(_) | Op::Splat(_) | Op::Receive { .. }, [], [_]) | (Op::Send { .. }, [_], []) => {
+            Ok(())
+        }
+        (Op::Constant(literal), [], [ty]) => rule(
+            literal.bytes().len() as u64 == ty.bytes(),
+            "a constant must have the bytes that its type needs",
+        ),
+        (Op::Iota, [], [ty]) => {
+            rule(ty.element == Element::I32 && ty.count() <= MAX_ELEMENTS, "each position must fit an i32")
+        }
         (Op::Map(op), _, [ty]) => {
             let elements: Vec<_> = operands.iter().map(|operand| operand.element).collect();
-            op.result(&elements) == Some(ty.element) && operands.iter().all(|operand| operand.dims == ty.dims)
+            rule(op.result(&elements) == Some(ty.element), "the element types must suit the operation")?;
+            rule(operands.iter().all(|operand| operand.dims == ty.dims), "all must have one shape")
         }
         (Op::View(view), [source, indices @ ..], [ty]) => stays_inside(view, ty, indices, source),
-        (Op::Update(view), [target, update, indices @ ..], [ty]) => {
-            *target == ty && stays_inside(view, update, indices, target)
+        (Op::Update(view), [destination, update, indices @ ..], _) => {
+            same_types(&[destination], results)?;
+            stays_inside(view, update, indices, destination)
         }
-        (Op::Pad { low, step }, [source, filler], [ty]) => {
-            let rank = ty.dims.len();
-            let end = |axis: usize| low[axis] as u128 + (source.dims[axis] as u128 - 1) * step[axis] as u128;
-            [low.len(), step.len(), source.dims.len()] == [rank; 3]
-                && (source.element, filler.element, filler.count()) == (ty.element, ty.element, 1)
-                && source.count() > 0
-                && (0..rank).all(|axis| step[axis] > 0 && end(axis) < ty.dims[axis] as u128)
+        (Op::Pad { low, step }, [source, filler], [ty]) => pad(low, step, source, filler, ty),
+        (&Op::Concatenate { axis }, _, [ty]) => concatenate(axis, operands, ty),
+        (Op::Keep, [_], _) => same_types(operands, results),
+        (&Op::Matmul(shape), &[left, right], [ty]) => product(shape, [left, right, ty]),
+        (&Op::Attention { shape, .. }, &[logits, values], [ty]) => {
+            rule([logits.element, ty.element] == [Element::F32; 2], "the logits and the result must be f32")?;
+            product(shape, [logits, values, ty])
         }
-        (&Op::Concatenate { axis }, _, [ty]) => {
-            let matches = |part: &&TensorType| {
-                (part.element, part.dims.len()) == (ty.element, ty.dims.len())
-                    && part.count() > 0
-                    && (0..ty.dims.len()).all(|other| other == axis || part.dims[other] == ty.dims[other])
-            };
-            axis < ty.dims.len()
-                && operands.iter().all(matches)
-                && operands.iter().map(|part| part.dims[axis]).sum::<usize>() == ty.dims[axis]
+        // It is expanded into other nodes, which are checked in turn.
+        (Op::Convolution(_), [_, _], [ty]) => accumulates(ty),
+        (Op::Reduce { .. } | Op::Scan { .. } | Op::Scatter { .. }, _, [_, ..]) => {
+            combining(op, operands, results)
         }
-        (Op::Keep, [_], _) => same(operands),
-        (Op::Reduce { columns, combiner }, ..) if uniform && operands.len() == 2 * count => {
-            let (inputs, identities) = operands.split_at(count);
-            *columns > 0
-                && alike(inputs, size.saturating_mul(*columns))
-                && alike(identities, 1)
-                && combines(combiner)
-        }
-        (Op::Scan { length, inner, combiner }, ..) => {
-            uniform && alike(operands, size) && divides(length.saturating_mul(*inner)) && combines(combiner)
-        }
-        (&Op::Matmul(MatmulShape { batch, rows, columns, depth }), [left, right], [ty]) => {
-            let sizes = [[rows, depth], [depth, columns], [rows, columns]];
-            let accumulates = [Element::F32, Element::F64, Element::I32, Element::I64].contains(&ty.element);
-            let sized = |(part, [a, b]): (&TensorType, [usize; 2])| {
-                part.element == ty.element && part.count() == super::element_count(&[batch, a, b])
-            };
-            uniform && accumulates && depth > 0 && [*left, *right, ty].into_iter().zip(sizes).all(sized)
-        }
-        (Op::Scatter { collisions, combiner }, ..) if uniform && operands.len() == 2 * count + 1 => {
-            let (positions, updates) = (operands[count], &operands[count + 1..]);
-            let row = if let Collisions::Rows(length) = *collisions { length } else { 1 };
-            let has_positions = positions.element == Element::I32
-                && positions.count() > 0
-                && divides(row)
-                && positions.count().is_multiple_of(row);
-            same(&operands[..count])
-                && has_positions
-                && alike(updates, positions.count())
-                && combines(combiner)
-        }
-        (Op::Sort { length, comparator }, ..) => {
-            uniform && same(operands) && divides(*length) && compares(comparator)
-        }
-        (Op::Merge { length, comparator, .. }, [inputs @ .., width], _) => {
-            uniform
-                && same(inputs)
-                && width.element == Element::U32
-                && divides(*length)
-                && compares(comparator)
+        (Op::Sort { length, comparator }, _, [_, ..]) => sorting(*length, comparator, operands, results),
+        (Op::Merge { length, comparator, .. }, [inputs @ .., width], [_, ..]) => {
+            rule(width.element == Element::U32, "the width must be a u32")?;
+            sorting(*length, comparator, inputs, results)
         }
         (Op::While { condition, body }, ..) if operands.len() >= count => {
-            same(&operands[..count]) && fits(condition, operands, &predicate) && fits(body, operands, results)
+            same_types(&operands[..count], results)?;
+            rule(
+                fits(condition, operands, &predicate()),
+                "the condition must take the state and give a boolean",
+            )?;
+            rule(fits(body, operands, results), "the body must take and give the state")
         }
-        (Op::Case { branches }, [index, captured @ ..], _) => {
-            **index == TensorType::new(Element::I32, &[])
-                && !branches.is_empty()
-                && branches.iter().all(|branch| fits(branch, captured, results))
+        (Op::Case { branches }, [index, captured @ ..], _) if !branches.is_empty() => {
+            rule(**index == TensorType::new(Element::I32, &[]), "the index must be one i32")?;
+            rule(
+                branches.iter().all(|it| fits(it, captured, results)),
+                "every branch must give the same types",
+            )
         }
-        _ => false,
+        _ => Err(WRONG_NUMBER),
     }
 }
 
-fn stays_inside(view: &View, window: &TensorType, indices: &[&TensorType], whole: &TensorType) -> bool {
+const WRONG_NUMBER: &str = "the numbers of operands and results must suit the operation";
+
+fn combining(op: &Op, operands: &[&TensorType], results: &[TensorType]) -> Checked {
+    let (count, size) = (results.len(), common_size(results)?);
+    let alike = |types: &[&TensorType], size: usize, text| {
+        let is_like =
+            |(ty, result): (&&TensorType, &TensorType)| ty.element == result.element && ty.count() == size;
+        rule(size > 0 && types.len() == count && types.iter().zip(results).all(is_like), text)
+    };
+    match *op {
+        Op::Reduce { columns, .. } if operands.len() == 2 * count => {
+            alike(
+                &operands[..count],
+                size.saturating_mul(columns),
+                "each input must have a row for each result",
+            )?;
+            alike(&operands[count..], 1, "each identity must be one element of its result's type")?;
+        }
+        Op::Scan { length, inner, .. } => {
+            alike(operands, size, "each input must be like its result")?;
+            whole_rows(size, length.saturating_mul(inner))?;
+        }
+        Op::Scatter { collisions, .. } if operands.len() == 2 * count + 1 => {
+            let (positions, row) =
+                (operands[count], if let Collisions::Rows(row) = collisions { row } else { 1 });
+            same_types(&operands[..count], results)?;
+            rule(positions.element == Element::I32, "positions must be i32")?;
+            alike(&operands[count + 1..], positions.count(), "there must be an update for each position")?;
+            whole_rows(size, row).and(whole_rows(positions.count(), row))?;
+        }
+        _ => return Err(WRONG_NUMBER),
+    }
+    let scalars = scalars_of(results);
+    let parameters: Vec<_> = scalars.iter().chain(&scalars).collect();
+    rule(
+        fits(op.graphs()[0], &parameters, &scalars),
+        "the combiner must take two scalars of each result and give one",
+    )
+}
+
+fn sorting(length: usize, comparator: &Graph, inputs: &[&TensorType], results: &[TensorType]) -> Checked {
+    same_types(inputs, results)?;
+    whole_rows(common_size(results)?, length)?;
+    let scalars = scalars_of(results);
+    let parameters: Vec<_> = scalars.iter().flat_map(|ty| [ty, ty]).collect();
+    rule(
+        fits(comparator, &parameters, &predicate()),
+        "the comparator must take a pair of each input and give a boolean",
+    )
+}
+
+fn product(MatmulShape { batch, rows, columns, depth }: MatmulShape, types: [&TensorType; 3]) -> Checked {
+    let sizes =
+        [[rows, depth], [depth, columns], [rows, columns]].map(|[a, b]| element_count(&[batch, a, b]));
+    rule(
+        types.map(TensorType::count) == sizes && !sizes.contains(&0),
+        "the sizes must be those of the product",
+    )?;
+    accumulates(types[2])
+}
+
+fn accumulates(ty: &TensorType) -> Checked {
+    let wide = [Element::F32, Element::F64, Element::I32, Element::I64];
+    rule(wide.contains(&ty.element), "sums must be f32, f64, i32 or i64")
+}
+
+fn pad(low: &[usize], step: &[usize], source: &TensorType, filler: &TensorType, ty: &TensorType) -> Checked {
+    let rank = ty.dims.len();
+    rule([low.len(), step.len(), source.dims.len()] == [rank; 3], "the ranks must agree")?;
+    let fills = (source.element, filler.element, filler.count()) == (ty.element, ty.element, 1);
+    rule(fills, "the filler must be one element of the source's type")?;
+    let end = |axis: usize| low[axis] as u128 + (source.dims[axis] as u128 - 1) * step[axis] as u128;
+    let is_inside =
+        source.count() > 0 && (0..rank).all(|axis| step[axis] > 0 && end(axis) < ty.dims[axis] as u128);
+    rule(is_inside, "every element of the source must land inside the result")
+}
+
+fn concatenate(axis: usize, parts: &[&TensorType], ty: &TensorType) -> Checked {
+    let matches = |part: &&TensorType| {
+        (part.element, part.dims.len()) == (ty.element, ty.dims.len())
+            && part.count() > 0
+            && (0..ty.dims.len()).all(|other| other == axis || part.dims[other] == ty.dims[other])
+    };
+    rule(axis < ty.dims.len() && parts.iter().all(matches), "the parts must differ only along the axis")?;
+    rule(
+        parts.iter().map(|part| part.dims[axis]).sum::<usize>() == ty.dims[axis],
+        "the parts must fill the result",
+    )
+}
+
+/// With any run-time index, once it is clamped.
+fn stays_inside(view: &View, window: &TensorType, indices: &[&TensorType], whole: &TensorType) -> Checked {
+    let agrees = (window.element, window.dims.len()) == (whole.element, view.strides.len());
+    rule(agrees, "a view must keep the element type, and have a stride for each axis")?;
+    let are_indices = indices.iter().all(|index| index.element.is_integer() && index.dims == window.dims);
+    rule(
+        are_indices && indices.len() == view.shifts.len(),
+        "each shift must have integers of the view's shape",
+    )?;
     let axes = window.dims.iter().zip(&view.strides).map(|(&size, &stride)| (size as i128 - 1, stride));
     let shifts = view.shifts.iter().map(|shift| (shift.max as i128, shift.stride));
     let (mut lowest, mut highest) = (i128::from(view.offset), i128::from(view.offset));
     for (last, stride) in axes.chain(shifts) {
         *(if stride < 0 { &mut lowest } else { &mut highest }) += last * i128::from(stride);
     }
-    (window.element, window.dims.len(), indices.len())
-        == (whole.element, view.strides.len(), view.shifts.len())
-        && indices.iter().all(|index| index.element.is_integer() && index.dims == window.dims)
-        && window.count() > 0
-        && lowest >= 0
-        && highest < whole.count() as i128
+    rule(
+        window.count() > 0 && lowest >= 0 && highest < whole.count() as i128,
+        "a view must stay inside its source",
+    )
+}
+
+fn same_types(operands: &[&TensorType], results: &[TensorType]) -> Checked {
+    rule(operands.iter().copied().eq(results), "each result must have its operand's type")
+}
+
+fn common_size(results: &[TensorType]) -> Result<usize, &'static str> {
+    let size = results[0].count();
+    rule(size > 0 && results.iter().all(|ty| ty.count() == size), "the results must have one size")
+        .map(|()| size)
+}
+
+fn whole_rows(size: usize, row: usize) -> Checked {
+    rule(row > 0 && size.is_multiple_of(row), "the elements must make whole rows")
+}
+
+fn scalars_of(types: &[TensorType]) -> Vec<TensorType> {
+    types.iter().map(|ty| TensorType::new(ty.element, &[])).collect()
+}
+
+fn predicate() -> [TensorType; 1] {
+    [TensorType::new(Element::Bool, &[])]
 }
 
 pub(super) fn fits(graph: &Graph, parameters: &[&TensorType], results: &[TensorType]) -> bool {
@@ -135,4 +210,20 @@ pub(super) fn fits(graph: &Graph, parameters: &[&TensorType], results: &[TensorT
             Op::Parameter(index) => parameters.get(index) == Some(&&node.types[0]),
             _ => true,
         })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::Builder;
+
+    #[test]
+    fn the_error_names_the_rule() {
+        let (builder, ty) = (Builder::default(), TensorType::new(Element::F32, &[8]));
+        let x = builder.parameter(0, ty.clone()).unwrap();
+        let message = |op| builder.node(op, &[x], vec![ty.clone()]).err().unwrap().message;
+        let shifted = View { offset: 1, strides: vec![1], shifts: Vec::new() };
+        assert!(message(Op::View(shifted)).ends_with("a view must stay inside its source"));
+        assert!(message(Op::Iota).ends_with(WRONG_NUMBER));
+    }
 }

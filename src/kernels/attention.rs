@@ -1,177 +1,285 @@
-//! `softmax(f(Q K)) V` in one kernel, which never stores the scores.
+//! Flash attention: `softmax(f(Q K)) V` in one kernel, which never stores the scores.
 //!
 //! A workgroup takes a tile of queries through the keys, a tile at a time. Each query keeps the largest
-//! logit so far, and rescales its sums when that grows. The threads that share a query are neighbours in
-//! a subgroup: each has some of its keys and some of its output columns.
+//! logit so far, and rescales its sums when that grows: after logits `1 2` and then `5`, the sums so far
+//! are multiplied by `exp(2 - 5)`. The threads that share a query are neighbours in a subgroup, and each
+//! has some of its keys and some of its output columns.
+//!
+//! Where there are too few queries to fill the device, the keys are split, and [`merge_parts`] follows.
 
-use super::Anchor;
+use std::fmt::{self, Display, Formatter};
+
+use super::Scratch;
 use super::emitter::Emitter;
-use super::gemm::shared_tile::Tile;
-use super::gemm::{Arrangement, LEFT, Product, RIGHT, current};
+use super::gemm::shared_tile::{SharedQuads, Tile};
+use super::gemm::{Arrangement, LEFT, Product, RIGHT, current, split_k};
 use crate::index::Index;
-use crate::ir::{Binary, Comparison, Element, MatmulShape, ScalarOp, Unary};
-use crate::spirv::Scalar;
+use crate::ir::{Binary, Comparison, Element, Graph, ScalarOp, TensorType, Unary};
+use crate::spirv::{Scalar, Variable};
 
-pub const QUERIES_EACH: usize = 4;
-pub const KEYS_EACH: usize = 8;
-const KEYS_PER_PASS: usize = 2;
+/// A thread has one quad of queries.
+const QUERIES_EACH: usize = 4;
+pub const KEYS_PER_PASS: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Config {
-    pub tile: Tile,
+    /// The softmax times the values. A part of its split is whole tiles of keys.
     pub output: Arrangement,
     pub scores: Option<Arrangement>,
+    /// Of the scores: queries by keys.
+    pub tile: Tile,
+    /// The output columns that each thread keeps. Wider values take several workgroups.
+    pub columns_each: usize,
+    pub epilogue_quads: usize,
 }
 
-impl std::fmt::Display for Config {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "flash-attention {}x{}", self.tile.lines[LEFT], self.tile.lines[RIGHT])
+impl Config {
+    /// The threads that share a query.
+    pub fn sharers(&self) -> usize {
+        self.tile.threads_along(RIGHT)
+    }
+
+    pub fn keys_each(&self) -> usize {
+        4 * self.tile.quads[RIGHT]
+    }
+
+    /// The queries and output columns of a workgroup.
+    pub fn output_tile(&self) -> [usize; 2] {
+        [self.tile.lines[LEFT], self.sharers() * self.columns_each]
+    }
+
+    /// Room for the panels of queries and keys, and in turn for one pass's weights and values.
+    pub fn shared_quads(&self) -> usize {
+        self.tile.shared_quads().max(self.sharers() * KEYS_PER_PASS * self.pitch() / 4)
+    }
+
+    /// One key's weights and values, and a quad more, so that neighbouring keys are on different banks.
+    fn pitch(&self) -> usize {
+        self.output_tile().iter().sum::<usize>() + 4
     }
 }
 
-/// Room for the slices of queries and keys, and in turn for one pass's weights and values.
-pub fn shared_quads(shape: MatmulShape, tile: Tile) -> usize {
-    let pass_keys = tile.lines[RIGHT] / KEYS_EACH * KEYS_PER_PASS;
-    tile.shared_quads().max(pass_keys * pitch(shape, tile))
-}
-
-/// The quads of one key's weights and values, and one more, so that neighbouring keys are on different banks.
-fn pitch(shape: MatmulShape, tile: Tile) -> usize {
-    (tile.lines[LEFT] + padded_columns(shape, tile)) / 4 + 1
-}
-
-/// Each thread has a whole number of quads of the output's columns.
-pub fn padded_columns(shape: MatmulShape, tile: Tile) -> usize {
-    shape.columns.next_multiple_of(4 * tile.lines[RIGHT] / KEYS_EACH)
-}
-
-pub(super) fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, config: &Config) {
-    let Anchor::Attention(attention) = emitter.group.anchor else {
-        unreachable!("the group is not attention")
-    };
-    let (code, tile) = (emitter.code, config.tile);
-    let output = Product::new(emitter, attention.output.node, config.output);
-    let scores =
-        attention.scores.zip(config.scores).map(|(scores, it)| Product::new(emitter, scores.node, it));
-    let MatmulShape { rows: queries, depth: keys, .. } = output.shape;
-    let (threads, tile_keys, width) = (tile.threads(), tile.lines[RIGHT], padded_columns(output.shape, tile));
-    let sharers = tile_keys / KEYS_EACH;
-    let (pass_keys, pitch) = (sharers * KEYS_PER_PASS, pitch(output.shape, tile));
-    let shared = code.shared_quads(Element::F32, shared_quads(output.shape, tile) as u32);
-    let (zero, lowest) = (output.zero(), code.constant(Element::F32, f32::NEG_INFINITY.to_bits().into()));
-    let among_sharers = |op: Binary, own: Scalar<'c>| {
-        (0..sharers.ilog2()).fold(own, |all, bit| all.binary(op, all.shuffle_xor(1 << bit)))
-    };
-
-    emitter.workgroups(output.tile_count([tile.lines[LEFT], width]), |group| {
-        let [batch, first_query, _] = output.tile_origin(group, [tile.lines[LEFT], width]);
-        let thread = emitter.index(emitter.subgroup_ordered_number(), threads);
-        let own_column = |place: usize| tile.own_line(thread, RIGHT, place);
-        let totals = output.accumulators(QUERIES_EACH, width / sharers);
-        let [largest, sums] =
-            [lowest, zero].map(|initial| [(); QUERIES_EACH].map(|()| code.variable(initial)));
-
-        emitter.repeat(keys.div_ceil(tile_keys), |turn| {
-            let first_key = turn * tile_keys;
-            let products = scores.as_ref().map(|scores| {
-                (scores.result, tile.multiply(scores, shared, [batch, first_query, first_key], thread))
-            });
-            let weigh = |query: usize| {
-                let row =
-                    batch * queries + (first_query + tile.own_line(thread, LEFT, query)).confine(queries).0;
-                let logit = |key: usize| {
-                    let (column, exists) = (first_key + own_column(key)).confine(keys);
-                    products
-                        .iter()
-                        .for_each(|(value, products)| emitter.provide(*value, products[query][key]));
-                    Scalar::select(
-                        emitter.all_hold(exists),
-                        emitter.element(attention.logits, row * keys + column),
-                        lowest,
-                    )
-                };
-                let logits: Vec<_> = (0..KEYS_EACH).map(logit).collect();
-                let before = largest[query].get();
-                let after = among_sharers(
-                    Binary::Max,
-                    logits.iter().fold(before, |most, &logit| most.binary(Binary::Max, logit)),
-                );
-                // While every key is masked out, subtracting the largest would make NaNs.
-                let masked = Scalar::apply(
-                    ScalarOp::Compare { comparison: Comparison::Eq, total_order: false },
-                    &[after, lowest],
-                );
-                let weight = |logit: Scalar<'c>| {
-                    logit
-                        .binary(Binary::Subtract, Scalar::select(masked.value(), zero, after))
-                        .unary(Unary::Exp)
-                };
-                let weights: Vec<_> = logits.into_iter().map(weight).collect();
-                largest[query].set(after);
-                totals[query]
-                    .iter()
-                    .chain([&sums[query]])
-                    .for_each(|sum| sum.set(sum.get().binary(Binary::Multiply, weight(before))));
-                sums[query].set(
-                    weights.iter().fold(sums[query].get(), |sum, &weight| sum.binary(Binary::Add, weight)),
-                );
-                weights
-            };
-            let weights: Vec<_> = (0..QUERIES_EACH).map(weigh).collect();
-
-            // The weights and values pass through shared memory a few keys at a time. Each pass takes the
-            // thread's first weights, and moves the others forward.
-            let waiting: Vec<Vec<_>> =
-                weights.iter().map(|row| row.iter().map(|&weight| code.variable(weight)).collect()).collect();
-            emitter.repeat(KEYS_EACH / KEYS_PER_PASS, |pass| {
-                let (down, across) = thread.divide(sharers);
-                let weights: Vec<_> = waiting.iter().map(|row| current(row)).collect();
-                let of_key = |key: usize| std::array::from_fn(|query| weights[query][key]);
-                for key in 0..KEYS_PER_PASS {
-                    shared.store4(emitter.number((across + key * sharers) * pitch + down), of_key(key));
-                }
-                for (row, weights) in waiting.iter().zip(&weights) {
-                    row.iter().zip(&weights[KEYS_PER_PASS..]).for_each(|(weight, &next)| weight.set(next));
-                }
-                for round in 0..(pass_keys * width / 4).div_ceil(threads) {
-                    let (quad, exists) = (thread + round * threads).confine(pass_keys * width / 4);
-                    let (slot, column) = quad.divide(width / 4);
-                    let (key, owner) = slot.divide(sharers);
-                    let (own_quad, place) = (pass * KEYS_PER_PASS + key).divide(4);
-                    let key = first_key + (owner + own_quad * sharers) * 4 + place;
-                    let values = [0, 1, 2, 3].map(|place| output.load(RIGHT, batch, column * 4 + place, key));
-                    let at = emitter.number(slot * pitch + tile.lines[LEFT] / 4 + column);
-                    emitter.when(emitter.all_hold(exists), || shared.store4(at, values));
-                }
-                code.barrier();
-                for slot in 0..pass_keys {
-                    let load = |quad: Index<'t>| shared.load4(emitter.number(quad + slot * pitch));
-                    let own_values =
-                        (0..width / sharers / 4).map(|quad| across + tile.lines[LEFT] / 4 + quad * sharers);
-                    let values: Vec<_> = own_values.flat_map(load).collect();
-                    totals
-                        .iter()
-                        .zip(load(down))
-                        .for_each(|(totals, weight)| output.accumulate(totals, weight, &values));
-                }
-                code.barrier();
-            });
-        });
-
-        let one = code.constant(Element::F32, 1f32.to_bits().into());
-        let normalise = |(totals, sum): (&Vec<_>, crate::spirv::Variable<'c>)| {
-            let share = one.binary(Binary::Divide, among_sharers(Binary::Add, sum.get()));
-            current(totals).into_iter().map(|total| total.binary(Binary::Multiply, share)).collect::<Vec<_>>()
-        };
-        let results: Vec<_> = totals.iter().zip(sums).map(normalise).collect();
-        for quad in 0..width / sharers / 4 {
-            let block: Vec<_> = results.iter().map(|row| &row[4 * quad..][..4]).collect();
-            output.store_block(
-                batch,
-                first_query + tile.own_line(thread, LEFT, 0),
-                own_column(4 * quad),
-                &block,
-            );
+impl Display for Config {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "flash-attention {}, {} columns", self.tile, self.output_tile()[RIGHT])?;
+        match self.output.split.parts {
+            1 => Ok(()),
+            parts => write!(f, ", keys split {parts}"),
         }
+    }
+}
+
+/// For each part and query, the largest logit and the sum of the weights.
+pub fn statistics_type(graph: &Graph, output: Arrangement) -> TensorType {
+    let shape = output.split.of(output.product.shape(graph));
+    TensorType::new(Element::F32, &[shape.batch, shape.rows, 2])
+}
+
+/// One thread's place in the work, and what it has summed so far for each of its queries.
+struct Worker<'e, 't, 'c> {
+    emitter: &'e Emitter<'t, 'c>,
+    config: &'e Config,
+    output: Product<'e, 't, 'c>,
+    shared: SharedQuads<'e, 't, 'c>,
+    /// The batch, first query and first output column of the tile.
+    origin: [Index<'t>; 3],
+    thread: Index<'t>,
+    totals: Vec<Vec<Variable<'c>>>,
+    largest: [Variable<'c>; QUERIES_EACH],
+    sums: [Variable<'c>; QUERIES_EACH],
+}
+
+pub(super) fn emit(emitter: &Emitter<'_, '_>, config: &Config) {
+    let (output, tile_keys) = (Product::new(emitter, config.output), config.tile.lines[RIGHT]);
+    let shared = SharedQuads::new(&output, config.shared_quads());
+    let for_each_query = |initial| [(); QUERIES_EACH].map(|()| emitter.code.variable(initial));
+    emitter.workgroups(output.shape.tile_count(config.output_tile()), |workgroup| {
+        let worker = Worker {
+            emitter,
+            config,
+            output,
+            shared,
+            origin: output.tile_origin(workgroup, config.output_tile()),
+            thread: emitter.index(emitter.subgroup_ordered_number(), config.tile.threads()),
+            totals: output.accumulators(QUERIES_EACH, config.columns_each),
+            largest: for_each_query(number(emitter, f32::NEG_INFINITY)),
+            sums: for_each_query(output.zero()),
+        };
+        emitter.repeat(output.shape.depth.div_ceil(tile_keys), |turn| {
+            let weights = worker.weights(turn * tile_keys);
+            worker.add_values(turn * tile_keys, &weights);
+        });
+        worker.store();
     });
+}
+
+impl<'t, 'c> Worker<'_, 't, 'c> {
+    /// For each of the thread's queries, `exp(logit - largest)` of its keys in the tile from `first_key`.
+    fn weights(&self, first_key: Index<'t>) -> Vec<Vec<Scalar<'c>>> {
+        let (emitter, whole) = (self.emitter, self.output.unsplit().shape);
+        let [batch, first_key] = self.output.in_whole(self.origin[0], first_key);
+        let scores = self.config.scores.map(|scores| {
+            let (scores, origin) = (Product::new(emitter, scores), [batch, self.origin[1], first_key]);
+            (scores.result, self.config.tile.multiply(&scores, self.shared, origin, self.thread))
+        });
+        let logits = self.config.output.product.operands(emitter.graph)[LEFT];
+        let logit = |query: usize, key: usize| {
+            let row = batch * whole.rows + self.own_query(query).confine(whole.rows).0;
+            let (column, exists) = (first_key + self.own_line(RIGHT, key)).confine(whole.depth);
+            scores.iter().for_each(|(value, scores)| emitter.provide(*value, scores[query][key]));
+            let logit = emitter.element(logits, row * whole.depth + column);
+            Scalar::select(emitter.all_hold(exists), logit, number(emitter, f32::NEG_INFINITY))
+        };
+        let of_query =
+            |query| self.weigh(query, (0..self.config.keys_each()).map(|key| logit(query, key)).collect());
+        (0..QUERIES_EACH).map(of_query).collect()
+    }
+
+    /// One step of the online softmax.
+    fn weigh(&self, query: usize, logits: Vec<Scalar<'c>>) -> Vec<Scalar<'c>> {
+        let (before, sum) = (self.largest[query].get(), self.sums[query]);
+        let own_largest = logits.iter().fold(before, |most, &logit| most.binary(Binary::Max, logit));
+        let after = self.among_sharers(Binary::Max, own_largest);
+        self.largest[query].set(after);
+        let decay = weight(self.emitter, before, after);
+        self.totals[query]
+            .iter()
+            .chain([&sum])
+            .for_each(|it| it.set(it.get().binary(Binary::Multiply, decay)));
+        let weights: Vec<_> = logits.into_iter().map(|logit| weight(self.emitter, logit, after)).collect();
+        sum.set(weights.iter().fold(sum.get(), |sum, &weight| sum.binary(Binary::Add, weight)));
+        weights
+    }
+
+    /// The weights and values pass through shared memory a few keys at a time. Each pass takes the thread's
+    /// first weights, and moves the others forward.
+    fn add_values(&self, first_key: Index<'t>, weights: &[Vec<Scalar<'c>>]) {
+        let (emitter, config) = (self.emitter, self.config);
+        let (sharers, pitch) = (config.sharers(), config.pitch());
+        let waiting: Vec<Vec<_>> = weights
+            .iter()
+            .map(|row| row.iter().map(|&weight| emitter.code.variable(weight)).collect())
+            .collect();
+        emitter.repeat(config.keys_each() / KEYS_PER_PASS, |pass| {
+            let weights: Vec<_> = waiting.iter().map(|row| current(row)).collect();
+            for key in 0..KEYS_PER_PASS {
+                let slot = self.thread.divide(sharers).1 + key * sharers;
+                let of_key = std::array::from_fn(|query| weights[query][key]);
+                self.shared.store(slot * pitch + self.own_line(LEFT, 0), 1, of_key);
+            }
+            for (row, weights) in waiting.iter().zip(&weights) {
+                row.iter().zip(&weights[KEYS_PER_PASS..]).for_each(|(weight, &next)| weight.set(next));
+            }
+            self.publish_values(first_key, pass);
+            emitter.code.barrier();
+            emitter.repeat_unrolled(sharers * KEYS_PER_PASS, config.tile.unroll, |slot| {
+                let load = |place| {
+                    self.shared.load(slot * pitch + config.tile.lines[LEFT] + self.own_line(RIGHT, place))
+                };
+                let values: Vec<_> = (0..config.columns_each).step_by(4).flat_map(load).collect();
+                for (totals, weight) in
+                    self.totals.iter().zip(self.shared.load(slot * pitch + self.own_line(LEFT, 0)))
+                {
+                    self.output.accumulate(totals, weight, &values);
+                }
+            });
+            emitter.code.barrier();
+        });
+    }
+
+    /// Puts the values of one pass's keys in shared memory, each beside that key's weights.
+    fn publish_values(&self, first_key: Index<'t>, pass: Index<'t>) {
+        let (emitter, config, [batch, _, first_column]) = (self.emitter, self.config, self.origin);
+        let ([queries, width], sharers, threads) =
+            (config.output_tile(), config.sharers(), config.tile.threads());
+        let quads = sharers * KEYS_PER_PASS * width / 4;
+        for round in 0..quads.div_ceil(threads) {
+            let (quad, exists) = (self.thread + round * threads).confine(quads);
+            let (slot, column) = (quad * 4).divide(width);
+            let (key, owner) = slot.divide(sharers);
+            let key = first_key + config.tile.own_line(owner, RIGHT, pass * KEYS_PER_PASS + key);
+            let load =
+                |place| self.output.widen(self.output.load(RIGHT, batch, first_column + column + place, key));
+            let (values, at) = ([0, 1, 2, 3].map(load), slot * config.pitch() + queries + column);
+            emitter.when(emitter.all_hold(exists), || self.shared.store(at, 1, values));
+        }
+    }
+
+    fn store(&self) {
+        let (emitter, [batch, first_query, first_column]) = (self.emitter, self.origin);
+        let sums = self.sums.map(|sum| self.among_sharers(Binary::Add, sum.get()));
+        let mut totals: Vec<_> = self.totals.iter().map(|totals| current(totals)).collect();
+        if self.config.output.split.parts == 1 {
+            totals.iter_mut().zip(sums).for_each(|(totals, sum)| normalise(emitter, totals, sum));
+        } else {
+            for (query, sum) in sums.into_iter().enumerate() {
+                let (row, exists) = self.own_query(query).confine(self.output.shape.rows);
+                let is_first_column = (first_column + self.own_line(RIGHT, 0)).confine(1).1;
+                let at = (batch * self.output.shape.rows + row) * 2;
+                emitter.when(emitter.all_hold(exists.into_iter().chain(is_first_column)), || {
+                    let statistics = [self.largest[query].get(), sum];
+                    emitter.store_to(emitter.scratch(Scratch::Statistics), &[at, at + 1], &statistics)
+                });
+            }
+        }
+        let own_line = |side, number| self.config.tile.own_line(self.thread, side, number);
+        self.output.store_tile(batch, &totals, self.config.epilogue_quads, |query, quad| {
+            [first_query + own_line(LEFT, query), first_column + own_line(RIGHT, quad * 4)]
+        });
+    }
+
+    fn own_line(&self, side: usize, number: usize) -> Index<'t> {
+        self.config.tile.own_line(self.thread, side, self.emitter.indices.constant(number))
+    }
+
+    fn own_query(&self, number: usize) -> Index<'t> {
+        self.origin[1] + self.own_line(LEFT, number)
+    }
+
+    fn among_sharers(&self, op: Binary, own: Scalar<'c>) -> Scalar<'c> {
+        (0..self.config.sharers().ilog2()).fold(own, |all, bit| all.binary(op, all.shuffle_xor(1 << bit)))
+    }
+}
+
+/// The last kernel of split attention: it rescales the parts to one largest logit, and adds them.
+pub(super) fn merge_parts(emitter: &Emitter<'_, '_>, output: Arrangement) {
+    let product = Product::new(emitter, output);
+    let statistic =
+        |row, which: usize| emitter.load_from(emitter.scratch(Scratch::Statistics), row * 2 + which);
+    split_k::combine_parts(&product, |parts| {
+        let largest = emitter.code.variable(number(emitter, f32::NEG_INFINITY));
+        parts.for_each(|row: Index<'_>, _| largest.set(largest.get().binary(Binary::Max, statistic(row, 0))));
+        // The last one is the sum of the weights.
+        let (largest, totals) =
+            (largest.get(), product.accumulators(1, split_k::vector(product.shape) + 1).concat());
+        parts.for_each(|row, exists| {
+            let decay = weight(emitter, statistic(row, 0), largest);
+            for (total, part) in totals.iter().zip(parts.totals(row).into_iter().chain([statistic(row, 1)])) {
+                total.set(Scalar::select(
+                    exists,
+                    Scalar::apply(ScalarOp::Fma, &[decay, part, total.get()]),
+                    total.get(),
+                ));
+            }
+        });
+        let mut totals = current(&totals);
+        totals.pop().into_iter().for_each(|sum| normalise(emitter, &mut totals, sum));
+        totals
+    });
+}
+
+/// `exp(logit - largest)`. While every key is masked out, that would be NaN, so it is zero.
+fn weight<'c>(emitter: &Emitter<'_, 'c>, logit: Scalar<'c>, largest: Scalar<'c>) -> Scalar<'c> {
+    let equals = ScalarOp::Compare { comparison: Comparison::Eq, total_order: false };
+    let is_masked = Scalar::apply(equals, &[largest, number(emitter, f32::NEG_INFINITY)]).value();
+    logit.binary(Binary::Subtract, Scalar::select(is_masked, number(emitter, 0.0), largest)).unary(Unary::Exp)
+}
+
+fn normalise<'c>(emitter: &Emitter<'_, 'c>, totals: &mut [Scalar<'c>], sum: Scalar<'c>) {
+    let share = number(emitter, 1.0).binary(Binary::Divide, sum);
+    totals.iter_mut().for_each(|total| *total = total.binary(Binary::Multiply, share));
+}
+
+fn number<'c>(emitter: &Emitter<'_, 'c>, value: f32) -> Scalar<'c> {
+    emitter.code.constant(Element::F32, value.to_bits().into())
 }

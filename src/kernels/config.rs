@@ -1,10 +1,12 @@
 //! A configuration: every choice that goes into one kernel, as plain data.
 //!
-//! Its text names the kernel in dumps and traces, as in `reduce x4, teams of 32, 256 threads`.
+//! Its text names the kernel in dumps and traces, as in `reduce 1x4, teams of 64, 256 threads`.
 
 use std::fmt::{self, Display, Formatter};
 
+use super::gemm::{Arrangement, Tiling, repack, split_k};
 use super::{attention, gemm, map, reduce, scatter};
+use crate::ir::{Graph, TensorType};
 use crate::spirv::Dialect;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,31 +19,92 @@ pub struct Config {
 /// A `vector` is how many neighbouring elements a thread takes at once: one, or a quad.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Template {
-    Map { vector: usize },
+    Map {
+        vector: usize,
+    },
     Transpose(map::Blocks),
-    Update { vector: usize },
+    Update {
+        vector: usize,
+    },
     Scatter(scatter::Method),
-    Scan { vector: usize },
+    Scan {
+        vector: usize,
+    },
     Merge,
     Reduce(reduce::Config),
+    /// Before a GEMM, for the operand on this side.
+    Repack(Arrangement, usize),
     Gemm(gemm::Config),
+    /// After a split GEMM.
+    SumParts(Arrangement),
     Attention(attention::Config),
+    /// After split attention.
+    MergeAttention(Arrangement),
+}
+
+/// Memory that one of a group's kernels writes for a later one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scratch {
+    /// The copy of the operand on this side.
+    Packed(usize),
+    /// The totals of each part of a split.
+    Parts,
+    /// What split attention needs to rescale its parts.
+    Statistics,
+}
+
+impl Template {
+    /// A kernel that writes any does not write the group's outputs.
+    pub fn scratch_written(&self, graph: &Graph) -> Vec<(Scratch, TensorType)> {
+        let parts = |arrangement| (Scratch::Parts, split_k::parts_type(graph, arrangement));
+        match *self {
+            Self::Repack(it, side) => vec![(Scratch::Packed(side), repack::packed_type(graph, it, side))],
+            Self::Gemm(config) if config.arrangement.split.parts > 1 => vec![parts(config.arrangement)],
+            Self::Attention(attention::Config { output, .. }) if output.split.parts > 1 => {
+                vec![parts(output), (Scratch::Statistics, attention::statistics_type(graph, output))]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether its threads exchange values within subgroups, where it has them.
+    pub fn uses_subgroups(&self) -> bool {
+        match self {
+            Self::Reduce(config) => config.team.size > 1,
+            Self::Gemm(config) => match config.tiling {
+                Tiling::Gemv(tile) => tile.team.size > 1,
+                Tiling::Shared(_) => false,
+                Tiling::Cooperative(_) | Tiling::Subgroup(_) => true,
+            },
+            Self::Attention(_) => true,
+            _ => false,
+        }
+    }
+}
+
+impl Display for Template {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Map { vector } => write!(f, "map x{vector}"),
+            Self::Transpose(_) => write!(f, "transpose 4x4"),
+            Self::Update { vector } => write!(f, "update x{vector}"),
+            Self::Scatter(method) => write!(f, "scatter {method}"),
+            Self::Scan { vector } => write!(f, "scan x{vector}"),
+            Self::Merge => write!(f, "merge"),
+            Self::Reduce(config) => config.fmt(f),
+            Self::Repack(_, side) => write!(f, "repack {}", ["left", "right"][*side]),
+            Self::Gemm(config) => config.fmt(f),
+            Self::SumParts(it) => write!(f, "sum {} parts", it.split.parts),
+            Self::Attention(config) => config.fmt(f),
+            Self::MergeAttention(it) => write!(f, "merge {} parts of attention", it.split.parts),
+        }
+    }
 }
 
 impl Display for Config {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match &self.template {
-            Template::Map { vector } => write!(f, "map x{vector}"),
-            Template::Transpose(_) => write!(f, "transpose 4x4"),
-            Template::Update { vector } => write!(f, "update x{vector}"),
-            Template::Scatter(method) => write!(f, "scatter {method}"),
-            Template::Scan { vector } => write!(f, "scan x{vector}"),
-            Template::Merge => write!(f, "merge"),
-            Template::Reduce(config) => config.fmt(f),
-            Template::Gemm(config) => config.fmt(f),
-            Template::Attention(config) => config.fmt(f),
-        }?;
-        write!(f, ", {} threads", self.workgroup_size)?;
-        self.dialect.subgroup_size.iter().try_for_each(|size| write!(f, " in subgroups of {size}"))
+        write!(f, "{}, {} threads", self.template, self.workgroup_size)?;
+        let subgroup_size = self.dialect.subgroup_size.filter(|_| self.template.uses_subgroups());
+        subgroup_size.iter().try_for_each(|size| write!(f, " in subgroups of {size}"))
     }
 }

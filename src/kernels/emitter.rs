@@ -8,7 +8,7 @@ use std::convert::Infallible;
 use rustc_hash::FxHashMap;
 
 use super::shader::Shader;
-use super::{Group, Subrange, Task};
+use super::{Group, Scratch, Subrange, Task};
 use crate::error::error;
 use crate::index::access::{self, Entry};
 use crate::index::{Atom, AtomId, Index, IndexId, Indices, Sum, Within};
@@ -60,7 +60,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
         let scalar = if self.task.inputs.contains_key(&value) {
             let subrange = self.subrange(value, at.range());
             let buffer = self.shader.bind(subrange, self.graph.ty(value).element, false);
-            self.load(buffer, at.offset(-(subrange.start as i64)))
+            self.load_from(buffer, at.offset(-(subrange.start as i64)))
         } else {
             self.compute(value, at)
         };
@@ -85,7 +85,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
     }
 
     /// Takes the element from the widest aligned group that it is known to lie in, which neighbours share.
-    fn load(&self, buffer: Buffer<'c>, at: Index<'t>) -> Scalar<'c> {
+    pub fn load_from(&self, buffer: Buffer<'c>, at: Index<'t>) -> Scalar<'c> {
         let bytes = buffer.element().bytes();
         let mut groups = [16, 8, 4].into_iter().filter(|&size| size * bytes <= 16 || size == 4);
         let group = groups.find(|&size| at.place_in_group(size).is_some());
@@ -160,7 +160,10 @@ impl<'t, 'c> Emitter<'t, 'c> {
     }
 
     pub fn store(&self, output: usize, positions: &[Index<'t>], scalars: &[Scalar<'c>]) {
-        let buffer = self.output(output);
+        self.store_to(self.output(output), positions, scalars);
+    }
+
+    pub fn store_to(&self, buffer: Buffer<'c>, positions: &[Index<'t>], scalars: &[Scalar<'c>]) {
         let is_quad = positions[0].place_in_group(4) == Some(0)
             && positions.iter().enumerate().all(|(lane, at)| at.id == (positions[0] + lane).id);
         if let (true, Ok(quad)) = (is_quad, scalars.try_into()) {
@@ -175,6 +178,12 @@ impl<'t, 'c> Emitter<'t, 'c> {
 
     pub fn output(&self, output: usize) -> Buffer<'c> {
         self.shader.buffer(self.task.outputs[output], self.graph.ty(self.group.outputs[output]), true)
+    }
+
+    pub fn scratch(&self, name: Scratch) -> Buffer<'c> {
+        let found = self.task.scratch.iter().find(|scratch| scratch.0 == name);
+        let Some((_, ty, id)) = found else { unreachable!("no kernel has written {name:?}") };
+        self.shader.buffer(*id, ty, self.task.written().any(|written| written == *id))
     }
 
     /// Makes an index of a number that the caller knows to be in `0..extent`.
@@ -213,6 +222,11 @@ impl<'t, 'c> Emitter<'t, 'c> {
             1 => body(self.indices.constant(0)),
             _ => self.code.repeat(count as u32, |trip| self.scoped(|| body(self.index(trip, count)))),
         }
+    }
+
+    /// A loop whose trips have `unroll` copies of the body, which must divide `count`.
+    pub fn repeat_unrolled(&self, count: usize, unroll: usize, body: impl Fn(Index<'t>)) {
+        self.repeat(count / unroll, |trip| (0..unroll).for_each(|copy| body(trip * unroll + copy)));
     }
 
     /// Forgets afterwards what `block` computed. Code in a branch or a loop must be written inside this.

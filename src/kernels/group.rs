@@ -31,23 +31,13 @@ pub enum Anchor {
     Elementwise,
     /// The outputs are an elementwise function of this matrix product.
     Matmul(NodeId),
-    /// The outputs are an elementwise function of a softmax times a matrix.
-    Attention(Attention),
+    /// The outputs are an elementwise function of this attention. With `scores`, so are its logits of that product.
+    Attention { node: NodeId, scores: Option<Oriented> },
     /// Reductions over the rows of `[rows, columns]`, in order. The outputs have an element for each row,
     /// or one for each row and column.
     Rows { rows: usize, columns: usize, reductions: Vec<NodeId> },
     /// An update, scatter, scan or merge, whose results are the outputs.
     Single(NodeId),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Attention {
-    /// The product of the softmax, `[queries, keys]`, and the values.
-    pub output: Oriented,
-    /// What the softmax is of, as `[batch, queries, keys]`.
-    pub logits: Value,
-    /// The product of queries and keys, when the group computes the logits from it.
-    pub scores: Option<Oriented>,
 }
 
 /// How a group reads one of its inputs.
@@ -119,9 +109,13 @@ impl Display for Group<'_> {
             &Anchor::Matmul(node) => {
                 write!(f, "matmul {}", Oriented { node, transposed: false }.shape(self.graph))
             }
-            Anchor::Attention(attention) => {
-                let scores = if attention.scores.is_some() { "with" } else { "without" };
-                write!(f, "attention {} {scores} its scores", attention.output.shape(self.graph))
+            &Anchor::Attention { node, scores } => {
+                let shape = Oriented { node, transposed: false }.shape(self.graph);
+                write!(
+                    f,
+                    "attention {shape} {} its scores",
+                    if scores.is_some() { "with" } else { "without" }
+                )
             }
             Anchor::Rows { rows, columns, reductions } => {
                 write!(f, "{} over rows {rows}x{columns}", vec!["reduce"; reductions.len()].join(" + "))

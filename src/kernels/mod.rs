@@ -23,8 +23,8 @@ pub mod teams;
 mod threads;
 mod unaligned;
 
-pub use config::{Config, Template};
-pub use group::{Anchor, Attention, Group, Reads};
+pub use config::{Config, Scratch, Template};
+pub use group::{Anchor, Group, Reads};
 pub use shader::{Bound, Generated};
 pub use subrange::Subrange;
 pub use task::{BufferId, Task};
@@ -64,7 +64,10 @@ fn write_template(task: &Task<'_>, shader: &Shader<'_>) {
         &Template::Scan { vector } => scan::emit(emitter, vector),
         Template::Merge => merge::emit(emitter),
         Template::Reduce(config) => reduce::emit(emitter, config),
+        &Template::Repack(arrangement, side) => gemm::repack::emit(emitter, arrangement, side),
         Template::Gemm(config) => gemm::emit(emitter, config),
+        &Template::SumParts(arrangement) => gemm::split_k::sum_parts(emitter, arrangement),
         Template::Attention(config) => attention::emit(emitter, config),
+        &Template::MergeAttention(output) => attention::merge_parts(emitter, output),
     }
 }

@@ -85,6 +85,16 @@ pub(super) fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, config: &Config) {
             }
         }
 
+        // Spare teams, and members past the end of a row, have read what others may now write over.
+        let reads_only_its_own = full_outputs
+            && member.has_job.is_none()
+            && columns.is_multiple_of(config.vector * config.team.size);
+        if config.team.size > 1
+            && !reads_only_its_own
+            && emitter.task.read().any(|it| emitter.shader.writes(it))
+        {
+            emitter.code.memory_barrier();
+        }
         if full_outputs {
             sweep(emitter, config, [rows, columns], member, own_rows[0], |vector, exists| {
                 let stores = exists & emitter.all_hold(member.has_job);

@@ -6,8 +6,8 @@ use std::fmt::{self, Display, Formatter};
 
 use super::emitter::Emitter;
 use crate::index::Index;
-use crate::ir::{Binary, Collisions, Graph, Node, Op};
-use crate::spirv::Scalar;
+use crate::ir::{Binary, Collisions, Element, Graph, Merge, Op, Value};
+use crate::spirv::{self, Scalar};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
@@ -15,85 +15,152 @@ pub enum Method {
     Direct { vector: usize },
     /// Each thread owns this many columns of rows of `length`, and takes every row of updates in order.
     ByColumns { length: usize, vector: usize },
+    /// Each thread takes `rounds` updates, and a workgroup merges those of one position before it applies them.
+    Merged { merge: Merge, rounds: usize },
 }
+
+/// The slots of a workgroup's table, for each of its threads.
+const SLOTS_EACH: usize = 4;
 
 impl Display for Method {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Direct { vector } => write!(f, "x{vector}"),
             Self::ByColumns { vector, .. } => write!(f, "by columns x{vector}"),
+            Self::Merged { rounds, .. } => write!(f, "merged in shared memory, {rounds} rounds"),
         }
-    }
-}
-
-pub(super) fn emit(emitter: &Emitter<'_, '_>, method: Method) {
-    let node = emitter.group.root_node();
-    let Op::Scatter { collisions, combiner } = &node.op else { unreachable!("{node} is not a scatter") };
-    match method {
-        Method::Direct { vector } => direct(emitter, node, *collisions, combiner, vector),
-        Method::ByColumns { length, vector } => by_columns(emitter, node, combiner, length, vector),
     }
 }
 
 /// With [`Collisions::Any`] there is one destination, of at most 32 bits.
-fn direct<'t>(
-    emitter: &Emitter<'t, '_>,
-    node: &Node,
+struct Scatter<'e, 't, 'c> {
+    emitter: &'e Emitter<'t, 'c>,
     collisions: Collisions,
-    combiner: &Graph,
-    vector: usize,
-) {
-    let count = node.types.len();
-    let (places, updates) = (node.operands[count], &node.operands[count + 1..]);
-    let outputs: Vec<_> = (0..count).map(|output| emitter.output(output)).collect();
-    let replaces_a_word =
-        *combiner.op(combiner.results()[0]) == Op::Parameter(1) && node.types[0].element.bits() == 32;
-    let scatter = |positions: &[Index<'t>]| {
-        let load = |&at| (emitter.element(places, at).value(), emitter.elements(updates, at));
-        for (place, updates) in positions.iter().map(load).collect::<Vec<_>>() {
-            emitter.when_below(place, emitter.group.output_count(), |place| {
-                let place = emitter.number(place);
-                if collisions == Collisions::None || replaces_a_word {
-                    let old = outputs.iter().map(|output| output.load(place, 0, false));
-                    let new = emitter.call(combiner, &old.chain(updates).collect::<Vec<_>>());
-                    outputs.iter().zip(new).for_each(|(output, scalar)| output.store(place, 0, scalar));
-                } else if combiner.as_commutative_op() == Some(Binary::Add) {
-                    outputs[0].atomic_add(place, updates[0]);
-                } else {
-                    outputs[0].atomic_update(place, |old| emitter.call(combiner, &[old, updates[0]])[0]);
-                }
-            });
-        }
-    };
-    emitter.vectors(emitter.graph.ty(places).count(), vector, scatter);
+    combiner: &'e Graph,
+    positions: Value,
+    updates: &'e [Value],
 }
 
-fn by_columns<'c>(emitter: &Emitter<'_, 'c>, node: &Node, combiner: &Graph, length: usize, vector: usize) {
-    let count = node.types.len();
-    let (places, updates) = (node.operands[count], &node.operands[count + 1..]);
-    let destination_rows = emitter.group.output_count() / length;
-    emitter.threads(length / vector, |thread| {
-        emitter.repeat(emitter.graph.ty(places).count() / length, |row| {
-            let destination_row = emitter.element(places, row * length).value() / length as u32;
-            emitter.when_below(destination_row, destination_rows, |destination_row| {
-                let first = destination_row * length + thread * vector;
-                let combine = |place: usize| -> Vec<Scalar<'c>> {
-                    let old = (0..count).map(|output| {
-                        emitter.output(output).load(emitter.number(first), place as u32, vector == 4)
+pub(super) fn emit(emitter: &Emitter<'_, '_>, method: Method) {
+    let node = emitter.group.root_node();
+    let &Op::Scatter { collisions, ref combiner } = &node.op else { unreachable!("{node} is not a scatter") };
+    let (positions, updates) = (node.operands[node.types.len()], &node.operands[node.types.len() + 1..]);
+    let scatter = Scatter { emitter, collisions, combiner, positions, updates };
+    match method {
+        Method::Direct { vector } => scatter.direct(vector),
+        Method::ByColumns { length, vector } => scatter.by_columns(length, vector),
+        Method::Merged { merge, rounds } => scatter.merged(merge, rounds),
+    }
+}
+
+/// Whether one store does all that the combiner asks.
+pub fn replaces_a_word(combiner: &Graph, element: Element) -> bool {
+    *combiner.op(combiner.results()[0]) == Op::Parameter(1) && element.bits() == 32
+}
+
+impl<'t, 'c> Scatter<'_, 't, 'c> {
+    fn direct(&self, vector: usize) {
+        let emitter = self.emitter;
+        emitter.vectors(emitter.group.elements(), vector, |own| {
+            for (position, updates) in own.iter().map(|&at| self.load(at)).collect::<Vec<_>>() {
+                self.apply(position, &updates);
+            }
+        });
+    }
+
+    /// A compare-and-swap lets one thread through at a time, so a million updates of ten bins would wait for
+    /// each other. Here a table in shared memory merges them, and a workgroup applies ten.
+    fn merged(&self, merge: Merge, rounds: usize) {
+        let (emitter, code, threads) = (self.emitter, self.emitter.code, self.emitter.shader.workgroup_size);
+        let (count, element) = (emitter.group.elements(), emitter.graph.ty(self.updates[0]).element);
+        let wide = if merge == Merge::KeepLater { element } else { element.widened() };
+        let slots = (SLOTS_EACH * threads) as u32;
+        let (keys, values, free) =
+            (code.shared(Element::U32, slots), code.shared_atomic(wide, slots), u32::MAX);
+        let own_slot = |turn: Index<'t>| emitter.number(turn * threads) + code.local_index();
+
+        emitter.workgroups(count.div_ceil(rounds * threads), |workgroup| {
+            emitter.repeat(SLOTS_EACH, |turn| {
+                keys.store(own_slot(turn), code.constant(Element::U32, free.into()))
+            });
+            code.barrier();
+            let thread = emitter.index(code.local_index(), threads);
+            emitter.repeat(rounds, |round| {
+                let (at, exists) = ((workgroup * rounds + round) * threads + thread).confine(count);
+                let (position, updates) = self.load(at);
+                let counts = emitter.all_hold(exists) & position.lt(emitter.group.output_count() as u32);
+                // A dropped update writes the mark of a free slot, which changes nothing.
+                let (key, slot, update) =
+                    (counts.select(position, code.u32(free)), position % slots, updates[0].convert(wide));
+                let owner = keys.compare_exchange(slot, code.u32(free), key);
+                emitter.when(counts & owner.equal(free), || values.store(slot, update));
+                code.barrier();
+                if let Merge::With(op) = merge {
+                    emitter.when(counts & owner.equal(key), || {
+                        values.atomic_update(slot, |old| old.binary(op, update))
                     });
-                    let new = emitter.elements(updates, row * length + thread * vector + place);
-                    emitter.call(combiner, &old.chain(new).collect::<Vec<_>>())
-                };
-                let (positions, combined): (Vec<_>, Vec<_>) =
-                    (0..vector).map(|place| (first + place, combine(place))).unzip();
-                for output in 0..count {
-                    emitter.store(
-                        output,
-                        &positions,
-                        &combined.iter().map(|tuple| tuple[output]).collect::<Vec<_>>(),
-                    );
                 }
+                emitter.when(counts & owner.not_equal(free) & owner.not_equal(key), || {
+                    self.apply(position, &updates)
+                });
+            });
+            code.barrier();
+            emitter.repeat(SLOTS_EACH, |turn| {
+                self.apply(keys.load(own_slot(turn)).value(), &[values.load(own_slot(turn)).convert(element)])
             });
         });
-    });
+    }
+
+    fn by_columns(&self, length: usize, vector: usize) {
+        let (emitter, count) = (self.emitter, self.updates.len());
+        emitter.threads(length / vector, |thread| {
+            emitter.repeat(emitter.group.elements() / length, |row| {
+                let destination_row = emitter.element(self.positions, row * length).value() / length as u32;
+                emitter.when_below(
+                    destination_row,
+                    emitter.group.output_count() / length,
+                    |destination_row| {
+                        let first = destination_row * length + thread * vector;
+                        let combine = |place: usize| {
+                            let old = |output| {
+                                emitter.output(output).load(emitter.number(first), place as u32, vector == 4)
+                            };
+                            let new = emitter.elements(self.updates, row * length + thread * vector + place);
+                            emitter.call(self.combiner, &(0..count).map(old).chain(new).collect::<Vec<_>>())
+                        };
+                        let (positions, combined): (Vec<_>, Vec<_>) =
+                            (0..vector).map(|place| (first + place, combine(place))).unzip();
+                        for output in 0..count {
+                            let scalars: Vec<_> = combined.iter().map(|tuple| tuple[output]).collect();
+                            emitter.store(output, &positions, &scalars);
+                        }
+                    },
+                );
+            });
+        });
+    }
+
+    fn load(&self, at: Index<'t>) -> (spirv::Value<'c>, Vec<Scalar<'c>>) {
+        (self.emitter.element(self.positions, at).value(), self.emitter.elements(self.updates, at))
+    }
+
+    /// Combines one update into the outputs, unless its position is outside them.
+    fn apply(&self, position: spirv::Value<'c>, updates: &[Scalar<'c>]) {
+        let (emitter, combiner) = (self.emitter, self.combiner);
+        let outputs: Vec<_> = (0..updates.len()).map(|output| emitter.output(output)).collect();
+        emitter.when_below(position, emitter.group.output_count(), |position| {
+            let position = emitter.number(position);
+            if self.collisions == Collisions::None {
+                let old = outputs.iter().map(|output| output.load(position, 0, false));
+                let new = emitter.call(combiner, &old.chain(updates.iter().copied()).collect::<Vec<_>>());
+                outputs.iter().zip(new).for_each(|(output, scalar)| output.store(position, 0, scalar));
+            } else if replaces_a_word(combiner, updates[0].element()) {
+                outputs[0].atomic_store(position, updates[0]);
+            } else if combiner.as_commutative_op() == Some(Binary::Add) {
+                outputs[0].atomic_add(position, updates[0]);
+            } else {
+                outputs[0].atomic_update(position, |old| emitter.call(combiner, &[old, updates[0]])[0]);
+            }
+        });
+    }
 }

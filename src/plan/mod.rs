@@ -60,7 +60,7 @@ pub struct Kernel {
     /// The bindings that it also reads as `R32G32B32A32_UINT` uniform texel buffers. The position in
     /// this list is the descriptor's binding number in set 0.
     pub texel_bindings: Vec<u32>,
-    /// Set when it needs the target's subgroup size, in full subgroups.
+    /// Set when it needs this subgroup size, in full subgroups.
     pub subgroup_size: Option<u32>,
 }
 
@@ -94,7 +94,7 @@ pub struct Dispatch {
     pub kernel: u32,
     pub bindings: Vec<Binding>,
     pub workgroups: [u32; 3],
-    /// What it computes and the user's source line, for traces.
+    /// Its result, its template and configuration, and the user's source line.
     pub label: String,
     /// Arithmetic operations, roughly.
     pub flops: u64,
@@ -136,6 +136,20 @@ pub enum Step {
         channel: i64,
         data: Range,
     },
+}
+
+impl Plan {
+    /// Those inside loops and branches too, each once.
+    pub fn dispatches(&self) -> Vec<&Dispatch> {
+        fn of(steps: &[Step]) -> Vec<&Dispatch> {
+            let inside = steps.iter().flat_map(|step| match step {
+                Step::Dispatch(dispatch) => vec![dispatch],
+                _ => step.blocks().into_iter().flat_map(of).collect(),
+            });
+            inside.collect()
+        }
+        of(&self.steps)
+    }
 }
 
 impl Step {

@@ -38,7 +38,7 @@ pub struct Builder {
     pub(super) code: RefCell<Code>,
     pub(super) bindings: RefCell<Vec<Binding>>,
     /// How often the current block may run.
-    runs: Cell<u64>,
+    repeats: Cell<u64>,
     iterations: Cell<u64>,
 }
 
@@ -53,7 +53,7 @@ impl Builder {
             dialect,
             code: RefCell::new(Code::new()),
             bindings: RefCell::default(),
-            runs: Cell::new(1),
+            repeats: Cell::new(1),
             iterations: Cell::new(0),
         }
     }
@@ -176,11 +176,11 @@ impl Builder {
         condition: impl FnOnce() -> Value<'b>,
         body: impl FnOnce(),
     ) {
-        let runs = self.runs.get();
-        self.iterations.set(self.iterations().saturating_add(runs.saturating_mul(u64::from(max_trips) + 1)));
-        self.runs.set(runs.saturating_mul(max_trips.into()));
+        let repeats = self.repeats.get();
+        self.iterations.set(self.iterations().saturating_add(repeats.saturating_mul(u64::from(max_trips) + 1)));
+        self.repeats.set(repeats.saturating_mul(max_trips.into()));
         let (first, (condition, second)) = self.block(false, || (condition(), self.block(true, body).0));
-        self.runs.set(runs);
+        self.repeats.set(repeats);
         self.code.borrow_mut().control(Op::Loop, [first, second], condition.id);
     }
 

@@ -65,10 +65,15 @@ impl Builder {
 }
 
 impl<'b> MatrixMemory<'b> {
-    /// Writes elements `4 * quad` to `4 * quad + 3`.
-    pub fn store4(self, quad: Value<'b>, values: [Scalar<'b>; 4]) {
+    /// Four elements as one entry, which takes fewer registers than they do.
+    pub fn pack(self, values: [Scalar<'b>; 4]) -> Value<'b> {
         debug_assert!(values.iter().all(|value| value.element() == self.input));
-        shared::write(self.quads, &[quad], Value::vector(&Scalar::pack(values)));
+        Value::vector(&Scalar::pack(values))
+    }
+
+    /// Writes elements `4 * quad` to `4 * quad + 3`.
+    pub fn store(self, quad: Value<'b>, packed: Value<'b>) {
+        shared::write(self.quads, quad, packed);
     }
 
     /// The `[rows, depth]` tile whose first element is at `start`.

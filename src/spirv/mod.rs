@@ -47,6 +47,6 @@ pub use buffer::{Access, Buffer};
 pub use builder::{Builder, Dialect, Variable};
 pub use matrix::{Layout, MatrixAccumulator, MatrixMemory, MatrixOperand};
 pub use scalar::Scalar;
-pub use shared::{Shared, SharedQuads};
+pub use shared::Shared;
 pub use usage::Usage;
 pub use value::{Operand, Value};

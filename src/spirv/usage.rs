@@ -6,7 +6,7 @@
 use rspirv::spirv::{CooperativeMatrixUse, Op as Core};
 
 use super::Builder;
-use super::code::{BlockId, Code, Id, Input, Node, Op, ROOT, Type};
+use super::code::{BlockId, Code, Id, Node, Op, ROOT, Type};
 use super::liveness::Liveness;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,7 +17,6 @@ pub struct Usage {
     /// The most that one thread makes, in all its loops.
     pub loop_trips: u64,
     pub shared_bytes: usize,
-    pub uses_subgroups: bool,
 }
 
 impl Builder {
@@ -68,8 +67,6 @@ impl Walk<'_> {
     fn node(&mut self, id: Id, node: &Node) {
         let is_free = matches!(node.op, Op::Constant(_) | Op::Component(_) | Op::Core(Core::Bitcast));
         self.usage.instructions += usize::from(!is_free);
-        self.usage.uses_subgroups |=
-            matches!(node.op, Op::Subgroup(_) | Op::Input(Input::SubgroupId | Input::SubgroupLane));
         let now = self.usage.instructions;
         if node.op == Op::Write && self.code[node.operands[0]].op == Op::Variable {
             self.close(node.operands[0]);
@@ -89,7 +86,7 @@ impl Walk<'_> {
                 carried.into_iter().for_each(|value| self.extend(value));
             }
             Op::Constant(_) | Op::Variable => {}
-            // A vector is counted by its parts, which arrive together.
+            // A loaded vector is counted by its parts, which arrive together.
             Op::Component(_) => self.lives[id.0 as usize] = self.lives[node.operands[0].0 as usize],
             _ => self.lives[id.0 as usize] = Some((now, now)),
         }
@@ -118,8 +115,8 @@ impl Walk<'_> {
         let node = &self.code[value];
         let words = match node.op {
             Op::Address(_) => 2,
-            _ if node.lanes > 1 => 0,
-            _ => self.words(node.kind) as isize,
+            Op::Load(_) if node.lanes > 1 => 0,
+            _ => (usize::from(node.lanes) * self.words(node.kind)) as isize,
         };
         self.changes[made] += words;
         self.changes[used] -= words;

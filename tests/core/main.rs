@@ -1,4 +1,5 @@
 //! The Rust integration tests, in one binary so that it links once.
+mod filetests;
 mod guard;
 mod header;
 mod layout;

@@ -89,9 +89,9 @@ impl<'g, 'b> Assignment<'g, 'b> {
                 self.take_over(group.root, &destinations, inputs.values().copied().collect())?
             }
         };
-        for &(config, cost) in &selection.candidate.kernels {
-            self.items.push(Item::Kernel(Task::new(group, config, &inputs, outputs.clone()), cost));
-        }
+        let scratch = |ty: &_| self.buffers.add(ty, Role::Temporary);
+        let tasks = Task::sequence(group, selection.candidate.configs(), &inputs, &outputs, scratch)?;
+        self.items.extend(selection.candidate.items(tasks));
         Ok(())
     }
 

@@ -1,6 +1,9 @@
 //! A fused concatenation loads from every part for each element, so long ones are taken apart.
+//!
+//! Twenty small parts are joined eight at a time, and then those three. Twenty large parts are twenty
+//! updates of one buffer.
 
-use super::Rules;
+use super::Expander;
 use crate::error::Result;
 use crate::ir::{Element, Tensor};
 
@@ -8,7 +11,7 @@ const MOST_FUSED_PARTS: usize = 8;
 /// Elements that are cheaper to load than a dispatch is to start.
 const SMALL: usize = 1 << 16;
 
-impl<'b> Rules<'b> {
+impl<'b> Expander<'b, '_> {
     pub fn concatenate(&self, parts: &[Tensor<'b>], axis: usize) -> Result<Tensor<'b>> {
         let count: usize = parts.iter().map(|part| part.count()).sum();
         if parts.len() <= if count <= SMALL { MOST_FUSED_PARTS } else { MOST_FUSED_PARTS / 2 } {

@@ -1,8 +1,11 @@
 //! Long reductions and scans are cut into pieces, so that the whole device works on them.
+//!
+//! A sum of `[1048576]` may become a sum over the rows of `[256, 4096]`, and a sum of those 256.
 
 use std::sync::Arc;
 
-use super::{Rules, cut_into_parts, map_all};
+use super::{Expander, map_all};
+use crate::compiler::parts::cut_into_parts;
 use crate::error::Result;
 use crate::ir::{Element, Graph, Op, Tensor, TensorType, element_count, types_of};
 use crate::target::Family;
@@ -12,7 +15,7 @@ const LONGEST_SCAN: usize = 2048;
 /// Fewer elements than this are not worth another dispatch.
 const SMALL: usize = 1 << 15;
 
-impl<'b> Rules<'b> {
+impl<'b> Expander<'b, '_> {
     pub fn reduce(
         &self,
         operands: &[Tensor<'b>],
@@ -23,7 +26,7 @@ impl<'b> Rules<'b> {
         let (inputs, identities) = operands.split_at(operands.len() / 2);
         let (rows, team) = (element_count(dims), if self.target.family == Family::Gpu { 32 } else { 8 });
         let to_fill = if rows * columns > SMALL {
-            (self.threads_to_fill() / (rows * team)).min(columns / 1024)
+            (self.target.costs.threads_to_fill() / (rows * team)).min(columns / 1024)
         } else {
             1
         };
@@ -32,7 +35,7 @@ impl<'b> Rules<'b> {
             let types = inputs.iter().map(|input| TensorType::new(input.element(), dims)).collect();
             return self.builder.node(Op::Reduce { columns, combiner: combiner.clone() }, operands, types);
         }
-        let (parts, piece) = cut_into_parts(columns, parts.max(columns.div_ceil(LONGEST_ROW / 4)));
+        let (parts, piece) = cut_into_parts(columns, parts.max(columns.div_ceil(LONGEST_ROW / 4)), 4);
         let padded = inputs.iter().zip(identities).map(|(input, &identity)| {
             input.reshape(&[rows, columns])?.pad_axis(identity, 1, 0, (parts * piece - columns) as i64)
         });
@@ -51,14 +54,14 @@ impl<'b> Rules<'b> {
     ) -> Result<Vec<Tensor<'b>>> {
         let (builder, lines) = (self.builder, inputs[0].count() / length);
         let piece = if self.target.family == Family::Gpu { 32 } else { 256 };
-        if length <= 4 * piece || (length <= LONGEST_SCAN && lines >= self.threads_to_fill()) {
+        if length <= 4 * piece || (length <= LONGEST_SCAN && lines >= self.target.costs.threads_to_fill()) {
             return builder.node(
                 Op::Scan { length, inner, combiner: combiner.clone() },
                 inputs,
                 types_of(inputs),
             );
         }
-        let (outer, (parts, piece)) = (lines / inner, cut_into_parts(length, length.div_ceil(piece)));
+        let (outer, (parts, piece)) = (lines / inner, cut_into_parts(length, length.div_ceil(piece), 4));
         let dims = [outer, parts, piece, inner];
         let pieces = map_all(inputs, |input| {
             let (zero, missing) = (builder.scalar(input.element(), 0.0), (parts * piece - length) as i64);

@@ -1,16 +1,19 @@
 //! Colliding updates that no single atomic covers are sorted by position, so that they can be kept apart.
+//!
+//! Adding complex `a b c` at positions `2 0 2` sorts them to `b a c`, scans that to `b a a+c`, and
+//! scatters the last of each position: `b` and `a+c`.
 
 use std::sync::Arc;
 
-use super::{Rules, map_all};
+use super::{Expander, map_all};
 use crate::error::Result;
-use crate::ir::{Binary, Collisions, Element, Graph, Op, ScalarOp, Tensor};
+use crate::ir::{Binary, Collisions, Element, Graph, Merge, Tensor};
 use crate::target::Family;
 
 /// Keeps a thread's loop under the strictest driver's limit.
 const MOST_ROWS: usize = 1 << 15;
 
-impl<'b> Rules<'b> {
+impl<'b> Expander<'b, '_> {
     pub fn scatter(
         &self,
         operands: &[Tensor<'b>],
@@ -18,7 +21,8 @@ impl<'b> Rules<'b> {
         combiner: &Arc<Graph>,
     ) -> Result<Vec<Tensor<'b>>> {
         let (builder, count) = (self.builder, operands.len() / 2);
-        let (targets, positions, updates) = (&operands[..count], operands[count], &operands[count + 1..]);
+        let (destinations, positions, updates) =
+            (&operands[..count], operands[count], &operands[count + 1..]);
         let length = positions.count();
         let collisions = match collisions {
             // Atomics are slow on a CPU, and a few threads that each own some columns are enough to fill it.
@@ -30,8 +34,8 @@ impl<'b> Rules<'b> {
             Collisions::Rows(_) | Collisions::Any if length > 1 => Collisions::Any,
             _ => Collisions::None,
         };
-        if collisions != Collisions::Any || (count == 1 && targets[0].element().bits() <= 32) {
-            return builder.scatter_at(targets, positions, updates, collisions, combiner);
+        if collisions != Collisions::Any || (count == 1 && destinations[0].element().bits() <= 32) {
+            return builder.scatter_at(destinations, positions, updates, collisions, combiner);
         }
         let by_position =
             builder.scalar_function(&[Element::I32; 4], |pairs| Ok(vec![pairs[0].lt(pairs[1])]))?;
@@ -39,46 +43,32 @@ impl<'b> Rules<'b> {
             self.sort(&[positions.reshape(&[length])?, builder.positions(length)?], length, &by_position)?;
         let (positions, updates) = (sorted[0], map_all(updates, |update| update.at_positions(sorted[1]))?);
 
-        match self.merging_combiner(combiner, targets)? {
-            Some(merge) => self.scatter_totals(targets, positions, &updates, &merge, combiner),
-            None => self.scatter_in_rounds(targets, positions, &updates, combiner),
+        match self.merging_combiner(combiner, destinations)? {
+            Some(merge) => self.scatter_totals(destinations, positions, &updates, &merge, combiner),
+            None => self.scatter_in_rounds(destinations, positions, &updates, combiner),
         }
     }
 
     /// What makes one update with the effect of two, where that is known.
-    fn merging_combiner(&self, combiner: &Graph, targets: &[Tensor<'b>]) -> Result<Option<Arc<Graph>>> {
-        use Binary::{Add, And, Max, Min, Multiply, Or, Subtract, Xor};
-        let count = targets.len();
-        // For each part, the operation that merges, or none where the later update replaces the earlier.
-        let merges = combiner.results().iter().enumerate().map(|(part, result)| {
-            let node = combiner.node(result.node);
-            let operands: Vec<_> =
-                node.operands.iter().map(|&operand| combiner.op(operand).clone()).collect();
-            match node.op {
-                Op::Parameter(index) if index == count + part => Some(None),
-                _ if operands != [Op::Parameter(part), Op::Parameter(count + part)] => None,
-                Op::Map(ScalarOp::Binary(op @ (Add | Multiply | Max | Min | And | Or | Xor))) => {
-                    Some(Some(op))
-                }
-                Op::Map(ScalarOp::Binary(Subtract)) => Some(Some(Add)),
-                _ => None,
-            }
-        });
-        let Some(merges) = merges.collect::<Option<Vec<_>>>() else { return Ok(None) };
-        let elements: Vec<_> = targets.iter().chain(targets).map(|target| target.element()).collect();
+    fn merging_combiner(&self, combiner: &Graph, destinations: &[Tensor<'b>]) -> Result<Option<Arc<Graph>>> {
+        let Some(merges) = combiner.as_merges() else { return Ok(None) };
+        let count = destinations.len();
+        let elements: Vec<_> =
+            destinations.iter().chain(destinations).map(|destination| destination.element()).collect();
         let merge = |pairs: &[Tensor<'b>]| {
-            let merged = |part: usize| {
-                merges[part].map_or(pairs[count + part], |op| pairs[part].binary(op, pairs[count + part]))
+            let merged = |part: usize| match merges[part] {
+                Merge::KeepLater => pairs[count + part],
+                Merge::With(op) => pairs[part].binary(op, pairs[count + part]),
             };
             Ok((0..count).map(merged).collect())
         };
         self.builder.scalar_function(&elements, merge).map(Some)
     }
 
-    /// Merges each run of equal positions with a scan, and scatters the runs' ends.
+    /// Merges each segment of equal positions with a scan, and scatters the segments' ends.
     fn scatter_totals(
         &self,
-        targets: &[Tensor<'b>],
+        destinations: &[Tensor<'b>],
         positions: Tensor<'b>,
         updates: &[Tensor<'b>],
         merge: &Graph,
@@ -86,24 +76,24 @@ impl<'b> Rules<'b> {
     ) -> Result<Vec<Tensor<'b>>> {
         let builder = self.builder;
         let elements: Vec<_> = [positions].iter().chain(updates).map(|tensor| tensor.element()).collect();
-        // Over sorted positions this is associative: a run starts afresh where the position changes.
-        let within_runs = builder.scalar_function(&[&elements[..], &elements].concat(), |both| {
+        // Over sorted positions this is associative: a segment starts afresh where the position changes.
+        let within_segments = builder.scalar_function(&[&elements[..], &elements].concat(), |both| {
             let (earlier, later) = both.split_at(elements.len());
             let merged = builder.map_graph(merge, &[&earlier[1..], &later[1..]].concat())?;
             let same = earlier[0].equal(later[0]);
             let parts = merged.into_iter().zip(&later[1..]).map(|(both, &alone)| same.select(both, alone));
             Ok([later[0]].into_iter().chain(parts).collect())
         })?;
-        let totals = self.scan(&[&[positions], updates].concat(), positions.count(), 1, &within_runs)?;
+        let totals = self.scan(&[&[positions], updates].concat(), positions.count(), 1, &within_segments)?;
         let next = positions.pad_axis(builder.scalar(Element::I32, -1.0), 0, -1, 1)?;
         let ends = positions.replace_where(positions.equal(next), -1.0);
-        builder.scatter_at(targets, ends, &totals[1..], Collisions::None, combiner)
+        builder.scatter_at(destinations, ends, &totals[1..], Collisions::None, combiner)
     }
 
     /// Scatters the first update of each position, then the second, and so on.
     fn scatter_in_rounds(
         &self,
-        targets: &[Tensor<'b>],
+        destinations: &[Tensor<'b>],
         positions: Tensor<'b>,
         updates: &[Tensor<'b>],
         combiner: &Arc<Graph>,
@@ -115,7 +105,7 @@ impl<'b> Rules<'b> {
         let rounds = numbers - self.scan(&[numbers.replace_where(continues, 0.0)], length, 1, &latest)?[0];
         let last = self.reduce(&[rounds, zero], length, &latest, &[])?[0];
         let results = builder.while_loop(
-            &[&[zero], targets].concat(),
+            &[&[zero], destinations].concat(),
             |state| Ok(state[0].le(last)),
             |state| {
                 let due = positions.replace_where(rounds.not_equal(state[0]), -1.0);

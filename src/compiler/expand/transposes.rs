@@ -1,31 +1,36 @@
 //! A product that is only read transposed is computed that way, so that what follows can fuse with it.
+//!
+//! `(a @ b).T` becomes `b.T @ a.T`.
 
+use crate::compiler::rewrite::{NewGraph, Rule};
 use crate::error::Result;
-use crate::ir::{Builder, Graph, MatmulShape, Node, Op, Tensor};
+use crate::ir::{Graph, MatmulShape, Node, NodeId, Op, Tensor, Value};
 
-/// The new graph, if there is anything to change.
-pub fn fold_transposes(graph: &Graph) -> Result<Option<Graph>> {
-    let readers = graph.reader_counts();
-    let foldable =
-        |node: &Node| transposed_product(graph, node).filter(|_| readers[node.operands[0].node.index()] == 1);
-    if graph.nodes().all(|(_, node)| foldable(node).is_none()) {
-        return Ok(None);
+pub struct FoldTransposes;
+
+impl Rule for FoldTransposes {
+    /// The product's shape and operands.
+    type Match = (MatmulShape, Vec<Value>);
+
+    fn find(&self, graph: &Graph, readers: &[usize], id: NodeId) -> Option<Self::Match> {
+        let node = graph.node(id);
+        let (shape, product) = (transposed_product(graph, node)?, node.operands[0].node);
+        (readers[product.index()] == 1).then(|| (shape, graph.node(product).operands.clone()))
     }
-    let builder = Builder::default();
-    let folded = super::rebuild(&builder, graph, |node, renamed| {
-        let Some(shape @ MatmulShape { batch, rows, columns, depth }) = foldable(node) else {
-            return builder.node(node.op.clone(), &renamed(&node.operands), node.types.clone());
-        };
-        let operands: Vec<Tensor<'_>> = renamed(&graph.node(node.operands[0].node).operands);
-        let turned = |side: usize, dims: [usize; 3]| operands[side].reshape(&dims)?.transpose(&[0, 2, 1]);
+
+    fn apply<'b>(
+        &self,
+        (shape, operands): Self::Match,
+        node: &Node,
+        new: &NewGraph<'b>,
+    ) -> Result<Vec<Tensor<'b>>> {
+        let MatmulShape { batch, rows, columns, depth } = shape;
+        let turned =
+            |side: usize, dims: [usize; 3]| new.tensor(operands[side]).reshape(&dims)?.transpose(&[0, 2, 1]);
         let swapped = [turned(1, [batch, depth, columns])?, turned(0, [batch, rows, depth])?];
-        builder.node(
-            Op::Matmul(MatmulShape { rows: columns, columns: rows, ..shape }),
-            &swapped,
-            node.types.clone(),
-        )
-    });
-    folded.map(Some)
+        let op = Op::Matmul(MatmulShape { rows: columns, columns: rows, ..shape });
+        new.builder.node(op, &swapped, node.types.clone())
+    }
 }
 
 /// The shape of the product that the node swaps the rows and columns of.

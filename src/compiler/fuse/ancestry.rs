@@ -13,8 +13,6 @@ pub struct Ancestry {
     pub inlined: Option<Expression>,
     /// The row length of a reduction whose result this is an elementwise function of.
     pub row_length: Option<usize>,
-    /// How many operands and results it is.
-    pub readers: usize,
 }
 
 /// What computing one element takes.
@@ -30,7 +28,7 @@ pub struct Expression {
 
 pub fn gather(graph: &Graph) -> Vec<Ancestry> {
     let mut ancestry: Vec<Ancestry> = Vec::with_capacity(graph.nodes().len());
-    for ((id, node), readers) in graph.nodes().zip(graph.reader_counts()) {
+    for (id, node) in graph.nodes() {
         let same_order = matches!(node.op, Op::Map(_))
             || (matches!(node.op, Op::View(_)) && graph.reshaped(id.result(0)).is_some());
         let row_length = match node.op {
@@ -40,7 +38,7 @@ pub fn gather(graph: &Graph) -> Vec<Ancestry> {
             }
             _ => None,
         };
-        ancestry.push(Ancestry { inlined: inlined(graph, &ancestry, id, same_order), row_length, readers });
+        ancestry.push(Ancestry { inlined: inlined(graph, &ancestry, id, same_order), row_length });
     }
     ancestry
 }
@@ -63,8 +61,11 @@ fn inlined(graph: &Graph, ancestry: &[Ancestry], id: NodeId, same_order: bool) -
                 &inner.leaves[..]
             }
             None => {
-                expression.continues |=
-                    same_order && matches!(graph.op(operand), Op::Map(_) | Op::Matmul(_) | Op::Reduce { .. });
+                expression.continues |= same_order
+                    && matches!(
+                        graph.op(operand),
+                        Op::Map(_) | Op::Matmul(_) | Op::Attention { .. } | Op::Reduce { .. }
+                    );
                 &[operand]
             }
         };

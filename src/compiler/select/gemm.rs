@@ -1,128 +1,141 @@
-//! Candidates for matrix products.
+//! Candidates for a matrix product: which way round, what to repack, a tiling and a split.
 
-use super::gemv::solo_tile;
+use super::gemv::simplest_tile;
+use super::product::{MOST_PARTS, split};
 use super::{Candidate, Problem};
 use crate::index::Indices;
-use crate::ir::{Element, MatmulShape, NodeId, Op, ScalarOp, Value};
+use crate::index::access::{Entry, stored_entries};
+use crate::ir::{MatmulShape, NodeId};
 use crate::kernels::gemm::{
-    Arrangement, Config, LEFT, Oriented, RIGHT, Tiling, cooperative, shared_tile, subgroup_tile,
+    Arrangement, Config, LEFT, OperandLayout, Oriented, RIGHT, Split, Tiling, repack, subgroup_tile,
 };
-use crate::kernels::{Anchor, Template};
+use crate::kernels::{self, Template};
+use crate::target::Cost;
+
+/// How often an element must be used before copying it to a better layout pays.
+const REUSE_TO_REPACK: usize = 48;
+/// A part of a split is a multiple of every tiling's step.
+pub const SPLIT_STEP: usize = 32;
 
 /// Whether each operand element is used often enough for threads to share tiles of them.
-pub fn is_tiled(shape: MatmulShape) -> bool {
+fn is_tiled(shape: MatmulShape) -> bool {
     shape.rows > 8 && shape.columns > 8 && shape.multiplications() >= 1 << 18
 }
 
 impl Problem<'_> {
     pub fn gemm_candidates(self, node: NodeId) -> Vec<Candidate> {
-        let (graph, capabilities) = (self.group.graph, &self.target.capabilities);
-        let oriented = Oriented { node, transposed: !self.on_cpu() && self.is_stored_by_columns(node) };
-        let (shape, arrangement) = (oriented.shape(graph), self.arrangement(oriented));
-        let element = graph.node(node).types[0].element;
-        let (tiling, size) = match capabilities.subgroup_size() {
-            _ if is_tiled(shape) && !self.on_cpu() => match self.cooperative(oriented, element) {
-                Some(found) => found,
-                None => {
-                    let tile = self.shared_tile(shape, element.bytes());
-                    (Tiling::Shared(tile), tile.threads())
-                }
-            },
-            Some(lanes) if is_tiled(shape) && capabilities.max_texels > 0 => {
-                let MatmulShape { rows, columns, .. } = shape;
-                let most_rows = if shape.multiplications() >= 1 << 29 && rows >= 256 { 32 } else { 16 };
-                let even_rows = rows.div_ceil(rows.div_ceil(most_rows));
-                let rows =
-                    if arrangement.along_depth[LEFT] { even_rows } else { even_rows.next_multiple_of(4) };
-                let quads = columns.div_ceil(4 * lanes as usize).min(2);
-                (Tiling::Subgroup(subgroup_tile::Tile { rows, quads }), lanes as usize)
-            }
-            _ => {
-                let tile = self.gemv_tile(shape, oriented.operands(graph), arrangement.along_depth);
-                (Tiling::Gemv(tile), self.workgroup_size_for_teams(shape.tile_count(tile.lines), tile.team))
-            }
+        // A GPU's neighbouring threads should store neighbours. A CPU driver stores each lane by itself anyway.
+        let product = Oriented { node, transposed: !self.on_cpu() && self.is_stored_by_columns(node) };
+        let (shape, plain) = (product.shape(self.group.graph), self.arrangement(product));
+        let mut candidates = match (is_tiled(shape), self.on_cpu()) {
+            (true, false) => self.gpu_tile_candidates(self.repacked(plain)),
+            (true, true) => self.cpu_tile_candidates(self.repacked(plain)),
+            (false, _) => self.gemv_candidates(Arrangement { split: self.gemv_split(shape), ..plain }),
         };
-        vec![self.streaming(Template::Gemm(Config { arrangement, tiling }), size)]
+        // What is left for a driver that refuses all the others.
+        let last =
+            Arrangement { split: split(shape.depth, shape.depth.div_ceil(1 << 15), SPLIT_STEP), ..plain };
+        candidates.push(self.gemv_candidate(last, simplest_tile(shape)));
+        candidates
     }
 
-    pub fn gemm_without_teams(self, config: Config) -> Config {
-        let Anchor::Matmul(node) = self.group.anchor else { unreachable!("the group has no product") };
-        let shape = Oriented { node, transposed: config.arrangement.transposed }.shape(self.group.graph);
-        Config { tiling: Tiling::Gemv(solo_tile(shape)), ..config }
+    /// The repacking that the arrangement asks for, the GEMM, and the sum of its parts.
+    pub fn gemm_candidate(self, config: kernels::Config, arrangement: Arrangement, cost: Cost) -> Candidate {
+        let repacks =
+            [LEFT, RIGHT].into_iter().filter(|&side| arrangement.operands[side].packed).map(|side| {
+                let ty = repack::packed_type(self.group.graph, arrangement, side);
+                let config =
+                    self.config(Template::Repack(arrangement, side), self.workgroup_size(ty.count() / 4));
+                (config, self.target.costs.bytes(4 * ty.bytes()))
+            });
+        self.with_parts_combined(repacks.chain([(config, cost)]).collect(), arrangement, Template::SumParts)
     }
 
-    pub fn arrangement(self, oriented: Oriented) -> Arrangement {
-        let (shape, operands) = (oriented.shape(self.group.graph), oriented.operands(self.group.graph));
-        let costs = [(LEFT, shape.rows), (RIGHT, shape.columns)].map(|(side, lines)| {
-            let is_first = (side == LEFT) != oriented.transposed;
-            let dims = if is_first { [lines, shape.depth] } else { [shape.depth, lines] };
-            let [down, along] = self.group.load_costs(operands[side], dims);
-            ((along <= down) == is_first, down.min(along))
-        });
-        Arrangement {
-            transposed: oriented.transposed,
-            along_depth: costs.map(|(along_depth, _)| along_depth),
-            aligned: costs.map(|(_, cost)| cost == 1),
+    pub fn gemm_config(self, arrangement: Arrangement, tiling: Tiling) -> Config {
+        let quads = match tiling {
+            Tiling::Gemv(tile) => tile.lines[LEFT] * tile.lines[RIGHT].div_ceil(4),
+            Tiling::Shared(tile) => 4 * tile.quads[LEFT] * tile.quads[RIGHT],
+            Tiling::Cooperative(_) => 1,
+            // A CPU driver is slow to compile, but each turn of the loop moves all totals. So only a
+            // shallow product gets many copies.
+            Tiling::Subgroup(tile) => tile.quads * tile.rows.div_ceil((arrangement.split.depth / 64).max(2)),
+        };
+        let epilogue_quads = match tiling {
+            Tiling::Subgroup(_) => quads.min(2 * self.epilogue_quads(arrangement.split, quads)),
+            _ => self.epilogue_quads(arrangement.split, quads),
+        };
+        Config { arrangement, tiling, epilogue_quads }
+    }
+
+    fn cpu_tile_candidates(self, arrangement: Arrangement) -> Vec<Candidate> {
+        let (whole, capabilities) = (arrangement.product.shape(self.group.graph), &self.target.capabilities);
+        let split = self.split_to_fill(whole.depth, whole.tile_count([1, 1]) / 128, 1024);
+        let arrangement = Arrangement { split, ..arrangement };
+        // The tile is shaped for lavapipe's texel loads. SwiftShader takes gigabytes to compile it.
+        let Some(lanes) = capabilities.subgroup_size().filter(|_| capabilities.max_texels > 0) else {
+            return self.gemv_candidates(arrangement);
+        };
+        let candidate = |[most_rows, most_quads]: [usize; 2]| {
+            let even_rows = whole.rows.div_ceil(whole.rows.div_ceil(most_rows));
+            let rows = if arrangement.operands[LEFT].along_depth {
+                even_rows
+            } else {
+                even_rows.next_multiple_of(4)
+            };
+            let tile = subgroup_tile::Tile {
+                rows,
+                quads: most_quads.min(whole.columns.div_ceil(4 * lanes as usize)),
+            };
+            let template = Template::Gemm(self.gemm_config(arrangement, Tiling::Subgroup(tile)));
+            self.gemm_candidate(self.config(template, lanes as usize), arrangement, self.streaming_cost())
+        };
+        // The largest tile is a little faster, and takes the driver twice as long to compile.
+        let is_large = whole.multiplications() >= 1 << 29 && whole.rows >= 256;
+        (if is_large { [[32, 2], [16, 2], [32, 1]] } else { [[16, 2], [32, 1], [32, 2]] })
+            .map(candidate)
+            .into()
+    }
+
+    fn gemv_split(self, shape: MatmulShape) -> Split {
+        let totals = shape.tile_count([1, 1]);
+        match self.on_cpu() {
+            true => self.split_to_fill(shape.depth, totals / 4, 4096),
+            // A team already shares out the depth.
+            false => self.split_to_fill(shape.depth, totals * 8, 2048),
         }
     }
 
+    /// Enough parts, of at least this depth, for a product of this many threads to half fill the device.
+    fn split_to_fill(self, depth: usize, threads: usize, least_depth: usize) -> Split {
+        let parts = self.target.costs.threads_to_fill() / (2 * threads.max(1));
+        split(depth, parts.min(depth / least_depth).clamp(1, MOST_PARTS), SPLIT_STEP)
+    }
+
+    /// Packs each operand that is used often, and has no four neighbours that load together.
+    fn repacked(self, mut arrangement: Arrangement) -> Arrangement {
+        let (graph, product, indices) = (self.group.graph, arrangement.product, Indices::default());
+        let lines = [product.shape(graph).rows, product.shape(graph).columns];
+        for (side, operand) in product.operands(graph).into_iter().enumerate() {
+            let first = Entry { value: operand, at: indices.variable(graph.ty(operand).count()) };
+            let sources = stored_entries(graph, [first], &|value| self.group.inputs.contains_key(&value));
+            let is_scattered =
+                self.operand_costs(product, side).iter().all(|&cost| cost > 2 * sources.len().max(1));
+            // A convolution's windows overlap, so a copy of them would be many times the input.
+            let is_no_larger =
+                sources.iter().any(|it| graph.ty(operand).count() <= graph.ty(it.value).count());
+            if lines[1 - side] >= REUSE_TO_REPACK && is_scattered && is_no_larger {
+                let along_depth = side == LEFT || !lines[side].is_multiple_of(4);
+                arrangement.operands[side] = OperandLayout { along_depth, aligned: true, packed: true };
+            }
+        }
+        arrangement
+    }
+
+    /// Whether neighbours in a column lie nearer each other in the outputs than neighbours in a row.
     fn is_stored_by_columns(self, node: NodeId) -> bool {
         let (shape, indices) =
             (Oriented { node, transposed: false }.shape(self.group.graph), Indices::default());
         let distance = |at: usize| self.group.store_map.of(indices.constant(at)).0.range().0;
         shape.rows > 1 && shape.columns > 1 && distance(shape.columns) < distance(1)
-    }
-
-    fn shared_tile(self, shape: MatmulShape, bytes: usize) -> shared_tile::Tile {
-        use shared_tile::Tile;
-        const TILES: [Tile; 5] = [
-            Tile { lines: [128, 128], depth: 8, quads: [2, 2] },
-            Tile { lines: [128, 64], depth: 8, quads: [2, 2] },
-            Tile { lines: [64, 64], depth: 16, quads: [1, 2] },
-            Tile { lines: [64, 64], depth: 16, quads: [1, 1] },
-            Tile { lines: [32, 32], depth: 8, quads: [1, 1] },
-        ];
-        let fits = |tile: &Tile| {
-            tile.threads() <= self.widest_workgroup()
-                && 4 * tile.shared_quads() * bytes <= self.target.capabilities.shared_memory_bytes as usize
-                && (bytes == 4 || tile.quads == [1, 1])
-        };
-        let suits = |tile: &Tile| {
-            let count = shape.tile_count(tile.lines);
-            count * tile.threads() >= self.target.costs.compute_units as usize * 128
-                && 3 * count * tile.lines[LEFT] * tile.lines[RIGHT]
-                    <= 4 * shape.batch * shape.rows * shape.columns
-        };
-        TILES.into_iter().filter(suits).find(fits).unwrap_or(TILES[TILES.len() - 1])
-    }
-
-    fn cooperative(self, oriented: Oriented, sum: Element) -> Option<(Tiling, usize)> {
-        let (graph, capabilities) = (self.group.graph, &self.target.capabilities);
-        let [left, right] = oriented.operands(graph).map(|operand| self.widened_from(operand));
-        let unit =
-            capabilities.matrix_unit(left.filter(|_| left == right)?).filter(|unit| unit.sum == sum)?;
-        let threads = 4 * capabilities.subgroup_size()? as usize;
-        let fits = |tile: &cooperative::Tile| {
-            threads <= self.widest_workgroup()
-                && 32 % unit.depth == 0
-                && tile.shared_bytes() <= capabilities.shared_memory_bytes as usize
-                && (tile.units == 2
-                    || oriented.shape(graph).tile_count(tile.lines())
-                        >= self.target.costs.compute_units as usize)
-        };
-        let tile = [4, 2].map(|units| cooperative::Tile { unit, units }).into_iter().find(fits)?;
-        Some((Tiling::Cooperative(tile), threads))
-    }
-
-    fn widened_from(self, mut value: Value) -> Option<Element> {
-        while !self.group.inputs.contains_key(&value) {
-            let node = self.group.graph.node(value.node);
-            match node.op {
-                Op::View(_) => value = node.operands[0],
-                Op::Map(ScalarOp::Convert(_)) => return Some(self.group.graph.ty(node.operands[0]).element),
-                _ => break,
-            }
-        }
-        None
     }
 }

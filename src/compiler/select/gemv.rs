@@ -1,13 +1,14 @@
-//! The tile for a product with few rows, few columns or little work.
+//! Candidates for a product with few rows, few columns or little work.
 //!
 //! For `x[1, 4096] @ w[4096, 4096]` on a GPU, a thread takes four columns, and a team shares the depth.
 
-use super::Problem;
+use super::{Candidate, Problem};
 use crate::index::Indices;
 use crate::index::access::{Entry, stored_entries};
 use crate::ir::{MatmulShape, Value};
+use crate::kernels::Template;
 use crate::kernels::gemm::gemv::Tile;
-use crate::kernels::gemm::{LEFT, RIGHT};
+use crate::kernels::gemm::{Arrangement, LEFT, RIGHT, Tiling};
 use crate::kernels::teams::Team;
 
 /// Fewer multiplications than this are dearer to compile than to do.
@@ -30,12 +31,43 @@ pub fn solo_tile(shape: MatmulShape) -> Tile {
 }
 
 impl Problem<'_> {
-    pub fn gemv_tile(self, shape: MatmulShape, operands: [Value; 2], along_depth: [bool; 2]) -> Tile {
+    /// The best tile, and then ones that take fewer registers.
+    pub fn gemv_candidates(self, arrangement: Arrangement) -> Vec<Candidate> {
+        let shape = arrangement.split.of(arrangement.product.shape(self.group.graph));
+        let (best, small) = (self.best_gemv_tile(shape, arrangement), solo_tile(shape));
+        let mut narrow = small.lines;
+        narrow[1 - best.larger] = 1;
+        let mut tiles = vec![
+            best,
+            Tile { depth: small.depth, ..best },
+            Tile { team: best.team, ..small },
+            Tile { team: best.team, lines: narrow, ..small },
+            Tile { team: best.team, ..simplest_tile(shape) },
+        ];
+        tiles.dedup();
+        tiles.into_iter().map(|tile| self.gemv_candidate(arrangement, tile)).collect()
+    }
+
+    pub fn gemv_candidate(self, arrangement: Arrangement, tile: Tile) -> Candidate {
+        let jobs = arrangement.split.of(arrangement.product.shape(self.group.graph)).tile_count(tile.lines);
+        let template = Template::Gemm(self.gemm_config(arrangement, Tiling::Gemv(tile)));
+        let config = self.config(template, self.workgroup_size_for_teams(jobs, tile.team));
+        // Each thread loads its own operands, a few instructions for each multiplication of a small tile.
+        let slowdown = 1.0
+            + 2.0 * (tile.lines[LEFT] + tile.lines[RIGHT]) as f64
+                / (tile.lines[LEFT] * tile.lines[RIGHT]) as f64;
+        let arithmetic =
+            self.target.costs.operations(self.group.flops, self.group.slowest_element) * slowdown;
+        self.gemm_candidate(config, arrangement, self.streaming_cost().max(arithmetic))
+    }
+
+    fn best_gemv_tile(self, shape: MatmulShape, arrangement: Arrangement) -> Tile {
+        let operands = arrangement.product.operands(self.group.graph);
         let mut tile = solo_tile(shape);
         if shape.multiplications() < LEAST_FOR_TILES {
             return tile;
         }
-        let (larger, adjacent) = (tile.larger, along_depth[tile.larger]);
+        let (larger, adjacent) = (tile.larger, arrangement.operands[tile.larger].along_depth);
         // Narrow elements come many to a load, and a CPU fetches memory ahead only along long stretches.
         let (widest, lines) = (self.widest_vector(operands[larger]), [shape.rows, shape.columns][larger]);
         let longest = match (adjacent, self.on_cpu()) {

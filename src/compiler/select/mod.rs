@@ -1,26 +1,39 @@
 //! Chooses how each group is computed, as a value that dumps show and tests check.
 //!
-//! Each kind of group lists its candidates, best first by the cost model. The first that fits the device
-//! is taken: a dry run of its template counts registers and loop trips.
+//! Each kind of group lists its candidates, best first by the cost model, and the first that fits the
+//! device is taken. For a large f32 product the list starts with a tile of 128x128 and 8x8 totals a thread.
+//! An RTX card takes that. A Mali thread has too few registers, and gets the first tile with 4x4.
 
 mod attention;
+mod estimate;
+mod fit;
 mod gemm;
 mod gemv;
+mod gpu_tiles;
+mod product;
 mod reduce;
+mod scatter;
 mod simple;
 mod workgroups;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use attention::suits_attention;
-pub use gemm::is_tiled;
+pub use attention::suits_flash_attention;
 pub use workgroups::one_workgroup_size;
 
 use super::nest::Nest;
+use super::print::kernel_label;
+use super::schedule::Item;
+use crate::kernels::gemm::Tiling;
+use crate::kernels::scatter::Method;
 use crate::kernels::teams::Team;
 use crate::kernels::{self, Anchor, Config, Group, Task, Template};
 use crate::spirv::Dialect;
 use crate::target::{Cost, Target};
+use fit::Fit;
+
+/// Tuning builds and times this many candidates for each key.
+const MOST_CONTENDERS: usize = 8;
 
 /// What the device itself has shown, which overrules the cost model.
 #[derive(Clone, Debug, Default)]
@@ -50,67 +63,115 @@ pub struct Problem<'a> {
     pub target: &'a Target,
 }
 
-pub fn select<'g>(groups: Nest<'g, Group<'g>>, target: &Target, _: &Feedback) -> Nest<'g, Selection<'g>> {
-    groups.map(&|group| {
-        let problem = Problem { group: &group, target };
-        let mut candidates = problem.candidates();
-        let fits = |candidate: &Candidate| {
-            target.quirks.iteration_limit.is_none_or(|limit| {
-                kernels::measure(&Task::detached(&group, candidate.kernels[0].0), target).loop_trips
-                    <= limit.into()
-            })
-        };
-        let candidate = candidates.swap_remove(candidates.iter().position(fits).unwrap_or(0));
-        Selection { group, candidate }
-    })
-}
-
-/// The nearest configuration that a persistent kernel can take as a stage: its threads never cooperate.
-pub fn for_one_workgroup(group: &Group<'_>, config: Config, target: &Target) -> Config {
-    let template = match config.template {
-        Template::Reduce(reduce) => Template::Reduce(kernels::reduce::Config { team: Team::SOLO, ..reduce }),
-        Template::Gemm(gemm) => Template::Gemm(Problem { group, target }.gemm_without_teams(gemm)),
-        template => template,
-    };
-    Config { template, workgroup_size: one_workgroup_size(target), ..config }
+pub fn select<'g>(
+    groups: Nest<'g, Group<'g>>,
+    target: &Target,
+    feedback: &Feedback,
+) -> Nest<'g, Selection<'g>> {
+    groups.map(&|group| Selection { candidate: Problem { group: &group, target }.choose(feedback), group })
 }
 
 impl Problem<'_> {
-    /// Best first.
-    pub fn candidates(self) -> Vec<Candidate> {
-        match &self.group.anchor {
+    /// Best first, whether they fit or not.
+    fn candidates(self) -> Vec<Candidate> {
+        match self.group.anchor {
             Anchor::Elementwise => self.map_candidates(),
             Anchor::Single(_) => self.single_candidates(),
-            Anchor::Rows { rows, columns, reductions } => self.reduce_candidates(*rows, *columns, reductions),
-            Anchor::Matmul(node) => self.gemm_candidates(*node),
-            Anchor::Attention(attention) => self.attention_candidates(attention),
+            Anchor::Rows { rows, columns, ref reductions } => {
+                self.reduce_candidates(rows, columns, reductions)
+            }
+            Anchor::Matmul(node) => self.gemm_candidates(node),
+            Anchor::Attention { node, scores } => self.attention_candidates(node, scores),
         }
+    }
+
+    fn choose(self, feedback: &Feedback) -> Candidate {
+        let mut candidates = self.candidates();
+        if let Some(ranking) = self.tuning_key().and_then(|key| feedback.rankings.get(&key)) {
+            candidates.sort_by_cached_key(|candidate| {
+                let name = candidate.name();
+                ranking.iter().position(|ranked| *ranked == name).unwrap_or(ranking.len())
+            });
+        }
+        if !self.may_not_fit() && feedback.refused.is_empty() {
+            return candidates.swap_remove(0);
+        }
+
+        // After a refusal, only a smaller kernel is worth offering to the driver.
+        let (mut smallest_refused, mut nearest) = (usize::MAX, None::<Fit>);
+        for fit in candidates.iter().map(|candidate| self.fit(candidate)) {
+            let mut labels = fit.candidate.configs().map(|config| kernel_label(self.group, &config));
+            if !feedback.refused.is_empty() && labels.any(|label| feedback.refused.contains(&label)) {
+                smallest_refused = smallest_refused.min(fit.instructions);
+            } else if fit.instructions < smallest_refused {
+                drop(labels);
+                if fit.excess == 0 {
+                    return fit.candidate;
+                }
+                nearest = nearest.filter(|nearest| nearest.excess <= fit.excess).or(Some(fit));
+            }
+        }
+        // With nothing else left, the driver or the emitter will say what is wrong.
+        nearest.unwrap_or_else(|| self.fit(&candidates[0])).candidate
+    }
+
+    /// The candidates that tuning times: the best by the cost model of those that fit.
+    pub fn contenders(self) -> Vec<Candidate> {
+        let (candidates, mut names) = (self.candidates(), FxHashSet::default());
+        let distinct = candidates.iter().filter(|candidate| names.insert(candidate.name()));
+        let fitting = distinct.map(|candidate| self.fit(candidate)).filter(|fit| fit.excess == 0);
+        fitting.map(|fit| fit.candidate).take(MOST_CONTENDERS).collect()
+    }
+
+    /// The nearest configuration that a persistent kernel can take as a stage: its threads never cooperate.
+    pub fn for_one_workgroup(self, config: Config) -> Config {
+        let template = match config.template {
+            Template::Reduce(it) => Template::Reduce(kernels::reduce::Config { team: Team::SOLO, ..it }),
+            Template::Scatter(Method::Merged { .. }) => Template::Scatter(Method::Direct { vector: 1 }),
+            Template::Gemm(it) => {
+                let shape = it.arrangement.split.of(it.arrangement.product.shape(self.group.graph));
+                Template::Gemm(self.gemm_config(it.arrangement, Tiling::Gemv(gemv::solo_tile(shape))))
+            }
+            template => template,
+        };
+        self.config(template, one_workgroup_size(self.target))
+    }
+
+    /// With the driver's usual subgroups, which [`Self::fit`] may change.
+    fn config(self, template: Template, workgroup_size: usize) -> Config {
+        Config { template, workgroup_size, dialect: Dialect::usual(self.target) }
     }
 
     /// One kernel that goes at the pace of its arithmetic or of its memory.
     fn streaming(self, template: Template, workgroup_size: usize) -> Candidate {
-        let (group, costs) = (self.group, &self.target.costs);
-        let cost = costs.operations(group.flops, group.slowest_element).max(costs.bytes(group.bytes()));
-        Candidate {
-            kernels: vec![(Config { template, workgroup_size, dialect: Dialect::usual(self.target) }, cost)],
-        }
-    }
-}
-
-impl Problem<'_> {
-    pub fn tuning_key(self) -> Option<String> {
-        let Anchor::Matmul(node) = self.group.anchor else { return None };
-        let shape = kernels::gemm::Oriented { node, transposed: false }.shape(self.group.graph);
-        (shape.multiplications() >= 1 << 24).then(|| shape.to_string())
-    }
-
-    pub fn contenders(self) -> Vec<Candidate> {
-        self.candidates()
+        Candidate { kernels: vec![(self.config(template, workgroup_size), self.streaming_cost())] }
     }
 }
 
 impl Candidate {
+    pub fn configs(&self) -> impl Iterator<Item = Config> {
+        self.kernels.iter().map(|&(config, _)| config)
+    }
+
+    /// Its kernels' tasks, each with its cost.
+    pub fn items<'g>(&self, tasks: Vec<Task<'g>>) -> impl Iterator<Item = Item<'g>> {
+        tasks.into_iter().zip(&self.kernels).map(|(task, &(_, cost))| Item::Kernel(task, cost))
+    }
+
+    /// What tells it from the group's other candidates, and is the same for groups of nearly its shape.
     pub fn name(&self) -> String {
-        self.kernels.iter().map(|(config, _)| config.to_string()).collect::<Vec<_>>().join("; ")
+        let names = self.configs().filter_map(|config| match config.template {
+            Template::Gemm(kernels::gemm::Config { tiling: Tiling::Subgroup(mut tile), .. }) => {
+                tile.rows = tile.rows.next_power_of_two();
+                Some(Tiling::Subgroup(tile).to_string())
+            }
+            Template::Gemm(it) => Some(it.tiling.to_string()),
+            Template::Attention(it) => {
+                Some(format!("flash-attention {}, {} columns each", it.tile, it.columns_each))
+            }
+            Template::SumParts(_) | Template::MergeAttention(_) => Some("split".to_owned()),
+            _ => None,
+        });
+        names.collect::<Vec<_>>().join(", ")
     }
 }

@@ -1,10 +1,9 @@
-//! Candidates for the groups whose threads hardly cooperate: maps, updates, scatters, scans and merges.
+//! Candidates for the groups whose threads hardly cooperate: maps, updates, scans and merges.
 
 use super::{Candidate, Problem};
-use crate::ir::{Collisions, Op, element_count};
+use crate::ir::{Op, element_count};
 use crate::kernels::Template;
 use crate::kernels::map::Blocks;
-use crate::kernels::scatter::Method;
 
 /// Below this, four elements to a thread cost more to compile than they save.
 pub const LEAST_FOR_QUADS: usize = 2048;
@@ -21,20 +20,11 @@ impl Problem<'_> {
     pub fn single_candidates(self) -> Vec<Candidate> {
         let count = self.group.output_count();
         let only = |template, threads| vec![self.streaming(template, self.workgroup_size(threads))];
-        let vector_along = |length: usize| if length.is_multiple_of(4) { 4 } else { 1 };
         match self.group.root_node().op {
             Op::Update(_) => self.by_vectors(|vector| Template::Update { vector }),
-            Op::Scatter { collisions: Collisions::Rows(length), .. } => {
-                let vector = vector_along(length);
-                only(Template::Scatter(Method::ByColumns { length, vector }), length / vector)
-            }
-            // Atomics have no vector form, so neighbouring threads take neighbouring updates.
-            Op::Scatter { collisions: Collisions::Any, .. } if !self.on_cpu() => {
-                only(Template::Scatter(Method::Direct { vector: 1 }), self.group.elements())
-            }
-            Op::Scatter { .. } => self.by_vectors(|vector| Template::Scatter(Method::Direct { vector })),
+            Op::Scatter { collisions, ref combiner } => self.scatter_candidates(collisions, combiner),
             Op::Scan { length, inner, .. } => only(
-                Template::Scan { vector: if inner == 1 { vector_along(length) } else { 1 } },
+                Template::Scan { vector: if inner == 1 && length.is_multiple_of(4) { 4 } else { 1 } },
                 count / length,
             ),
             Op::Merge { length, tile, .. } => only(Template::Merge, count / length * length.div_ceil(tile)),
@@ -43,7 +33,7 @@ impl Problem<'_> {
     }
 
     /// A quad to a thread if there are enough elements, and then one to a thread.
-    fn by_vectors(self, template: impl Fn(usize) -> Template) -> Vec<Candidate> {
+    pub fn by_vectors(self, template: impl Fn(usize) -> Template) -> Vec<Candidate> {
         let count = self.group.elements();
         let candidate =
             |vector| self.streaming(template(vector), self.workgroup_size(count / vector + count % vector));

@@ -1,8 +1,9 @@
 //! General dot products, as one matrix product over views of their operands.
 
+use super::movement::Layout;
 use super::{Tensor, check_axes, other_axes, pick};
 use crate::error::{Result, ensure};
-use crate::ir::{Element, MatmulShape, Op, TensorType, element_count};
+use crate::ir::{Element, MatmulShape, Op, ScalarOp, TensorType, element_count};
 
 /// Each pair holds the left operand's axes and then the right's.
 #[derive(Clone, Debug, Default)]
@@ -40,20 +41,37 @@ impl Tensor<'_> {
         }
 
         let wide = accumulator([self.element(), right.element(), element]);
-        let left = self.convert(wide).transpose(&[&batching[0][..], &row_axes, &contracting[0]].concat())?;
-        let right =
-            right.convert(wide).transpose(&[&batching[1][..], &contracting[1], &column_axes].concat())?;
+        let left = self
+            .before_widening_to(wide)?
+            .transpose(&[&batching[0][..], &row_axes, &contracting[0]].concat())?;
+        let right = right
+            .before_widening_to(wide)?
+            .transpose(&[&batching[1][..], &contracting[1], &column_axes].concat())?;
         let product = if depth == 1 {
-            let spread =
-                |side: Self, dims: [usize; 3]| side.reshape(&dims)?.broadcast_to(&[batch, rows, columns]);
+            let spread = |side: Self, dims: [usize; 3]| {
+                side.convert(wide).reshape(&dims)?.broadcast_to(&[batch, rows, columns])
+            };
             spread(left, [batch, rows, 1])? * spread(right, [batch, 1, columns])?
         } else if rows == 1 && columns == 1 {
-            (left.reshape(&[batch, depth])? * right.reshape(&[batch, depth])?).sum(&[1])?
+            let flat = |side: Self| side.convert(wide).reshape(&[batch, depth]);
+            (flat(left)? * flat(right)?).sum(&[1])?
         } else {
             let shape = MatmulShape { batch, rows, columns, depth };
             self.builder.single(Op::Matmul(shape), &[left, right], TensorType::new(wide, &dims))?
         };
         Ok(product.reshape(&dims)?.convert(element))
+    }
+
+    /// The narrower tensor that this is a conversion of, or else itself. Matrix units take narrow types.
+    pub(super) fn before_widening_to(self, wide: Element) -> Result<Self> {
+        let layout = self.layout();
+        match layout.source.definition_if(|node| node.op == Op::Map(ScalarOp::Convert(wide))) {
+            Some((_, operands)) if operands[0].element().bits() < wide.bits() => {
+                let strides = layout.strides.clone();
+                Layout { source: operands[0], ..layout }.restride(&self.dims(), strides)
+            }
+            _ => Ok(self),
+        }
     }
 }
 

@@ -9,7 +9,6 @@ mod convolution;
 mod elementwise;
 mod indexing;
 mod movement;
-mod phases;
 mod reduction;
 mod simplify;
 mod window;
@@ -22,7 +21,7 @@ use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub use contraction::DotDimensions;
-pub use convolution::ConvolutionDimensions;
+pub use convolution::{Convolution, ConvolutionDimensions};
 pub use elementwise::Operand;
 pub use indexing::IndexDimensions;
 pub use movement::Padding;
@@ -32,7 +31,7 @@ use super::{
     Commas, Element, Graph, Literal, Location, Node, NodeId, Op, Program, Signature, TensorType, Value,
     little_endian, verify,
 };
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result, ensure, error};
 
 /// The most elements in a tensor that is never stored, which leaves room for arithmetic on positions.
 const MAX_VIRTUAL_ELEMENTS: usize = 1 << 46;
@@ -206,14 +205,15 @@ impl Builder {
             return Ok(types.into_iter().map(|ty| self.add(Op::Splat(0), &[], vec![ty])[0]).collect());
         }
         let given: Vec<_> = operands.iter().map(|operand| operand.ty()).collect();
-        ensure!(
-            verify::is_valid(&op, &given.iter().collect::<Vec<_>>(), &types),
-            InvalidArgument,
-            "{} cannot take ({}) and give ({})",
-            if let Op::Map(op) = op { format!("{op:?}") } else { op.name().to_owned() },
-            Commas(&given),
-            Commas(&types)
-        );
+        verify::check(&op, &given.iter().collect::<Vec<_>>(), &types).map_err(|rule| {
+            let name = if let Op::Map(op) = op { format!("{op:?}") } else { op.name().to_owned() };
+            error!(
+                InvalidArgument,
+                "{name} cannot take ({}) and give ({}): {rule}",
+                Commas(&given),
+                Commas(&types)
+            )
+        })?;
         Ok(self.add(op, operands, types))
     }
 

@@ -15,8 +15,8 @@ pub struct Padding {
 }
 
 /// A tensor as strides over another one's elements.
-pub(super) struct Layout<'b> {
-    source: Tensor<'b>,
+pub struct Layout<'b> {
+    pub(super) source: Tensor<'b>,
     pub offset: i64,
     pub strides: Vec<i64>,
 }
@@ -78,7 +78,7 @@ impl<'b> Layout<'b> {
 }
 
 impl<'b> Tensor<'b> {
-    pub(super) fn layout(self) -> Layout<'b> {
+    pub fn layout(self) -> Layout<'b> {
         match self.definition_if(|node| matches!(node.op, Op::View(_))) {
             Some((Op::View(View { offset, strides, shifts }), operands)) if shifts.is_empty() => {
                 Layout { source: operands[0], offset, strides }

@@ -7,7 +7,7 @@ use super::{Builder, Padding, Tensor, check_length, common_dims};
 use crate::error::{Result, ensure};
 use crate::ir::{Collisions, Element, Graph, MAX_ELEMENTS, TensorType};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct WindowAxis {
     pub size: usize,
     pub stride: usize,

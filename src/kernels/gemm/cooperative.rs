@@ -1,137 +1,192 @@
-//! Products of f16 or i8 on a GPU's matrix units. Four subgroups share a tile, and take a quarter each.
+//! Products of narrow types on a GPU's matrix units, as cooperative matrices.
+//!
+//! With a unit of 16x16x16, 2x2 subgroups that keep 4x4 accumulators each make a tile of 128x128. The
+//! operands pass through shared memory, so they may have any layout, prologue and depth.
+
+use std::fmt::{self, Display, Formatter};
 
 use super::{LEFT, Product, RIGHT};
 use crate::index::Index;
-use crate::spirv::Layout;
+use crate::spirv::{Layout, MatrixAccumulator, MatrixMemory};
 use crate::target::MatrixUnit;
 
-/// The depth of the slices that pass through shared memory.
-const DEPTH: usize = 32;
-/// Between the lines of a slice, to spread them over the banks.
+/// Between the lines of a panel, to spread them over the banks.
 const GAP_BYTES: usize = 16;
 
+/// Each pair is down and across.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tile {
     pub unit: MatrixUnit,
-    /// A subgroup keeps this many accumulators down, and as many across.
-    pub units: usize,
+    pub subgroups: [usize; 2],
+    /// Of each subgroup.
+    pub accumulators: [usize; 2],
+    /// Of the panels that pass through shared memory.
+    pub depth: usize,
+}
+
+impl Display for Tile {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (MatrixUnit { input, rows, columns, depth, .. }, [down, across]) = (self.unit, self.accumulators);
+        write!(f, "{}x{}x{}, ", self.lines()[LEFT], self.lines()[RIGHT], self.depth)?;
+        write!(f, "{down}x{across} {input} matrices of {rows}x{columns}x{depth} a subgroup")
+    }
 }
 
 impl Tile {
     pub fn lines(self) -> [usize; 2] {
-        [self.unit.rows, self.unit.columns].map(|size| 2 * self.units * size as usize)
+        [LEFT, RIGHT].map(|side| self.subgroups[side] * self.accumulators[side] * self.unit_lines(side))
     }
 
+    /// In either layout of the operands.
     pub fn shared_bytes(self) -> usize {
-        let [rows, columns] = self.lines();
-        let panel = |lines: usize| lines * DEPTH * self.unit.input.bytes() + lines.max(DEPTH) * GAP_BYTES;
-        panel(rows) + panel(columns) + 4 * 2 * self.unit.rows as usize * columns
+        let panel =
+            |lines: usize| lines * self.depth * self.unit.input.bytes() + lines.max(self.depth) * GAP_BYTES;
+        self.lines().map(panel).iter().sum::<usize>()
+            + self.band_rows() * self.lines()[RIGHT] * self.unit.sum.bytes()
+    }
+
+    fn unit_lines(self, side: usize) -> usize {
+        [self.unit.rows, self.unit.columns][side] as usize
+    }
+
+    /// A band is one row of accumulators from every subgroup.
+    fn band_rows(self) -> usize {
+        self.subgroups[LEFT] * self.unit_lines(LEFT)
     }
 }
 
-pub(super) fn emit<'t>(product: &Product<'_, 't, '_>, schedule: Tile) {
-    let (emitter, code, tile) = (product.emitter, product.emitter.code, schedule.lines());
-    let (Tile { unit, units }, input) = (schedule, schedule.unit.input);
-    let (threads, unit_lines) = (emitter.shader.workgroup_size, [unit.rows as usize, unit.columns as usize]);
-    let narrow = product.narrowed(input);
-    // A slice keeps the order that its operand has in memory.
-    let pitch =
-        |side: usize| GAP_BYTES / input.bytes() + if product.along_depth[side] { DEPTH } else { tile[side] };
-    let place = |side: usize, line: Index<'t>, depth: Index<'t>| match product.along_depth[side] {
-        true => line * pitch(side) + depth,
-        false => depth * pitch(side) + line,
-    };
-    let slices = [LEFT, RIGHT].map(|side| {
-        let lines = if product.along_depth[side] { tile[side] } else { DEPTH };
-        code.matrix_memory(input, (lines * pitch(side) / 4) as u32)
+/// One thread's place in the work.
+struct Worker<'p, 't, 'c> {
+    product: &'p Product<'p, 't, 'c>,
+    tile: Tile,
+    /// The batch, first row and first column of the tile.
+    origin: [Index<'t>; 3],
+    thread: Index<'t>,
+    subgroup: [Index<'t>; 2],
+    totals: Vec<Vec<MatrixAccumulator<'c>>>,
+}
+
+pub(super) fn emit(product: &Product<'_, '_, '_>, tile: Tile) {
+    let (emitter, code, [down, across]) = (product.emitter, product.emitter.code, tile.subgroups);
+    emitter.workgroups(product.shape.tile_count(tile.lines()), |workgroup| {
+        let row_of_totals =
+            |_| (0..tile.accumulators[RIGHT]).map(|_| code.matrix_accumulator(tile.unit.input)).collect();
+        let worker = Worker {
+            product,
+            tile,
+            origin: product.tile_origin(workgroup, tile.lines()),
+            thread: emitter.index(code.local_index(), emitter.shader.workgroup_size),
+            subgroup: emitter.index(code.subgroup_id(), down * across).divide(across).into(),
+            totals: (0..tile.accumulators[LEFT]).map(row_of_totals).collect(),
+        };
+        worker.multiply();
+        worker.store();
     });
-    let band = code.shared(product.element, (2 * unit_lines[LEFT] * tile[RIGHT]) as u32);
+}
 
-    emitter.workgroups(product.tile_count(tile), |group| {
-        let [batch, row, column] = product.tile_origin(group, tile);
-        let thread = emitter.index(code.local_index(), threads);
-        let (down, across) = emitter.index(code.subgroup_id(), 4).divide(2);
-        let own_line = |side: usize, number: usize| ([down, across][side] + 2 * number) * unit_lines[side];
-        let totals: Vec<Vec<_>> =
-            (0..units).map(|_| (0..units).map(|_| code.matrix_accumulator(input)).collect()).collect();
-
+impl<'t, 'c> Worker<'_, 't, 'c> {
+    fn multiply(&self) {
+        let (product, tile, emitter) = (self.product, self.tile, self.product.emitter);
+        let (threads, steps) = (emitter.shader.workgroup_size, product.shape.depth.div_ceil(tile.depth));
+        let size = |side: usize| [tile.lines()[side], tile.depth];
+        let panels = [LEFT, RIGHT].map(|side| {
+            let slow = size(side)[usize::from(!product.layout(side).along_depth)];
+            emitter.code.matrix_memory(tile.unit.input, (slow * self.pitch(side) / 4) as u32)
+        });
         let own_quads = |side: usize| {
-            let quads = tile[side] * DEPTH / 4;
-            (0..quads.div_ceil(threads)).map(move |turn| (thread + turn * threads).confine(quads))
+            let quads = tile.lines()[side] * tile.depth / 4;
+            (0..quads.div_ceil(threads)).map(move |turn| (self.thread + turn * threads).confine(quads))
         };
         let fetch = |step: Index<'t>| {
-            [(LEFT, row), (RIGHT, column)].map(|(side, line)| {
-                let load = |(quad, _)| {
-                    narrow.load_quad(side, batch, [line, step * DEPTH], [tile[side], DEPTH], quad)
-                };
-                own_quads(side).map(load).collect::<Vec<_>>()
+            [LEFT, RIGHT].map(|side| {
+                let corner = [self.origin[1 + side], step * tile.depth];
+                let load = |(quad, _)| product.load_quad(side, self.origin[0], corner, size(side), quad);
+                own_quads(side).map(|quad| panels[side].pack(load(quad))).collect::<Vec<_>>()
             })
         };
         let publish = |fetched: [Vec<_>; 2]| {
             for (side, fetched) in fetched.into_iter().enumerate() {
-                for ((quad, exists), scalars) in own_quads(side).zip(fetched) {
-                    let [line, depth] = product.quad_origin(side, [tile[side], DEPTH], quad);
-                    let at = emitter.number(place(side, line, depth).divide(4).0);
-                    emitter.when(emitter.all_hold(exists), || slices[side].store4(at, scalars));
+                for ((quad, exists), packed) in own_quads(side).zip(fetched) {
+                    let [line, depth] = product.quad_origin(side, size(side), quad);
+                    let at = emitter.number(self.place(side, line, depth).divide(4).0);
+                    emitter.when(emitter.all_hold(exists), || panels[side].store(at, packed));
                 }
             }
-            code.barrier();
+            emitter.code.barrier();
         };
 
-        let steps = product.shape.depth.div_ceil(DEPTH);
         publish(fetch(emitter.indices.constant(0)));
         emitter.repeat(steps, |step| {
-            // The next slices are on their way while these are multiplied.
+            // The next panels are on their way while these are multiplied.
             let fetched = fetch((step + 1).confine(steps).0);
-            for depth in (0..DEPTH).step_by(unit.depth as usize) {
-                let start = |side, number| {
-                    emitter.number(place(side, own_line(side, number), emitter.indices.constant(depth)))
-                };
-                let layout = |side: usize| {
-                    if product.along_depth[side] == (side == LEFT) {
-                        Layout::RowMajor
-                    } else {
-                        Layout::ColumnMajor
-                    }
-                };
-                let load_right = |number| {
-                    slices[RIGHT].load_right(start(RIGHT, number), pitch(RIGHT) as u32, layout(RIGHT))
-                };
-                let rights: Vec<_> = (0..units).map(load_right).collect();
-                for (number, totals) in totals.iter().enumerate() {
-                    let left = slices[LEFT].load_left(start(LEFT, number), pitch(LEFT) as u32, layout(LEFT));
-                    totals.iter().zip(&rights).for_each(|(total, &right)| total.multiply_add(left, right));
-                }
-            }
-            code.barrier();
+            (0..tile.depth).step_by(tile.unit.depth as usize).for_each(|depth| self.add(panels, depth));
+            emitter.code.barrier();
             publish(fetched);
         });
+    }
 
-        // Which lane holds which total is the driver's secret, so the epilogue reads them from shared memory.
-        for (number, totals) in totals.iter().enumerate() {
-            for (across, total) in totals.iter().enumerate() {
-                total.store(
-                    band,
-                    emitter.number(own_line(LEFT, 0) * tile[RIGHT] + own_line(RIGHT, across)),
-                    tile[RIGHT] as u32,
-                );
+    /// Multiplies one unit's depth of the panels.
+    fn add(&self, panels: [MatrixMemory<'c>; 2], depth: usize) {
+        let emitter = self.product.emitter;
+        let matrix = |side: usize, number: usize| {
+            let start = self.place(side, self.own_line(side, number), emitter.indices.constant(depth));
+            let is_by_rows = self.product.layout(side).along_depth == (side == LEFT);
+            let layout = if is_by_rows { Layout::RowMajor } else { Layout::ColumnMajor };
+            let load = if side == LEFT { MatrixMemory::load_left } else { MatrixMemory::load_right };
+            load(panels[side], emitter.number(start), self.pitch(side) as u32, layout)
+        };
+        let rights: Vec<_> = (0..self.tile.accumulators[RIGHT]).map(|number| matrix(RIGHT, number)).collect();
+        for (number, totals) in self.totals.iter().enumerate() {
+            let left = matrix(LEFT, number);
+            totals.iter().zip(&rights).for_each(|(total, &right)| total.multiply_add(left, right));
+        }
+    }
+
+    /// Which lane holds which total is the driver's secret, so the epilogue reads them from shared memory.
+    fn store(&self) {
+        let (product, emitter, [batch, row, column]) = (self.product, self.product.emitter, self.origin);
+        let (threads, rows, columns) =
+            (emitter.shader.workgroup_size, self.tile.band_rows(), self.tile.lines()[RIGHT]);
+        let (band, quads) =
+            (emitter.code.shared(product.element, (rows * columns) as u32), rows * columns / 4);
+        emitter.repeat(self.totals.len(), |band_number| {
+            for (number, totals) in self.totals.iter().enumerate() {
+                emitter.when(emitter.number(band_number).equal(number as u32), || {
+                    for (across, total) in totals.iter().enumerate() {
+                        let start = self.own_line(LEFT, 0) * columns + self.own_line(RIGHT, across);
+                        total.store(band, emitter.number(start), columns as u32);
+                    }
+                });
             }
-            code.barrier();
-            let quads = 2 * unit_lines[LEFT] * tile[RIGHT] / 4;
+            emitter.code.barrier();
             emitter.repeat(quads.div_ceil(threads), |turn| {
-                let (quad, exists) = (turn * threads + thread).confine(quads);
-                let (line, quad_in_line) = quad.divide(tile[RIGHT] / 4);
-                let scalars = [0, 1, 2, 3].map(|place| band.load(emitter.number(quad * 4 + place)));
+                let (quad, exists) = (turn * threads + self.thread).confine(quads);
+                let (line, quad_in_line) = quad.divide(columns / 4);
+                let totals = [0, 1, 2, 3].map(|place| band.load(emitter.number(quad * 4 + place)));
                 emitter.when(emitter.all_hold(exists), || {
-                    product.store(
-                        batch,
-                        row + line + 2 * number * unit_lines[LEFT],
-                        column + quad_in_line * 4,
-                        &scalars,
-                    );
+                    product.store(batch, row + band_number * rows + line, column + quad_in_line * 4, &totals)
                 });
             });
-            code.barrier();
+            emitter.code.barrier();
+        });
+    }
+
+    /// Where the subgroup's `number`th accumulator starts. The subgroups take turns.
+    fn own_line(&self, side: usize, number: usize) -> Index<'t> {
+        (self.subgroup[side] + number * self.tile.subgroups[side]) * self.tile.unit_lines(side)
+    }
+
+    /// A panel keeps the order that its operand has in memory.
+    fn place(&self, side: usize, line: Index<'t>, depth: Index<'t>) -> Index<'t> {
+        match self.product.layout(side).along_depth {
+            true => line * self.pitch(side) + depth,
+            false => depth * self.pitch(side) + line,
         }
-    });
+    }
+
+    fn pitch(&self, side: usize) -> usize {
+        let fast =
+            if self.product.layout(side).along_depth { self.tile.depth } else { self.tile.lines()[side] };
+        fast + GAP_BYTES / self.tile.unit.input.bytes()
+    }
 }

@@ -1,11 +1,15 @@
-//! The GPUs' tile: a workgroup passes slices of both operands through shared memory.
+//! The GPUs' tile: a workgroup passes panels of both operands through shared memory.
 //!
-//! Each thread keeps a block of totals in registers. The next slices are loaded while the current ones
-//! are multiplied, and are written to the other half of shared memory, so a step needs one barrier.
+//! In a tile of 64x64x8 with 4x4 a thread, 256 threads load two panels of 64x8, and then each does 8 times
+//! 16 multiplications. The next panels are loaded while these are multiplied, and are written to the other
+//! half of shared memory, so a step needs one barrier.
+
+use std::fmt::{self, Display, Formatter};
 
 use super::{LEFT, Product, RIGHT, current};
 use crate::index::Index;
-use crate::spirv::{Scalar, SharedQuads};
+use crate::kernels::emitter::Emitter;
+use crate::spirv::{Scalar, Shared};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tile {
@@ -14,20 +18,27 @@ pub struct Tile {
     pub depth: usize,
     /// The quads of rows and the quads of columns that each thread keeps.
     pub quads: [usize; 2],
+    /// How many depths are written out in the innermost loop.
+    pub unroll: usize,
 }
 
-pub(super) fn emit(product: &Product<'_, '_, '_>, tile: Tile) {
+impl Display for Tile {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let ([rows, columns], [down, across]) = (self.lines, self.quads.map(|quads| 4 * quads));
+        write!(f, "{rows}x{columns}x{}, {down}x{across}x{} a thread", self.depth, self.unroll)
+    }
+}
+
+pub(super) fn emit(product: &Product<'_, '_, '_>, tile: Tile, epilogue_quads: usize) {
     let emitter = product.emitter;
-    let shared = emitter.code.shared_quads(product.element, tile.shared_quads() as u32);
-    emitter.workgroups(product.tile_count(tile.lines), |group| {
-        let origin @ [batch, row, column] = product.tile_origin(group, tile.lines);
+    let shared = SharedQuads::new(product, tile.shared_quads());
+    emitter.workgroups(product.shape.tile_count(tile.lines), |workgroup| {
+        let origin @ [batch, row, column] = product.tile_origin(workgroup, tile.lines);
         let thread = emitter.index(emitter.code.local_index(), tile.threads());
-        for (line, totals) in tile.multiply(product, shared, origin, thread).iter().enumerate() {
-            for (quad, totals) in totals.chunks(4).enumerate() {
-                let place = [tile.own_line(thread, LEFT, line), tile.own_line(thread, RIGHT, 4 * quad)];
-                product.store(batch, row + place[0], column + place[1], totals);
-            }
-        }
+        let totals = tile.multiply(product, shared, origin, thread);
+        product.store_tile(batch, &totals, epilogue_quads, |line, quad| {
+            [row + tile.own_line(thread, LEFT, line), column + tile.own_line(thread, RIGHT, quad * 4)]
+        });
     });
 }
 
@@ -40,22 +51,26 @@ impl Tile {
         2 * self.depth * self.pitch()
     }
 
+    pub fn threads_along(self, side: usize) -> usize {
+        self.lines[side] / (4 * self.quads[side])
+    }
+
     /// Which row or column of the tile is the thread's `number`th. Neighbours have neighbouring quads.
-    pub fn own_line(self, thread: Index<'_>, side: usize, number: usize) -> Index<'_> {
-        let (down, across) = thread.divide(self.threads_along(RIGHT));
-        ([down, across][side] + number / 4 * self.threads_along(side)) * 4 + number % 4
+    pub fn own_line<'t>(self, thread: Index<'t>, side: usize, number: Index<'t>) -> Index<'t> {
+        let ((down, across), (quad, place)) = (thread.divide(self.threads_along(RIGHT)), number.divide(4));
+        ([down, across][side] + quad * self.threads_along(side)) * 4 + place
     }
 
     /// The thread's totals, by row, of the tile at this batch, row and column. It ends with a barrier.
     pub(in crate::kernels) fn multiply<'t, 'c>(
         self,
         product: &Product<'_, 't, 'c>,
-        shared: SharedQuads<'c>,
+        shared: SharedQuads<'_, 't, 'c>,
         [batch, row, column]: [Index<'t>; 3],
         thread: Index<'t>,
     ) -> Vec<Vec<Scalar<'c>>> {
         let (emitter, steps) = (product.emitter, product.shape.depth.div_ceil(self.depth));
-        let slice = |side: usize| [self.lines[side], self.depth];
+        let panel = |side: usize| [self.lines[side], self.depth];
         let own_quads = |side: usize| {
             let quads = self.lines[side] * self.depth / 4;
             (0..quads.div_ceil(self.threads()))
@@ -63,27 +78,26 @@ impl Tile {
         };
         // Shared memory is [half, depth, both sides' lines].
         let place = |half: Index<'t>, side: usize, line: Index<'t>, depth: Index<'t>| {
-            let (quad, component) = (line + side * self.lines[LEFT]).divide(4);
-            let quad = (half * self.depth + depth) * self.pitch() + quad;
-            (emitter.number(quad), emitter.number(component))
+            (half * self.depth + depth) * (4 * self.pitch()) + line + side * self.lines[LEFT]
         };
         let fetch = |step: Index<'t>| {
             [(LEFT, row), (RIGHT, column)].map(|(side, line)| {
                 let load =
-                    |(quad, _)| product.load_quad(side, batch, [line, step * self.depth], slice(side), quad);
+                    |(quad, _)| product.load_quad(side, batch, [line, step * self.depth], panel(side), quad);
                 own_quads(side).map(load).collect::<Vec<_>>()
             })
         };
         let publish = |fetched: [Vec<[Scalar<'c>; 4]>; 2], half: Index<'t>| {
             for (side, fetched) in fetched.into_iter().enumerate() {
+                let stride = if product.layout(side).along_depth { 4 * self.pitch() } else { 1 };
                 for ((quad, exists), scalars) in own_quads(side).zip(fetched) {
-                    let [line, depth] = product.quad_origin(side, slice(side), quad);
-                    emitter.when(emitter.all_hold(exists), || match product.along_depth[side] {
-                        false => shared.store4(place(half, side, line, depth).0, scalars),
-                        true => (0..4).for_each(|step| {
-                            let (quad, component) = place(half, side, line, depth + step);
-                            shared.store(quad, component, scalars[step]);
-                        }),
+                    let [line, depth] = product.quad_origin(side, panel(side), quad);
+                    emitter.when(emitter.all_hold(exists), || {
+                        shared.store(
+                            place(half, side, line, depth),
+                            stride,
+                            scalars.map(|it| product.widen(it)),
+                        )
                     });
                 }
             }
@@ -91,21 +105,20 @@ impl Tile {
         };
 
         let totals = product.accumulators(4 * self.quads[LEFT], 4 * self.quads[RIGHT]);
+        let add = |half: Index<'t>, depth: Index<'t>| {
+            let [lefts, rights] = [LEFT, RIGHT].map(|side| {
+                let line = |quad: usize| self.own_line(thread, side, emitter.indices.constant(4 * quad));
+                let load = |quad: usize| shared.load(place(half, side, line(quad), depth));
+                (0..self.quads[side]).flat_map(load).collect::<Vec<_>>()
+            });
+            totals.iter().zip(lefts).for_each(|(totals, left)| product.accumulate(totals, left, &rights));
+        };
         let zero = emitter.indices.constant(0);
         publish(fetch(zero), zero);
         emitter.repeat(steps, |step| {
-            // The last step fetches a slice that nobody reads, which is cheaper than asking.
-            let fetched = fetch((step + 1).confine(steps).0);
-            let half = step.divide(2).1;
-            for depth in 0..self.depth {
-                let [lefts, rights] = [LEFT, RIGHT].map(|side| {
-                    let load = |quad: usize| {
-                        shared.load4(place(half, side, self.own_line(thread, side, 4 * quad), zero + depth).0)
-                    };
-                    (0..self.quads[side]).flat_map(load).collect::<Vec<_>>()
-                });
-                totals.iter().zip(lefts).for_each(|(totals, left)| product.accumulate(totals, left, &rights));
-            }
+            // The last step fetches panels that nobody reads, which is cheaper than asking.
+            let (fetched, half) = (fetch((step + 1).confine(steps).0), step.divide(2).1);
+            emitter.repeat_unrolled(self.depth, self.unroll, |depth| add(half, depth));
             publish(fetched, half.scaled(-1) + 1);
         });
         totals.iter().map(|totals| current(totals)).collect()
@@ -115,8 +128,33 @@ impl Tile {
     fn pitch(self) -> usize {
         (self.lines[LEFT] + self.lines[RIGHT]) / 4 + 1
     }
+}
 
-    fn threads_along(self, side: usize) -> usize {
-        self.lines[side] / (4 * self.quads[side])
+/// Shared memory that is read four neighbours at a time, which drivers join into one access.
+///
+/// It is an array of scalars. In an array of vectors, threads would write different parts of one vector,
+/// and a driver may do that by rewriting all of it: see `spirv_msl.cpp` in SPIRV-Cross.
+#[derive(Clone, Copy)]
+pub(in crate::kernels) struct SharedQuads<'e, 't, 'c> {
+    emitter: &'e Emitter<'t, 'c>,
+    array: Shared<'c>,
+}
+
+impl<'e, 't, 'c> SharedQuads<'e, 't, 'c> {
+    pub fn new(product: &Product<'e, 't, 'c>, quads: usize) -> Self {
+        Self {
+            emitter: product.emitter,
+            array: product.emitter.code.shared(product.element, 4 * quads as u32),
+        }
+    }
+
+    pub fn load(self, first: Index<'t>) -> [Scalar<'c>; 4] {
+        [0, 1, 2, 3].map(|place| self.array.load(self.emitter.number(first + place)))
+    }
+
+    pub fn store(self, first: Index<'t>, stride: usize, scalars: [Scalar<'c>; 4]) {
+        for (place, scalar) in scalars.into_iter().enumerate() {
+            self.array.store(self.emitter.number(first + place * stride), scalar);
+        }
     }
 }

@@ -2,9 +2,12 @@
 //!
 //! A load costs such a driver as much as dozens of multiplications. So each lane loads its own columns of
 //! the right operand and keeps many rows of totals, and the left operand is loaded once and shuffled.
+//! With 8 lanes and a tile of 16 rows by 2 quads, a step of 8 depths is 20 loads and 1,024 multiplications.
+
+use std::fmt::{self, Display, Formatter};
 
 use super::{LEFT, Product, RIGHT, current};
-use crate::ir::MatmulShape;
+use crate::index::Index;
 
 const DEPTH_STEP: usize = 8;
 
@@ -15,61 +18,50 @@ pub struct Tile {
     pub quads: usize,
 }
 
-pub(super) fn emit(product: &Product<'_, '_, '_>, Tile { rows: tile_rows, quads }: Tile) {
-    let (emitter, MatmulShape { depth, .. }) = (product.emitter, product.shape);
-    let lanes = emitter.shader.workgroup_size;
-    let tile = [tile_rows, 4 * quads * lanes];
-    let left_quads = tile_rows * DEPTH_STEP / 4;
+impl Display for Tile {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{}x{} a lane", self.rows, 4 * self.quads)
+    }
+}
 
-    emitter.workgroups(product.tile_count(tile), |group| {
-        let [batch, row, first_column] = product.tile_origin(group, tile);
+pub(super) fn emit<'t>(product: &Product<'_, 't, '_>, Tile { rows, quads }: Tile, epilogue_quads: usize) {
+    let (emitter, lanes) = (product.emitter, product.emitter.shader.workgroup_size);
+    let (tile, left_quads) = ([rows, 4 * quads * lanes], rows * DEPTH_STEP / 4);
+
+    emitter.workgroups(product.shape.tile_count(tile), |workgroup| {
+        let [batch, row, first_column] = product.tile_origin(workgroup, tile);
         let lane = emitter.index(emitter.code.subgroup_lane(), lanes);
         // Unaligned quads are cheapest side by side, where they share the quads that they are loaded from.
-        let (spread, apart) = if product.aligned[RIGHT] { (1, lanes) } else { (quads, 1) };
-        let column = |place: usize| first_column + (lane * spread + place / 4 * apart) * 4 + place % 4;
-        let totals = product.accumulators(tile_rows, 4 * quads);
+        let (spread, apart) = if product.layout(RIGHT).aligned { (1, lanes) } else { (quads, 1) };
+        let column = |quad: Index<'t>| first_column + (lane * spread + quad * apart) * 4;
+        let own_column = |place: usize| column(emitter.indices.constant(place / 4)) + place % 4;
+        let totals = product.accumulators(rows, 4 * quads);
         let add_from = |first| {
-            let row_at = |step| (0..4 * quads).map(move |place| [column(place), first + step]);
+            let row_at = |step| (0..4 * quads).map(move |place| [own_column(place), first + step]);
             let rights =
                 product.load_all(RIGHT, batch, &(0..DEPTH_STEP).flat_map(row_at).collect::<Vec<_>>());
-            let own_quad = |turn: usize| (lane + turn * lanes).confine(left_quads).0;
-            let lefts: Vec<_> = (0..left_quads.div_ceil(lanes))
-                .map(|turn| {
-                    product.load_quad(LEFT, batch, [row, first], [tile_rows, DEPTH_STEP], own_quad(turn))
-                })
-                .collect();
+            let rights: Vec<_> = rights.into_iter().map(|right| product.widen(right)).collect();
+            let load_left = |turn: usize| {
+                let quad = (lane + turn * lanes).confine(left_quads).0;
+                product
+                    .load_quad(LEFT, batch, [row, first], [rows, DEPTH_STEP], quad)
+                    .map(|it| product.widen(it))
+            };
+            let lefts: Vec<_> = (0..left_quads.div_ceil(lanes)).map(load_left).collect();
             for (line, totals) in totals.iter().enumerate() {
                 for (step, rights) in rights.chunks(4 * quads).enumerate() {
-                    let place = if product.along_depth[LEFT] {
-                        line * DEPTH_STEP + step
-                    } else {
-                        step * tile_rows + line
-                    };
-                    let left = lefts[place / 4 / lanes][place % 4]
-                        .shuffle(emitter.code.u32((place / 4 % lanes) as u32));
-                    product.accumulate(totals, left, rights);
+                    let along_depth = product.layout(LEFT).along_depth;
+                    let place = if along_depth { line * DEPTH_STEP + step } else { step * rows + line };
+                    let owner = emitter.code.u32((place / 4 % lanes) as u32);
+                    product.accumulate(totals, lefts[place / 4 / lanes][place % 4].shuffle(owner), rights);
                 }
             }
         };
-        emitter.repeat(depth.div_ceil(DEPTH_STEP), |trip| {
+        emitter.repeat(product.shape.depth.div_ceil(DEPTH_STEP), |trip| {
             let first = trip * DEPTH_STEP;
             emitter.when(product.may_add(batch, first, DEPTH_STEP), || add_from(first));
         });
-
-        // The epilogue is a loop that moves the next totals to the front, so that it is compiled only once
-        // or a few times. Each turn moves them all, so a shallow product takes few turns.
-        let totals = totals.concat();
-        let most_turns = (depth / 64).max(2);
-        let rows_each = tile_rows.div_ceil(most_turns);
-        emitter.repeat(tile_rows.div_ceil(rows_each), |turn| {
-            let waiting = current(&totals);
-            for (number, front) in waiting.chunks(4).take(rows_each * quads).enumerate() {
-                let (line, exists) = (turn * rows_each + number / quads).confine(tile_rows);
-                emitter.when(emitter.all_hold(exists), || {
-                    product.store(batch, row + line, column(number % quads * 4), front)
-                });
-            }
-            totals.iter().zip(&waiting[4 * rows_each * quads..]).for_each(|(total, &next)| total.set(next));
-        });
+        let totals: Vec<_> = totals.iter().map(|totals| current(totals)).collect();
+        product.store_tile(batch, &totals, epilogue_quads, |line, quad| [row + line, column(quad)]);
     });
 }

@@ -11,8 +11,8 @@ use rustc_hash::FxHashMap;
 
 use super::dump::Dump;
 use super::tune::Times;
-use crate::compiler;
-use crate::error::Result;
+use crate::compiler::{self, Feedback};
+use crate::error::{Code, Result};
 use crate::ir::{Digest, Program};
 use crate::plan::{Kernel, Plan};
 use crate::runtime::execution::Script;
@@ -67,7 +67,7 @@ impl Device {
         };
         if found.plan.used && self.settings().dump_dir.is_some() {
             // Only for the dump, which must not depend on the cache nor change what is run.
-            self.plan(program, digest)?;
+            self.plan(program, digest, &self.tuning(program)?)?;
         }
         found.compiled = library.plans.insert(*digest, found.compiled);
         let mut recent = library.recent.lock();
@@ -115,7 +115,7 @@ impl Device {
         digest: &Digest,
         reason: &str,
     ) -> Result<PlanLookup> {
-        let compiled = self.build(self.plan(program, digest)?, &[])?.0;
+        let compiled = self.compile_until_accepted(program, digest)?;
         Ok(PlanLookup {
             compiled,
             plan: Use::no(reason),
@@ -123,9 +123,40 @@ impl Device {
         })
     }
 
-    fn plan(&self, program: &Program, digest: &Digest) -> Result<Plan> {
+    /// Some drivers refuse valid kernels. The compiler then takes simpler ones, for as long as it has any.
+    fn compile_until_accepted(&self, program: &Program, digest: &Digest) -> Result<Arc<Compiled>> {
+        let mut feedback = self.tuning(program)?;
+        // Keeps the pipelines that the driver did build, for the next attempt.
+        let mut _accepted;
+        loop {
+            let plan = self.plan(program, digest, &feedback)?;
+            let pipelines = self.pipelines(&plan, &[]).0;
+            let (known, mut is_refused) = (feedback.refused.clone(), false);
+            for dispatch in plan.dispatches() {
+                let Err(cause) = &pipelines[dispatch.kernel as usize] else { continue };
+                is_refused = true;
+                // A lack of memory may pass, and the slower plan would stay in the disk cache.
+                if cause.code == Code::ResourceExhausted || known.contains(&dispatch.label) {
+                    return Err(cause.clone().context(&dispatch.label));
+                }
+                if feedback.refused.insert(dispatch.label.clone()) {
+                    let line = format_args!(
+                        "the driver refused {}; trying a simpler kernel: {cause}",
+                        dispatch.label
+                    );
+                    self.settings().log(LogLevel::Warning, line);
+                }
+            }
+            if !is_refused {
+                return Ok(self.build(plan, &[])?.0);
+            }
+            _accepted = pipelines;
+        }
+    }
+
+    fn plan(&self, program: &Program, digest: &Digest, feedback: &Feedback) -> Result<Plan> {
         let mut dump = Dump::new(self.settings(), &program.name, digest);
-        let plan = compiler::compile(program, self.target(), &self.tuning(program)?, &mut |pass, state| {
+        let plan = compiler::compile(program, self.target(), feedback, &mut |pass, state| {
             dump.iter_mut().for_each(|dump| dump.pass(pass, state));
         })?;
         dump.inspect(|dump| dump.plan(&plan, self));
@@ -162,8 +193,19 @@ impl Device {
         plan: Plan,
         cache_data: &[Bytes],
     ) -> Result<(Arc<Compiled>, Vec<Arc<Pipeline>>)> {
+        let script = Script::new(&plan, &self.state().scheduler.device.adapter)?;
+        let (pipelines, built) = self.pipelines(&plan, cache_data);
+        let pipelines = pipelines.into_iter().collect::<Result<_>>()?;
+        Ok((Arc::new(Compiled { plan, script, pipelines }), built))
+    }
+
+    /// One for each kernel, and those of them that are new.
+    fn pipelines(
+        &self,
+        plan: &Plan,
+        cache_data: &[Bytes],
+    ) -> (Vec<Result<Arc<Pipeline>>>, Vec<Arc<Pipeline>>) {
         let (library, device) = (&self.state().library, &self.state().scheduler.device);
-        let script = Script::new(&plan, &device.adapter)?;
         let built = Mutex::new(Vec::new());
         let pipeline = |(index, kernel): (usize, &Kernel)| {
             let key = digest_of(kernel);
@@ -176,10 +218,13 @@ impl Device {
             Ok(library.pipelines.insert(key, new))
         };
         let start = Instant::now();
-        let pipelines = plan.kernels.par_iter().enumerate().map(pipeline).collect::<Result<_>>()?;
-        self.settings()
-            .log(LogLevel::Debug, format_args!("the driver built the pipelines in {:.1?}", start.elapsed()));
-        Ok((Arc::new(Compiled { plan, script, pipelines }), built.into_inner()))
+        let (pipelines, built) =
+            (plan.kernels.par_iter().enumerate().map(pipeline).collect(), built.into_inner());
+        if !built.is_empty() {
+            let line = format_args!("the driver built the pipelines in {:.1?}", start.elapsed());
+            self.settings().log(LogLevel::Debug, line);
+        }
+        (pipelines, built)
     }
 
     /// What the policy lets us save of the driver's work.

@@ -143,13 +143,12 @@ fn every_access(target: &Target) -> Kernel {
     for (element, count) in real_elements().map(|element| (element, 512)).chain([(Element::F32, 1 << 30)]) {
         let (input, output) =
             (b.buffer(element, count, Access::Read), b.buffer(element, count, Access::Coherent));
-        let (shared, quads) = (b.shared(element, 8), b.shared_quads(element, 8));
-        quads.store4(index, [4, 5, 6, 7].map(|offset| input.load(index * 4, offset, true)));
-        quads.store(index, index & 3, input.load(index * 4, 9, true));
+        let shared = b.shared(element, 8);
+        shared.store(index, input.load(index * 4, 9, true));
         let variable = b.variable(output.load(index, 1, false));
         b.repeat(3, |trip| b.when(trip.lt(index), || shared.store(trip, variable.get())));
         b.barrier();
-        output.store4(index * 4, 4, quads.load4(index));
+        output.store4(index * 4, 4, [4, 5, 6, 7].map(|offset| input.load(index * 4, offset, true)));
         b.memory_barrier();
         if element.bits() <= 32 {
             let bins = b.shared_atomic(element, 8);
@@ -208,8 +207,8 @@ fn cooperative_matrices_are_valid() {
         let (operands, sums, lane) = (b.matrix_memory(input, 128), b.shared(sum, 128), b.local_index());
         let accumulator = b.matrix_accumulator(input);
         b.repeat(2, |trip| {
-            operands
-                .store4(lane, [0, 1, 2, 3].map(|offset| source.load(trip * 512 + lane * 4, offset, true)));
+            let quad = [0, 1, 2, 3].map(|offset| source.load(trip * 512 + lane * 4, offset, true));
+            operands.store(lane, operands.pack(quad));
             b.barrier();
             let left = operands.load_left(b.u32(0), 32, Layout::RowMajor);
             accumulator.multiply_add(left, operands.load_right(trip * 256, 32, Layout::ColumnMajor));

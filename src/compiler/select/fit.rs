@@ -1,0 +1,85 @@
+//! Whether a candidate fits the device, by a dry run of its templates, and in which subgroups.
+//!
+//! A kernel that needs 60 registers fits an Intel Xe thread in subgroups of 16, where it has 64, but not in
+//! subgroups of 32, where it has 32.
+
+use super::{Candidate, Problem};
+use crate::kernels::gemm::Tiling;
+use crate::kernels::{self, Config, Task, Template};
+use crate::target::{Architecture, Target};
+
+/// What breaking one of the device's hard limits counts as, beside the registers that would spill.
+const ILLEGAL: usize = 1 << 20;
+
+pub struct Fit {
+    /// With its subgroup sizes chosen.
+    pub candidate: Candidate,
+    /// Zero if it fits. Of several that do not, the one with the least does least harm.
+    pub excess: usize,
+    pub instructions: usize,
+}
+
+/// A driver moves loads ahead of their uses, and keeps some registers for itself.
+pub fn registers_needed(measured: usize) -> usize {
+    measured + measured / 8 + 12
+}
+
+/// The registers of a thread in a kernel that leaves the subgroup size to the driver.
+pub fn most_registers(target: &Target) -> usize {
+    target.costs.registers(target.capabilities.subgroup_sizes.iter().copied().min().unwrap_or(1))
+}
+
+impl Problem<'_> {
+    /// Whether anything limits a kernel that the candidates do not keep to by themselves.
+    pub fn may_not_fit(self) -> bool {
+        self.target.costs.architecture != Architecture::Cpu || self.target.quirks.iteration_limit.is_some()
+    }
+
+    pub fn fit(self, candidate: &Candidate) -> Fit {
+        let (target, mut fit) =
+            (self.target, Fit { candidate: candidate.clone(), excess: 0, instructions: 0 });
+        let tasks = Task::detached(self.group, candidate.configs());
+        for (mut task, (config, _)) in tasks.into_iter().zip(&mut fit.candidate.kernels) {
+            let sizes = self.subgroup_sizes(config);
+            if config.template.uses_subgroups() {
+                task.config.dialect.subgroup_size = sizes.first().copied();
+            }
+            let usage = kernels::measure(&task, target);
+            let needed = registers_needed(usage.registers);
+            let size =
+                sizes.iter().copied().min_by_key(|&size| needed.saturating_sub(target.costs.registers(size)));
+            if config.template.uses_subgroups() {
+                config.dialect.subgroup_size = size;
+            }
+            let is_legal = usage.shared_bytes <= target.capabilities.shared_memory_bytes as usize
+                && target.quirks.iteration_limit.is_none_or(|limit| usage.loop_trips <= limit.into());
+            let registers = size.map_or(most_registers(target), |size| target.costs.registers(size));
+            fit.excess += needed.saturating_sub(registers) + if is_legal { 0 } else { ILLEGAL };
+            fit.instructions += usage.instructions;
+        }
+        fit
+    }
+
+    /// The sizes that the kernel may ask for, with the driver's usual one first.
+    fn subgroup_sizes(self, config: &Config) -> Vec<u32> {
+        match config.template {
+            _ if !config.template.uses_subgroups() => Vec::new(),
+            // These tiles are made of whole subgroups.
+            Template::Gemm(it) if !matches!(it.tiling, Tiling::Gemv(_)) => {
+                Vec::from_iter(config.dialect.subgroup_size)
+            }
+            Template::Attention(it) => self.sizes_dividing(config.workgroup_size, it.sharers()),
+            _ => self.sizes_dividing(config.workgroup_size, 1),
+        }
+    }
+
+    pub fn sizes_dividing(self, workgroup_size: usize, least: usize) -> Vec<u32> {
+        let capabilities = &self.target.capabilities;
+        let suits = |&size: &u32| {
+            size as usize >= least
+                && workgroup_size.is_multiple_of(size as usize)
+                && workgroup_size as u32 / size <= capabilities.max_workgroup_subgroups
+        };
+        capabilities.subgroup_sizes.iter().copied().filter(suits).collect()
+    }
+}
