@@ -97,16 +97,17 @@ impl<'t, 'c> Emitter<'t, 'c> {
         let lanes = self.subgroup_size();
         let (mut distance, end) = (member.spacing as u32, (member.spacing * member.size) as u32);
         while distance < end.min(lanes.unwrap_or(1)) {
-            let is_later = self.code.bool(ordered) & (member.local & distance).not_equal(0);
             for tuple in tuples.iter_mut() {
-                let pairs = tuple.iter().map(|&own| (own, own.shuffle_xor(distance)));
-                let in_order = |(own, other)| {
-                    (Scalar::select(is_later, other, own), Scalar::select(is_later, own, other))
-                };
-                let (left, right): (Vec<_>, Vec<_>) = pairs.map(in_order).unzip();
-                *tuple = combine(&left, &right);
+                let others: Vec<_> = tuple.iter().map(|own| own.shuffle_xor(distance)).collect();
+                *tuple = combine(tuple, &others);
             }
             distance *= 2;
+        }
+        let shuffled_bits = distance - member.spacing as u32;
+        if ordered && shuffled_bits != 0 {
+            // Only the first member in the subgroup has had the lower rank on the left every time.
+            let first = self.code.subgroup_lane() & !shuffled_bits;
+            tuples.iter_mut().flatten().for_each(|scalar| *scalar = scalar.shuffle(first));
         }
         let width = tuples[0].len();
         while distance < end {

@@ -177,7 +177,8 @@ impl Builder {
         body: impl FnOnce(),
     ) {
         let repeats = self.repeats.get();
-        self.iterations.set(self.iterations().saturating_add(repeats.saturating_mul(u64::from(max_trips) + 1)));
+        self.iterations
+            .set(self.iterations().saturating_add(repeats.saturating_mul(u64::from(max_trips) + 1)));
         self.repeats.set(repeats.saturating_mul(max_trips.into()));
         let (first, (condition, second)) = self.block(false, || (condition(), self.block(true, body).0));
         self.repeats.set(repeats);

@@ -84,7 +84,6 @@ impl<'b> Shared<'b> {
         node.operands.extend(values.iter().map(|value| value.id));
         self.low.builder.ordered(node)
     }
-
 }
 
 fn storable(value: Value<'_>) -> Value<'_> {

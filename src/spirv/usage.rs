@@ -26,6 +26,7 @@ impl Builder {
             code: &code,
             liveness: Liveness::of(&code),
             subgroup_size: self.dialect().subgroup_size.unwrap_or(1) as usize,
+            by_intervals: self.target().costs.allocates_by_intervals(),
             usage: Usage { loop_trips: self.iterations(), ..Usage::default() },
             lives: vec![None; code.nodes.len()],
             changes: vec![0; code.nodes.len() + 2],
@@ -46,8 +47,10 @@ struct Walk<'a> {
     code: &'a Code,
     liveness: Liveness,
     subgroup_size: usize,
+    /// Whether a variable keeps its register throughout, or its life starts anew with each write.
+    by_intervals: bool,
     usage: Usage,
-    /// When each value was made and last used. A variable's life starts anew with each write.
+    /// When each value was made and last used.
     lives: Vec<Option<(usize, usize)>>,
     /// How many registers are taken or freed at each time.
     changes: Vec<isize>,
@@ -69,8 +72,10 @@ impl Walk<'_> {
         self.usage.instructions += usize::from(!is_free);
         let now = self.usage.instructions;
         if node.op == Op::Write && self.code[node.operands[0]].op == Op::Variable {
-            self.close(node.operands[0]);
-            self.lives[node.operands[0].0 as usize] = Some((now, now));
+            if !self.by_intervals {
+                self.close(node.operands[0]);
+            }
+            self.lives[node.operands[0].0 as usize].get_or_insert((now, now));
         }
         node.operands.iter().for_each(|&operand| self.touch(operand));
         match node.op {
@@ -86,13 +91,23 @@ impl Walk<'_> {
                 carried.into_iter().for_each(|value| self.extend(value));
             }
             Op::Constant(_) | Op::Variable => {}
+            _ if self.holder(id) != id => {}
             // A loaded vector is counted by its parts, which arrive together.
             Op::Component(_) => self.lives[id.0 as usize] = self.lives[node.operands[0].0 as usize],
             _ => self.lives[id.0 as usize] = Some((now, now)),
         }
     }
 
+    /// The value whose register this one is in.
+    fn holder(&self, value: Id) -> Id {
+        match (self.code[value].op, &self.code[value].operands[..]) {
+            (Op::Read, &[variable]) if self.by_intervals => variable,
+            _ => value,
+        }
+    }
+
     fn touch(&mut self, value: Id) {
+        let value = self.holder(value);
         let Some((made, _)) = self.lives[value.0 as usize] else { return };
         self.extend(value);
         if self.code[value].op == Op::Variable {

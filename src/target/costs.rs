@@ -128,6 +128,12 @@ impl Costs {
         self.thread_registers.min(self.subgroup_registers / subgroup_size) as usize
     }
 
+    /// Mesa's Intel compiler keeps a variable's register for the whole of a loop. So in `a = f(f(a))`, the
+    /// inner `f(a)` takes a second one, and unrolling doubles what accumulators need.
+    pub fn allocates_by_intervals(&self) -> bool {
+        matches!(self.architecture, Architecture::IntelXe | Architecture::IntelXe2)
+    }
+
     fn units(&self) -> f64 {
         self.compute_units.into()
     }

@@ -77,7 +77,7 @@ impl Problem<'_> {
 
     fn shared_tiles(self, element: Element) -> Vec<(Tiling, usize)> {
         let tiles = SHARED_TILES.into_iter().flat_map(|(lines, depth, quads)| {
-            [depth, 2].map(|unroll| shared_tile::Tile { lines, depth, quads, unroll })
+            [depth, 2, 1].map(|unroll| shared_tile::Tile { lines, depth, quads, unroll })
         });
         let may_fit = |tile: &shared_tile::Tile| {
             let totals = 16 * tile.quads[LEFT] * tile.quads[RIGHT] * element.bytes() / 4;

@@ -17,6 +17,9 @@ use crate::plan::MAX_TEXEL_BUFFERS;
 use crate::spirv::Access;
 use crate::spirv::code::{Id, Node, Op, Type};
 
+/// A GPU keeps addresses in its uniform registers, of which NVIDIA has 63. Any more are read at each use.
+const MOST_KEPT_ADDRESSES: usize = 24;
+
 #[derive(Default)]
 pub struct Buffers {
     pub texel_bindings: Vec<u32>,
@@ -50,7 +53,11 @@ impl Emitter<'_> {
         }
         used.sort_unstable();
         used.dedup();
-        self.read_table(&used);
+        if !self.dialect.cpu_idioms {
+            used.truncate(MOST_KEPT_ADDRESSES);
+        }
+        self.find_table();
+        self.buffers.bases = used.into_iter().map(|binding| (binding, self.read_base(binding))).collect();
         texels.retain(|&binding| self.suits_texels(binding));
         texels.sort_unstable_by_key(|&binding| (Reverse(self.bindings[binding as usize].bytes), binding));
         texels.dedup();
@@ -61,7 +68,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn address(&mut self, binding: u32, node: &Node) -> Word {
-        let base = self.buffers.bases[&binding];
+        let base = self.buffers.bases.get(&binding).copied().unwrap_or_else(|| self.read_base(binding));
         let [low, high] = [0, 1].map(|word| self.result(node.operands[word]));
         let [low_is_zero, high_is_zero] =
             [0, 1].map(|word| self.code.as_constant(node.operands[word]) == Some(0));
@@ -154,30 +161,24 @@ impl Emitter<'_> {
         }
     }
 
-    fn read_table(&mut self, bindings: &[u32]) {
+    fn find_table(&mut self) {
         let (words, zero) = (self.writer.value_type(Type::U32, 2), self.writer.u32(0));
         let block = self.writer.block_type(words, None);
         let constants = self.writer.variable(StorageClass::PushConstant, block);
         let pointer = self.writer.pointer(StorageClass::PushConstant, words);
         let member = self.writer.compute(Core::AccessChain, pointer, &[constants, zero]);
-        let mut table = self.writer.compute(Core::Load, words, &[member]);
-        self.buffers.table = table;
-        let unit = Unit {
-            content: if self.target.capabilities.int64 { self.writer.unsigned(64) } else { words },
-            bytes: 8,
-        };
+        self.buffers.table = self.writer.compute(Core::Load, words, &[member]);
+    }
+
+    fn read_base(&mut self, binding: u32) -> Word {
+        let (mut content, mut table) = (self.writer.value_type(Type::U32, 2), self.buffers.table);
         if self.target.capabilities.int64 {
-            table = self.writer.compute(Core::Bitcast, unit.content, &[table]);
+            content = self.writer.unsigned(64);
+            table = self.writer.compute(Core::Bitcast, content, &[table]);
         }
-        for &binding in bindings {
-            let entry = self.pointer(table, unit, 8 * binding, Some(Decoration::NonWritable));
-            let base = self.writer.instruction(
-                Core::Load,
-                unit.content,
-                [IdRef(entry)].into_iter().chain([MemoryAccess::ALIGNED.into(), Literal(8)]),
-            );
-            self.buffers.bases.insert(binding, base);
-        }
+        let entry =
+            self.pointer(table, Unit { content, bytes: 8 }, 8 * binding, Some(Decoration::NonWritable));
+        self.writer.instruction(Core::Load, content, [IdRef(entry), MemoryAccess::ALIGNED.into(), Literal(8)])
     }
 
     fn suits_texels(&self, binding: u32) -> bool {

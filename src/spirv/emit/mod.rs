@@ -5,6 +5,7 @@ mod float_modes;
 pub(super) mod glsl;
 mod inputs;
 mod matrices;
+mod order;
 mod places;
 mod writer;
 
@@ -14,6 +15,7 @@ use rspirv::spirv::{
 use smallvec::SmallVec;
 
 use self::buffers::Buffers;
+use self::order::with_late_conditions;
 use self::writer::{IdRef, Writer};
 use super::Dialect;
 use super::buffer::Binding;
@@ -94,10 +96,8 @@ impl Emitter<'_> {
     }
 
     fn block(&mut self, block: BlockId) {
-        for &id in &self.code[block].nodes {
-            if self.liveness.is_live(id) {
-                self.results[id.0 as usize] = self.node(id).unwrap_or(0);
-            }
+        for id in with_late_conditions(self.code, &self.liveness, block) {
+            self.results[id.0 as usize] = self.node(id).unwrap_or(0);
         }
     }
 
