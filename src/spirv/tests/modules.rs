@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::process::Command;
 
 use rspirv::binary::Disassemble;
-use rspirv::spirv::GlslStd450Op as Glsl;
+use rspirv::spirv::{Capability, GlslStd450Op as Glsl, Op};
 
 use super::{full_target, plain_target, real_elements};
 use crate::ir::{Binary, Comparison, Element, Float, ScalarOp, Unary};
@@ -14,6 +14,8 @@ use crate::spirv::code::Type;
 use crate::spirv::emit::glsl::TRUSTED;
 use crate::spirv::{Access, Builder, Layout, Scalar};
 use crate::target::{Family, MatrixUnit, Target};
+
+const HEADER_WORDS: usize = 5;
 
 fn targets() -> [Target; 3] {
     [plain_target(), full_target(Family::Gpu), full_target(Family::Cpu)]
@@ -29,12 +31,12 @@ pub fn validate(kernel: &Kernel) {
         output => {
             let output = output.unwrap();
             let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-            if said.contains("Invalid capability operand: 6022") {
-                writeln!(
-                    std::io::stderr(),
-                    "skipped validation: this spirv-val predates cooperative matrices"
-                )
-                .unwrap();
+            let is_unknown =
+                |it: &Capability| said.contains(&format!("Invalid capability operand: {}", *it as u32));
+            let recent = [Capability::CooperativeMatrixKHR, Capability::FloatControls2];
+            if let Some(unknown) = recent.into_iter().find(is_unknown) {
+                writeln!(std::io::stderr(), "skipped validation: this spirv-val predates {unknown:?}")
+                    .unwrap();
             } else {
                 assert!(output.status.success(), "{said}");
             }
@@ -43,7 +45,15 @@ pub fn validate(kernel: &Kernel) {
 }
 
 pub fn disassemble(kernel: &Kernel) -> String {
-    rspirv::dr::load_words(&kernel.spirv).unwrap().disassemble()
+    // rspirv cannot load `OpExecutionModeId`, but reads the same operands after `OpExecutionMode`.
+    let (mut words, mut start) = (kernel.spirv.to_vec(), HEADER_WORDS);
+    while let Some(first) = words.get_mut(start) {
+        if *first & 0xffff == Op::ExecutionModeId as u32 {
+            *first = *first & !0xffff | Op::ExecutionMode as u32;
+        }
+        start += (*first >> 16) as usize;
+    }
+    rspirv::dr::load_words(&words).unwrap().disassemble()
 }
 
 fn operations() -> Vec<ScalarOp> {
