@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from helpers import driver, parent_only, random, run_on, run_python, run_tests
+from helpers import driver, parent_only, random, run, run_on, run_python, run_tests
 
 SAMPLES = 1 << 14
 FLOATS = [np.float32, np.float64]
@@ -253,6 +253,29 @@ def test_whole_powers_are_exact():
 @pytest.mark.parametrize("name", ["mesa22", "swiftshader"])
 def test_on_other_drivers(name):
     run_tests(__file__, **driver(name))
+
+
+@parent_only
+def test_with_a_gpus_corrections():
+    """A CPU driver alone would never run the corrected division and root, or our own widening of f16."""
+    selection = "div or sqrt or remainders or exact_operations or float16"
+    run_tests(__file__, "-k", selection, VKPJRT_PROFILE="adreno740")
+
+
+@parent_only
+@pytest.mark.parametrize(
+    ("profile", "schedule", "corrected"), [("h100", "cpu", True), ("none", "gpu", False)]
+)
+def test_the_schedule_does_not_decide_whether_to_correct(profile, schedule, corrected, tmp_path):
+    code = """
+        x = np.ones(100, np.float32)
+        jax.jit(jax.lax.div).lower(x, x).compile()
+        jax.jit(jax.lax.sqrt).lower(x).compile()
+    """
+    run_python(code, VKPJRT_PROFILE=profile, VKPJRT_SCHEDULE=schedule, VKPJRT_DUMP_DIR=tmp_path)
+    kernels = [run("spirv-dis", path).stdout for path in tmp_path.glob("*/*.spv")]
+    # Only the correction's residual has multiply-adds.
+    assert [" Fma " in kernel for kernel in kernels] == [corrected] * 2
 
 
 #: Each value of GALLIUM_OVERRIDE_CPU_CAPS, and the first feature that it takes away.
