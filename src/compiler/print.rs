@@ -10,7 +10,7 @@ use super::select::Selection;
 use crate::ir::{Commas, Location};
 use crate::kernels::{BufferId, Config, Group, persistent};
 
-/// As in `f32[8, 100] by map x4, 256 threads at model.py:12`.
+/// As in `tensor<8x100xf32> by map x4, 256 threads at model.py:12`.
 pub fn kernel_label(group: &Group<'_>, config: &Config) -> String {
     located(format!("{} by {config}", group.graph.ty(group.outputs[0])), &group.root_node().location)
 }

@@ -100,7 +100,7 @@ impl<'g> Group<'g> {
     }
 }
 
-/// As in `%7 : f32[64, 10] = matmul 1x64x10x784 of (%0, %1, %2)`.
+/// As in `%7 : tensor<64x10xf32> = matmul 1x64x10x784 of (%0, %1, %2)`.
 impl Display for Group<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{} : {} = ", Commas(&self.outputs), self.graph.ty(self.outputs[0]))?;

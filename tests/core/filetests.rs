@@ -3,7 +3,7 @@
 //!
 //! ```text
 //! // profile: h100, navi31
-//! // check: %2 : f32[512, 512] = matmul 1x512x512x512 of (%0, %1)
+//! // check: %2 : tensor<512x512xf32> = matmul 1x512x512x512 of (%0, %1)
 //! // check:     gemm shared-tile *
 //! ```
 //!

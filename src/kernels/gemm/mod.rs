@@ -1,7 +1,7 @@
 //! GEMM: matrix products, and so convolutions, whose left operand is a view of windows.
 //!
 //! Four tilings share one [`Product`], which loads operands of any layout and applies the epilogue.
-//! A group may take more kernels than the tiling's own. For a deep `a[::2, ::2] @ b` they are
+//! A group may take more kernels than the tiling's own. For a deep `a[::4, ::4] @ b` they are
 //!
 //! ```text
 //! repack left  ->  gemm, split-K 8  ->  sum 8 parts, with the epilogue

@@ -1,5 +1,5 @@
-//! Copies an operand whose neighbours lie apart, such as the real parts of a complex matrix, so that
-//! the product loads it as quads. The copy keeps the operand's type, and pads the depth with zeros.
+//! Copies an operand whose neighbours lie apart, such as `a[::4, ::4]`, so that the product loads it as
+//! quads. The copy keeps the operand's type, and pads the depth with zeros.
 
 use super::{Arrangement, Product};
 use crate::index::Index;
