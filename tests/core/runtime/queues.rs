@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
+use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::channel;
@@ -173,7 +174,10 @@ fn on_a_gpu(has_copy_engine: bool, test: impl FnOnce(&Client, &Device)) {
     alone_on_lavapipe(|| {
         HAS_COPY_ENGINE.store(has_copy_engine, Relaxed);
         let (client, device) = open_with(Settings { loader: loader(), ..settings(&[("staging", "true")]) });
+        // After a failure, closing the client could wait for ever for work that is stuck.
+        let client = ManuallyDrop::new(client);
         test(&client, &device);
+        drop(ManuallyDrop::into_inner(client));
     });
 }
 
