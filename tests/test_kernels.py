@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from jax import lax
 
+from dumps import Dump
 from helpers import assert_close, assert_matches_cpu, driver, parent_only, random, run_on, run_tests
 
 
@@ -49,7 +50,12 @@ def test_dot_of_narrow_types(dtype, result, equation, shape):
     def product(a, b):
         return jnp.einsum(equation, a, b, preferred_element_type=result) + 1
 
-    assert_matches_cpu(product, *whole_numbers((70, 80), shape, dtype=dtype), rtol=0, atol=0)
+    arguments = whole_numbers((70, 80), shape, dtype=dtype)
+    assert_matches_cpu(product, *arguments, rtol=0, atol=0)
+    dump = Dump(product, *arguments)
+    if dump.is_gpu_family and dump.capabilities["matrix_units"]:
+        dump.assert_kernels("gemm cooperative")
+        assert "OpCooperativeMatrixMulAddKHR" in dump.disassembly(0)
 
 
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.int8])
@@ -113,7 +119,11 @@ def test_attention(queries, keys, width):
         plain = jax.nn.softmax(q[:, 0] @ k[:, 0].T) @ v[:, 0]
         return jnp.einsum("hqk,khd->qhd", weights, v), plain + 1, jax.nn.dot_product_attention(q, k, v)
 
-    assert_matches_cpu(attend, *randoms((queries, 2, width), *[(keys, 2, width)] * 2), atol=5e-5)
+    arguments = randoms((queries, 2, width), *[(keys, 2, width)] * 2)
+    assert_matches_cpu(attend, *arguments, atol=5e-5)
+    dump = Dump(attend, *arguments)
+    fused = sum(kernel.startswith("flash-attention") for kernel in dump.kernels)
+    assert fused == (3 if dump.is_gpu_family and dump.capabilities["subgroup_sizes"] else 0), dump.kernels
 
 
 NHWC, NCHW = ("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")
@@ -170,11 +180,17 @@ def test_a_product_skips_only_the_depths_where_both_sides_are_zero_padding(fills
     def product(x, y):
         x = lax.pad(x, np.float32(fills[0]), [(0, 0, 0), (1, 1, 0), (0, 0, 0)])
         y = lax.pad(y, np.float32(fills[1]), [(0, 2, 0), (0, 0, 0), (0, 0, 0)])
-        return x.reshape(40, -1) @ y.reshape(-1, 48)
+        return x.reshape(96, -1) @ y.reshape(-1, 48)
 
-    x, y = (abs(it) + 1 for it in whole_numbers((40, 3, features), (3, features, 48)))
+    x, y = (abs(it) + 1 for it in whole_numbers((96, 3, features), (3, features, 48)))
     x[5, 2, 1] = y[0, 1, 7] = np.inf
     assert_matches_cpu(product, x, y, rtol=0, atol=0)
+    dump = Dump(product, x, y)
+    if not dump.is_gpu_family and dump.capabilities["max_texels"]:
+        dump.assert_kernels("gemm subgroup-tile")
+        until_it_multiplies = dump.disassembly(0).split("OpLoopMerge")[1].split(" Fma ")[0]
+        # With 12 features, a step of 8 depths spans two taps.
+        assert ("OpSelectionMerge" in until_it_multiplies) == (fills == (0, 0) and features == 16)
 
 
 def test_a_transposed_convolution_does_not_multiply_its_zeros():
@@ -231,11 +247,14 @@ def test_row_functions(shape):
 
 
 def test_large_row_functions_work_in_place():
-    def run(x):
-        stored = lax.cummax(x, 0)
-        return lax.cummax(stored - stored.max(1, keepdims=True), 0)
+    def run(x, weights):
+        stored = x @ weights
+        return stored - stored.max(1, keepdims=True)
 
-    assert_matches_cpu(run, random((1030, 1027)), rtol=0, atol=0)
+    arguments = whole_numbers((1030, 4), (4, 1027))
+    assert_matches_cpu(run, *arguments, rtol=0, atol=0)
+    Dump(run, *arguments).assert_kernels("gem", "reduce")
+    assert jax.jit(run).lower(*arguments).compile().memory_analysis().temp_size_in_bytes == 0
 
 
 def test_pooling_and_its_gradient():

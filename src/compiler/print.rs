@@ -15,6 +15,12 @@ pub fn kernel_label(group: &Group<'_>, config: &Config) -> String {
     located(format!("{} by {config}", group.graph.ty(group.outputs[0])), &group.root_node().location)
 }
 
+/// Whether some configuration of the group could have this label.
+pub fn may_label(group: &Group<'_>, label: &str) -> bool {
+    label.starts_with(&format!("{} by ", group.graph.ty(group.outputs[0])))
+        && label.ends_with(&located(String::new(), &group.root_node().location))
+}
+
 pub fn loop_label(it: &Loop<'_>, config: &persistent::Config) -> String {
     located(format!("loop by {config}"), &it.location)
 }

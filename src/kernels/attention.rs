@@ -162,9 +162,9 @@ impl<'t, 'c> Worker<'_, 't, 'c> {
             .collect();
         emitter.repeat(config.keys_each() / KEYS_PER_PASS, |pass| {
             let weights: Vec<_> = waiting.iter().map(|row| current(row)).collect();
-            for key in 0..KEYS_PER_PASS {
+            let of_keys = (0..KEYS_PER_PASS).map(|key| std::array::from_fn(|query| weights[query][key]));
+            for (key, of_key) in of_keys.enumerate() {
                 let slot = self.thread.divide(sharers).1 + key * sharers;
-                let of_key = std::array::from_fn(|query| weights[query][key]);
                 self.shared.store(slot * pitch + self.own_line(LEFT, 0), 1, of_key);
             }
             for (row, weights) in waiting.iter().zip(&weights) {

@@ -19,8 +19,19 @@ pub struct Fit {
     pub instructions: usize,
 }
 
+/// The first that fits, or else the one that does least harm.
+pub fn best_fit(mut fits: impl Iterator<Item = Fit>) -> Fit {
+    let Some(mut best) = fits.next() else { unreachable!("every group has a candidate") };
+    while best.excess > 0
+        && let Some(next) = fits.next()
+    {
+        best = std::cmp::min_by_key(best, next, |fit| fit.excess);
+    }
+    best
+}
+
 /// A driver moves loads ahead of their uses, and keeps some registers for itself.
-pub fn registers_needed(measured: usize) -> usize {
+fn registers_needed(measured: usize) -> usize {
     measured + measured / 8 + 12
 }
 

@@ -7,6 +7,7 @@ use super::{Candidate, Problem};
 use crate::ir::Element;
 use crate::kernels::Template;
 use crate::kernels::gemm::{Arrangement, LEFT, RIGHT, Tiling, cooperative, shared_tile};
+use crate::target::Architecture;
 
 /// Rows, columns and depth, and the quads down and across of a thread.
 const SHARED_TILES: [([usize; 2], usize, [usize; 2]); 8] = [
@@ -23,6 +24,8 @@ const SUBGROUPS: [[usize; 2]; 3] = [[4, 4], [2, 4], [2, 2]];
 const ACCUMULATORS: [[usize; 2]; 5] = [[4, 4], [4, 2], [2, 2], [2, 1], [1, 1]];
 /// How many times faster than scalar FMAs matrix units are, on consumer cards.
 const MATRIX_SPEEDUP: f64 = 4.0;
+/// A CPU driver writes each matrix instruction out, and takes seconds to compile a step with more than this.
+const MOST_EMULATED: usize = 8;
 /// The instructions that a trip of a loop takes besides its body, and that a barrier takes.
 const LOOP: usize = 6;
 const BARRIER: usize = 16;
@@ -113,6 +116,9 @@ impl Problem<'_> {
                     && depth.is_multiple_of(unit.depth as usize)
                     && tile.shared_bytes() <= capabilities.shared_memory_bytes as usize
                     && 3 * totals <= 2 * self.target.costs.registers(lanes)
+                    && (self.target.costs.architecture != Architecture::Cpu
+                        || accumulators[LEFT] * accumulators[RIGHT] * depth
+                            <= MOST_EMULATED * unit.depth as usize)
                 {
                     tiles.push((Tiling::Cooperative(tile), threads));
                 }

@@ -22,7 +22,7 @@ pub use attention::suits_flash_attention;
 pub use workgroups::one_workgroup_size;
 
 use super::nest::Nest;
-use super::print::kernel_label;
+use super::print::{kernel_label, may_label};
 use super::schedule::Item;
 use crate::kernels::gemm::Tiling;
 use crate::kernels::scatter::Method;
@@ -30,7 +30,7 @@ use crate::kernels::teams::Team;
 use crate::kernels::{self, Anchor, Config, Group, Task, Template};
 use crate::spirv::Dialect;
 use crate::target::{Cost, Target};
-use fit::Fit;
+use fit::{Fit, best_fit};
 
 /// Tuning builds and times this many candidates for each key.
 const MOST_CONTENDERS: usize = 8;
@@ -93,26 +93,31 @@ impl Problem<'_> {
                 ranking.iter().position(|ranked| *ranked == name).unwrap_or(ranking.len())
             });
         }
-        if !self.may_not_fit() && feedback.refused.is_empty() {
+        if feedback.refused.iter().any(|label| may_label(self.group, label)) {
+            return self.simpler_than_refused(&candidates, feedback);
+        }
+        if !self.may_not_fit() {
             return candidates.swap_remove(0);
         }
+        best_fit(candidates.iter().map(|candidate| self.fit(candidate))).candidate
+    }
 
-        // After a refusal, only a smaller kernel is worth offering to the driver.
-        let (mut smallest_refused, mut nearest) = (usize::MAX, None::<Fit>);
-        for fit in candidates.iter().map(|candidate| self.fit(candidate)) {
-            let mut labels = fit.candidate.configs().map(|config| kernel_label(self.group, &config));
-            if !feedback.refused.is_empty() && labels.any(|label| feedback.refused.contains(&label)) {
-                smallest_refused = smallest_refused.min(fit.instructions);
-            } else if fit.instructions < smallest_refused {
-                drop(labels);
-                if fit.excess == 0 {
-                    return fit.candidate;
-                }
-                nearest = nearest.filter(|nearest| nearest.excess <= fit.excess).or(Some(fit));
-            }
+    /// A driver that has refused a kernel is offered only a much smaller one.
+    fn simpler_than_refused(self, candidates: &[Candidate], feedback: &Feedback) -> Candidate {
+        let is_refused = |fit: &Fit| {
+            fit.candidate
+                .configs()
+                .any(|config| feedback.refused.contains(&kernel_label(self.group, &config)))
+        };
+        let (refused, mut others): (Vec<_>, Vec<_>) =
+            candidates.iter().map(|candidate| self.fit(candidate)).partition(is_refused);
+        let smallest = refused.into_iter().min_by_key(|fit| fit.instructions);
+        others.retain(|fit| smallest.as_ref().is_none_or(|it| 4 * fit.instructions <= 3 * it.instructions));
+        match smallest {
+            // The caller then sees the same refusal twice, and gives up.
+            Some(fit) if others.is_empty() => fit.candidate,
+            _ => best_fit(others.into_iter()).candidate,
         }
-        // With nothing else left, the driver or the emitter will say what is wrong.
-        nearest.unwrap_or_else(|| self.fit(&candidates[0])).candidate
     }
 
     /// The candidates that tuning times: the best by the cost model of those that fit.

@@ -35,5 +35,6 @@ fn corrected<'b>(guess: Value<'b>, factor: Value<'b>, goal: Value<'b>, slope: Va
     let better = products.fold(goal, |residual, (a, b)| (-a).fma(b, residual)).fma(slope, guess);
     // Below this a device may flush part of the residual to zero.
     let least = guess.by_precision(2f64.powi(-78), 2f64.powi(-916));
-    (better.is_finite() & guess.abs().gt(least) & goal.abs().gt(least)).select(better, guess)
+    let smaller = guess.abs().top_word().min(goal.abs().top_word());
+    (better.is_finite() & smaller.gt(guess.like(least).top_word())).select(better, guess)
 }

@@ -21,6 +21,7 @@ mod ordering;
 mod plans;
 mod profiles;
 mod queues;
+mod refusals;
 mod settings;
 mod small_heap;
 mod spy;

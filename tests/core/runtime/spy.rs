@@ -16,6 +16,8 @@ pub struct Spy {
     pub calls: Vec<&'static str>,
     /// Which of them fails, and how, until it has.
     pub fault: Option<(usize, vk::Result)>,
+    /// Whether every call after that one fails too.
+    pub repeats_fault: bool,
     /// Objects made and not destroyed.
     pub live: isize,
     /// Bytes of saved pipeline cache that a driver was handed.
@@ -23,8 +25,14 @@ pub struct Spy {
     pub dies_on_cache_bytes: bool,
 }
 
-pub static SPY: Mutex<Spy> =
-    Mutex::new(Spy { calls: Vec::new(), fault: None, live: 0, cache_bytes: 0, dies_on_cache_bytes: false });
+pub static SPY: Mutex<Spy> = Mutex::new(Spy {
+    calls: Vec::new(),
+    fault: None,
+    repeats_fault: false,
+    live: 0,
+    cache_bytes: 0,
+    dies_on_cache_bytes: false,
+});
 
 /// Every function here takes at most six arguments, each of which travels as one integer.
 type Function = unsafe extern "system" fn(usize, usize, usize, usize, usize, usize) -> vk::Result;
@@ -115,6 +123,7 @@ unsafe extern "system" fn hook<const INDEX: usize>(
         let turn = spy.calls.len();
         spy.calls.push(name);
         if let Some((_, result)) = spy.fault.take_if(|(index, _)| *index == turn) {
+            spy.fault = Some((turn + 1, result)).filter(|_| spy.repeats_fault);
             return result;
         }
     }

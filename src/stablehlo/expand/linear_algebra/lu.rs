@@ -59,7 +59,7 @@ fn update_rest<'b>(matrix: Array<'b>, panel: Array<'b>, start: Tensor<'b>) -> Re
     let width = panel.shape()[COLUMNS];
     let (end, band) = (start + width as f64, matrix.band(ROWS, start, width)?);
     let upper = solve_lower(panel.band(ROWS, start, width)?, band, true)?;
-    let rest = matrix.indices(ROWS)?.ge(end) & matrix.indices(COLUMNS)?.ge(end);
+    let rest = matrix.indices(ROWS)?.min(matrix.indices(COLUMNS)?).ge(end);
     let updated = matrix.replace_where(rest, matrix - panel.matmul(upper)?);
     updated.with_band(ROWS, start, band.replace_where(band.indices(COLUMNS)?.ge(end), upper))
 }

@@ -1,0 +1,39 @@
+"""Reads what the compiler chose for a function, so that a test can assert the path that it took."""
+
+import json
+import os
+import re
+import tempfile
+from pathlib import Path
+
+import jax
+
+import vkpjrt
+from helpers import run
+
+
+class Dump:
+    """Compiles with the command, under this process's settings and driver."""
+
+    def __init__(self, function, *arguments):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "program.mlir").write_text(jax.jit(function).lower(*arguments).as_text())
+            command = Path(vkpjrt.library_path()).with_name("vkpjrt")
+            run(command, "compile", "program.mlir", "-o", "blob", cwd=folder, VKPJRT_DUMP_DIR=folder)
+            (plan,) = Path(folder).glob("*/plan.txt")
+            #: Each dispatch's template and configuration.
+            self.kernels = re.findall(r"// .*? by (.*)", plan.read_text())
+            self.spirv = [path.read_bytes() for path in sorted(plan.parent.glob("*.spv"))]
+            target = json.loads(plan.with_name("target.json").read_text())
+        self.capabilities = target["capabilities"]
+        family = os.environ.get("VKPJRT_SCHEDULE", "auto")
+        self.is_gpu_family = target["architecture"] != "Cpu" if family == "auto" else family == "gpu"
+
+    def assert_kernels(self, *patterns):
+        assert len(self.kernels) == len(patterns), self.kernels
+        assert all(map(re.match, patterns, self.kernels)), self.kernels
+
+    def disassembly(self, kernel):
+        with tempfile.NamedTemporaryFile() as file:
+            Path(file.name).write_bytes(self.spirv[kernel])
+            return run("spirv-dis", file.name).stdout
