@@ -113,6 +113,11 @@ impl Costs {
         Cost(self.dispatch.into())
     }
 
+    /// How many 4-byte elements the whole device loads in the time that a dispatch takes to start.
+    pub fn words_worth_a_dispatch(&self) -> usize {
+        (self.dispatch().0 / self.bytes(4).0) as usize
+    }
+
     /// Trips to memory, each of which waits for the last.
     pub fn round_trips(&self, count: u64) -> Cost {
         Cost(self.latency.into()) * count as f64

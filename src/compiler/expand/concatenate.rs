@@ -8,16 +8,15 @@ use crate::error::Result;
 use crate::ir::{Element, Tensor};
 
 const MOST_FUSED_PARTS: usize = 8;
-/// Elements that are cheaper to load than a dispatch is to start.
-const SMALL: usize = 1 << 16;
 
 impl<'b> Expander<'b, '_> {
     pub fn concatenate(&self, parts: &[Tensor<'b>], axis: usize) -> Result<Tensor<'b>> {
         let count: usize = parts.iter().map(|part| part.count()).sum();
-        if parts.len() <= if count <= SMALL { MOST_FUSED_PARTS } else { MOST_FUSED_PARTS / 2 } {
+        let small = self.target.costs.words_worth_a_dispatch();
+        if parts.len() <= if count <= small { MOST_FUSED_PARTS } else { MOST_FUSED_PARTS / 2 } {
             return self.builder.concatenate(parts, axis);
         }
-        if count / parts.len() <= SMALL / MOST_FUSED_PARTS {
+        if count / parts.len() <= small / MOST_FUSED_PARTS {
             let joined =
                 parts.chunks(MOST_FUSED_PARTS).map(|parts| self.builder.concatenate(parts, axis)?.keep());
             return self.concatenate(&joined.collect::<Result<Vec<_>>>()?, axis);

@@ -12,8 +12,6 @@ use crate::target::Family;
 
 const LONGEST_ROW: usize = 1 << 16;
 const LONGEST_SCAN: usize = 2048;
-/// Fewer elements than this are not worth another dispatch.
-const SMALL: usize = 1 << 15;
 
 impl<'b> Expander<'b, '_> {
     pub fn reduce(
@@ -25,8 +23,10 @@ impl<'b> Expander<'b, '_> {
     ) -> Result<Vec<Tensor<'b>>> {
         let (inputs, identities) = operands.split_at(operands.len() / 2);
         let (rows, team) = (element_count(dims), if self.target.family == Family::Gpu { 32 } else { 8 });
-        let to_fill = if rows * columns > SMALL {
-            (self.target.costs.threads_to_fill() / (rows * team)).min(columns / 1024)
+        let costs = &self.target.costs;
+        // Not where one compute unit would be done before another dispatch could start.
+        let to_fill = if rows * columns > costs.words_worth_a_dispatch() / costs.compute_units as usize {
+            (costs.threads_to_fill() / (rows * team)).min(columns / 1024)
         } else {
             1
         };
