@@ -22,6 +22,7 @@ TESTED = {
     ("c-api.md", "sh"),
     ("caching.md", "c"),
     ("command.md", "sh"),
+    ("devices.md", "sh"),
     ("jax.md", "python"),
     ("settings.md", "sh"),
 }
@@ -99,6 +100,13 @@ def test_tracing(run_block, tmp_path):
     run_block("settings.md", "sh")
     names = [event["name"] for event in json.loads((tmp_path / "trace.json").read_text())]
     assert any(name.endswith("model.py:6") for name in names), names
+
+
+def test_compiling_with_a_profile(run_block, tmp_path):
+    (tmp_path / "program.py").write_text(block("jax.md", "python"))
+    run_block("devices.md", "sh")
+    targets = [json.loads(path.read_text()) for path in tmp_path.glob("dump/*/target.json")]
+    assert {target["compute_units"] for target in targets} == {132}
 
 
 def test_saving_and_loading_a_blob(build, tmp_path):
