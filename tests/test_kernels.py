@@ -126,6 +126,15 @@ def test_attention(queries, keys, width):
     assert fused == (3 if dump.is_gpu_family and dump.capabilities["subgroup_sizes"] else 0), dump.kernels
 
 
+@pytest.mark.parametrize("size", [3e38, 1e-30])
+@pytest.mark.parametrize("keys", [64, 2000])
+def test_attention_averages_values_of_any_size(keys, size):
+    logits, values = random((32, keys)), (np.linspace(0.5, 1, 8 * keys) * size).astype(np.float32)
+    # No key at all gives NaN, as it does unfused.
+    logits[0], logits[1], logits[2, 1:] = 0, -np.inf, -np.inf
+    assert_matches_cpu(lambda x, v: jax.nn.softmax(x) @ v, logits, values.reshape(keys, 8), atol=0)
+
+
 NHWC, NCHW = ("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")
 
 

@@ -5,6 +5,9 @@
 //! are multiplied by `exp(2 - 5)`. The threads that share a query are neighbours in a subgroup, and each
 //! has some of its keys and some of its output columns.
 //!
+//! The totals are kept divided by the power of two above the sum of their weights. That is exact, and an
+//! average of values near the largest float then cannot overflow on the way.
+//!
 //! Where there are too few queries to fill the device, the keys are split, and [`merge_parts`] follows.
 
 use std::fmt::{self, Display, Formatter};
@@ -15,11 +18,13 @@ use super::gemm::shared_tile::{SharedQuads, Tile};
 use super::gemm::{Arrangement, LEFT, Product, RIGHT, current, split_k};
 use crate::index::Index;
 use crate::ir::{Binary, Comparison, Element, Graph, ScalarOp, TensorType, Unary};
-use crate::spirv::{Scalar, Variable};
+use crate::spirv::{self, Scalar, Variable};
 
 /// A thread has one quad of queries.
 const QUERIES_EACH: usize = 4;
 pub const KEYS_PER_PASS: usize = 2;
+/// Of an f32.
+const EXPONENT: u32 = 0xff << 23;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Config {
@@ -114,7 +119,7 @@ pub(super) fn emit(emitter: &Emitter<'_, '_>, config: &Config) {
 }
 
 impl<'t, 'c> Worker<'_, 't, 'c> {
-    /// For each of the thread's queries, `exp(logit - largest)` of its keys in the tile from `first_key`.
+    /// For each of the thread's queries, the weights of its keys in the tile from `first_key`.
     fn weights(&self, first_key: Index<'t>) -> Vec<Vec<Scalar<'c>>> {
         let (emitter, whole) = (self.emitter, self.output.unsplit().shape);
         let [batch, first_key] = self.output.in_whole(self.origin[0], first_key);
@@ -137,17 +142,20 @@ impl<'t, 'c> Worker<'_, 't, 'c> {
 
     /// One step of the online softmax.
     fn weigh(&self, query: usize, logits: Vec<Scalar<'c>>) -> Vec<Scalar<'c>> {
-        let (before, sum) = (self.largest[query].get(), self.sums[query]);
+        let (emitter, before, sum_before) = (self.emitter, self.largest[query].get(), self.sums[query].get());
         let own_largest = logits.iter().fold(before, |most, &logit| most.binary(Binary::Max, logit));
         let after = self.among_sharers(Binary::Max, own_largest);
+        let decay = weight(emitter, before, after);
+        let mut weights: Vec<_> = logits.into_iter().map(|logit| weight(emitter, logit, after)).collect();
+        let own_sum = weights[1..].iter().fold(weights[0], |sum, &weight| sum.binary(Binary::Add, weight));
+        let sum =
+            Scalar::apply(ScalarOp::Fma, &[sum_before, decay, self.among_sharers(Binary::Add, own_sum)]);
         self.largest[query].set(after);
-        let decay = weight(self.emitter, before, after);
-        self.totals[query]
-            .iter()
-            .chain([&sum])
-            .for_each(|it| it.set(it.get().binary(Binary::Multiply, decay)));
-        let weights: Vec<_> = logits.into_iter().map(|logit| weight(self.emitter, logit, after)).collect();
-        sum.set(weights.iter().fold(sum.get(), |sum, &weight| sum.binary(Binary::Add, weight)));
+        self.sums[query].set(sum);
+
+        let rescale = times(times(decay, inverse_power_above(sum)), power_above(sum_before));
+        self.totals[query].iter().for_each(|total| total.set(times(total.get(), rescale)));
+        weights.iter_mut().for_each(|weight| *weight = times(*weight, inverse_power_above(sum)));
         weights
     }
 
@@ -207,10 +215,13 @@ impl<'t, 'c> Worker<'_, 't, 'c> {
 
     fn store(&self) {
         let (emitter, [batch, first_query, first_column]) = (self.emitter, self.origin);
-        let sums = self.sums.map(|sum| self.among_sharers(Binary::Add, sum.get()));
+        let sums = self.sums.map(|sum| sum.get());
         let mut totals: Vec<_> = self.totals.iter().map(|totals| current(totals)).collect();
         if self.config.output.split.parts == 1 {
-            totals.iter_mut().zip(sums).for_each(|(totals, sum)| normalise(emitter, totals, sum));
+            for (totals, sum) in totals.iter_mut().zip(sums) {
+                let share = reciprocal(emitter, times(sum, inverse_power_above(sum)));
+                totals.iter_mut().for_each(|total| *total = times(*total, share));
+            }
         } else {
             for (query, sum) in sums.into_iter().enumerate() {
                 let (row, exists) = self.own_query(query).confine(self.output.shape.rows);
@@ -242,29 +253,32 @@ impl<'t, 'c> Worker<'_, 't, 'c> {
 }
 
 /// The last kernel of split attention: it rescales the parts to one largest logit, and adds them.
-pub(super) fn merge_parts(emitter: &Emitter<'_, '_>, output: Arrangement) {
+pub(super) fn merge_parts<'c>(emitter: &Emitter<'_, 'c>, output: Arrangement) {
     let product = Product::new(emitter, output);
     let statistic =
         |row, which: usize| emitter.load_from(emitter.scratch(Scratch::Statistics), row * 2 + which);
     split_k::combine_parts(&product, |parts| {
         let largest = emitter.code.variable(number(emitter, f32::NEG_INFINITY));
         parts.for_each(|row: Index<'_>, _| largest.set(largest.get().binary(Binary::Max, statistic(row, 0))));
-        // The last one is the sum of the weights.
-        let (largest, totals) =
-            (largest.get(), product.accumulators(1, split_k::vector(product.shape) + 1).concat());
+        let (largest, sum) = (largest.get(), emitter.code.variable(product.zero()));
+        let decay = |row| weight(emitter, statistic(row, 0), largest);
+        let add = |total: &Variable<'c>, exists, [factor, part]: [Scalar<'c>; 2]| {
+            total.set(Scalar::select(
+                exists,
+                Scalar::apply(ScalarOp::Fma, &[factor, part, total.get()]),
+                total.get(),
+            ))
+        };
+        parts.for_each(|row, exists| add(&sum, exists, [decay(row), statistic(row, 1)]));
+        let (share, totals) = (
+            reciprocal(emitter, sum.get()),
+            product.accumulators(1, split_k::vector(product.shape)).concat(),
+        );
         parts.for_each(|row, exists| {
-            let decay = weight(emitter, statistic(row, 0), largest);
-            for (total, part) in totals.iter().zip(parts.totals(row).into_iter().chain([statistic(row, 1)])) {
-                total.set(Scalar::select(
-                    exists,
-                    Scalar::apply(ScalarOp::Fma, &[decay, part, total.get()]),
-                    total.get(),
-                ));
-            }
+            let factor = times(times(decay(row), power_above(statistic(row, 1))), share);
+            totals.iter().zip(parts.totals(row)).for_each(|(total, part)| add(total, exists, [factor, part]));
         });
-        let mut totals = current(&totals);
-        totals.pop().into_iter().for_each(|sum| normalise(emitter, &mut totals, sum));
-        totals
+        current(&totals)
     });
 }
 
@@ -275,9 +289,30 @@ fn weight<'c>(emitter: &Emitter<'_, 'c>, logit: Scalar<'c>, largest: Scalar<'c>)
     logit.binary(Binary::Subtract, Scalar::select(is_masked, number(emitter, 0.0), largest)).unary(Unary::Exp)
 }
 
-fn normalise<'c>(emitter: &Emitter<'_, 'c>, totals: &mut [Scalar<'c>], sum: Scalar<'c>) {
-    let share = number(emitter, 1.0).binary(Binary::Divide, sum);
-    totals.iter_mut().for_each(|total| *total = total.binary(Binary::Multiply, share));
+/// 8 for a sum of 5. A sum of weights is zero, or else at least one and far from the largest float.
+fn power_above(sum: Scalar<'_>) -> Scalar<'_> {
+    from_bits((bits(sum) & EXPONENT) + (1 << 23))
+}
+
+/// Negating a float's exponent reflects its bits about those of one.
+fn inverse_power_above(sum: Scalar<'_>) -> Scalar<'_> {
+    from_bits(!bits(power_above(sum)) + (2 * 1f32.to_bits() + 1))
+}
+
+fn bits(x: Scalar<'_>) -> spirv::Value<'_> {
+    Scalar::apply(ScalarOp::Bitcast(Element::U32), &[x]).value()
+}
+
+fn from_bits(bits: spirv::Value<'_>) -> Scalar<'_> {
+    Scalar::apply(ScalarOp::Bitcast(Element::F32), &[Scalar::from_value(Element::U32, bits)])
+}
+
+fn times<'c>(a: Scalar<'c>, b: Scalar<'c>) -> Scalar<'c> {
+    a.binary(Binary::Multiply, b)
+}
+
+fn reciprocal<'c>(emitter: &Emitter<'_, 'c>, x: Scalar<'c>) -> Scalar<'c> {
+    number(emitter, 1.0).binary(Binary::Divide, x)
 }
 
 fn number<'c>(emitter: &Emitter<'_, 'c>, value: f32) -> Scalar<'c> {
