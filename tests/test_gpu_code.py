@@ -56,6 +56,43 @@ def test_full_sweep_of_mali(arm_command):
     assert_no_faults(arm_command, sweep.MALI, sweep.PROGRAMS, os.cpu_count())
 
 
+def compile_on(command, gpu, source, folder):
+    folder.mkdir(exist_ok=True)
+    (folder / "p.mlir").write_text(source)
+    settings = ["--set=cache=false", "--set=dump_dir=.", "--set=schedule=auto", "--set=profile=none"]
+    run(sweep.ON_GPU, gpu, command, "compile", "p.mlir", "-o", "p.blob", *settings, cwd=folder)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "element", "instruction"),
+    [
+        ("radv:navi31", "f16", "v_wmma_f32_16x16x16_f16"),
+        ("radv:gfx1201", "bf16", "v_wmma_f32_16x16x16_bf16"),
+        ("nvk:172", "f16", "hmma"),
+        ("anv:bmg", "bf16", "dpas"),
+    ],
+)
+@pytest.mark.parametrize("workload", ["matmul_odd", "conv3x3"])
+def test_narrow_products_reach_the_matrix_units(command, gpu, element, instruction, workload, tmp_path):
+    compile_on(command, gpu, stablehlo(f"{workload}_{element}"), tmp_path)
+    assert any(instruction.encode() in report.read_bytes() for report in tmp_path.glob("*/kernel-*.txt"))
+
+
+def test_a_bf16_matrix_kernel_is_the_f16_one_with_other_types(command, tmp_path):
+    """No driver here runs the first, and lavapipe runs the second."""
+    source = (ROOT / "tests/filetests/f16_product_of_odd_depth.mlir").read_text()
+    listings = []
+    for element in ("f16", "bf16"):
+        compile_on(command, "radv:gfx1201", source.replace("xf16", f"x{element}"), tmp_path / element)
+        (kernel,) = (tmp_path / element).glob("*/*.spv")
+        run("spirv-val", "--target-env", "vulkan1.2", kernel)
+        listings.append(run("spirv-dis", "--raw-id", kernel).stdout)
+    assert "BFloat16KHR" in listings[1]
+    f16, bf16 = (listing[listing.index("OpLabel") :] for listing in listings)
+    assert "OpCooperativeMatrixMulAddKHR" in f16
+    assert f16 == bf16
+
+
 def test_the_sweep_reports_a_failed_compile(command):
     assert "expected a type" in sweep.fault(command, "anv:dg2", "func.func @main(")
 

@@ -42,6 +42,22 @@ def test_split_k(dtype, total, template, rows, depth, columns):
 
 
 @on_a_large_gpu
+@pytest.mark.parametrize(("rows", "columns", "tile"), [(9, 4000, r"(8|16)x"), (4000, 9, r"\d+x(8|16)x")])
+def test_few_lines_take_a_narrow_tile_of_matrix_units(rows, columns, tile):
+    arguments = whole_numbers((rows, 40), (40, columns), dtype=np.float16)
+    Dump(jnp.dot, *arguments).assert_kernels(f"gemm cooperative {tile}")
+    assert_matches_cpu(jnp.dot, *arguments, rtol=0, atol=0)
+
+
+@on_a_large_gpu
+def test_the_setting_turns_matrix_units_off(monkeypatch):
+    arguments = whole_numbers((96, 64), (64, 96), dtype=np.float16)
+    Dump(jnp.dot, *arguments).assert_kernels("gemm cooperative")
+    monkeypatch.setenv("VKPJRT_MATRIX_UNITS", "false")
+    Dump(jnp.dot, *arguments).assert_kernels("gemm shared-tile")
+
+
+@on_a_large_gpu
 def test_a_split_reads_nothing_past_the_depth():
     left, right = whole_numbers((24, 4099), (4099, 24))
     left[3, -1] = left[5, 0] = np.inf

@@ -32,6 +32,7 @@ impl Element {
     pub const U32: Self = Self::Unsigned(32);
     pub const U64: Self = Self::Unsigned(64);
     pub const F16: Self = Self::Float(Float::F16);
+    pub const BF16: Self = Self::Float(Float::BF16);
     pub const F32: Self = Self::Float(Float::F32);
     pub const F64: Self = Self::Float(Float::F64);
 

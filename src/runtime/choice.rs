@@ -72,12 +72,15 @@ fn open(adapters: Vec<Adapter>, settings: &Settings) -> Result<Vec<Arc<vulkan::D
     devices.into_iter().collect()
 }
 
-/// A device's target, as the settings `profile` and `schedule` change it.
+/// A device's target, as the settings `profile`, `schedule` and `matrix_units` change it.
 fn adjust(mut target: Target, settings: &Settings) -> Target {
     if let Some(profile) = &settings.profile {
         target = profile.target_on(&target);
     }
     target.family = settings.schedule.unwrap_or(target.family);
+    if !settings.matrix_units {
+        target.capabilities.matrix_units.clear();
+    }
     // A processor's costs would steer the GPU family away from its own kernels, and differ between machines.
     if target.family == Family::Gpu && target.costs.architecture == Architecture::Cpu {
         target.costs = Costs::of(Architecture::Nvidia, 8);

@@ -15,6 +15,7 @@ pub struct Settings {
     pub schedule: Option<Family>,
     /// The device whose decisions to make, in place of this one's.
     pub profile: Option<Profile>,
+    pub matrix_units: bool,
     pub tune: bool,
     pub staging: bool,
     pub memory_limit: Option<u64>,
@@ -68,6 +69,7 @@ const TABLE: &[Setting] = table! {
     devices: "auto, all, gpu, cpu, indices such as 0,2, or part of a name", devices;
     schedule: "auto, gpu or cpu", schedule;
     profile: profile_names(), profile;
+    matrix_units: SWITCH, switch;
     tune: SWITCH, switch;
     staging: SWITCH, switch;
     memory_limit: SIZE, |text| size(text).map(Some);
@@ -87,6 +89,7 @@ impl Default for Settings {
             devices: DeviceChoice::Auto,
             schedule: None,
             profile: None,
+            matrix_units: true,
             tune: false,
             staging: false,
             memory_limit: None,

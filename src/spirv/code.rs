@@ -12,6 +12,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::{Layout, fold};
+use crate::ir::Element;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Id(pub u32);
@@ -32,8 +33,8 @@ pub enum Type {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MatrixType {
-    /// Operands of f16 and sums of f32, or else i8 and i32.
-    pub is_float: bool,
+    /// The operands' type. Floats are summed in f32, and integers in i32.
+    pub input: Element,
     pub role: CooperativeMatrixUse,
     pub rows: u8,
     pub columns: u8,

@@ -1,4 +1,4 @@
-//! Cooperative matrices: a subgroup multiplies tiles of f16 into f32, or of i8 into i32.
+//! Cooperative matrices: a subgroup multiplies tiles of f16 or bf16 into f32, or of i8 into i32.
 //!
 //! The shape is that of the target's unit for the type, which must exist. All lanes of a subgroup must
 //! make each call together, with the same arguments. Positions and strides count elements, and in bytes
@@ -34,7 +34,7 @@ pub struct MatrixOperand<'b>(Value<'b>);
 pub struct MatrixAccumulator<'b>(Register<'b>);
 
 impl Builder {
-    /// Room for `4 * quads` elements of f16 or i8.
+    /// Room for `4 * quads` elements of the operands' type.
     pub fn matrix_memory(&self, input: Element, quads: u32) -> MatrixMemory<'_> {
         MatrixMemory {
             input,
@@ -55,12 +55,7 @@ impl Builder {
             Role::MatrixBKHR => (shape.depth, shape.columns),
             Role::MatrixAccumulatorKHR => (shape.rows, shape.columns),
         };
-        Type::Matrix(MatrixType {
-            is_float: input.is_float(),
-            role,
-            rows: rows as u8,
-            columns: columns as u8,
-        })
+        Type::Matrix(MatrixType { input, role, rows: rows as u8, columns: columns as u8 })
     }
 }
 

@@ -144,10 +144,12 @@ impl Walk<'_> {
             Type::Matrix(matrix) => {
                 let bytes = match matrix.role {
                     CooperativeMatrixUse::MatrixAccumulatorKHR => 4,
-                    _ => 1 + usize::from(matrix.is_float),
+                    _ => matrix.input.bytes(),
                 };
-                (usize::from(matrix.rows) * usize::from(matrix.columns) * bytes)
-                    .div_ceil(4 * self.subgroup_size)
+                let words = (usize::from(matrix.rows) * usize::from(matrix.columns) * bytes)
+                    .div_ceil(4 * self.subgroup_size);
+                // There a matrix takes consecutive registers, which leaves gaps.
+                if self.by_intervals { words + words / 4 } else { words }
             }
         }
     }

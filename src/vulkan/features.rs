@@ -4,11 +4,12 @@ use std::ffi::CStr;
 
 use ash::{amd, arm, ext, khr, nv, vk};
 
-use super::Instance;
 use super::result::Translate;
+use super::{Instance, bfloat16};
 use crate::error::Result;
 
-const ENABLED: [&CStr; 10] = [
+const ENABLED: [&CStr; 11] = [
+    bfloat16::NAME,
     ext::external_memory_host::NAME,
     ext::memory_budget::NAME,
     ext::pipeline_creation_feedback::NAME,
@@ -41,6 +42,7 @@ pub struct Features {
     pub atomics: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
     pub subgroups: vk::PhysicalDeviceSubgroupSizeControlFeatures<'static>,
     pub matrices: vk::PhysicalDeviceCooperativeMatrixFeaturesKHR<'static>,
+    pub bfloat16: bfloat16::Features,
     pub float_controls: vk::PhysicalDeviceShaderFloatControls2FeaturesKHR<'static>,
     pub reports: vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR<'static>,
 }
@@ -82,6 +84,10 @@ impl Features {
             subgroups: only!(offered.subgroups, PhysicalDeviceSubgroupSizeControlFeatures:
                 subgroup_size_control, compute_full_subgroups),
             matrices: only!(offered.matrices, PhysicalDeviceCooperativeMatrixFeaturesKHR: cooperative_matrix),
+            bfloat16: bfloat16::Features::new(
+                offered.bfloat16.shader_type,
+                offered.bfloat16.cooperative_matrix,
+            ),
             float_controls: only!(offered.float_controls, PhysicalDeviceShaderFloatControls2FeaturesKHR:
                 shader_float_controls2),
             reports: only!(offered.reports, PhysicalDevicePipelineExecutablePropertiesFeaturesKHR:
@@ -104,7 +110,8 @@ impl Features {
             .features(self.core)
             .push_next(&mut self.core11)
             .push_next(&mut self.core12);
-        let optional: [(_, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 5] = [
+        let optional: [(_, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 6] = [
+            (bfloat16::NAME, &mut self.bfloat16),
             (ext::shader_atomic_float::NAME, &mut self.atomics),
             (ext::subgroup_size_control::NAME, &mut self.subgroups),
             (khr::cooperative_matrix::NAME, &mut self.matrices),

@@ -7,6 +7,7 @@
 #![allow(unsafe_code, reason = "every Vulkan call is unsafe")]
 
 mod adapter;
+mod bfloat16;
 mod block;
 mod budget;
 mod buffer;

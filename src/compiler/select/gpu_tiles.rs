@@ -20,7 +20,8 @@ const SHARED_TILES: [([usize; 2], usize, [usize; 2]); 8] = [
     ([32, 64], 8, [1, 1]),
     ([32, 32], 8, [1, 1]),
 ];
-const SUBGROUPS: [[usize; 2]; 3] = [[4, 4], [2, 4], [2, 2]];
+/// Down and across. The last two are for 16 rows or columns, as a small batch of tokens has.
+const SUBGROUPS: [[usize; 2]; 5] = [[4, 4], [2, 4], [2, 2], [1, 4], [4, 1]];
 const ACCUMULATORS: [[usize; 2]; 5] = [[4, 4], [4, 2], [2, 2], [2, 1], [1, 1]];
 /// How many times faster than scalar FMAs matrix units are, on consumer cards.
 const MATRIX_SPEEDUP: f64 = 4.0;

@@ -29,7 +29,7 @@ impl Emitter<'_> {
             | Signs::MATRIX_B_SIGNED_COMPONENTS_KHR
             | Signs::MATRIX_C_SIGNED_COMPONENTS_KHR
             | Signs::MATRIX_RESULT_SIGNED_COMPONENTS_KHR;
-        let signs = matches!(kind, Type::Matrix(matrix) if !matrix.is_float).then(|| signed.into());
+        let signs = matches!(kind, Type::Matrix(matrix) if !matrix.input.is_float()).then(|| signed.into());
         let result_type = self.writer.value_type(kind, 1);
         self.writer.instruction(
             Core::CooperativeMatrixMulAddKHR,

@@ -3,11 +3,12 @@
 use rspirv::binary::Assemble;
 use rspirv::dr::{Instruction, Module, ModuleHeader, Operand};
 use rspirv::spirv::{
-    AddressingModel, Capability, CooperativeMatrixUse, Decoration, ExecutionMode, ExecutionModel,
+    AddressingModel, Capability, CooperativeMatrixUse, Decoration, ExecutionMode, ExecutionModel, FPEncoding,
     FunctionControl, GlslStd450Op, MemoryModel, Op, Scope, StorageClass, Word,
 };
 use rustc_hash::FxHashMap;
 
+use crate::ir::Element;
 use crate::spirv::code::{MatrixType, Type};
 
 pub use Operand::{IdRef, LiteralBit32 as Literal};
@@ -262,13 +263,29 @@ impl Writer {
         self.declare(Op::TypeCooperativeMatrixKHR, [component, scope, rows, columns, role].map(IdRef))
     }
 
-    fn component_type(&mut self, MatrixType { is_float, role, .. }: MatrixType) -> Word {
-        self.require(if is_float { Capability::Float16 } else { Capability::Int8 });
-        let holds_sums = role == CooperativeMatrixUse::MatrixAccumulatorKHR;
-        if is_float {
-            self.declare(Op::TypeFloat, [Literal(if holds_sums { 32 } else { 16 })])
-        } else {
-            self.declare(Op::TypeInt, [Literal(if holds_sums { 32 } else { 8 }), Literal(1)])
+    fn component_type(&mut self, MatrixType { input, role, .. }: MatrixType) -> Word {
+        let signed = Literal(1);
+        match input {
+            _ if role == CooperativeMatrixUse::MatrixAccumulatorKHR && input.is_float() => {
+                self.value_type(Type::F32, 1)
+            }
+            _ if role == CooperativeMatrixUse::MatrixAccumulatorKHR => {
+                self.declare(Op::TypeInt, [Literal(32), signed])
+            }
+            Element::F16 => {
+                self.require(Capability::Float16);
+                self.declare(Op::TypeFloat, [Literal(16)])
+            }
+            Element::BF16 => {
+                self.require(Capability::BFloat16TypeKHR);
+                self.require(Capability::BFloat16CooperativeMatrixKHR);
+                self.extension("SPV_KHR_bfloat16");
+                self.declare(Op::TypeFloat, [Literal(16), FPEncoding::BFloat16KHR.into()])
+            }
+            _ => {
+                self.require(Capability::Int8);
+                self.declare(Op::TypeInt, [Literal(8), signed])
+            }
         }
     }
 

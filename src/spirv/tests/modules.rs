@@ -33,7 +33,8 @@ pub fn validate(kernel: &Kernel) {
             let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
             let is_unknown =
                 |it: &Capability| said.contains(&format!("Invalid capability operand: {}", *it as u32));
-            let recent = [Capability::CooperativeMatrixKHR, Capability::FloatControls2];
+            let recent =
+                [Capability::CooperativeMatrixKHR, Capability::FloatControls2, Capability::BFloat16TypeKHR];
             if let Some(unknown) = recent.into_iter().find(is_unknown) {
                 writeln!(std::io::stderr(), "skipped validation: this spirv-val predates {unknown:?}")
                     .unwrap();
@@ -209,7 +210,9 @@ fn wide_loads_take_the_form_that_suits_the_target() {
 
 #[test]
 fn cooperative_matrices_are_valid() {
-    for (input, sum) in [(Element::F16, Element::F32), (Element::Signed(8), Element::I32)] {
+    for (input, sum) in
+        [(Element::F16, Element::F32), (Element::BF16, Element::F32), (Element::Signed(8), Element::I32)]
+    {
         let mut target = full_target(Family::Gpu);
         target.capabilities.matrix_units = vec![MatrixUnit { input, sum, rows: 16, columns: 8, depth: 32 }];
         let b = Builder::new(&target);

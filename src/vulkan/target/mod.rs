@@ -104,6 +104,11 @@ fn matrix_units(features: &Features, properties: &Properties) -> Vec<MatrixUnit>
     }
     let kinds = [
         (core12.shader_float16, [Type::FLOAT16, Type::FLOAT32], [Element::F16, Element::F32]),
+        (
+            features.bfloat16.cooperative_matrix,
+            [super::bfloat16::COMPONENT_TYPE, Type::FLOAT32],
+            [Element::BF16, Element::F32],
+        ),
         (core12.shader_int8, [Type::SINT8, Type::SINT32], [Element::Signed(8), Element::I32]),
     ];
     let shapes = |(_, types, elements)| {

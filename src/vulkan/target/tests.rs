@@ -163,6 +163,15 @@ fn the_largest_matrix_unit_of_each_type_comes_first() {
 }
 
 #[test]
+fn bf16_matrix_units_need_their_feature() {
+    let types = [crate::vulkan::bfloat16::COMPONENT_TYPE, Type::FLOAT32];
+    let mut geforce = gpu(NVIDIA, DriverId::NVIDIA_PROPRIETARY, [32; 3]).offering(types, [16; 3]);
+    assert_eq!(geforce.target().capabilities.matrix_units, []);
+    geforce.features.bfloat16.cooperative_matrix = vk::TRUE;
+    assert!(geforce.target().capabilities.matrix_unit(Element::BF16).is_some());
+}
+
+#[test]
 fn matrix_units_are_slow_before_xe2_and_where_amd_emulates_them() {
     let is_slow = |mock: Mock| mock.offering(F16, [16; 3]).target().quirks.slow_matrix_units;
     assert!(is_slow(gpu(INTEL, DriverId::INTEL_OPEN_SOURCE_MESA, [8, 32, 32])));
