@@ -1,5 +1,5 @@
 # make            build the library and the command
-# make run        generate text with DistilGPT-2 through JAX; ARGS="--help" lists its flags
+# make run        chat with SmolLM2 through JAX; ARGS="--help" lists its flags
 # make test       run the linters and the tests
 # make test-slow  run the long tests: installs, frameworks, limits, the full sweep, soak tests and fuzzing
 # make fuzz       fuzz each target for FUZZ_SECONDS; ARGS names some
@@ -45,8 +45,8 @@ test-tools: .venv/group-test
 arm-tools:
 	scripts/setup.sh arm-tools
 
-run: driver .venv/group-gpt2 $(LIBRARY)
-	$(PYTHON) examples/gpt2/generate.py $(ARGS)
+run: driver .venv/group-chat $(LIBRARY)
+	$(PYTHON) examples/chat/chat.py $(ARGS)
 
 test: .venv/group-test test-tools
 	scripts/test.sh

@@ -82,7 +82,7 @@ def load(name: str) -> Checkpoint:
     def find(file: str) -> Path:
         return Path(name, file) if Path(name).is_dir() else Path(hf_hub_download(name, file))
 
-    config, weights_file = json.loads(find("config.json").read_text()), find("model.safetensors")
+    config, weights_file = json.loads(find("config.json").read_bytes()), find("model.safetensors")
     # Checkpoints also hold attention masks and sometimes a second copy of the embedding.
     unused = (".attn.bias", ".attn.masked_bias", "lm_head.weight")
     with safe_open(weights_file, "numpy") as file:
@@ -95,6 +95,5 @@ def load(name: str) -> Checkpoint:
         epsilon=config["layer_norm_epsilon"],
         prefix="transformer." if "transformer.wte.weight" in weights else "",
     )
-    return Checkpoint(
-        model, Tokenizer.from_file(str(find("tokenizer.json"))).compile(), weights, weights_file
-    )
+    tokenizer = Tokenizer.from_str(find("tokenizer.json").read_text(encoding="utf-8-sig")).compile()
+    return Checkpoint(model, tokenizer, weights, weights_file)
