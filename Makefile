@@ -3,7 +3,7 @@
 # make test       run the linters and the tests
 # make test-slow  run the long tests: installs, frameworks, limits, the full sweep, soak tests and fuzzing
 # make fuzz       fuzz each target for FUZZ_SECONDS; ARGS names some
-# make bench      compare our speed with other engines
+# make bench      compare our speed with other engines; ARGS=tokens is a language model beside llama.cpp
 # make gpu-check  check results and speed on this machine's GPU
 # make install    install the C library and the command under PREFIX
 # make header     write include/vkpjrt.h again

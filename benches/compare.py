@@ -1,14 +1,15 @@
 #!/usr/bin/env python3
 """Time each workload on the plugin and on its peers in one run, and check every result.
 
-    python compare.py [--engines vulkan,iree,ncnn,xla] [--json FILE] [WORKLOAD ...]
+    python compare.py [--engines vulkan,iree,ncnn,xla,llama.cpp] [--json FILE] [WORKLOAD ...]
 
 `vulkan` is JAX's platform of that name, so the plugin must be installed in this Python.
 `iree` and `ncnn` use the same Vulkan driver (select one with VK_ICD_FILENAMES); `xla` is JAX's CPU
 back end, which also gives the right answers; `cuda` is JAX's own GPU back end, where there is one.
 `iree` tries three target profiles, which is slow; `iree:adreno` tries one. Each measurement is a
 process of its own, with every disk cache empty. `first` is from the program to its first result;
-`run` is the fastest later call.
+`run` is the fastest later call. The workload `tokens` is token_rates.py's real model, and the only
+one that `llama.cpp` runs.
 """
 
 import argparse
@@ -27,11 +28,14 @@ from typing import Any
 import numpy as np
 
 import report
+import token_rates
 
 # A prepared engine: `run()` executes and waits, `fetch(result)` gives the outputs as NumPy arrays.
 Prepared = tuple[Callable[[], Any], Callable[[Any], list[np.ndarray]]]
 TOLERANCE = 2e-4  # of the largest expected magnitude
 EXACT = ("sort", "sort_4m", "tiny_add")
+SUITES = ("workloads", "language_workloads")
+TOKENS = "tokens"
 IREE_TARGETS = ("vp_android_baseline_2022", "valhall4", "adreno")
 
 
@@ -100,7 +104,9 @@ def prepare_ncnn(name: str, arguments: Any) -> Callable[[], Prepared]:
 def measure(engine: str, suite: str, name: str) -> dict[str, float]:
     import jax
 
-    function, arguments = import_module(suite).WORKLOADS[name](np.random.default_rng(0))
+    module = import_module(suite)
+    function, arguments = module.WORKLOADS[name](np.random.default_rng(0))
+    tolerance = 0 if name in EXACT else getattr(module, "TOLERANCES", {}).get(name, TOLERANCE)
     if engine.startswith("iree:"):
         compile_it = prepare_iree(engine.removeprefix("iree:"), function, arguments)
     elif engine == "ncnn":
@@ -122,7 +128,7 @@ def measure(engine: str, suite: str, name: str) -> dict[str, float]:
     expected = jax.tree.leaves(jax.jit(function)(*jax.device_put(arguments, jax.devices("cpu")[0])))
     for got, want in zip(fetch(result), map(np.asarray, expected), strict=True):
         error = np.abs(got.reshape(want.shape) - want).max()
-        if not error <= (0 if name in EXACT else TOLERANCE * np.abs(want).max()):
+        if not error <= tolerance * np.abs(want).max():
             raise SystemExit(f"wrong result: off by {error:.3g}")
     return {"first": first, "run": min(times)}
 
@@ -143,8 +149,7 @@ def measure_apart(engine: str, suite: str, name: str, timeout: float) -> dict[st
     except subprocess.TimeoutExpired:
         return {"failure": f"no result in {timeout:.0f} s"}
     if done.returncode:
-        lines = done.stderr.strip().splitlines() or [f"exit {done.returncode}"]
-        return {"failure": next((x for x in lines if "error:" in x), lines[-1])[:160]}
+        return {"failure": report.cause(done)}
     return dict(json.loads(done.stdout.splitlines()[-1]), engine=engine)
 
 
@@ -158,42 +163,62 @@ def report_ratios(results: dict[str, dict[str, Any]], peer: str) -> None:
         )
 
 
+def time_workloads(suites: dict[str, str], engines: list[str], timeout: float) -> report.Results:
+    """`suites` gives each workload's module."""
+    results: report.Results = {}
+    for name, suite in suites.items():
+        for engine in engines:
+            row = results.setdefault(name, {})[engine] = measure_apart(engine, suite, name, timeout)
+            text = row.get("failure") or "run {:10.3f} ms  first {:7.3f} s".format(
+                row["run"] * 1e3, row["first"]
+            )
+            print(f"{name:18} {row.get('engine', engine):30} {text}", flush=True)
+    for peer in engines:
+        if peer != "vulkan" and "vulkan" in engines:
+            report_ratios(results, peer)
+    return results
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="WORKLOAD")
-    parser.add_argument("--engines", default="vulkan,iree,ncnn,xla")
-    parser.add_argument("--suite", default="workloads", help="module that defines WORKLOADS")
+    parser.add_argument("--engines", default=f"vulkan,iree,ncnn,xla,{token_rates.PEER}")
+    parser.add_argument("--suite", help=f"module that defines WORKLOADS (default: {' and '.join(SUITES)})")
     parser.add_argument("--timeout", type=float, default=120, help="seconds per measurement")
     parser.add_argument("--json", help="also write the figures to this file")
     parser.add_argument("--report", type=Path, help="also write a table and a chart in this folder")
     parser.add_argument("--measure", help=argparse.SUPPRESS)
+    token_rates.add_options(parser)
     options = parser.parse_args()
     if options.measure:
         print(json.dumps(measure(options.measure, options.suite, options.names[0])))
         return 0
 
-    engines = options.engines.split(",")
-    results: dict[str, dict[str, Any]] = {}
-    for name in options.names or import_module(options.suite).WORKLOADS:
-        results[name] = {}
-        for engine in engines:
-            row = measure_apart(engine, options.suite, name, options.timeout)
-            results[name][engine] = row
-            text = row.get("failure") or "run {:10.3f} ms  first {:7.3f} s".format(
-                row["run"] * 1e3, row["first"]
-            )
-            print(f"{name:16} {row.get('engine', engine):30} {text}", flush=True)
+    modules = [options.suite] if options.suite else SUITES
+    suites = {name: suite for suite in modules for name in import_module(suite).WORKLOADS}
+    known = [*suites] if options.suite else [*suites, TOKENS]
+    names, engines = options.names or known, options.engines.split(",")
+    if unknown := [name for name in names if name not in known]:
+        parser.error(f"there is no workload {unknown[0]}: choose from {', '.join(known)}")
+    results = time_workloads(
+        {name: suites[name] for name in names if name in suites},
+        [engine for engine in engines if engine != token_rates.PEER],
+        options.timeout,
+    )
+    rates, skipped = token_rates.compare(engines, options, options.timeout) if TOKENS in names else ({}, [])
+    summary = token_rates.summary(rates, skipped)
+    print(summary, end="")
+
     if options.json:
         with open(options.json, "w") as file:
-            json.dump(results, file, indent=1)
+            json.dump(results | {f"{TOKENS}, {name}": row for name, row in rates.items()}, file, indent=1)
     if options.report:
-        report.write(results, options.report)
-    if "vulkan" not in engines:
-        return 0
-    for peer in engines:
-        if peer != "vulkan":
-            report_ratios(results, peer)
-    return any("failure" in row["vulkan"] for row in results.values())
+        options.report.mkdir(parents=True, exist_ok=True)
+        if results:
+            report.write(results, options.report)
+        if summary:
+            (options.report / "tokens.md").write_text(summary)
+    return report.plugin_failed(results | rates)
 
 
 if __name__ == "__main__":

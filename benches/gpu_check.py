@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Check the plugin on this machine's GPU within eight minutes, and write one report.
 
-It runs a sample of JAX's primitive harnesses and then the benchmark, beside JAX's CUDA back end where
-that is installed. What does not fit the time is listed as not run.
+It runs a sample of JAX's primitive harnesses, a real language model and then the benchmark, beside JAX's
+CUDA back end and llama.cpp where those are installed. What does not fit the time is listed as not run.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from pathlib import Path
 
 import compare
 import report
+import token_rates
 import vkpjrt
 
 HERE = Path(__file__).parent
@@ -47,7 +48,7 @@ def benchmark(engines: list[str], deadline: float) -> tuple[report.Results, list
     """The figures, and the workloads that there was no time for."""
     results: report.Results = {}
     left_out = []
-    for suite in ("workloads", "large_workloads"):
+    for suite in (*compare.SUITES, "large_workloads"):
         for name in import_module(suite).WORKLOADS:
             seconds = min(60, (deadline - time.monotonic()) / len(engines))
             if seconds < 10:
@@ -60,7 +61,8 @@ def benchmark(engines: list[str], deadline: float) -> tuple[report.Results, list
     return results, left_out
 
 
-def check(minutes: float, path: Path) -> bool:
+def check(options: argparse.Namespace) -> bool:
+    minutes, path = options.minutes, options.report
     os.environ["JAX_PLATFORMS"] = "cpu"
     deadline = time.monotonic() + 60 * minutes
     devices = {
@@ -73,6 +75,8 @@ def check(minutes: float, path: Path) -> bool:
     print("running the conformance sample", flush=True)
     jobs = str(min(8, os.cpu_count() or 1))
     conforms, log = run(20 * minutes, str(HERE / "harnesses.py"), "--each-group", "2", "--jobs", jobs)
+    halfway = (time.monotonic() + deadline) / 2
+    rates, skipped = token_rates.compare([*engines, token_rates.PEER], options, 90, halfway)
     results, left_out = benchmark(engines, deadline)
 
     failures = [
@@ -85,13 +89,14 @@ def check(minutes: float, path: Path) -> bool:
         "# vkpjrt GPU check",
         "\n".join(f"- {engine}: {devices[engine][1].splitlines()[-1]}" for engine in engines),
         f"## Conformance sample\n\n```\n{log}\n```",
+        f"## {options.model}\n\n{token_rates.summary(rates, skipped).strip()}",
         f"## Benchmark\n\n{report.table(results)}",
         *(f"- {name} failed on {engine}: {failure}" for name, engine, failure in failures),
         *([f"Not run, for lack of time: {', '.join(left_out)}."] if left_out else []),
     ]
     path.write_text("\n\n".join(sections) + "\n")
     print(f"wrote {path}")
-    return conforms and all(engine != "vulkan" for _, engine, _ in failures)
+    return conforms and not report.plugin_failed(results | rates)
 
 
 def pack(path: Path) -> None:
@@ -100,6 +105,7 @@ def pack(path: Path) -> None:
     launcher.write_text(LAUNCHER)
     launcher.chmod(0o755)
     members = {"run": launcher, "libvkpjrt.so": Path(vkpjrt.library_path()), "benches": HERE}
+    members["examples/chat"] = HERE.resolve().parent / "examples/chat"
     for package in ("vkpjrt", "absl"):
         spec = importlib.util.find_spec(package)
         assert spec and spec.origin, f"{package} is not installed"
@@ -121,11 +127,12 @@ def main() -> int:
     parser.add_argument(
         "--pack", type=Path, metavar="FILE.tar.gz", help="instead, write a bundle that needs no network"
     )
+    token_rates.add_options(parser)
     options = parser.parse_args()
     if options.pack:
         pack(options.pack)
         return 0
-    return 0 if check(options.minutes, options.report) else 1
+    return 0 if check(options) else 1
 
 
 if __name__ == "__main__":

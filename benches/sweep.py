@@ -18,6 +18,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+import language_workloads
 import large_workloads
 import variants
 import workloads
@@ -43,6 +44,7 @@ SPILLS = {
     "turnip": ["STP Count", "LDP Count"],
 }
 WORKLOADS: dict[str, Any] = workloads.WORKLOADS | variants.WORKLOADS | large_workloads.WORKLOADS
+WORKLOADS |= language_workloads.WORKLOADS
 WORKLOADS |= {
     "cumsum": lambda rng: (jnp.cumsum, (normal(rng, 1 << 20),)),
     "top_k": lambda rng: (lambda x: jax.lax.top_k(x, 8), (normal(rng, 512, 20_000),)),

@@ -21,7 +21,8 @@ def test_lua(prefix):
 
 def test_gpt2_gives_the_same_tokens_in_jax_on_the_cpu_and_in_cpp(build, prefix, tmp_path):
     """Downloads DistilGPT-2, 350 MB, the first time."""
-    in_jax = run(sys.executable, EXAMPLES / "gpt2/generate.py", "--tokens=12", "--check").stdout
+    flags = ("--model=distilbert/distilgpt2", "--tokens=12", "--check")
+    in_jax = run(sys.executable, EXAMPLES / "chat/chat.py", *flags).stdout
     assert "tokens per second" in in_jax
 
     run(sys.executable, EXAMPLES / "gpt2/export.py", tmp_path / "exported", "--positions=32")

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from helpers import run_on, run_python
+from language_workloads import TOLERANCES
+from language_workloads import WORKLOADS as LANGUAGE
 from variants import WORKLOADS as VARIANTS
 from workloads import WORKLOADS
 
@@ -30,14 +32,14 @@ def dump_workloads(names, directory, **variables):
     run_python(code, VKPJRT_DUMP_DIR=directory, PYTHONPATH=":".join(sys.path), **variables)
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", WORKLOADS | LANGUAGE)
 def test_result_and_memory(name):
-    function, arguments = WORKLOADS[name](np.random.default_rng(0))
+    function, arguments = (WORKLOADS | LANGUAGE)[name](np.random.default_rng(0))
     actual, expected = (
         jax.tree.leaves(run_on(platform, function, *arguments)) for platform in ("vulkan", "cpu")
     )
     for got, want in zip(actual, expected, strict=True):
-        np.testing.assert_allclose(got, want, rtol=0, atol=2e-4 * abs(want).max())
+        np.testing.assert_allclose(got, want, rtol=0, atol=TOLERANCES.get(name, 2e-4) * abs(want).max())
 
     assert_memory_is_within_bounds(name, function, arguments)
 
