@@ -76,7 +76,7 @@ impl Display for Schedule<'_> {
                 Role::Argument(index) => writeln!(f, "argument {index}"),
                 Role::Result { index, .. } => writeln!(f, "result {index}"),
                 Role::Temporary => writeln!(f, "temporary"),
-                Role::Constant(_) => writeln!(f, "constant"),
+                Role::Constant(..) => writeln!(f, "constant"),
             }?;
         }
         Items(&self.items).fmt(f)

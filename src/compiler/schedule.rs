@@ -1,6 +1,6 @@
 //! A schedule: the whole program as kernels, copies and control flow over buffers that have no address yet.
 
-use crate::ir::{Literal, Location};
+use crate::ir::{Literal, Location, Packing};
 use crate::kernels::{BufferId, Task, persistent};
 use crate::target::Cost;
 
@@ -22,7 +22,7 @@ pub enum Role {
         is_spare: bool,
     },
     Temporary,
-    Constant(Literal),
+    Constant(Literal, Packing),
 }
 
 pub enum Item<'g> {

@@ -105,7 +105,7 @@ impl Verify for Schedule<'_> {
                 Item::Send { .. } => {}
             }
             for buffer in written {
-                let is_given = matches!(self.buffers[buffer.0].role, Role::Argument(_) | Role::Constant(_));
+                let is_given = matches!(self.buffers[buffer.0].role, Role::Argument(_) | Role::Constant(..));
                 ensure!(!is_given, Internal, "an argument or a constant must not be written, as {buffer} is");
             }
         }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 /// A BLAKE3 digest.
 pub type Digest = [u8; 32];
 
-/// Elements as a buffer holds them: dense, row-major and little-endian.
+/// Elements as the host holds them: dense, row-major and little-endian.
 #[derive(Clone)]
 pub struct Literal {
     bytes: Bytes,

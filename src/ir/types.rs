@@ -1,10 +1,10 @@
-//! Element and tensor types. Tensors are dense and row-major, and an element takes at least a byte.
+//! Element and tensor types. Tensors are dense and row-major on the host and on a device.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Float;
+use super::{Float, Packing};
 
 /// The most elements that a tensor in memory may have: kernels index with 32 bits.
 pub const MAX_ELEMENTS: usize = i32::MAX as usize;
@@ -12,8 +12,8 @@ pub const MAX_ELEMENTS: usize = i32::MAX as usize;
 /// `Complex` and `Token` appear only in signatures and buffers. Inside a graph a complex tensor is
 /// two real ones, and a token is an empty tensor.
 ///
-/// An element narrower than a byte sits in the byte's low bits. We write the others as zero and
-/// ignore them on reading, except that any non-zero byte is a true `Bool`.
+/// On the host, an element narrower than a byte sits in a byte's low bits. We write the others as zero and
+/// ignore them on reading, except that any non-zero byte is a true `Bool`. A device has a [`Packing`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Element {
     Bool,
@@ -54,8 +54,24 @@ impl Element {
         }
     }
 
+    /// On the host and in literals.
     pub fn bytes(self) -> usize {
         self.bits().div_ceil(8) as usize
+    }
+
+    /// The room that it takes in a device's buffer.
+    pub fn device_bits(self) -> usize {
+        8 * self.bytes() / Packing::of(self).ratio()
+    }
+
+    /// The room that so many take there.
+    pub fn device_bytes(self, count: usize) -> u64 {
+        Packing::of(self).device_bytes((count as u64).saturating_mul(self.bytes() as u64))
+    }
+
+    /// How many lie in so many of a device's bytes.
+    pub fn count_in(self, device_bytes: usize) -> usize {
+        8 * device_bytes / self.device_bits()
     }
 
     pub fn is_integer(self) -> bool {
@@ -124,8 +140,13 @@ impl TensorType {
         element_count(&self.dims)
     }
 
+    /// On the host and in literals.
     pub fn bytes(&self) -> u64 {
         (self.count() as u64).saturating_mul(self.element.bytes() as u64)
+    }
+
+    pub fn device_bytes(&self) -> u64 {
+        self.element.device_bytes(self.count())
     }
 }
 

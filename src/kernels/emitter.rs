@@ -86,14 +86,16 @@ impl<'t, 'c> Emitter<'t, 'c> {
 
     /// Takes the element from the widest aligned group that it is known to lie in, which neighbours share.
     pub fn load_from(&self, buffer: Buffer<'c>, at: Index<'t>) -> Scalar<'c> {
-        let bytes = buffer.element().bytes();
-        let mut groups = [16, 8, 4].into_iter().filter(|&size| size * bytes <= 16 || size == 4);
-        let group = groups.find(|&size| at.place_in_group(size).is_some());
-        let (base, offset) = self.address(at, group.unwrap_or(1));
-        match group {
-            Some(size) => buffer.load_from_group(base, offset, (size * bytes).min(16) as u32),
-            None => buffer.load(base, offset, false),
-        }
+        let element = buffer.element();
+        // Bytes also come in pairs, as in blocks of an even size that start with a 16-bit scale.
+        let pays = |&size: &usize| match size {
+            2 => element.device_bits() <= 8,
+            _ => size == 4 || size <= element.count_in(16),
+        };
+        let mut groups = [64, 32, 16, 8, 4, 2].into_iter().filter(pays);
+        let group = groups.find(|&size| at.place_in_group(size).is_some()).unwrap_or(1);
+        let (base, offset) = self.address(at, group);
+        buffer.load_from_group(base, offset, group as u32)
     }
 
     fn compute(&self, value: Value, at: Index<'t>) -> Scalar<'c> {

@@ -92,7 +92,7 @@ impl<'g> Group<'g> {
 
     /// The bytes that it reads and writes, each counted once.
     pub fn bytes(&self) -> u64 {
-        let size = |value: Value, count: usize| (count * self.graph.ty(value).element.bytes()) as u64;
+        let size = |value: Value, count: usize| self.graph.ty(value).element.device_bytes(count);
         let read = self.inputs.iter().map(|(&input, reads)| size(input, reads.positions.len()));
         let written =
             self.outputs.iter().map(|&output| size(output, self.output_count().min(self.elements())));

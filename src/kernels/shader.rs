@@ -85,8 +85,7 @@ impl<'c> Shader<'c> {
             (true, _, false) => Access::ReadInPlace,
         };
         *self.buffers.borrow_mut().entry((subrange, element, access)).or_insert_with(|| {
-            let [offset, size] =
-                [subrange.start, subrange.count].map(|count| (count * element.bytes()) as u64);
+            let [offset, size] = [subrange.start, subrange.count].map(|count| element.device_bytes(count));
             let written = matches!(access, Access::Write | Access::Coherent);
             self.bindings.borrow_mut().push(Bound { buffer: subrange.buffer, offset, size, written });
             self.code.buffer(element, subrange.count, access)

@@ -23,7 +23,7 @@ impl Subrange {
 
     /// The least subrange round these positions that cuts no group of elements that load together.
     pub fn around(buffer: BufferId, ty: &TensorType, positions: Range<usize>) -> Self {
-        let group = (ALIGNMENT as usize / ty.element.bytes()).max(4);
+        let group = ty.element.count_in(ALIGNMENT as usize).max(4);
         let start = positions.start / group * group;
         match positions.end.next_multiple_of(group).min(ty.count()).checked_sub(start) {
             Some(count @ 1..) => Self { buffer, start, count },
@@ -33,7 +33,7 @@ impl Subrange {
 
     /// Whether every position from `low` to `high` is in it, or in the padding at its end.
     pub fn holds(self, ty: &TensorType, (low, high): (i64, i64)) -> bool {
-        let padded = self.count.next_multiple_of(ALIGNMENT as usize / ty.element.bytes());
+        let padded = self.count.next_multiple_of(ty.element.count_in(ALIGNMENT as usize));
         low >= self.start as i64 && high < (self.start + padded) as i64
     }
 }

@@ -138,7 +138,7 @@ calls!(
     }
 
     fn Buffer_OnDeviceSizeInBytes(buffer: In<Buffer>, on_device_size_in_bytes: usize) {
-        *on_device_size_in_bytes = buffer.get()?.core.ty().bytes() as usize;
+        *on_device_size_in_bytes = buffer.get()?.core.ty().device_bytes() as usize;
     }
 
     fn Buffer_Device(buffer: In<Buffer>, device: *const Device) {

@@ -6,9 +6,9 @@ use super::abi::{In, InSlice, OutBytes, Shown, calls, structs};
 use super::buffer::Buffer;
 use super::client::Client;
 use super::executable::Executable;
-use crate::boundary::{UserData, give};
+use crate::boundary::{UserData, element, give};
 use crate::error::{Result, ensure};
-use crate::ir::{Port, TensorType};
+use crate::ir::{Element, Packing, Port, TensorType};
 
 const TILED: u32 = 0;
 
@@ -106,11 +106,19 @@ pub fn ensure_row_major(layout: Option<&Buffer_MemoryLayout>, ty: &TensorType) -
 /// The Layouts extension's `PJRT_Layouts_MemoryLayout`.
 pub struct RowMajor {
     rank: usize,
+    /// Where elements share bytes. Hosts work out an array's size on the device from it.
+    packed_bits: Option<usize>,
+}
+
+impl RowMajor {
+    fn new(element: Element, rank: usize) -> Self {
+        Self { rank, packed_bits: (Packing::of(element) != Packing::None).then(|| element.device_bits()) }
+    }
 }
 
 /// Boxed, so that this is the array of handles too.
 pub fn port_layouts(ports: &[Port]) -> Box<[Box<RowMajor>]> {
-    ports.iter().map(|port| Box::new(RowMajor { rank: port.ty.dims.len() })).collect()
+    ports.iter().map(|port| Box::new(RowMajor::new(port.ty.element, port.ty.dims.len()))).collect()
 }
 
 calls!(
@@ -119,21 +127,26 @@ calls!(
     }
 
     fn Layouts_MemoryLayout_Serialize(layout: In<RowMajor>, serialized_bytes: OutBytes) {
-        let minor_to_major: Vec<_> = (0..layout.get()?.rank).rev().map(|axis| axis.to_string()).collect();
-        serialized_bytes.give(Bytes::from(format!("{{{}}}", minor_to_major.join(","))));
+        let RowMajor { rank, packed_bits } = *layout.get()?;
+        let packing = packed_bits.map(|bits| format!(":E({bits})")).unwrap_or_default();
+        let minor_to_major: Vec<_> = (0..rank).rev().map(|axis| axis.to_string()).collect();
+        serialized_bytes.give(Bytes::from(format!("{{{}{packing}}}", minor_to_major.join(","))));
     }
 
     fn Layouts_PJRT_Client_GetDefaultLayout(
         _client: In<Client>,
-        _type: u32,
+        r#type: u32,
         dims: InSlice<i64>,
         layout: *mut RowMajor,
     ) {
-        *layout = give(RowMajor { rank: dims.get("dims")?.len() });
+        // A type that we lack is refused when an array of it is made.
+        let element = element::from_code(*r#type).unwrap_or(Element::Token);
+        *layout = give(RowMajor::new(element, dims.get("dims")?.len()));
     }
 
     fn Layouts_PJRT_Buffer_MemoryLayout(buffer: In<Buffer>, layout: *mut RowMajor) {
-        *layout = give(RowMajor { rank: buffer.get()?.core.ty().dims.len() });
+        let ty = buffer.get()?.core.ty();
+        *layout = give(RowMajor::new(ty.element, ty.dims.len()));
     }
 
     fn Layouts_PJRT_Executable_GetOutputLayouts(

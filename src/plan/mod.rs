@@ -9,7 +9,7 @@ mod verify;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ir::{Digest, Literal, Signature};
+use crate::ir::{Digest, Literal, Packing, Signature};
 
 /// Every range starts at a multiple of this, and its memory reaches to the next one past its end.
 pub const ALIGNMENT: u64 = 16;
@@ -31,8 +31,8 @@ pub struct Plan {
 pub enum Constant {
     /// Small constants packed together, or a table that the compiler made.
     Packed(bytes::Bytes),
-    /// The program's literal with this digest, which is stored apart from the plan.
-    External { digest: Digest, size: u64 },
+    /// The program's literal with this digest, which is stored apart from the plan. The size is the device's.
+    External { digest: Digest, size: u64, packing: Packing },
 }
 
 impl Constant {

@@ -39,8 +39,10 @@ impl Plan {
         let Self { signature, arenas, constants, .. } = self;
         let size = match range.space {
             Space::Argument(_) | Space::Constant(_) if written => None,
-            Space::Argument(index) => signature.parameters.get(index as usize).map(|port| port.ty.bytes()),
-            Space::Result(index) => signature.results.get(index as usize).map(|port| port.ty.bytes()),
+            Space::Argument(index) => {
+                signature.parameters.get(index as usize).map(|port| port.ty.device_bytes())
+            }
+            Space::Result(index) => signature.results.get(index as usize).map(|port| port.ty.device_bytes()),
             Space::Arena(index) => arenas.get(index as usize).copied(),
             Space::Constant(index) => constants.get(index as usize).map(Constant::size),
         };

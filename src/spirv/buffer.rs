@@ -2,7 +2,7 @@
 //!
 //! Memory that never changes is read in whole words, so no element type needs a device feature. Elsewhere a
 //! neighbour may be storing the rest of the word, so a narrow element is moved with 8- or 16-bit storage
-//! where there is any, and otherwise with atomics.
+//! where there is any, and otherwise with atomics. Elements that share a byte always take atomics.
 
 use rspirv::spirv::Op as Core;
 
@@ -49,7 +49,7 @@ struct Location<'b>(Value<'b>, u32);
 impl Builder {
     /// Takes the next binding number.
     pub fn buffer(&self, element: Element, count: usize, access: Access) -> Buffer<'_> {
-        let binding = Binding { bytes: count as u64 * element.bytes() as u64, access };
+        let binding = Binding { bytes: element.device_bytes(count), access };
         let mut bindings = self.bindings.borrow_mut();
         bindings.push(binding);
         Buffer { builder: self, number: bindings.len() as u32 - 1, binding, element }
@@ -66,33 +66,37 @@ impl<'b> Buffer<'b> {
     /// `aligned` promises that `base` is a multiple of 4, and that no other invocation is writing the four
     /// elements around this one. Read-only neighbours then share one wide load.
     pub fn load(self, base: Value<'b>, offset: u32, aligned: bool) -> Scalar<'b> {
-        let bytes = self.bytes();
-        if bytes >= 4 || aligned {
-            return self.load_from_group(base, offset, if aligned { (4 * bytes).min(16) } else { bytes });
+        self.load_from_group(base, offset, if aligned { 4 } else { 1 })
+    }
+
+    /// As an aligned [`Buffer::load`], where `base` is a multiple of `group`, a power of two.
+    /// No other invocation may be writing any element of the group.
+    pub fn load_from_group(self, base: Value<'b>, offset: u32, group: u32) -> Scalar<'b> {
+        let bits = self.bits();
+        if group * bits < 32 {
+            return Scalar::from_stored(self.element, self.part_of_word(base, offset, group), None);
         }
-        let bits = if self.binding.access == Access::Read {
-            let per_word = 4 / bytes;
-            let (start, shift) = self.word_of(base + offset % per_word);
-            self.words(self.locate(start, offset - offset % per_word), 1) >> shift
+        let width = if self.is_read_only() { group * bits } else { bits }.clamp(32, 128);
+        let within = offset % (width / bits);
+        let words = self.words(self.locate(base, offset - within), width / 32);
+        let word = |index| if width == 32 { words } else { words.component(within * bits / 32 + index) };
+        Scalar::from_stored(self.element, word(0) >> (within * bits % 32), (bits == 64).then(|| word(1)))
+    }
+
+    /// A word whose low bits are an element of a group that is narrower than a word.
+    fn part_of_word(self, base: Value<'b>, offset: u32, group: u32) -> Value<'b> {
+        let bits = self.bits();
+        if self.binding.access == Access::Read {
+            let (in_group, in_word) = (offset % group, offset % (32 / bits));
+            let (start, shift) = self.word_of(base + (in_word - in_group));
+            self.words(self.locate(start, offset - in_word), 1) >> shift >> (in_group * bits)
         } else if self.has_own_storage() {
             let Location(address, offset) = self.locate(base, offset);
-            self.read(Op::LoadNarrow { offset, bytes }, address, 1)
+            self.read(Op::LoadNarrow { offset, bytes: bits / 8 }, address, 1)
         } else {
             let (start, shift) = self.word_of(base + offset);
             self.read(Op::Atomic(Core::AtomicLoad), self.locate(start, 0).0, 1) >> shift
-        };
-        Scalar::from_stored(self.element, bits, None)
-    }
-
-    /// As an aligned [`Buffer::load`], where `base` is at a multiple of `group` bytes: a power of two, at most 16.
-    /// No other invocation may be writing any of those bytes.
-    pub fn load_from_group(self, base: Value<'b>, offset: u32, group: u32) -> Scalar<'b> {
-        let bytes = self.bytes();
-        let group = if self.is_read_only() { group } else { bytes }.max(4);
-        let within = offset % (group / bytes);
-        let words = self.words(self.locate(base, offset - within), group / 4);
-        let word = |index| if group == 4 { words } else { words.component(within * bytes / 4 + index) };
-        Scalar::from_stored(self.element, word(0) >> (within * bytes % 4 * 8), (bytes == 8).then(|| word(1)))
+        }
     }
 
     pub fn store(self, base: Value<'b>, offset: u32, value: Scalar<'b>) {
@@ -100,37 +104,45 @@ impl<'b> Buffer<'b> {
         let (low, high) = value.to_stored();
         if self.has_own_storage() {
             let words = high.map_or(low, |high| Value::vector(&[low, high]));
-            return self.write(self.locate(base, offset), words, self.bytes());
+            return self.write(self.locate(base, offset), words, self.bits() / 8);
         }
-        let (start, shift) = self.word_of(base + offset);
-        self.atomic(Core::AtomicAnd, start, &[!self.field(shift)]);
-        self.atomic(Core::AtomicOr, start, &[low << shift]);
+        self.store_in_word(base + offset, 1, low);
     }
 
     /// Writes four elements from `base + offset`, which is a multiple of 4.
     pub fn store4(self, base: Value<'b>, offset: u32, values: [Scalar<'b>; 4]) {
         debug_assert!(values.iter().all(|value| value.element() == self.element));
+        if self.bits() < 8 {
+            return self.store_in_word(base + offset, 4, Scalar::pack(values)[0]);
+        }
         let base = base + offset % 4;
         for (start, words) in (offset - offset % 4..).step_by(2).zip(Scalar::pack(values).chunks(4)) {
             self.write(self.locate(base, start), Value::vector(words), 4 * words.len() as u32);
         }
     }
 
+    /// Replaces `count` neighbours, and leaves the rest of their word to other invocations.
+    fn store_in_word(self, index: Value<'b>, count: u32, bits: Value<'b>) {
+        let (start, shift) = self.word_of(index);
+        self.atomic(Core::AtomicAnd, start, &[!self.field(count, shift)]);
+        self.atomic(Core::AtomicOr, start, &[bits << shift]);
+    }
+
     /// Writes a 32-bit element that other invocations may be writing too. One of the values stays.
     pub fn atomic_store(self, index: Value<'b>, value: Scalar<'b>) {
-        debug_assert!(value.element() == self.element && self.bytes() == 4);
+        debug_assert!(value.element() == self.element && self.bits() == 32);
         self.atomic(Core::AtomicStore, index, &[value.to_stored().0]);
     }
 
     /// Replaces an element of at most 32 bits with a function of itself, atomically.
     pub fn atomic_update(self, index: Value<'b>, update: impl FnOnce(Scalar<'b>) -> Scalar<'b>) {
-        debug_assert!(self.bytes() <= 4);
+        debug_assert!(self.bits() <= 32);
         let (start, shift) = self.word_of(index);
         self.builder.compare_and_swap_loop(
             |op, values| self.atomic(op, start, values),
             |word| {
                 let (new, _) = update(Scalar::from_stored(self.element, word >> shift, None)).to_stored();
-                (word & !self.field(shift)) | (new << shift)
+                (word & !self.field(1, shift)) | (new << shift)
             },
         );
     }
@@ -144,16 +156,17 @@ impl<'b> Buffer<'b> {
         self.atomic(op, index, &[addend.value()]);
     }
 
-    fn bytes(self) -> u32 {
-        self.element.bytes() as u32
+    fn bits(self) -> u32 {
+        self.element.device_bits() as u32
     }
 
     /// Whether the device can move one element without the rest of its word.
     fn has_own_storage(self) -> bool {
         let capabilities = &self.builder.target().capabilities;
-        match self.bytes() {
-            1 => capabilities.storage8,
-            2 => capabilities.storage16,
+        match self.bits() {
+            ..8 => false,
+            8 => capabilities.storage8,
+            16 => capabilities.storage16,
             _ => true,
         }
     }
@@ -164,17 +177,21 @@ impl<'b> Buffer<'b> {
 
     /// The first element of the word that holds an element, and the element's first bit in that word.
     fn word_of(self, index: Value<'b>) -> (Value<'b>, Value<'b>) {
-        let within = 4 / self.bytes() - 1;
-        (index & !within, (index & within) * (8 * self.bytes()))
+        let within = 32 / self.bits() - 1;
+        (index & !within, (index & within) * self.bits())
     }
 
-    fn field(self, shift: Value<'b>) -> Value<'b> {
-        self.builder.u32(u32::MAX >> (32 - 8 * self.bytes())) << shift
+    fn field(self, count: u32, shift: Value<'b>) -> Value<'b> {
+        self.builder.u32(u32::MAX >> (32 - count * self.bits())) << shift
     }
 
+    /// Both `base` and `offset` are whole bytes.
     fn locate(self, base: Value<'b>, offset: u32) -> Location<'b> {
-        let (zero, scale) = (self.builder.u32(0), self.bytes().ilog2());
-        let (low, high, offset) = if self.binding.needs_wide_offsets() {
+        let (zero, scale) = (self.builder.u32(0), self.element.bytes().ilog2());
+        let (low, high, offset) = if self.bits() < 8 {
+            let per_byte = 8 / self.bits();
+            (base >> per_byte.ilog2(), zero, offset / per_byte)
+        } else if self.binding.needs_wide_offsets() {
             ((base + offset) << scale, (base + offset) >> 1 >> (31 - scale), 0)
         } else {
             (base << scale, zero, offset << scale)

@@ -64,13 +64,13 @@ impl<'g, 'b> Assignment<'g, 'b> {
             let value = id.result(0);
             let buffer = match &node.op {
                 Op::Parameter(index) => parameters[*index],
-                Op::Constant(literal) => self.buffers.add(&node.types[0], Role::Constant(literal.clone()))?,
+                Op::Constant(literal) => self.buffers.add_constant(&node.types[0], literal.clone())?,
                 Op::Splat(bits)
                     if is_given(self.graph, value) && self.ahead.last_use.contains_key(&value) =>
                 {
                     let ty = &node.types[0];
                     let bytes = Bytes::from(bits.to_le_bytes()[..ty.element.bytes()].repeat(ty.count()));
-                    self.buffers.add(ty, Role::Constant(Literal::new(bytes)))?
+                    self.buffers.add_constant(ty, Literal::new(bytes))?
                 }
                 _ => continue,
             };
@@ -104,7 +104,7 @@ impl<'g, 'b> Assignment<'g, 'b> {
         let out_of_step = inputs.iter().filter(|&(&input, _)| !group.reads_in_step(input));
         let mut busy: Busy = out_of_step.map(|(_, &buffer)| buffer).collect();
         let allocate = |&output: &Value| {
-            let size = self.graph.ty(output).bytes();
+            let size = self.graph.ty(output).device_bytes();
             let spent = inputs.values().copied().filter(|&input| {
                 let Buffer { bytes, role } = &self.buffers.all[input.0];
                 matches!(role, Role::Temporary) && *bytes == size && self.is_free(input, &busy)

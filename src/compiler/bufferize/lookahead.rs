@@ -50,13 +50,15 @@ impl Lookahead {
     /// Passes the preference of a group's large output on to an input that it can be written over.
     fn prefer_to_overwrite(&mut self, group: &Group<'_>, time: usize) {
         let (graph, output) = (group.graph, group.outputs[0]);
-        let bytes = graph.ty(output).bytes();
+        let bytes = graph.ty(output).device_bytes();
         let Some(&buffer) = self.preferred.get(&output).filter(|_| bytes >= LEAST_TO_OVERWRITE) else {
             return;
         };
         let inputs = group.inputs.keys().filter(|&&input| group.reads_in_step(input));
         let spent = inputs.map(|&input| storage(graph, input)).filter(|&input| {
-            self.last_use[&input] == time && graph.ty(input).bytes() == bytes && !is_given(graph, input)
+            self.last_use[&input] == time
+                && graph.ty(input).device_bytes() == bytes
+                && !is_given(graph, input)
         });
         if let Some(input) = spent.min() {
             self.preferred.entry(input).or_insert(buffer);

@@ -14,7 +14,7 @@ use rustc_hash::FxHashSet;
 use super::order::Block;
 use super::schedule::{Buffer, Item, Role, Schedule};
 use crate::error::{Result, ensure};
-use crate::ir::{MAX_ELEMENTS, MemoryKind, Signature, TensorType};
+use crate::ir::{Literal, MAX_ELEMENTS, MemoryKind, Packing, Signature, TensorType};
 use crate::kernels::BufferId;
 use crate::target::Target;
 use assignment::Assignment;
@@ -53,7 +53,7 @@ impl Buffers {
     }
 
     pub fn add(&mut self, ty: &TensorType, role: Role) -> Result<BufferId> {
-        let (bytes, most) = (ty.bytes(), self.max_allocation_bytes);
+        let (bytes, most) = (ty.device_bytes(), self.max_allocation_bytes);
         ensure!(
             ty.count() <= MAX_ELEMENTS,
             ResourceExhausted,
@@ -66,6 +66,10 @@ impl Buffers {
         );
         self.all.push(Buffer { bytes, role });
         Ok(BufferId(self.all.len() - 1))
+    }
+
+    fn add_constant(&mut self, ty: &TensorType, literal: Literal) -> Result<BufferId> {
+        self.add(ty, Role::Constant(literal, Packing::of(ty.element)))
     }
 
     fn add_like(&mut self, other: BufferId) -> BufferId {

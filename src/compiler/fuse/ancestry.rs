@@ -84,13 +84,17 @@ fn inlined(graph: &Graph, ancestry: &[Ancestry], id: NodeId, same_order: bool) -
             return Some(expression);
         }
         // Storing the narrower value is always better.
-        Op::Map(ScalarOp::Convert(to)) if to.bytes() > graph.ty(node.operands[0]).element.bytes() => true,
+        Op::Map(ScalarOp::Convert(to))
+            if to.device_bits() > graph.ty(node.operands[0]).element.device_bits() =>
+        {
+            true
+        }
         Op::Map(_) => {
-            let read: u64 = expression.leaves.iter().map(|&leaf| graph.ty(leaf).bytes()).sum();
+            let read: u64 = expression.leaves.iter().map(|&leaf| graph.ty(leaf).device_bytes()).sum();
             let most = if ty.count() == 1 { 24 } else { 6 };
             !expression.continues
                 && expression.arithmetic <= most
-                && (expression.leaves.len() <= 1 || 3 * read <= 2 * ty.bytes())
+                && (expression.leaves.len() <= 1 || 3 * read <= 2 * ty.device_bytes())
         }
         _ => true,
     };

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Digest, Literal};
+use crate::ir::{Digest, Literal, Packing};
 use crate::plan::{ALIGNMENT, Constant, Space};
 
 #[derive(Default)]
@@ -10,15 +10,15 @@ pub struct Constants {
     separate: Vec<Constant>,
     /// The small ones, and the number of the constant that they will be.
     packed: Option<(usize, Vec<u8>)>,
-    placed: FxHashMap<Digest, (Space, u64)>,
+    placed: FxHashMap<(Digest, Packing), (Space, u64)>,
 }
 
 impl Constants {
-    pub fn place(&mut self, literal: &Literal) -> (Space, u64) {
-        *self.placed.entry(*literal.digest()).or_insert_with(|| {
-            let size = literal.bytes().len() as u64;
+    pub fn place(&mut self, literal: &Literal, packing: Packing) -> (Space, u64) {
+        *self.placed.entry((*literal.digest(), packing)).or_insert_with(|| {
+            let size = packing.device_bytes(literal.bytes().len() as u64);
             if Constant::is_external(literal) {
-                self.separate.push(Constant::External { digest: *literal.digest(), size });
+                self.separate.push(Constant::External { digest: *literal.digest(), size, packing });
                 return (Space::Constant(self.separate.len() as u32 - 1), 0);
             }
             let (number, bytes) = self.packed.get_or_insert_with(|| {
@@ -26,8 +26,8 @@ impl Constants {
                 (self.separate.len() - 1, Vec::new())
             });
             let offset = bytes.len();
-            bytes.extend_from_slice(literal.bytes());
             bytes.resize(offset + size.max(1).next_multiple_of(ALIGNMENT) as usize, 0);
+            packing.pack(literal.bytes(), &mut bytes[offset..][..size as usize]);
             (Space::Constant(*number as u32), offset as u64)
         })
     }

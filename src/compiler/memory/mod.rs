@@ -35,7 +35,7 @@ pub fn allocate<'s>(schedule: &'s Schedule<'s>, target: &Target) -> Allocation<'
         let (space, offset) = match &buffer.role {
             Role::Argument(index) => (Space::Argument(*index as u32), 0),
             Role::Result { index, .. } => (Space::Result(*index as u32), 0),
-            Role::Constant(literal) if span.is_some() => constants.place(literal),
+            Role::Constant(literal, packing) if span.is_some() => constants.place(literal, *packing),
             _ => (Space::Arena(0), 0),
         };
         Range { space, offset, size: buffer.bytes }

@@ -82,8 +82,9 @@ impl Problem<'_> {
             size <= longest && lines >= 8 * size && shape.batch * lines / size >= jobs_to_fill
         };
         tile.lines[larger] = [16, 8].into_iter().find(fills).unwrap_or(tile.lines[larger]);
-        if adjacent && shape.depth >= 32 * widest {
-            tile.depth = if self.on_cpu() { widest.max(8) } else { widest };
+        let vector = if shape.depth >= 32 * widest { widest } else { widest.min(16) };
+        if adjacent && shape.depth >= 32 * vector {
+            tile.depth = if self.on_cpu() { vector.max(8) } else { vector };
         }
         let steps = shape.depth.div_ceil(tile.depth);
         tile.team = match self.on_cpu() {
@@ -98,7 +99,8 @@ impl Problem<'_> {
         let (group, indices) = (self.group, Indices::default());
         let first = Entry { value: operand, at: indices.constant(0) };
         let sources = stored_entries(group.graph, [first], &|value| group.inputs.contains_key(&value));
-        let largest = sources.iter().map(|source| group.graph.ty(source.value)).max_by_key(|ty| ty.bytes());
-        largest.map_or(4, |ty| (16 / ty.element.bytes()).max(4))
+        let largest =
+            sources.iter().map(|source| group.graph.ty(source.value)).max_by_key(|ty| ty.device_bytes());
+        largest.map_or(4, |ty| ty.element.count_in(16).clamp(4, 32))
     }
 }

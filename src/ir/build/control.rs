@@ -2,7 +2,9 @@
 
 use super::{Builder, Captures, Tensor, types_of};
 use crate::error::{Result, ensure};
-use crate::ir::{Element, Op, TensorType};
+use crate::ir::{Element, Op, Packing, TensorType};
+
+const BYTE: Element = Element::Unsigned(8);
 
 impl Builder {
     pub fn while_loop<'b>(
@@ -62,12 +64,20 @@ impl Builder {
         self.node(Op::Case { branches }, &[&[index], &self.captured(&captures)[..]].concat(), types)
     }
 
-    /// Transfers happen in the order in which they are made.
+    /// Transfers happen in the order in which they are made. They carry the host's bytes, with nothing packed.
     pub fn send<'b>(&'b self, channel: i64, data: Tensor<'b>) -> Result<()> {
+        let data = match Packing::of(data.element()) {
+            Packing::None => data,
+            _ => data.bitcast(Element::Unsigned(data.element().bits() as u8))?.convert(BYTE),
+        };
         self.node(Op::Send { channel }, &[data], Vec::new()).map(drop)
     }
 
     pub fn receive(&self, channel: i64, ty: TensorType) -> Result<Tensor<'_>> {
-        self.single(Op::Receive { channel }, &[], ty)
+        if Packing::of(ty.element) == Packing::None {
+            return self.single(Op::Receive { channel }, &[], ty);
+        }
+        let bytes = self.receive(channel, TensorType::new(BYTE, &ty.dims))?;
+        bytes.convert(Element::Unsigned(ty.element.bits() as u8)).bitcast(ty.element)
     }
 }

@@ -144,7 +144,7 @@ impl LoadedExecutable {
 }
 
 fn allocate(scheduler: &Scheduler, port: &Port) -> Result<Arc<Block>> {
-    scheduler.allocate(class_of(port.memory), port.ty.bytes())
+    scheduler.allocate(class_of(port.memory), port.ty.device_bytes())
 }
 
 /// Deletes a donated argument, and returns its block if nobody else has yet to read that.
@@ -154,7 +154,9 @@ fn take(argument: &Buffer, lease: &mut Arc<Memory>, result: &Port) -> Option<Arc
     }
     argument.delete();
     match Arc::get_mut(lease)? {
-        Memory::Owned(block) if argument.memory() == result.memory && block.size() == result.ty.bytes() => {
+        Memory::Owned(block)
+            if argument.memory() == result.memory && block.size() == result.ty.device_bytes() =>
+        {
             Some(block.clone())
         }
         _ => None,

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::memory::{Contents, Memory, class_of};
+use super::packed::{pack_piece, unpacking};
 use crate::error::{Result, ensure, error};
 use crate::ir::{Element, MemoryKind, TensorType};
 use crate::os::Abandonable;
@@ -44,14 +45,14 @@ impl Buffer {
         host: HostArray<'_>,
     ) -> Result<Self> {
         host.check(&ty)?;
-        let contents = device
-            .scheduler()?
-            .upload_with(class_of(memory), ty.bytes(), |offset, to| host.gather(&ty, offset, to))?;
+        let gather = |offset, to: &mut [u8]| host.gather(&ty, offset, to);
+        let fill = |offset, piece: &mut [u8]| pack_piece(&ty, offset, piece, gather);
+        let contents = device.scheduler()?.upload_with(class_of(memory), ty.device_bytes(), fill)?;
         Ok(Self::new(device, ty, memory, Backing::Owned, contents))
     }
 
     pub fn zeroed(device: &Device, memory: MemoryKind, ty: TensorType) -> Result<Self> {
-        let contents = device.scheduler()?.zeroed(class_of(memory), ty.bytes())?;
+        let contents = device.scheduler()?.zeroed(class_of(memory), ty.device_bytes())?;
         Ok(Self::new(device, ty, memory, Backing::Owned, contents))
     }
 
@@ -130,7 +131,7 @@ impl Buffer {
 
     /// Returns at once.
     pub fn copy_to(&self, device: &Device, memory: MemoryKind) -> Result<Self> {
-        let (source, class, size) = (self.contents()?, class_of(memory), self.ty().bytes());
+        let (source, class, size) = (self.contents()?, class_of(memory), self.ty().device_bytes());
         let contents = if device == self.device() {
             device.scheduler()?.duplicate(source, class, size)?
         } else {
@@ -149,7 +150,7 @@ impl Buffer {
             ty.bytes()
         );
         let sink = |offset, piece: &[u8]| destination[offset..][..piece.len()].copy_from_slice(piece);
-        self.device().scheduler()?.download(self.contents()?, room, sink)
+        self.device().scheduler()?.download(self.contents()?, ty.device_bytes(), unpacking(ty, sink))
     }
 
     pub fn to_vec(&self) -> Result<Vec<u8>> {
@@ -159,7 +160,8 @@ impl Buffer {
 
     /// Calls `sink` with pieces of the content and their offsets, on any thread, before the event resolves.
     pub fn read_with(&self, sink: impl FnMut(usize, &[u8]) + Send + 'static) -> Result<Event> {
-        self.device().scheduler()?.start_download(self.contents()?, self.ty().bytes(), sink)
+        let ty = self.ty();
+        self.device().scheduler()?.start_download(self.contents()?, ty.device_bytes(), unpacking(ty, sink))
     }
 
     pub(in crate::runtime) fn contents(&self) -> Result<Contents> {

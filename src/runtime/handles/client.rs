@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::memory::Memory;
 use crate::error::Result;
-use crate::ir::Digest;
+use crate::ir::{Digest, Packing};
 use crate::os::Abandonable;
 use crate::runtime::choice::open_devices;
 use crate::runtime::load::Library;
@@ -35,7 +35,7 @@ pub(in crate::runtime) struct DeviceState {
     pub scheduler: Arc<Scheduler>,
     pub library: Library,
     /// Weights on the device, by their digest, the host's address that they came from, and their size.
-    pub tensors: WeakMap<(Digest, usize, usize), Memory>,
+    pub tensors: WeakMap<(Digest, usize, usize, Packing), Memory>,
     pub identity: OnceLock<DriverIdentity>,
 }
 

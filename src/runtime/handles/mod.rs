@@ -7,6 +7,7 @@ mod event;
 mod executable;
 mod host_array;
 mod memory;
+mod packed;
 
 pub use buffer::{Backing, Buffer};
 pub use client::Client;

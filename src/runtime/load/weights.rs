@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::error::{Result, ensure, error};
-use crate::ir::{Donation, Literal, Signature};
+use crate::ir::{Donation, Literal, Packing, Port, Signature};
 use crate::plan::{Constant, Plan};
 use crate::runtime::Device;
 use crate::runtime::handles::Memory;
@@ -50,11 +50,13 @@ fn argument_for(bindings: &[BoundWeight], parameter: usize) -> Result<usize, &Bo
 }
 
 pub fn inputs(device: &Device, plan: &Plan, bindings: &[BoundWeight]) -> Result<Vec<ParameterSource>> {
-    let input = |parameter| match argument_for(bindings, parameter) {
+    let input = |(parameter, port): (usize, &Port)| match argument_for(bindings, parameter) {
         Ok(argument) => Ok(ParameterSource::Argument(argument)),
-        Err(binding) => place(device, &binding.tensor).map(ParameterSource::Weight),
+        Err(binding) => {
+            place(device, &binding.tensor, Packing::of(port.ty.element)).map(ParameterSource::Weight)
+        }
     };
-    (0..plan.signature.parameters.len()).map(input).collect()
+    plan.signature.parameters.iter().enumerate().map(input).collect()
 }
 
 pub fn constants(device: &Device, plan: &Plan, literals: &[Literal]) -> Result<Vec<Arc<Memory>>> {
@@ -64,26 +66,35 @@ pub fn constants(device: &Device, plan: &Plan, literals: &[Literal]) -> Result<V
             let packed = device.scheduler()?.upload(Class::Device, bytes)?;
             packed.ready.wait().map(|()| packed.lease)
         }
-        Constant::External { digest, size } => {
-            let literal = literals.get(digest).filter(|literal| literal.bytes().len() as u64 == *size);
-            place(
-                device,
-                literal
-                    .ok_or_else(|| error!(Internal, "the plan needs a constant that the program lacks"))?,
-            )
+        &Constant::External { digest, size, packing } => {
+            let literal = literals
+                .get(&digest)
+                .filter(|literal| packing.device_bytes(literal.bytes().len() as u64) == size)
+                .ok_or_else(|| error!(Internal, "the plan needs a constant that the program lacks"))?;
+            place(device, literal, packing)
         }
     };
     plan.constants.iter().map(constant).collect()
 }
 
 /// Executables that take a tensor from the same mapping share one import or copy of it.
-fn place(device: &Device, tensor: &Literal) -> Result<Arc<Memory>> {
+fn place(device: &Device, tensor: &Literal, packing: Packing) -> Result<Arc<Memory>> {
     let (tensors, bytes) = (&device.state().tensors, tensor.bytes());
-    let key = (*tensor.digest(), bytes.as_ptr().addr(), bytes.len());
+    let key = (*tensor.digest(), bytes.as_ptr().addr(), bytes.len(), packing);
     if let Some(placed) = tensors.get(&key) {
         return Ok(placed);
     }
-    let contents = device.scheduler()?.adopt(bytes, device.settings())?;
+    let (scheduler, ratio) = (device.scheduler()?, packing.ratio());
+    let contents = match packing {
+        Packing::None => scheduler.adopt(bytes, device.settings())?,
+        _ => scheduler.upload_with(
+            Class::Device,
+            packing.device_bytes(bytes.len() as u64),
+            |offset, piece| {
+                packing.pack(&bytes[offset * ratio..bytes.len().min((offset + piece.len()) * ratio)], piece);
+            },
+        )?,
+    };
     contents.ready.wait()?;
     Ok(tensors.insert(key, contents.lease))
 }

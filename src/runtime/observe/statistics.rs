@@ -55,7 +55,7 @@ pub struct Footprint {
 
 impl Footprint {
     pub(in crate::runtime) fn of(plan: &Plan) -> Self {
-        let bytes = |ports: &[Port]| ports.iter().map(|port| port.ty.bytes()).sum();
+        let bytes = |ports: &[Port]| ports.iter().map(|port| port.ty.device_bytes()).sum();
         let signature = &plan.signature;
         let mut footprint = Self {
             code_bytes: plan.kernels.iter().map(|kernel| size_of_val(&kernel.spirv[..]) as u64).sum(),
@@ -63,7 +63,11 @@ impl Footprint {
             temporary_bytes: plan.arenas.iter().sum(),
             argument_bytes: bytes(&signature.parameters),
             result_bytes: bytes(&signature.results),
-            donated_bytes: signature.donations.iter().map(|it| signature.results[it.result].ty.bytes()).sum(),
+            donated_bytes: signature
+                .donations
+                .iter()
+                .map(|it| signature.results[it.result].ty.device_bytes())
+                .sum(),
             ..Self::default()
         };
         footprint.count(&plan.steps, 1);

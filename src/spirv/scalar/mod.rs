@@ -170,7 +170,7 @@ impl<'b> Scalar<'b> {
     pub(super) fn pack(values: [Self; 4]) -> SmallVec<[Value<'b>; 8]> {
         let mut words = SmallVec::<[Value<'b>; 8]>::new();
         for (index, value) in values.into_iter().enumerate() {
-            let ((low, high), shift) = (value.to_stored(), index * value.element.bytes() % 4 * 8);
+            let ((low, high), shift) = (value.to_stored(), index * value.element.device_bits() % 32);
             match words.last_mut() {
                 Some(word) if shift != 0 => *word = *word | (low << shift as u32),
                 _ => words.extend([low].into_iter().chain(high)),

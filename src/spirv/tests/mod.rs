@@ -9,7 +9,7 @@ mod structure;
 
 use self::interpreter::{Arithmetic, interpret};
 use super::{Access, Builder, Scalar};
-use crate::ir::{Element, ScalarOp};
+use crate::ir::{Element, Packing, ScalarOp};
 use crate::target::{Capabilities, Family, Target};
 
 /// The baseline with f64.
@@ -58,14 +58,18 @@ fn apply<const N: usize>(
 
 /// Padded as a binding is.
 fn to_bytes(element: Element, values: &[u64]) -> Vec<u8> {
-    let mut bytes: Vec<u8> =
+    let host: Vec<u8> =
         values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(element.bytes())).collect();
+    let mut bytes = vec![0; element.device_bytes(values.len()) as usize];
+    Packing::of(element).pack(&host, &mut bytes);
     bytes.resize(bytes.len().next_multiple_of(16), 0);
     bytes
 }
 
 fn from_bytes(element: Element, bytes: &[u8]) -> Vec<u64> {
-    bytes.chunks(element.bytes()).map(interpreter::little_endian).collect()
+    let mut host = vec![0; bytes.len() * Packing::of(element).ratio()];
+    Packing::of(element).unpack(bytes, &mut host);
+    host.chunks(element.bytes()).map(interpreter::little_endian).collect()
 }
 
 fn real_elements() -> impl Iterator<Item = Element> {

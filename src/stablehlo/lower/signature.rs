@@ -8,7 +8,7 @@ use super::Lowering;
 use super::functions::function_type;
 use super::value::{Value, stored_type, unsupported};
 use crate::error::{Result, ensure, error};
-use crate::ir::{Donation, MAX_ELEMENTS, MemoryKind, Port, Signature, Tensor, TensorType};
+use crate::ir::{Donation, MAX_ELEMENTS, MemoryKind, Packing, Port, Signature, Tensor, TensorType};
 use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::syntax::{Operation, Type};
 
@@ -69,7 +69,7 @@ fn memory_kind(attributes: &Attributes) -> Result<MemoryKind> {
 
 /// A parameter either names its result, or takes the first free one of its size.
 fn donations(signature: &Signature, attributes: &[Attribute]) -> Result<Vec<Donation>> {
-    let room = |port: &Port| (port.ty.bytes(), port.memory);
+    let room = |port: &Port| (port.ty.bytes(), Packing::of(port.ty.element), port.memory);
     let mut donors = vec![None; signature.results.len()];
     let mut undecided: HashMap<_, VecDeque<usize>> = HashMap::new();
     for (parameter, (port, attributes)) in signature.parameters.iter().zip(attributes).enumerate() {
@@ -82,7 +82,9 @@ fn donations(signature: &Signature, attributes: &[Attribute]) -> Result<Vec<Dona
                 InvalidArgument,
                 "parameter {parameter} is donated to result {result}, which is missing, taken or of another size"
             );
-            donors[result] = Some(parameter);
+            // Equal on the host, the two may still be packed differently on the device.
+            let packing = Packing::of(signature.results[result].ty.element);
+            donors[result] = (packing == Packing::of(port.ty.element)).then_some(parameter);
         } else if attributes.flag("jax.buffer_donor")? {
             undecided.entry(room(port)).or_default().push_back(parameter);
         }

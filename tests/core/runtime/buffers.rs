@@ -25,7 +25,8 @@ fn any_strides_give_row_major_order() {
                 axes.iter().map(|&(n, step)| (n, step * size as i64)).unzip();
             let ty = TensorType::new(element, &dims);
             let (origin, length) = HostArray::extent(&ty, Some(&strides)).unwrap();
-            let bytes: Vec<_> = (0..length).map(|at| (at % 251) as u8).collect();
+            let mask = u8::MAX >> 8usize.saturating_sub(element.device_bits()).min(7);
+            let bytes: Vec<_> = (0..length).map(|at| (at % 251) as u8 & mask).collect();
             let starts = dims.iter().zip(&strides).fold(vec![origin as i64], |starts, (&n, stride)| {
                 starts
                     .iter()
