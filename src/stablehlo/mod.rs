@@ -11,6 +11,7 @@ mod foreign;
 mod limits;
 mod lower;
 mod print;
+mod quantization;
 mod syntax;
 mod text;
 

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::attribute::Attributes;
 use super::limits::check_rank;
+use super::quantization::{Quantization, QuantizedType};
 use crate::error::{Result, error};
 use crate::ir::{Commas, Element, Float, Location, TensorType};
 
@@ -90,9 +91,10 @@ pub enum Type {
     Tuple(Vec<Type>),
     Function(Vec<Type>, Vec<Type>),
     Scalar(Element),
+    Quantized(QuantizedType),
+    QuantizedScalar(Arc<Quantization>),
     // The rest are read, so that the error can point at the operation that uses them.
     Dynamic,
-    Quantized,
     Other(Arc<str>),
 }
 
@@ -107,8 +109,11 @@ impl Type {
         let dims = sizes.iter().map(|&size| usize::try_from(size)).collect();
         match (element, dims) {
             (Self::Scalar(element), Ok(dims)) => Ok(Self::Tensor(Arc::new(TensorType { element, dims }))),
-            (Self::Scalar(_), Err(_)) => Ok(Self::Dynamic),
-            (unsupported @ (Self::Quantized | Self::Other(_)), _) => Ok(unsupported),
+            (Self::QuantizedScalar(element), Ok(dims)) => {
+                QuantizedType::new(dims, element).map(Self::Quantized)
+            }
+            (Self::Scalar(_) | Self::QuantizedScalar(_), Err(_)) => Ok(Self::Dynamic),
+            (unsupported @ Self::Other(_), _) => Ok(unsupported),
             (element, _) => Err(error!(InvalidArgument, "a tensor cannot have elements of type {element}")),
         }
     }
@@ -121,6 +126,11 @@ impl Type {
         }
     }
 
+    /// The storage type in place of a quantized one.
+    pub fn stored(&self) -> Self {
+        if let Self::Quantized(ty) = self { Self::Tensor(ty.stored.clone()) } else { self.clone() }
+    }
+
     /// Roughly how many items it takes to write the type down.
     pub fn size(&self) -> usize {
         1 + match self {
@@ -128,7 +138,9 @@ impl Type {
             Self::Tuple(types) => types.iter().map(Self::size).sum(),
             Self::Function(inputs, outputs) => inputs.iter().chain(outputs).map(Self::size).sum(),
             Self::Other(name) => name.len(),
-            Self::Scalar(_) | Self::Dynamic | Self::Quantized => 0,
+            Self::Quantized(ty) => ty.stored.dims.len() + ty.quantization.scales.len(),
+            Self::QuantizedScalar(element) => element.scales.len(),
+            Self::Scalar(_) | Self::Dynamic => 0,
         }
     }
 
@@ -155,9 +167,10 @@ impl fmt::Display for Type {
             Self::Tuple(types) => write!(f, "tuple<{}>", Commas(types)),
             Self::Function(inputs, outputs) => write!(f, "({}) -> ({})", Commas(inputs), Commas(outputs)),
             Self::Scalar(element) => element.fmt(f),
-            // Their details were not kept, so one type of the kind stands for all.
+            Self::Quantized(ty) => ty.fmt(f),
+            Self::QuantizedScalar(element) => element.fmt(f),
+            // Its details were not kept, so one type of the kind stands for all.
             Self::Dynamic => f.write_str("tensor<*xf32>"),
-            Self::Quantized => f.write_str("tensor<!quant.uniform<i8:f32, 1.0>>"),
             Self::Other(name) => f.write_str(name),
         }
     }

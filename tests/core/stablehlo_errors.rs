@@ -85,7 +85,7 @@ fn unsupported_features_are_named() {
         ("scf.for %i = %x to %x step %x {}", "`scf.for` is not supported"),
         ("stablehlo.custom_call @lapack_sgetrf(%x) : (tensor<4xf32>) -> ()", "`lapack_sgetrf` is not supported"),
         ("%0 = stablehlo.dynamic_iota %n, dim = 0 : (tensor<1xi32>) -> tensor<?xf32>", "dynamic shapes"),
-        ("%0 = stablehlo.constant dense<1> : tensor<4x!quant.uniform<i8:f32, 0.5:3>>", "quantized types"),
+        ("%0 = stablehlo.constant dense<1> : tensor<4x!quant.any<i8:f32>>", "the type !quant.any"),
         ("%0 = stablehlo.convert %x : (tensor<4xf32>) -> tensor<4xf80>", "the type f80"),
         (
             "%0 = \"stablehlo.collective_permute\"(%x) {source_target_pairs = dense<[[0, 1]]> : tensor<1x2xi64>}

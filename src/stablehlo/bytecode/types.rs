@@ -3,7 +3,8 @@
 use super::Reader;
 use super::cursor::Cursor;
 use super::tables::Dialect;
-use crate::error::Result;
+use crate::error::{Result, bail};
+use crate::stablehlo::quantization::{Quantization, expressed_type, storage_type};
 use crate::stablehlo::syntax::Type;
 use crate::stablehlo::text;
 
@@ -40,7 +41,7 @@ impl Reader<'_> {
             None if entry.is_binary => self.decode_type(entry.dialect, entry.data)?,
             None => text::read_type(&String::from_utf8_lossy(entry.data.terminated()?))?,
         };
-        if let Type::Tensor(_) = ty {
+        if let Type::Tensor(_) | Type::Quantized(_) | Type::QuantizedScalar(_) = ty {
             self.tensor_types[index as usize] = Some(ty.clone());
         }
         self.meter.leave();
@@ -71,7 +72,7 @@ impl Reader<'_> {
             (Builtin, 15) | (Vhlo, 23) => Type::Tuple(self.types(data)?),
             (Builtin, 18) | (Vhlo, 25) => Type::Dynamic,
             (Vhlo, 22) => Type::token(),
-            (Vhlo, 24 | 30) => Type::Quantized,
+            (Vhlo, code @ (24 | 30)) => self.quantized_type(data, code == 30)?,
             (_, code) => {
                 let words = match dialect {
                     Builtin => BUILTIN_WORDS,
@@ -85,5 +86,26 @@ impl Reader<'_> {
                 )
             }
         })
+    }
+
+    fn quantized_type(&mut self, data: &mut Cursor<'_>, is_per_axis: bool) -> Result<Type> {
+        const IS_SIGNED: u64 = 1;
+        let (flags, storage) = (data.number()?, self.ty(data)?);
+        let storage = match storage {
+            Type::Scalar(element) if element.is_integer() => {
+                storage_type(element.bits(), flags & IS_SIGNED != 0)?
+            }
+            _ => bail!(Unimplemented, "a quantized type must be stored as an integer"),
+        };
+        let expressed = expressed_type(self.ty(data)?)?;
+        let scale = |data: &mut Cursor<'_>| data.bits(64).map(f64::from_bits);
+        let range = |data: &mut Cursor<'_>| -> Result<_> { Ok(data.signed()?..=data.signed()?) };
+        let (axis, range, scales, zero_points) = if is_per_axis {
+            (Some(data.number()? as usize), range(data)?, data.list(scale)?, data.list(Cursor::signed)?)
+        } else {
+            let (scale, zero_point) = (scale(data)?, data.signed()?);
+            (None, range(data)?, vec![scale], vec![zero_point])
+        };
+        Quantization { storage, range, expressed, axis, scales, zero_points }.checked()
     }
 }

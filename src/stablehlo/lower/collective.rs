@@ -29,16 +29,19 @@ pub fn exchange<'b>(step: &Step<'_, 'b>) -> Results<'b> {
 
 pub fn reduce<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let [body] = step.regions()?;
-    let promoted =
-        exchange(step)?.into_iter().map(|operand| Ok(promote(step, body, &[operand.array()?])?[0]));
+    let promoted = exchange(step)?.into_iter().map(|operand| Ok(promote(step, body, &[operand])?[0]));
     many(promoted.collect::<Result<Vec<_>>>()?)
 }
 
 /// A device that nobody sends to gets zeros.
 pub fn permute<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let [operand] = step.arrays()?;
-    let receives = names_this_device(step, "source_target_pairs")?;
-    one(if receives { operand } else { operand.map_parts(|part| Ok(part.full_like(0.0)))? })
+    one(if receives(step)? { operand } else { operand.map_parts(|part| Ok(part.full_like(0.0)))? })
+}
+
+/// Whether a `collective_permute` sends this device its own operand.
+pub fn receives(step: &Step<'_, '_>) -> Result<bool> {
+    names_this_device(step, "source_target_pairs")
 }
 
 /// Whether the attribute lists any device. It is an error to list another than this one.

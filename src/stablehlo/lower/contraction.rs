@@ -3,45 +3,48 @@
 use super::reduction::window;
 use super::step::{Results, Step, known_integers, one};
 use crate::error::{Result, bail, ensure, error};
-use crate::ir::{ConvolutionDimensions, DotDimensions};
+use crate::ir::{ConvolutionDimensions, DotDimensions, WindowAxis};
 use crate::stablehlo::expand::Array;
 
 pub fn dot<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let [left, right] = step.arrays()?;
-    let contracting = [vec![left.re.rank().saturating_sub(1)], vec![0]];
-    one(left.dot_general(
-        right,
-        &DotDimensions { contracting, ..Default::default() },
-        step.result()?.element,
-    )?)
+    one(left.dot_general(right, &dot_dimensions(step)?, step.result()?.element)?)
 }
 
-pub fn dot_general<'b>(step: &Step<'_, 'b>) -> Results<'b> {
-    let ([left, right], fields) = (step.arrays()?, step.attributes.fields("dot_dimension_numbers")?);
-    let dimensions = DotDimensions {
+/// Of a `dot` or a `dot_general`.
+pub fn dot_dimensions(step: &Step<'_, '_>) -> Result<DotDimensions> {
+    let ([left, _], fields) = (step.arrays()?, step.attributes.fields("dot_dimension_numbers")?);
+    if &*step.op.name == "stablehlo.dot" {
+        let contracting = [vec![left.re.rank().saturating_sub(1)], vec![0]];
+        return Ok(DotDimensions { contracting, ..Default::default() });
+    }
+    Ok(DotDimensions {
         batching: [fields.sizes("lhs_batching_dimensions")?, fields.sizes("rhs_batching_dimensions")?],
         contracting: [
             fields.sizes("lhs_contracting_dimensions")?,
             fields.sizes("rhs_contracting_dimensions")?,
         ],
-    };
-    one(left.dot_general(right, &dimensions, step.result()?.element)?)
+    })
 }
 
 pub fn convolution<'b>(step: &Step<'_, 'b>) -> Results<'b> {
-    convolve(step, step.arrays()?, &step.attributes.integers("padding")?)
+    let ((dimensions, window), ([input, kernel], _)) = (convolution_geometry(step)?, step.leading()?);
+    one(input.bilinear(kernel, step.result()?.element, |input, kernel, element| {
+        input.convolution(kernel, &dimensions, &window, element)
+    })?)
 }
 
-pub fn dynamic_convolution<'b>(step: &Step<'_, 'b>) -> Results<'b> {
-    let [input, kernel, padding] = step.arrays()?;
-    convolve(step, [input, kernel], &known_integers(padding)?)
-}
-
-fn convolve<'b>(step: &Step<'_, 'b>, [input, kernel]: [Array<'b>; 2], padding: &[i64]) -> Results<'b> {
+/// Of a `convolution` or a `dynamic_conv`.
+pub fn convolution_geometry(step: &Step<'_, '_>) -> Result<(ConvolutionDimensions, Vec<WindowAxis>)> {
+    let padding = match &*step.op.name {
+        "stablehlo.dynamic_conv" => known_integers(step.arrays::<3>()?[2])?,
+        _ => step.arrays::<2>().and_then(|_| step.attributes.integers("padding"))?,
+    };
     let fields = step.attributes.fields("dimension_numbers")?;
     let (axis, axes) = (|name| fields.size_or(name, 0).map(|axis| vec![axis]), |name| fields.sizes(name));
     let spatial = axes("kernel_spatial_dimensions")?;
-    let window = window(step.attributes, &vec![1; spatial.len()], ["lhs_dilation", "rhs_dilation"], padding)?;
+    let window =
+        window(step.attributes, &vec![1; spatial.len()], ["lhs_dilation", "rhs_dilation"], &padding)?;
     let dimensions = ConvolutionDimensions {
         input: [
             axis("input_batch_dimension")?,
@@ -60,9 +63,7 @@ fn convolve<'b>(step: &Step<'_, 'b>, [input, kernel]: [Array<'b>; 2], padding: &
         feature_groups: step.attributes.size_or("feature_group_count", 1)?,
         batch_groups: step.attributes.size_or("batch_group_count", 1)?,
     };
-    one(input.bilinear(kernel, step.result()?.element, |input, kernel, element| {
-        input.convolution(kernel, &dimensions, &window, element)
-    })?)
+    Ok((dimensions, window))
 }
 
 pub fn einsum<'b>(step: &Step<'_, 'b>) -> Results<'b> {

@@ -4,7 +4,7 @@ use super::reduction::comparator;
 use super::step::{Results, Step, many, one, real};
 use super::value::Value;
 use super::{chlo, functions};
-use crate::error::{Error, bail, error};
+use crate::error::{Error, Result, bail, error};
 use crate::stablehlo::attribute::Attribute;
 use crate::stablehlo::expand;
 use crate::stablehlo::syntax::Type;
@@ -23,10 +23,14 @@ const ANNOTATIONS: &[&str] = &[
     "xla.sdy.LocalToGlobalShape",
 ];
 
+pub fn is_annotation(step: &Step<'_, '_>) -> Result<bool> {
+    Ok(ANNOTATIONS.contains(&step.attributes.text("call_target_name")?))
+}
+
 pub fn lower<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let target = step.attributes.text("call_target_name")?;
     let results = match target {
-        _ if ANNOTATIONS.contains(&target) => return Ok(step.operands.clone()),
+        _ if is_annotation(step)? => return Ok(step.operands.clone()),
         "dce_sink" => Vec::new(),
         "ApproxTopK" => approximate_top_k(step)?,
         // Older exports carry these CHLO operations as custom calls.

@@ -109,7 +109,7 @@ pub fn scatter<'b>(step: &Step<'_, 'b>) -> Results<'b> {
         "expected inputs, indices and as many updates as inputs"
     );
     let (targets, updates) =
-        (promote(step, body, &operands[..count])?, promote(step, body, &operands[count + 1..])?);
+        (promote(step, body, &step.operands[..count])?, promote(step, body, &step.operands[count + 1..])?);
     let results = step.builder.scatter(
         &Array::flatten(&targets),
         operands[count].expect_real()?,

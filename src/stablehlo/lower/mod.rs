@@ -15,6 +15,7 @@ mod indexing;
 mod movement;
 mod normalization;
 mod numerical;
+mod quantized;
 mod reduction;
 mod signature;
 mod step;
@@ -92,7 +93,8 @@ impl<'b> Lowering<'b> {
             operands,
             declared,
         };
-        let results = dispatch::lower(&step)?;
+        let results =
+            if quantized::applies(&step) { quantized::lower(&step) } else { dispatch::lower(&step) }?;
         self.builder.check()?;
         self.define("result", &op.results, results)
     }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::indexing::wrapped_axis;
+use super::quantized;
 use super::step::{Results, Step, many, one};
-use super::value::{Value, flatten, unflatten};
+use super::value::{Value, as_declared, flatten, unflatten};
 use crate::error::{Result, bail, ensure};
-use crate::ir::{Graph, WindowAxis};
+use crate::ir::{Graph, Tensor, WindowAxis};
 use crate::stablehlo::attribute::Attributes;
 use crate::stablehlo::expand::Array;
 use crate::stablehlo::syntax::{Region, Type};
@@ -33,16 +34,16 @@ pub fn reduce_window<'b>(step: &Step<'_, 'b>) -> Results<'b> {
 
 /// The inputs, their initial values, and the combiner.
 fn reduction<'b>(step: &Step<'_, 'b>) -> Result<(Vec<Array<'b>>, Vec<Array<'b>>, Arc<Graph>)> {
-    let (operands, [body]) = (step.all_arrays()?, step.regions()?);
-    let (inputs, initial) = operands.split_at(operands.len() / 2);
+    let ([body], (inputs, initial)) = (step.regions()?, step.operands.split_at(step.operands.len() / 2));
     let (inputs, initial) = (promote(step, body, inputs)?, promote(step, body, initial)?);
     let combiner = combiner(step, body, &inputs)?;
     Ok((inputs, initial, combiner))
 }
 
 pub fn select_and_scatter<'b>(step: &Step<'_, 'b>) -> Results<'b> {
-    let ([operand, source, initial], [select, scatter]) = (step.arrays()?, step.regions()?);
-    let (source, initial) = (promote(step, scatter, &[source])?[0], promote(step, scatter, &[initial])?[0]);
+    let ([operand, _, _], [select, scatter]) = (step.arrays()?, step.regions()?);
+    let promoted = |index: usize| promote(step, scatter, &step.operands[index..=index]);
+    let (source, initial) = (promoted(1)?[0], promoted(2)?[0]);
     one(step.builder.select_and_scatter(
         operand.expect_real()?,
         source.expect_real()?,
@@ -67,14 +68,14 @@ pub fn map<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     unflatten(&step.builder.map_graph(&function, &Array::flatten(&inputs))?, step.declared)
 }
 
-/// Converts arrays to the element types of a region's first arguments, which may be wider than theirs.
-pub fn promote<'b>(step: &Step<'_, 'b>, region: &Region, arrays: &[Array<'b>]) -> Result<Vec<Array<'b>>> {
+/// Converts values to the element types of a region's first arguments, which may be wider than theirs.
+pub fn promote<'b>(step: &Step<'_, 'b>, region: &Region, values: &[Value<'b>]) -> Result<Vec<Array<'b>>> {
     let types = step.lowering.module.values.types_of(&region.arguments);
-    let convert = |(index, array): (usize, &Array<'b>)| match types.get(index) {
-        Some(Type::Tensor(ty)) => Ok(array.convert(ty.element)),
+    let convert = |(index, value): (usize, &Value<'b>)| match types.get(index) {
+        Some(ty @ (Type::Tensor(_) | Type::Quantized(_))) => quantized::convert(value, ty)?.array(),
         _ => bail!(InvalidArgument, "the body must take a scalar tensor for operand {index}"),
     };
-    arrays.iter().enumerate().map(convert).collect()
+    values.iter().enumerate().map(convert).collect()
 }
 
 /// A region that takes an accumulated scalar for each input, and then a new one for each.
@@ -89,7 +90,7 @@ pub fn comparator<'b>(step: &Step<'_, 'b>, region: &Region, inputs: &[Array<'b>]
         let side = |first| scalars.iter().copied().skip(first).step_by(2).collect::<Vec<_>>();
         let pairs = Array::regroup(&side(0), inputs).into_iter().zip(Array::regroup(&side(1), inputs));
         let arguments = pairs.flat_map(|(left, right)| [left, right]).map(Value::from).collect();
-        Ok(flatten(&step.lowering.region(region, arguments)?))
+        run_on_scalars(step, region, arguments)
     })
 }
 
@@ -97,8 +98,17 @@ pub fn comparator<'b>(step: &Step<'_, 'b>, region: &Region, inputs: &[Array<'b>]
 fn scalar_function<'b>(step: &Step<'_, 'b>, region: &Region, like: &[Array<'b>]) -> Result<Arc<Graph>> {
     let elements: Vec<_> = Array::flatten(like).iter().map(|part| part.element()).collect();
     step.builder.scalar_function(&elements, |scalars| {
-        Ok(flatten(&step.lowering.region(region, many(Array::regroup(scalars, like))?)?))
+        run_on_scalars(step, region, many(Array::regroup(scalars, like))?)
     })
+}
+
+fn run_on_scalars<'b>(
+    step: &Step<'_, 'b>,
+    region: &Region,
+    scalars: Vec<Value<'b>>,
+) -> Result<Vec<Tensor<'b>>> {
+    let arguments = as_declared(scalars, step.lowering.module.values.types_of(&region.arguments));
+    Ok(flatten(&step.lowering.region(region, arguments)?))
 }
 
 fn pooling_window(attributes: &Attributes) -> Result<Vec<WindowAxis>> {

@@ -56,6 +56,7 @@ fn add_ports(ty: &Type, memory: MemoryKind, ports: &mut Vec<Port>) -> Result<()>
             ports.push(Port { ty: TensorType::clone(tensor), memory });
             Ok(())
         }
+        Type::Quantized(_) => add_ports(&ty.stored(), memory, ports),
         Type::Tuple(types) => types.iter().try_for_each(|ty| add_ports(ty, memory, ports)),
         _ => Err(unsupported(ty)),
     }

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use crate::error::{Error, Result, bail, ensure, error};
 use crate::ir::{Builder, Element, Tensor, TensorType};
 use crate::stablehlo::expand::Array;
+use crate::stablehlo::quantization::{Quantization, QuantizedType};
 use crate::stablehlo::syntax::Type;
 
 #[derive(Clone)]
 pub enum Value<'b> {
     Array(Array<'b>),
+    /// The stored integers, and what they stand for.
+    Quantized(Tensor<'b>, Arc<Quantization>),
     Tuple(Rc<[Value<'b>]>),
     /// It carries nothing: the IR keeps transfers in the order that they were made.
     Token,
@@ -32,13 +35,19 @@ impl<'b> Value<'b> {
     pub fn ty(&self) -> Type {
         match self {
             Self::Array(array) => Type::Tensor(Arc::new(array.ty())),
+            Self::Quantized(stored, quantization) => Type::Quantized(QuantizedType {
+                stored: Arc::new(stored.ty()),
+                quantization: quantization.clone(),
+            }),
             Self::Tuple(items) => Type::Tuple(items.iter().map(Self::ty).collect()),
             Self::Token => Type::token(),
         }
     }
 
+    /// A quantized value gives its stored integers.
     pub fn array(&self) -> Result<Array<'b>> {
         match self {
+            Self::Quantized(stored, _) => Ok((*stored).into()),
             Self::Array(array) => Ok(*array),
             _ => bail!(InvalidArgument, "expected a tensor, got {}", self.ty()),
         }
@@ -56,6 +65,9 @@ impl<'b> Value<'b> {
     pub fn assemble(ty: &Type, leaf: &mut impl FnMut(&TensorType) -> Result<Self>) -> Result<Self> {
         match ty {
             Type::Tensor(ty) => leaf(ty),
+            Type::Quantized(ty) => {
+                Ok(Self::Quantized(leaf(&ty.stored)?.array()?.re, ty.quantization.clone()))
+            }
             Type::Tuple(types) => {
                 types.iter().map(|ty| Self::assemble(ty, leaf)).collect::<Result<_>>().map(Self::Tuple)
             }
@@ -94,7 +106,10 @@ pub fn stored_type(ty: &TensorType) -> TensorType {
 
 /// All the real tensors in the values, in order.
 pub fn flatten<'b>(values: &[Value<'b>]) -> Vec<Tensor<'b>> {
-    let parts = |leaf: &Value<'b>| if let Value::Array(array) = leaf { array.parts() } else { Vec::new() };
+    let parts = |leaf: &Value<'b>| match leaf {
+        Value::Token => Vec::new(),
+        _ => leaf.array().map_or(Vec::new(), |array| array.parts()),
+    };
     values.iter().flat_map(Value::leaves).flat_map(parts).collect()
 }
 
@@ -113,6 +128,23 @@ pub fn unflatten<'b>(tensors: &[Tensor<'b>], types: &[Type]) -> Result<Vec<Value
     types.iter().map(|ty| Value::assemble(ty, &mut leaf)).collect()
 }
 
+/// Takes each tensor as stored integers if its declared type is quantized, and as a plain tensor if not.
+pub fn as_declared<'b>(mut values: Vec<Value<'b>>, declared: &[Type]) -> Vec<Value<'b>> {
+    for (value, ty) in values.iter_mut().zip(declared) {
+        match (&*value, ty) {
+            (
+                &(Value::Array(Array { re: stored, im: None }) | Value::Quantized(stored, _)),
+                Type::Quantized(ty),
+            ) => {
+                *value = Value::Quantized(stored, ty.quantization.clone());
+            }
+            (&Value::Quantized(stored, _), _) => *value = stored.into(),
+            _ => {}
+        }
+    }
+    values
+}
+
 /// `role` says what the values are, such as "result".
 pub fn check_types(role: &str, values: &[Value<'_>], declared: &[Type]) -> Result<()> {
     ensure!(
@@ -126,7 +158,9 @@ pub fn check_types(role: &str, values: &[Value<'_>], declared: &[Type]) -> Resul
         let actual = value.ty();
         if actual != *declared {
             check_supported(declared)?;
-            bail!(InvalidArgument, "{role} {index} has type {actual}, but {declared} is declared");
+            // A type that is quantized per axis lists every scale.
+            let (actual, declared) = (actual.to_string(), declared.to_string());
+            bail!(InvalidArgument, "{role} {index} has type {actual:.300}, but {declared:.300} is declared");
         }
     }
     Ok(())
@@ -134,7 +168,7 @@ pub fn check_types(role: &str, values: &[Value<'_>], declared: &[Type]) -> Resul
 
 pub fn check_supported(ty: &Type) -> Result<()> {
     match ty {
-        Type::Tensor(_) => Ok(()),
+        Type::Tensor(_) | Type::Quantized(_) => Ok(()),
         Type::Tuple(types) => types.iter().try_for_each(check_supported),
         _ => Err(unsupported(ty)),
     }
@@ -144,9 +178,6 @@ pub fn unsupported(ty: &Type) -> Error {
     match ty {
         Type::Dynamic => {
             error!(Unimplemented, "dynamic shapes are not supported: export the program with fixed sizes")
-        }
-        Type::Quantized => {
-            error!(Unimplemented, "quantized types are not supported: use integer or float tensors")
         }
         _ => error!(Unimplemented, "the type {ty} is not supported"),
     }

@@ -80,10 +80,10 @@ impl Parser<'_> {
         })
     }
 
-    /// `None` for a type that the lowering will refuse.
+    /// The storage type of a quantized constant, and `None` for a type that the lowering will refuse.
     fn constant_type(&mut self) -> Result<Option<Arc<TensorType>>> {
         self.scanner.expect(":")?;
-        Ok(if let Type::Tensor(ty) = self.ty()? { Some(ty) } else { None })
+        Ok(if let Type::Tensor(ty) = self.ty()?.stored() { Some(ty) } else { None })
     }
 
     fn constant(&self, dense: Result<Dense>, position: usize) -> Result<Attribute> {

@@ -275,11 +275,13 @@ impl Parser<'_> {
         }
         self.optional_dictionary(&mut draft.attributes)?;
         let start = self.scanner.position();
-        let value = self.attribute()?;
+        let (is_alias, value) = (self.scanner.sees("#"), self.attribute()?);
         draft.result_types.push(match &value {
-            Attribute::Dense(dense) => Type::Tensor(dense.ty.clone()),
-            // The elements were skipped because their type is not supported: find that type.
-            Attribute::Ignored => {
+            Attribute::Dense(dense) if is_alias || !dense.ty.element.is_integer() => {
+                Type::Tensor(dense.ty.clone())
+            }
+            // The integers may be quantized, or the elements were skipped as unsupported: find their type.
+            Attribute::Dense(_) | Attribute::Ignored => {
                 self.revisit(start, |parser| parser.scanner.skip_past(":").and_then(|()| parser.ty()))?
             }
             _ => {

@@ -10,6 +10,7 @@ mod custom;
 mod diagnostic;
 mod locations;
 mod operations;
+mod quantized;
 mod scanner;
 mod structured;
 mod types;

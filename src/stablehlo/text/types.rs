@@ -79,12 +79,14 @@ impl Parser<'_> {
         if let Some(&Alias::At(position)) = self.aliases.get(name) {
             return self.revisit(position, Self::ty);
         }
+        if name == "!quant.uniform" {
+            return self.uniform_quantized_type();
+        }
         if self.scanner.sees("<") {
             self.scanner.skip_brackets()?;
         }
         Ok(match name {
             "!stablehlo.token" | "!mhlo.token" => Type::token(),
-            _ if name.starts_with("!quant.") => Type::Quantized,
             _ if name.contains('.') => Type::Other(name.into()),
             _ => return Err(self.scanner.invalid_at(start, format_args!("`{name}` is not defined"))),
         })
