@@ -10,6 +10,7 @@ mod expand;
 mod fuse;
 mod loops;
 mod memory;
+mod narrow;
 mod nest;
 mod order;
 mod parts;
@@ -39,7 +40,8 @@ pub type Dump<'a> = &'a mut dyn FnMut(&str, &dyn Display);
 
 pub fn compile(program: &Program, target: &Target, feedback: &Feedback, dump: Dump<'_>) -> Result<Plan> {
     dump("input", program);
-    let graph = checked("raise", dump, raise::raise(&program.graph)?)?;
+    let narrowed = narrow::narrow(&program.graph, target)?;
+    let graph = checked("raise", dump, raise::raise(&narrowed)?)?;
     let graph = checked("expand", dump, expand::expand(graph, target, feedback)?)?;
     let groups = checked("fuse", dump, fuse::fuse(&graph))?;
     let selections = checked("select", dump, select::select(groups, target, feedback))?;

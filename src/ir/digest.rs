@@ -3,7 +3,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use super::{Digest, Graph, Program, Value};
+use super::{Digest, Graph, Precision, Program, Value};
 
 impl Program {
     pub fn digest(&self) -> Digest {
@@ -22,7 +22,10 @@ impl Graph {
             for (_, node) in self.nodes() {
                 // Two equal receives give different values, so each one's turn is part of it.
                 let turn = node.op.has_effects().then_some(effects.len());
-                let digest = digest_of((&node.op, &node.types, resolve(&digests, &node.operands), turn));
+                let mut digest = digest_of((&node.op, &node.types, resolve(&digests, &node.operands), turn));
+                if node.precision == Precision::Stated {
+                    digest = digest_of((digest, "stated precision"));
+                }
                 effects.extend(turn.map(|_| digest));
                 digests.push(digest);
             }

@@ -32,6 +32,19 @@ pub struct Node {
     pub operands: Vec<Value>,
     pub types: Vec<TensorType>,
     pub location: Location,
+    pub precision: Precision,
+}
+
+/// Whether a product that has an f32 operand may round its operands to a narrower type.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Precision {
+    /// Any other node, and the products in our own formulas. It may not.
+    #[default]
+    Full,
+    /// The program left it open, so the setting `f32_products` decides.
+    Default,
+    /// The program gave a precision or an algorithm. It may not.
+    Stated,
 }
 
 /// Every node leads to a result or has effects.

@@ -22,7 +22,7 @@ pub use build::{
     WindowAxis, other_axes, pick, types_of,
 };
 pub use float::{Float, FloatLayout, Specials};
-pub use graph::{Graph, Location, Merge, Node, NodeId, Program, Value};
+pub use graph::{Graph, Location, Merge, Node, NodeId, Precision, Program, Value};
 pub use literal::{Digest, Literal, little_endian};
 pub use op::{Collisions, MatmulShape, Op, Shift, View};
 pub use packing::Packing;

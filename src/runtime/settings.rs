@@ -6,6 +6,7 @@ use etcetera::BaseStrategy;
 
 use super::{CachePolicy, LogCallback, LogLevel};
 use crate::error::{Result, error};
+use crate::ir::Element;
 use crate::target::{Family, Profile};
 
 #[derive(Clone)]
@@ -16,6 +17,7 @@ pub struct Settings {
     /// The device whose decisions to make, in place of this one's.
     pub profile: Option<Profile>,
     pub matrix_units: bool,
+    pub f32_products: Element,
     pub tune: bool,
     pub staging: bool,
     pub memory_limit: Option<u64>,
@@ -70,6 +72,7 @@ const TABLE: &[Setting] = table! {
     schedule: "auto, gpu or cpu", schedule;
     profile: profile_names(), profile;
     matrix_units: SWITCH, switch;
+    f32_products: "f32, bf16 or f16", product_type;
     tune: SWITCH, switch;
     staging: SWITCH, switch;
     memory_limit: SIZE, |text| size(text).map(Some);
@@ -90,6 +93,7 @@ impl Default for Settings {
             schedule: None,
             profile: None,
             matrix_units: true,
+            f32_products: Element::F32,
             tune: false,
             staging: false,
             memory_limit: None,
@@ -175,6 +179,10 @@ fn profile(text: &str) -> Option<Option<Profile>> {
 fn profile_names() -> String {
     let names: Vec<_> = Profile::all().iter().map(|profile| profile.name).collect();
     format!("none, or one of {}", names.join(", "))
+}
+
+fn product_type(text: &str) -> Option<Element> {
+    one_of(text, [("f32", Element::F32), ("bf16", Element::BF16), ("f16", Element::F16)])
 }
 
 fn policy(text: &str) -> Option<CachePolicy> {

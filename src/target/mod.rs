@@ -14,6 +14,8 @@ pub use costs::{Architecture, Cost, Costs};
 pub use profiles::Profile;
 pub use quirks::Quirks;
 
+use crate::ir::Element;
+
 /// Which kernel shapes to choose from. Each is right on every device and fast on one kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Family {
@@ -29,13 +31,15 @@ pub struct Target {
     pub capabilities: Capabilities,
     pub quirks: Quirks,
     pub costs: Costs,
+    /// What an f32 product may round its operands to for the matrix units, unless its program says otherwise.
+    pub f32_products: Element,
 }
 
 impl Target {
     /// With the family that suits the architecture.
     pub fn new(capabilities: Capabilities, quirks: Quirks, costs: Costs) -> Self {
         let family = if costs.architecture == Architecture::Cpu { Family::Cpu } else { Family::Gpu };
-        Self { family, capabilities, quirks, costs }
+        Self { family, capabilities, quirks, costs, f32_products: Element::F32 }
     }
 
     /// The least that a supported device offers.

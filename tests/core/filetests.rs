@@ -9,18 +9,20 @@
 //!
 //! The checks after a `profile` line are all the lines of the dump of `select`, or of the pass that a
 //! `pass` line names. A `*` stands for any text, and a check of just `...` for any lines.
+//! A line such as `// f32_products: bf16` gives that setting to the profiles above it.
 
 use std::fs;
 use std::path::Path;
 
 use vkpjrt::compiler::{Feedback, compile};
-use vkpjrt::ir::Program;
+use vkpjrt::ir::{Element, Program};
 use vkpjrt::stablehlo;
 use vkpjrt::target::Profile;
 
 struct Case<'a> {
     profiles: &'a str,
     pass: &'a str,
+    f32_products: &'a str,
     checks: Vec<&'a str>,
 }
 
@@ -28,8 +30,11 @@ fn cases(text: &str) -> Vec<Case<'_>> {
     let mut cases = Vec::new();
     for (directive, rest) in text.lines().filter_map(|line| line.strip_prefix("// ")?.split_once(": ")) {
         match (directive, cases.last_mut()) {
-            ("profile", _) => cases.push(Case { profiles: rest, pass: "select", checks: Vec::new() }),
+            ("profile", _) => {
+                cases.push(Case { profiles: rest, pass: "select", f32_products: "f32", checks: Vec::new() })
+            }
             ("pass", Some(case)) => case.pass = rest,
+            ("f32_products", Some(case)) => case.f32_products = rest,
             ("check", Some(case)) => case.checks.push(rest.trim()),
             ("pass" | "check", None) => panic!("{directive} comes before any profile"),
             _ => {}
@@ -51,8 +56,10 @@ fn lines_match(checks: &[&str], lines: &[&str]) -> bool {
     }
 }
 
-fn dump(program: &Program, profile: &str, pass: &str) -> String {
-    let target = Profile::named(profile).unwrap_or_else(|| panic!("no profile is named {profile}")).target();
+fn dump(program: &Program, profile: &str, pass: &str, f32_products: &str) -> String {
+    let mut target =
+        Profile::named(profile).unwrap_or_else(|| panic!("no profile is named {profile}")).target();
+    target.f32_products = Element::all().find(|it| it.to_string() == f32_products).unwrap();
     let mut dump = None;
     compile(program, &target, &Feedback::default(), &mut |name, made| {
         if name == pass {
@@ -72,9 +79,9 @@ fn every_file_gets_the_decisions_that_it_states() {
         let program = stablehlo::read(text.clone().into(), &|_| None).and_then(|it| stablehlo::lower(&it));
         let program = program.unwrap_or_else(|error| panic!("{}: {error}", path.display()));
         assert!(!cases(&text).is_empty(), "{} names no profile", path.display());
-        for Case { profiles, pass, checks } in cases(&text) {
+        for Case { profiles, pass, f32_products, checks } in cases(&text) {
             for profile in profiles.split(", ") {
-                let dump = dump(&program, profile, pass);
+                let dump = dump(&program, profile, pass, f32_products);
                 if !lines_match(&checks, &dump.lines().map(str::trim).collect::<Vec<_>>()) {
                     failures += &format!("\n{}: on {profile}, {pass} gave\n{dump}", path.display());
                 }

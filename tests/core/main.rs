@@ -4,6 +4,7 @@ mod guard;
 mod header;
 mod layout;
 mod pjrt_layout;
+mod quantized;
 mod runtime;
 mod stablehlo_errors;
 mod stablehlo_reading;

@@ -18,7 +18,7 @@ const REUSE_TO_REPACK: usize = 48;
 pub const SPLIT_STEP: usize = 32;
 
 /// Whether each operand element is used often enough for threads to share tiles of them.
-fn is_tiled(shape: MatmulShape) -> bool {
+pub fn is_tiled(shape: MatmulShape) -> bool {
     shape.rows > 8 && shape.columns > 8 && shape.multiplications() >= 1 << 18
 }
 

@@ -21,6 +21,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use attention::suits_flash_attention;
 pub use workgroups::one_workgroup_size;
 
+pub use self::gemm::is_tiled;
 use super::nest::Nest;
 use super::print::{kernel_label, may_label};
 use super::schedule::Item;

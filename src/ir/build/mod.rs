@@ -28,8 +28,8 @@ pub use movement::Padding;
 pub use window::WindowAxis;
 
 use super::{
-    Commas, Element, Graph, Literal, Location, Node, NodeId, Op, Program, Signature, TensorType, Value,
-    little_endian, verify,
+    Commas, Element, Graph, Literal, Location, Node, NodeId, Op, Precision, Program, Signature, TensorType,
+    Value, little_endian, verify,
 };
 use crate::error::{Error, Result, ensure, error};
 
@@ -52,6 +52,7 @@ struct State {
     /// The graphs being built, innermost last.
     frames: Vec<Frame>,
     location: Location,
+    precision: Precision,
     failure: Option<Error>,
     nodes_made: usize,
 }
@@ -82,6 +83,14 @@ impl Builder {
     /// Sets the source location of the nodes made from now on, and gives the previous one.
     pub fn locate(&self, location: Location) -> Location {
         std::mem::replace(&mut self.0.borrow_mut().location, location)
+    }
+
+    /// Gives this precision to the products that `build` makes.
+    pub fn with_precision<T>(&self, precision: Precision, build: impl FnOnce() -> T) -> T {
+        let outer = std::mem::replace(&mut self.0.borrow_mut().precision, precision);
+        let built = build();
+        self.0.borrow_mut().precision = outer;
+        built
     }
 
     /// Reports the first bad elementwise operation, or a program that has grown too large.
@@ -259,15 +268,23 @@ impl State {
         self.nodes_made += 1;
         let Frame { nodes, shared, .. } = &mut self.frames[depth];
         let fresh = NodeId(nodes.len() as u32);
+        let is_f32 =
+            |value: &Value| nodes[value.node.index()].types[value.result as usize].element == Element::F32;
+        let is_f32_product = matches!(op, Op::Matmul(_) | Op::Convolution(_))
+            && types[0].element == Element::F32
+            && operands.iter().any(is_f32);
+        let precision = if is_f32_product { self.precision } else { Precision::Full };
         if !op.has_effects() {
             let hash = FxBuildHasher.hash_one((&op, &operands, &types));
-            let is_equal = |node: &Node| (&node.op, &node.operands, &node.types) == (&op, &operands, &types);
+            let is_equal = |node: &Node| {
+                (&node.op, &node.operands, &node.types, node.precision) == (&op, &operands, &types, precision)
+            };
             if let Some(&(_, equal)) = shared.find(hash, |(_, id)| is_equal(&nodes[id.index()])) {
                 return equal;
             }
             shared.insert_unique(hash, (hash, fresh), |&(hash, _)| hash);
         }
-        nodes.push(Node { op, operands, types, location: self.location.clone() });
+        nodes.push(Node { op, operands, types, location: self.location.clone(), precision });
         fresh
     }
 }

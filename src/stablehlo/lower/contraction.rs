@@ -1,5 +1,6 @@
-//! Dot products and convolutions. A requested precision or algorithm is met by full precision.
+//! Dot products and convolutions.
 
+use super::precision::{Algorithm, as_asked};
 use super::reduction::window;
 use super::step::{Results, Step, known_integers, one};
 use crate::error::{Result, bail, ensure, error};
@@ -7,8 +8,15 @@ use crate::ir::{ConvolutionDimensions, DotDimensions, WindowAxis};
 use crate::stablehlo::expand::Array;
 
 pub fn dot<'b>(step: &Step<'_, 'b>) -> Results<'b> {
-    let [left, right] = step.arrays()?;
-    one(left.dot_general(right, &dot_dimensions(step)?, step.result()?.element)?)
+    let ([left, right], dimensions, element) =
+        (step.arrays()?, dot_dimensions(step)?, step.result()?.element);
+    let are_floats = [left, right].iter().all(|operand| operand.ty().element.is_float());
+    as_asked(step, || match Algorithm::of(step.attributes).filter(|_| are_floats) {
+        Some(algorithm) => {
+            one(Array::from(algorithm.multiply([left.re, right.re], &dimensions)?).convert(element))
+        }
+        None => one(left.dot_general(right, &dimensions, element)?),
+    })
 }
 
 /// Of a `dot` or a `dot_general`.
@@ -30,7 +38,7 @@ pub fn dot_dimensions(step: &Step<'_, '_>) -> Result<DotDimensions> {
 pub fn convolution<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let ((dimensions, window), ([input, kernel], _)) = (convolution_geometry(step)?, step.leading()?);
     one(input.bilinear(kernel, step.result()?.element, |input, kernel, element| {
-        input.convolution(kernel, &dimensions, &window, element)
+        as_asked(step, || input.convolution(kernel, &dimensions, &window, element))
     })?)
 }
 
@@ -81,7 +89,7 @@ pub fn einsum<'b>(step: &Step<'_, 'b>) -> Results<'b> {
         batching: [axes_of(&left_labels, &batch)?, axes_of(&right_labels, &batch)?],
         contracting: [axes_of(&left_labels, &summed)?, axes_of(&right_labels, &summed)?],
     };
-    let product = left.dot_general(right, &dimensions, step.result()?.element)?;
+    let product = as_asked(step, || left.dot_general(right, &dimensions, step.result()?.element))?;
     let order = axes_of(&[batch, left_only, right_only].concat(), &output)?;
     one(product.map_parts(|part| part.transpose(&order))?)
 }

@@ -15,6 +15,7 @@ mod indexing;
 mod movement;
 mod normalization;
 mod numerical;
+mod precision;
 mod quantized;
 mod reduction;
 mod signature;
