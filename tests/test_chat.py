@@ -70,6 +70,7 @@ def test_a_terminal_takes_turns_and_outlives_a_prompt_that_is_too_long(folder):
     ("flags", "status", "message"),
     [
         (["--top-p=0"], 2, "--top-p: expected a number above 0 and at most 1, not '0'"),
+        (["--check", "--dtype=f16"], 2, "--check cannot take --dtype f16"),
         (["--positions=129"], 1, "error: --positions is 129, but the model has at most 128"),
     ],
 )

@@ -69,7 +69,10 @@ def parse() -> argparse.Namespace:
         help=f"of those, keep the likeliest that have this share (default: {DEFAULTS['top_p']})",
     )
     sampling.add_argument("--seed", type=NATURAL, help="default: a new one each run")
-    return parser.parse_args()
+    given = parser.parse_args()
+    if given.check and given.dtype == "f16":
+        parser.error("--check cannot take --dtype f16, because JAX's CPU back end has no attention in f16")
+    return given
 
 
 def with_defaults(given: argparse.Namespace) -> argparse.Namespace:
