@@ -4,9 +4,11 @@ import contextlib
 import hashlib
 import re
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import gguf
 import numpy as np
 import safetensors.numpy
 from jax._src.compiler import get_compile_options
@@ -36,11 +38,26 @@ def programs(dump: Path) -> Iterator[tuple[str, bytes]]:
             yield from as_text(source)
 
 
+def small_gguf() -> bytes:
+    with tempfile.NamedTemporaryFile() as file:
+        writer = gguf.GGUFWriter(file.name, "llama")
+        writer.add_token_list(["a", "b"])
+        writer.add_tensor("plain", np.zeros((2, 3), np.float16))
+        writer.add_tensor("blocks", np.zeros((1, 18), np.uint8), raw_dtype=gguf.GGMLQuantizationType.Q4_0)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        return Path(file.name).read_bytes()
+
+
 def other_seeds() -> Iterator[tuple[str, bytes]]:
     yield from (("blob", path.read_bytes()) for path in (ROOT / "tests/golden").glob("*.blob"))
     for dtype in (np.bool_, np.int8, np.float16, np.float32, np.int64):
         tensors = {"a": np.zeros((2, 3), dtype), "b": np.zeros((), np.int32), "c": np.zeros((0, 2), dtype)}
         yield "weights", safetensors.numpy.save(tensors, {"format": "np"})
+    yield "weights", small_gguf()
+    yield "weights", b'{"metadata": {}, "weight_map": {"a": "weights"}}'
     yield "compile_options", get_compile_options(1, 1, np.zeros((1, 1), int)).SerializeAsString()
     for name in re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/settings.md").read_text(), re.MULTILINE):
         yield from (("compile_options", f"{name}={value}".encode()) for value in ("true", "0,2", "16M"))

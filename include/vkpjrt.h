@@ -209,7 +209,7 @@ typedef struct vkpjrt_executable vkpjrt_executable;
 // Why a call failed.
 typedef struct vkpjrt_error vkpjrt_error;
 
-// A safetensors file, mapped read-only. The file must not change while anything made from it lives.
+// A model's weights, mapped read-only. Their files must not change while anything made from them lives.
 typedef struct vkpjrt_weights vkpjrt_weights;
 
 // A setting such as {"cache_dir", "/var/cache/app"}. It overrides its VKPJRT_* variable.
@@ -423,7 +423,10 @@ vkpjrt_error *vkpjrt_buffer_read(const vkpjrt_buffer *buffer, void *data, size_t
 // Runs that use the buffer are not affected.
 void vkpjrt_buffer_free(vkpjrt_buffer *buffer);
 
-vkpjrt_error *vkpjrt_weights_open(const char *path, vkpjrt_weights **weights);
+// Opens a safetensors file, the index of a sharded one (model.safetensors.index.json), or a GGUF file, which
+// may be any part of a split one. A quantised GGUF tensor is U8, and its last dimension is a row's bytes.
+vkpjrt_error *vkpjrt_weights_open(const char *path,
+                                  vkpjrt_weights **weights);
 
 size_t vkpjrt_weights_count(const vkpjrt_weights *weights);
 

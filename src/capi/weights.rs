@@ -1,4 +1,4 @@
-//! `vkpjrt_weights`: a mapped safetensors file.
+//! `vkpjrt_weights`: a model's mapped weights.
 
 use std::ffi::{CString, c_char};
 use std::mem::MaybeUninit;
@@ -11,12 +11,14 @@ use super::tensor_type::{OwnedType, Type};
 use crate::boundary::required;
 use crate::runtime::{Buffer, Weights};
 
-/// A safetensors file, mapped read-only. The file must not change while anything made from it lives.
+/// A model's weights, mapped read-only. Their files must not change while anything made from them lives.
 pub struct WeightsHandle {
     pub(super) core: Weights,
     tensors: Vec<(CString, Option<OwnedType>)>,
 }
 
+/// Opens a safetensors file, the index of a sharded one (model.safetensors.index.json), or a GGUF file, which
+/// may be any part of a split one. A quantised GGUF tensor is U8, and its last dimension is a row's bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkpjrt_weights_open(
     path: *const c_char,

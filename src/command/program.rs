@@ -17,7 +17,7 @@ use crate::{invalid, pair};
 pub struct Program {
     /// StableHLO, as text or bytecode, or a blob
     program: PathBuf,
-    /// A safetensors file with the tensors to bind, or those that a blob was saved without
+    /// A safetensors file, its shards' index or a GGUF file, with the tensors to bind, or those that a blob was saved without
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
     /// Bind a parameter, counted from 0, to a tensor of the weights
