@@ -63,7 +63,7 @@ PAST_A_LIMIT = {
     "limit of 64": lambda: f"!a = tensor<{'1x' * 10_000_000}f32>",
     "limit of 64 MiB": lambda: "#a0 = 1\n" + each("#a& = [#a$, #a$]", 100),
     "limit of 1280 MiB": lambda: f"//{'.' * (32 << 20)}\n#a0 = 1\n" + each("#a& = [#a$, #a$]", 100),
-    "limit of 2147483647": lambda: main(
+    "limit of 4294901760": lambda: main(
         "%c = stablehlo.constant dense<1.0> : tensor<99999999999xf32>", "%c", "tensor<99999999999xf32>"
     ),
     "limit of 400": lambda: (

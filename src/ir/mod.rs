@@ -29,4 +29,4 @@ pub use packing::Packing;
 pub use print::Commas;
 pub use scalar_op::{Binary, Comparison, ScalarOp, Unary};
 pub use signature::{Donation, MemoryKind, Port, Signature};
-pub use types::{Element, MAX_ELEMENTS, TensorType, element_count, row_major_strides};
+pub use types::{Element, MAX_ELEMENTS, MAX_STORED_ELEMENTS, TensorType, element_count, row_major_strides};

@@ -6,7 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Float, Packing};
 
-/// The most elements that a tensor in memory may have: kernels index with 32 bits.
+/// The most elements that a tensor in memory may have. Kernels index with 32 bits, and number the spare
+/// threads of their last workgroup too.
+pub const MAX_STORED_ELEMENTS: usize = (1 << 32) - (1 << 16);
+
+/// The most elements whose positions a program can compute with, as scatters, sorts and iotas do, in `i32`.
 pub const MAX_ELEMENTS: usize = i32::MAX as usize;
 
 /// `Complex` and `Token` appear only in signatures and buffers. Inside a graph a complex tensor is

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::ir::{Digest, Literal, Packing, Signature};
 
-/// Every range starts at a multiple of this, and its memory reaches to the next one past its end.
+/// Every range starts at a multiple of this into its memory, which reaches to the next one past its end.
+/// The memory itself is aligned to it too, or to the target's `read_alignment` if it is an argument or a constant.
 pub const ALIGNMENT: u64 = 16;
 
 /// The most texel buffers that one kernel reads.

@@ -29,8 +29,9 @@ pub(super) struct Binding {
 }
 
 impl Binding {
+    /// A constant offset becomes an index, which is signed.
     pub fn needs_wide_offsets(self) -> bool {
-        self.bytes > u32::MAX.into()
+        self.bytes > 1 << 31
     }
 }
 

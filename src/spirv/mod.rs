@@ -38,6 +38,7 @@ mod only_fma;
 mod real;
 mod scalar;
 mod shared;
+mod skew;
 #[cfg(test)]
 mod tests;
 mod usage;
@@ -48,5 +49,6 @@ pub use builder::{Builder, Dialect, Variable};
 pub use matrix::{Layout, MatrixAccumulator, MatrixMemory, MatrixOperand};
 pub use scalar::Scalar;
 pub use shared::Shared;
+pub use skew::with_skewed_texels;
 pub use usage::Usage;
 pub use value::{Operand, Value};

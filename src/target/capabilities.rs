@@ -17,7 +17,13 @@ pub struct Capabilities {
     /// The smallest of the three limits on a dispatch's dimensions.
     pub max_workgroup_count: u32,
     pub shared_memory_bytes: u32,
+    /// The largest allocation that the driver vouches for. Whatever can be divided stays within it.
     pub max_allocation_bytes: u64,
+    /// The largest buffer, and so the largest array. An allocation for it may be over that limit, and may fail.
+    pub max_buffer_bytes: u64,
+    /// What a kernel may assume of the address of memory that it only reads: 16, or 8 where that lets the
+    /// device use an ordinary safetensors file in place. Memory that it writes is aligned to 16 bytes.
+    pub read_alignment: u32,
     /// The most 16-byte texels in a texel buffer; zero when they cannot be bound at every 16-byte offset.
     pub max_texels: u32,
     pub int64: bool,
@@ -61,6 +67,8 @@ impl Capabilities {
             max_workgroup_count: 65_535,
             shared_memory_bytes: 16_384,
             max_allocation_bytes: 1 << 30,
+            max_buffer_bytes: 1 << 30,
+            read_alignment: 16,
             max_texels: 0,
             int64: false,
             float64: false,

@@ -101,6 +101,8 @@ fn shared_capabilities(profile: &Capabilities, device: &Capabilities) -> Capabil
         max_workgroup_count: profile.max_workgroup_count.min(device.max_workgroup_count),
         shared_memory_bytes: profile.shared_memory_bytes.min(device.shared_memory_bytes),
         max_allocation_bytes: profile.max_allocation_bytes.min(device.max_allocation_bytes),
+        max_buffer_bytes: profile.max_buffer_bytes.min(device.max_buffer_bytes),
+        read_alignment: profile.read_alignment.max(device.read_alignment),
         max_texels: profile.max_texels.min(device.max_texels),
         int64: profile.int64 && device.int64,
         float64: device.float64,

@@ -38,24 +38,26 @@ impl Region<'_> {
         self.buffer.id
     }
 
-    /// A view from here to the end of the buffer, or as far as a view can reach.
+    /// Whether it starts in the middle of a texel, as only an import can.
+    pub fn is_skewed(self) -> bool {
+        !self.offset.is_multiple_of(ALIGNMENT)
+    }
+
+    /// A view from the start of this texel to the end of the buffer, or as far as a view can reach.
     pub(super) fn texels(self) -> Result<vk::BufferView> {
         let Buffer { device, raw, size, views, .. } = self.buffer;
-        let mut views = views.lock();
-        if let Some(&view) = views.get(&self.offset) {
+        let (offset, mut views) = (self.offset / ALIGNMENT * ALIGNMENT, views.lock());
+        if let Some(&view) = views.get(&offset) {
             return Ok(view);
         }
         let info = vk::BufferViewCreateInfo::default()
             .buffer(*raw)
             .format(vk::Format::R32G32B32A32_UINT)
-            .offset(self.offset)
-            .range(
-                (size - self.offset)
-                    .min(u64::from(device.adapter.target.capabilities.max_texels) * ALIGNMENT),
-            );
+            .offset(offset)
+            .range((size - offset).min(u64::from(device.adapter.target.capabilities.max_texels) * ALIGNMENT));
         // SAFETY: the buffer is bound and made for texels, and the range is whole texels within it.
         let view = unsafe { device.raw.create_buffer_view(&info, None) }.of("vkCreateBufferView")?;
-        views.insert(self.offset, view);
+        views.insert(offset, view);
         Ok(view)
     }
 }

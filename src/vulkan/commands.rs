@@ -11,6 +11,9 @@ use super::{Device, Pipeline, QueueKind, Region, Timestamps, Writable};
 use crate::error::Result;
 use crate::plan::MAX_TEXEL_BUFFERS;
 
+/// Lavapipe keeps a copy's size in a signed 32-bit integer, and crashes on a larger one.
+const MAX_COPY_BYTES: u64 = 1 << 30;
+
 /// A command buffer with a pool to itself, so that `&mut` is all the synchronization that it needs.
 pub struct Commands {
     pub(super) raw: vk::CommandBuffer,
@@ -117,8 +120,9 @@ impl Recorder<'_> {
     }
 
     pub fn copy(&mut self, from: Region, Writable(to): Writable, size: u64) {
-        if size > 0 {
-            let range = vk::BufferCopy { src_offset: from.offset, dst_offset: to.offset, size };
+        for done in (0..size).step_by(MAX_COPY_BYTES as usize) {
+            let size = MAX_COPY_BYTES.min(size - done);
+            let range = vk::BufferCopy { src_offset: from.offset + done, dst_offset: to.offset + done, size };
             // SAFETY: the buffer is being recorded, and callers keep the ranges apart and in bounds.
             unsafe { self.device.raw.cmd_copy_buffer(self.raw, from.buffer.raw, to.buffer.raw, &[range]) };
         }

@@ -145,7 +145,7 @@ impl Heap {
     }
 
     fn find_chunk(&self, state: &mut State, class: Class, size: u64) -> Result<Chunk> {
-        let largest = self.device.adapter.target.capabilities.max_allocation_bytes;
+        let largest = self.device.adapter.target.capabilities.max_buffer_bytes;
         ensure!(
             size <= largest - 2 * self.guard,
             ResourceExhausted,

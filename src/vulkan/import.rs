@@ -11,6 +11,7 @@ use super::result::Translate;
 use super::{Device, Region};
 use crate::error::{Result, ensure};
 use crate::plan::ALIGNMENT;
+use crate::target::Capabilities;
 
 const HANDLE: vk::ExternalMemoryHandleTypeFlags = vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
 
@@ -32,22 +33,21 @@ impl Import {
         let page = crate::os::page_size();
         let alignment = adapter.properties.imports.min_imported_host_pointer_alignment;
         ensure!(
-            (1..=page).contains(&alignment) && importable(device) && !pins_for_writing(device),
+            adapter.properties.imports_read_only_pages() && alignment <= page && importable(device),
             Unavailable,
             "the driver cannot import"
         );
+        let Capabilities { read_alignment, max_buffer_bytes, .. } = adapter.target.capabilities;
         let offset = bytes.as_ptr().addr() as u64 % page;
         ensure!(
-            offset.is_multiple_of(ALIGNMENT),
+            offset.is_multiple_of(read_alignment.into()),
             Unavailable,
-            "they do not start at a multiple of {ALIGNMENT}"
+            "they do not start at a multiple of {read_alignment}"
         );
         let size = (offset + bytes.len() as u64).next_multiple_of(page);
-        ensure!(
-            !bytes.is_empty() && size <= adapter.target.capabilities.max_allocation_bytes,
-            Unavailable,
-            "of their size"
-        );
+        ensure!(!bytes.is_empty() && size <= max_buffer_bytes, Unavailable, "of their size");
+        let padded_end = offset + (bytes.len() as u64).next_multiple_of(ALIGNMENT);
+        ensure!(padded_end <= size, Unavailable, "a wide load at their end would reach the next page");
         let allowed = adapter.properties.core.limits.max_memory_allocation_count / 2;
         ensure!(LIVE.load(Relaxed) < allowed, Unavailable, "{allowed} ranges are imported already");
 
@@ -117,10 +117,4 @@ impl Drop for Memory {
         unsafe { self.device.raw.free_memory(self.raw, None) };
         LIVE.fetch_sub(1, Relaxed);
     }
-}
-
-/// Mesa's Intel and AMD drivers may accept read-only pages, and lose the device when the kernel pins them.
-fn pins_for_writing(device: &Device) -> bool {
-    [vk::DriverId::INTEL_OPEN_SOURCE_MESA, vk::DriverId::MESA_RADV]
-        .contains(&device.adapter.properties.core12.driver_id)
 }

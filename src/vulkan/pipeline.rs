@@ -20,7 +20,7 @@ pub struct Pipeline {
     pub(super) raw: vk::Pipeline,
     pub(super) layout: vk::PipelineLayout,
     set_layout: vk::DescriptorSetLayout,
-    device: Arc<Device>,
+    pub device: Arc<Device>,
 }
 
 impl Pipeline {

@@ -67,6 +67,13 @@ impl Properties {
             && !self.has_one_subgroup_size()
     }
 
+    /// Mesa's Intel and AMD drivers may accept read-only pages, and lose the device when the kernel pins them.
+    pub fn imports_read_only_pages(&self) -> bool {
+        let pins_for_writing = [vk::DriverId::INTEL_OPEN_SOURCE_MESA, vk::DriverId::MESA_RADV];
+        self.imports.min_imported_host_pointer_alignment > 0
+            && !pins_for_writing.contains(&self.core12.driver_id)
+    }
+
     pub fn has_one_subgroup_size(&self) -> bool {
         [self.subgroups.min_subgroup_size, self.subgroups.max_subgroup_size] == [self.core11.subgroup_size; 2]
     }

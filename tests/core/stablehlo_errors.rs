@@ -152,7 +152,7 @@ fn limits_are_named() {
         "MiB for its size",
     );
     check(format!("!a = tensor<{}f32>", "1x".repeat(65)), ResourceExhausted, "limit of 64");
-    check("func.func @main(%x: tensor<65536x65536xi8>) { return }", ResourceExhausted, "limit of 2147483647");
+    check("func.func @main(%x: tensor<65536x65536xi8>) { return }", ResourceExhausted, "limit of 4294901760");
     check(call_chain(100_000, 1), ResourceExhausted, "nest deeper than the limit of 400");
     check(call_chain(60, 2), ResourceExhausted, "with its calls inlined");
     let long_name = format!("@{}", "n".repeat(1 << 20));

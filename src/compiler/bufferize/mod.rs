@@ -14,7 +14,7 @@ use rustc_hash::FxHashSet;
 use super::order::Block;
 use super::schedule::{Buffer, Item, Role, Schedule};
 use crate::error::{Result, ensure};
-use crate::ir::{Literal, MAX_ELEMENTS, MemoryKind, Packing, Signature, TensorType};
+use crate::ir::{Literal, MAX_STORED_ELEMENTS, MemoryKind, Packing, Signature, TensorType};
 use crate::kernels::BufferId;
 use crate::target::Target;
 use assignment::Assignment;
@@ -44,20 +44,20 @@ pub fn bufferize<'g>(block: &Block<'g>, signature: &Signature, target: &Target) 
 
 pub struct Buffers {
     pub all: Vec<Buffer>,
-    max_allocation_bytes: u64,
+    max_buffer_bytes: u64,
 }
 
 impl Buffers {
     pub fn new(target: &Target) -> Self {
-        Self { all: Vec::new(), max_allocation_bytes: target.capabilities.max_allocation_bytes }
+        Self { all: Vec::new(), max_buffer_bytes: target.capabilities.max_buffer_bytes }
     }
 
     pub fn add(&mut self, ty: &TensorType, role: Role) -> Result<BufferId> {
-        let (bytes, most) = (ty.device_bytes(), self.max_allocation_bytes);
+        let (bytes, most) = (ty.device_bytes(), self.max_buffer_bytes);
         ensure!(
-            ty.count() <= MAX_ELEMENTS,
+            ty.count() <= MAX_STORED_ELEMENTS,
             ResourceExhausted,
-            "{ty} is over the limit of {MAX_ELEMENTS} elements"
+            "{ty} is over the limit of {MAX_STORED_ELEMENTS} elements"
         );
         ensure!(
             bytes <= most,

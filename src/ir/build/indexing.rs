@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::movement::Layout;
-use super::{Builder, Tensor, check_axes, check_length, common_dims, other_axes, pick, types_of};
+use super::{
+    Builder, Tensor, check_axes, check_length, check_positions, common_dims, other_axes, pick, types_of,
+};
 use crate::error::{Result, ensure};
 use crate::ir::{Collisions, Element, Graph, Op, Shift, row_major_strides};
 
@@ -187,6 +189,7 @@ impl Builder {
         for (along, &axis) in dimensions.spanned(dims.len())?.into_iter().zip(&dimensions.window) {
             sizes[along] = update_dims[axis];
         }
+        check_positions("a scatter into", targets[0])?;
         let target_positions = Layout::dense(self.positions(targets[0].count())?);
         let windows = dimensions.windows(&dims, &row_major_strides(&dims), indices, &sizes)?;
         ensure!(
@@ -243,6 +246,7 @@ impl Builder {
         if positions.count() == 0 {
             return Ok(targets.to_vec());
         }
+        check_positions("a scatter into", targets[0])?;
         let op = Op::Scatter { collisions, combiner: combiner.clone() };
         self.node(op, &[targets, &[positions], updates].concat(), types_of(targets))
     }

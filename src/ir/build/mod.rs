@@ -28,8 +28,8 @@ pub use movement::Padding;
 pub use window::WindowAxis;
 
 use super::{
-    Commas, Element, Graph, Literal, Location, Node, NodeId, Op, Precision, Program, Signature, TensorType,
-    Value, little_endian, verify,
+    Commas, Element, Graph, Literal, Location, MAX_ELEMENTS, Node, NodeId, Op, Precision, Program, Signature,
+    TensorType, Value, little_endian, verify,
 };
 use crate::error::{Error, Result, ensure, error};
 
@@ -378,6 +378,13 @@ fn check_axes(what: &str, axes: &[usize], rank: usize) -> Result<()> {
 
 fn check_length(what: &str, length: usize, expected: usize) -> Result<()> {
     ensure!(length == expected, InvalidArgument, "{what}: expected {expected} entries, got {length}");
+    Ok(())
+}
+
+/// For an operation that computes with the positions of a tensor's elements.
+fn check_positions(what: &str, tensor: Tensor<'_>) -> Result<()> {
+    let (fits, ty) = (tensor.count() <= MAX_ELEMENTS, tensor.ty());
+    ensure!(fits, ResourceExhausted, "{what} {ty} is over the limit of {MAX_ELEMENTS} elements");
     Ok(())
 }
 

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Builder, Captures, Tensor, check_axes, check_length, common_dims, other_axes, pick, types_of};
+use super::{
+    Builder, Captures, Tensor, check_axes, check_length, check_positions, common_dims, other_axes, pick,
+    types_of,
+};
 use crate::error::{Result, ensure};
 use crate::ir::{Binary, Element, Graph, Op, TensorType, element_count};
 
@@ -139,6 +142,7 @@ impl Builder {
         if dims[axis] == 1 {
             return Ok(inputs.to_vec());
         }
+        check_positions("a sort of", inputs[0])?;
         let order = [other_axes(dims.len(), &[axis]), vec![axis]].concat();
         let inputs = inputs.iter().map(|input| input.transpose(&order)).collect::<Result<Vec<_>>>()?;
         let sorted = self.node(

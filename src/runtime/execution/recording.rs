@@ -111,10 +111,10 @@ impl Addresses<'_> {
         match command {
             Command::Dispatch(index, slice) => {
                 let (dispatch, offset) = &compiled.script.dispatches[index];
+                let texels = || texel_ranges(compiled, index).map(|range| memory.region(range));
                 let (pipeline, table) =
-                    (&compiled.pipelines[dispatch.kernel as usize], self.table.region().at(*offset));
-                let texels = texel_ranges(compiled, index).map(|range| memory.region(range));
-                recorder.dispatch(pipeline, table, texels, slice.first, slice.workgroups)?;
+                    (compiled.pipeline(dispatch.kernel, texels())?, self.table.region().at(*offset));
+                recorder.dispatch(&pipeline, table, texels(), slice.first, slice.workgroups)?;
             }
             Command::Copy { from, to } => recorder.copy(memory.region(from), memory.writable(to)?, from.size),
             Command::ToMailbox(from) => recorder.copy(memory.region(from), mailbox()?.writable(), from.size),

@@ -18,8 +18,9 @@ use crate::plan::{Kernel, Plan};
 use crate::runtime::execution::Script;
 use crate::runtime::weak_map::WeakMap;
 use crate::runtime::{BUILD_ID, CachePolicy, Device, LogLevel, Use};
+use crate::spirv::with_skewed_texels;
 use crate::store::{DiskCache, DriverCache, Entry, Reading, digest_of};
-use crate::vulkan::Pipeline;
+use crate::vulkan::{Pipeline, Region};
 
 /// How many plans stay in memory after their last executable has gone.
 const RECENT_PLANS: usize = 32;
@@ -29,6 +30,31 @@ pub struct Compiled {
     pub plan: Plan,
     pub script: Script,
     pub pipelines: Vec<Arc<Pipeline>>,
+    /// By kernel, and by the set of its texel buffers that are skewed. They are built when a run needs them.
+    skewed_pipelines: Mutex<FxHashMap<(u32, u32), Arc<Pipeline>>>,
+}
+
+impl Compiled {
+    /// The pipeline with which a kernel reads these texel buffers.
+    pub fn pipeline<'a>(
+        &self,
+        kernel: u32,
+        texels: impl Iterator<Item = Region<'a>>,
+    ) -> Result<Arc<Pipeline>> {
+        let usual = &self.pipelines[kernel as usize];
+        let skewed = (0..).zip(texels).map(|(number, region)| u32::from(region.is_skewed()) << number).sum();
+        if skewed == 0 {
+            return Ok(usual.clone());
+        }
+        let mut pipelines = self.skewed_pipelines.lock();
+        if let Some(known) = pipelines.get(&(kernel, skewed)) {
+            return Ok(known.clone());
+        }
+        let adapted = with_skewed_texels(&self.plan.kernels[kernel as usize], skewed);
+        let new = Arc::new(Pipeline::new(&usual.device, &adapted, &[])?);
+        pipelines.insert((kernel, skewed), new.clone());
+        Ok(new)
+    }
 }
 
 /// A compiled plan, and where it came from.
@@ -196,7 +222,7 @@ impl Device {
         let script = Script::new(&plan, &self.state().scheduler.device.adapter)?;
         let (pipelines, built) = self.pipelines(&plan, cache_data);
         let pipelines = pipelines.into_iter().collect::<Result<_>>()?;
-        Ok((Arc::new(Compiled { plan, script, pipelines }), built))
+        Ok((Arc::new(Compiled { plan, script, pipelines, skewed_pipelines: Mutex::default() }), built))
     }
 
     /// One for each kernel, and those of them that are new.

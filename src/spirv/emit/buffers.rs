@@ -186,7 +186,8 @@ impl Emitter<'_> {
         self.dialect.cpu_idioms
             && binding.access == Access::Read
             && !binding.needs_wide_offsets()
-            && binding.bytes.div_ceil(16) <= self.target.capabilities.max_texels.into()
+            // A skewed buffer reaches into one more texel.
+            && binding.bytes.div_ceil(16) < self.target.capabilities.max_texels.into()
     }
 
     fn open_texels(&mut self, binding: u32) {
@@ -243,10 +244,15 @@ impl Emitter<'_> {
     }
 
     fn access(&self, address: Id, unit: Unit) -> [Operand; 2] {
-        let is_coherent = self.bindings[self.binding_of(address) as usize].access == Access::Coherent;
+        let kind = self.bindings[self.binding_of(address) as usize].access;
+        let is_coherent = kind == Access::Coherent;
+        let alignment = match kind {
+            Access::Read => unit.bytes.min(self.target.capabilities.read_alignment),
+            _ => unit.bytes,
+        };
         let mut access = MemoryAccess::ALIGNED;
         access.set(MemoryAccess::NON_PRIVATE_POINTER, is_coherent && self.vulkan_memory_model);
-        [access.into(), Literal(unit.bytes)]
+        [access.into(), Literal(alignment)]
     }
 
     fn binding_pointer(&mut self, address: Id, unit: Unit, offset: u32) -> Word {

@@ -8,7 +8,7 @@ use super::Lowering;
 use super::functions::function_type;
 use super::value::{Value, stored_type, unsupported};
 use crate::error::{Result, ensure, error};
-use crate::ir::{Donation, MAX_ELEMENTS, MemoryKind, Packing, Port, Signature, Tensor, TensorType};
+use crate::ir::{Donation, MAX_STORED_ELEMENTS, MemoryKind, Packing, Port, Signature, Tensor, TensorType};
 use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::syntax::{Operation, Type};
 
@@ -51,8 +51,8 @@ fn ports(types: &[Type], attributes: &[Attribute]) -> Result<Vec<Port>> {
 fn add_ports(ty: &Type, memory: MemoryKind, ports: &mut Vec<Port>) -> Result<()> {
     match ty {
         Type::Tensor(tensor) => {
-            let fits = stored_type(tensor).count() <= MAX_ELEMENTS;
-            ensure!(fits, ResourceExhausted, "{ty} is over the limit of {MAX_ELEMENTS} elements");
+            let fits = stored_type(tensor).count() <= MAX_STORED_ELEMENTS;
+            ensure!(fits, ResourceExhausted, "{ty} is over the limit of {MAX_STORED_ELEMENTS} elements");
             ports.push(Port { ty: TensorType::clone(tensor), memory });
             Ok(())
         }

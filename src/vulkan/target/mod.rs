@@ -38,9 +38,10 @@ fn capabilities(features: &Features, properties: &Properties) -> Capabilities {
     }
     let binds_texels = properties.descriptors.max_push_descriptors as usize >= MAX_TEXEL_BUFFERS
         && limits.min_texel_buffer_offset_alignment <= ALIGNMENT;
-    let largest = [properties.core11.max_memory_allocation_size, properties.buffers.max_buffer_size];
     // Some drivers report the largest number that there is, which would overflow when it is rounded up.
-    let largest = largest.into_iter().filter(|&size| size > 0).min().unwrap_or(1 << 30).min(1 << 40);
+    let reported = |size: u64| (size > 0).then(|| size.min(1 << 40) / ALIGNMENT * ALIGNMENT);
+    let allocation = reported(properties.core11.max_memory_allocation_size);
+    let max_buffer_bytes = reported(properties.buffers.max_buffer_size).or(allocation).unwrap_or(1 << 30);
     Capabilities {
         matrix_units: if subgroup_sizes.is_empty() { Vec::new() } else { matrix_units(features, properties) },
         subgroup_sizes,
@@ -48,7 +49,9 @@ fn capabilities(features: &Features, properties: &Properties) -> Capabilities {
         max_workgroup_size,
         max_workgroup_count: limits.max_compute_work_group_count.into_iter().fold(u32::MAX, u32::min),
         shared_memory_bytes: limits.max_compute_shared_memory_size,
-        max_allocation_bytes: largest / ALIGNMENT * ALIGNMENT,
+        max_allocation_bytes: allocation.map_or(max_buffer_bytes, |size| size.min(max_buffer_bytes)),
+        max_buffer_bytes,
+        read_alignment: read_alignment(properties),
         max_texels: if binds_texels { limits.max_texel_buffer_elements } else { 0 },
         int64: on(features.core.shader_int64),
         float64: on(features.core.shader_float64),
@@ -68,6 +71,20 @@ fn capabilities(features: &Features, properties: &Properties) -> Capabilities {
         preserves_subnormals16: on(core12.shader_denorm_preserve_float16)
             && core12.denorm_behavior_independence == Independence::ALL,
         float_controls2: on(features.float_controls.shader_float_controls2),
+    }
+}
+
+/// Only a device that imports the host's memory has anything to gain from less than 16.
+fn read_alignment(properties: &Properties) -> u32 {
+    use vk::{DriverId, PhysicalDeviceType as Type};
+    let is_unified = [Type::CPU, Type::INTEGRATED_GPU].contains(&properties.core.device_type);
+    // NVIDIA's GPUs would split every wide load, and Metal has no way to declare less.
+    let needs_whole_vectors = [DriverId::NVIDIA_PROPRIETARY, DriverId::MESA_NVK, DriverId::MOLTENVK]
+        .contains(&properties.core12.driver_id);
+    if is_unified && properties.imports_read_only_pages() && !needs_whole_vectors {
+        8
+    } else {
+        ALIGNMENT as u32
     }
 }
 

@@ -115,7 +115,7 @@ fn copies_go_between_all_memories_and_devices() {
 #[test]
 fn aligned_weights_are_imported_and_others_copied() {
     on_both_paths(|client, device| {
-        for skew in [0, 13] {
+        for skew in [0, 8, 13] {
             let file = tempfile::NamedTempFile::new().unwrap();
             let content = bytes_of(&[1, 2, 3, 4]);
             write_safetensors(file.path(), skew, &[("b", "U32", &[4], &content), ("a", "F4", &[2], &[0])]);
@@ -126,13 +126,50 @@ fn aligned_weights_are_imported_and_others_copied() {
 
             let buffer = Buffer::from_weights(device, &weights, "b").unwrap();
             drop((weights, file));
-            let imports = skew == 0 && device.is_unified();
+            let alignment = device.target().capabilities.read_alignment as usize;
+            let imports = skew % alignment == 0 && device.is_unified();
             if always_imports(device) || !imports {
                 assert_eq!(buffer.backing(), if imports { Backing::Imported } else { Backing::Copied });
             }
             assert_eq!(download(&call(&load(client, 1, vec![add(X, X, OUT)]), &[&buffer])), [2, 4, 6, 8]);
         }
     });
+}
+
+/// On a CPU driver, one family reads through texel buffers and the other through addresses.
+#[test]
+fn wide_loads_read_weights_in_place_at_a_multiple_of_8() {
+    let (model, file) = (Model::new(), tempfile::NamedTempFile::new().unwrap());
+    let values = model.weight.repeat(4);
+    write_safetensors(file.path(), 8, &[("w", "U32", &[values.len()], &bytes_of(&values))]);
+    let ty = words(values.len());
+    let source = format!(
+        "func.func @main(%a: {ty}, %b: {ty}) -> {ty} {{ %y = stablehlo.subtract %a, %b : {ty} return %y : {ty} }}"
+    );
+    for schedule in ["cpu", "gpu"] {
+        let (client, device) = open(&[("schedule", schedule)]);
+        let weight = Buffer::from_weights(&device, &Weights::open(file.path()).unwrap(), "w").unwrap();
+        let executable = compile(&client, &source);
+        assert!(executable.plan().dispatches()[0].label.contains("x4"));
+        let has_texels = schedule == "cpu" && device.target().capabilities.max_texels > 0;
+        assert_eq!(executable.plan().kernels[0].texel_bindings.len(), 2 * usize::from(has_texels));
+        if always_imports(&device) {
+            assert_eq!((weight.backing(), weight.address().unwrap() % 16), (Backing::Imported, 8));
+        }
+        let zeros = upload(&device, &vec![0; values.len()]);
+        let difference = |a: &Buffer, b: &Buffer| download(&call(&executable, &[a, b]));
+        assert!(difference(&weight, &zeros) == values);
+        assert!(difference(&zeros, &weight).into_iter().eq(values.iter().map(|value| value.wrapping_neg())));
+        assert!(difference(&upload(&device, &values), &zeros) == values);
+    }
+}
+
+#[test]
+fn a_range_is_copied_if_a_wide_load_of_its_end_would_leave_its_pages() {
+    let ((_, device), file) = (open(&[]), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, [7; 1 << 16]).unwrap();
+    let buffer = Buffer::from_file(&device, words(6), file.path(), (1 << 16) - 24).unwrap();
+    assert_eq!((buffer.backing(), download(&buffer)), (Backing::Copied, vec![0x0707_0707; 6]));
 }
 
 #[test]
