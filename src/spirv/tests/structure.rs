@@ -45,8 +45,12 @@ fn every_way_of_copying_keeps_the_bits() {
         b.repeat(25, |index| by_one.store(index, 6, input.load(index, 6, false)));
         let mut memory = [&values[..], &[1; 32], &[1; 32]].map(|values| to_bytes(element, values));
         interpret(&b, Arithmetic::Fused, &mut memory);
-        assert_eq!(from_bytes(element, &memory[1]), values, "{element}");
-        assert_eq!(from_bytes(element, &memory[2]), [&[1; 6], &values[6..31], &[1]].concat(), "{element}");
+        assert_eq!(from_bytes(element, &memory[1])[..32], values, "{element}");
+        assert_eq!(
+            from_bytes(element, &memory[2])[..32],
+            [&[1; 6], &values[6..31], &[1]].concat(),
+            "{element}"
+        );
     }
 }
 
