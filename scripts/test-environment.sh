@@ -7,6 +7,8 @@ export PYTHONPATH="$PWD/python"
 export VKPJRT_LIBRARY="${CARGO_TARGET_DIR:-$PWD/target}/debug/libvkpjrt.so"
 export VKPJRT_CACHE_DIR="$tools/cache" MESA_SHADER_CACHE_DIR="$tools/mesa-cache"
 export VKPJRT_TEST_PJRT_HEADERS="$tools/pjrt"
+# Without it lavapipe makes a folder of its own, and fails when two processes do so at once.
+export XDG_RUNTIME_DIR="${XDG_RUNTIME_DIR:-$tools}"
 
 # Sets a variable to the first of some files that exists.
 driver() {

@@ -21,8 +21,10 @@ class Dump:
             command = Path(vkpjrt.library_path()).with_name("vkpjrt")
             run(command, "compile", "program.mlir", "-o", "blob", cwd=folder, VKPJRT_DUMP_DIR=folder)
             (plan,) = Path(folder).glob("*/plan.txt")
-            #: Each dispatch's template and configuration.
-            self.kernels = re.findall(r"// .*? by (.*)", plan.read_text())
+            self.plan = plan.read_text()
+            labels = re.findall(r"// (.*)", self.plan)
+            #: The template and configuration of each dispatch, or of each member of a bundle.
+            self.kernels = [kernel for label in labels for kernel in re.findall(r" by ([^&]*)", label)]
             self.spirv = [path.read_bytes() for path in sorted(plan.parent.glob("*.spv"))]
             target = json.loads(plan.with_name("target.json").read_text())
         self.capabilities = target["capabilities"]

@@ -2,14 +2,13 @@
 
 import os
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from dumps import Dump
 from helpers import assert_close, assert_matches_cpu, driver, parent_only, random, run_on, run_tests
-from test_kernels import randoms, whole_numbers
+from test_kernels import whole_numbers
 
 PROFILE = os.environ.get("VKPJRT_PROFILE")
 on_a_large_gpu = pytest.mark.skipif(PROFILE != "h100", reason="test_under_a_profile runs it")
@@ -87,19 +86,6 @@ def test_a_long_epilogue_takes_its_totals_in_a_loop():
     arguments = whole_numbers((150, 24), (24, 131))
     Dump(layer, *arguments).assert_kernels("gemm shared-tile .* epilogue x4,")
     assert_matches_cpu(layer, *arguments, atol=1e-4)
-
-
-@on_a_large_gpu
-@pytest.mark.parametrize(("queries", "keys", "width"), [(64, 1024, 64), (45, 1001, 22)])
-def test_attention_with_split_keys(queries, keys, width):
-    def attend(q, k, v):
-        # Whole parts of the keys are hidden from every query, and the last query sees a single key.
-        visible = jnp.arange(keys) >= 600 + (keys - 601) * (jnp.arange(queries)[:, None] == queries - 1)
-        return jax.nn.softmax(jnp.where(visible, q @ k.mT, -jnp.inf)) @ v + 1
-
-    arguments = randoms((2, queries, width), *[(2, keys, width)] * 2)
-    Dump(attend, *arguments).assert_kernels("flash-attention .* keys split", "merge")
-    assert_matches_cpu(attend, *arguments, atol=5e-5)
 
 
 @on_a_phone

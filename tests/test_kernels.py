@@ -110,31 +110,6 @@ def test_infinity_does_not_leak_past_the_end_of_the_depth():
     assert_matches_cpu(jnp.matmul, left, abs(right) + 1, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize(("queries", "keys", "width"), [(128, 128, 64), (45, 150, 20)])
-def test_attention(queries, keys, width):
-    def attend(q, k, v):
-        # The first keys are hidden from everyone, so a whole tile of logits is minus infinity.
-        visible = (jnp.arange(keys) >= 70) & (jnp.arange(keys) <= 70 + jnp.arange(queries)[:, None])
-        weights = jax.nn.softmax(jnp.where(visible, jnp.einsum("qhd,khd->hqk", q, k) / 8, -jnp.inf))
-        plain = jax.nn.softmax(q[:, 0] @ k[:, 0].T) @ v[:, 0]
-        return jnp.einsum("hqk,khd->qhd", weights, v), plain + 1, jax.nn.dot_product_attention(q, k, v)
-
-    arguments = randoms((queries, 2, width), *[(keys, 2, width)] * 2)
-    assert_matches_cpu(attend, *arguments, atol=5e-5)
-    dump = Dump(attend, *arguments)
-    fused = sum(kernel.startswith("flash-attention") for kernel in dump.kernels)
-    assert fused == (3 if dump.is_gpu_family and dump.capabilities["subgroup_sizes"] else 0), dump.kernels
-
-
-@pytest.mark.parametrize("size", [3e38, 1e-30])
-@pytest.mark.parametrize("keys", [64, 2000])
-def test_attention_averages_values_of_any_size(keys, size):
-    logits, values = random((32, keys)), (np.linspace(0.5, 1, 8 * keys) * size).astype(np.float32)
-    # No key at all gives NaN, as it does unfused.
-    logits[0], logits[1], logits[2, 1:] = 0, -np.inf, -np.inf
-    assert_matches_cpu(lambda x, v: jax.nn.softmax(x) @ v, logits, values.reshape(keys, 8), atol=0)
-
-
 NHWC, NCHW = ("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")
 
 
@@ -404,7 +379,7 @@ def test_branches_inside_a_loop():
     assert_matches_cpu(run, random(9, np.int32), np.array([0, 2, 1, 7, 3, -1, 2], np.int32))
 
 
-TEMPLATES = "dot or attention or convolution or reduction or argmax or row_functions or recurrent"
+TEMPLATES = "dot or convolution or reduction or argmax or row_functions or recurrent"
 
 
 @parent_only

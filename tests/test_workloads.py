@@ -68,7 +68,7 @@ def test_dispatch_counts(family, tmp_path):
         "norm_gelu": 1,
         "gpt_decode": 80,
         "lstm_scan": 4,
-        "attention": 2 if family == "gpu" else 4,
+        "attention": 1,
     }
     dump_workloads(list(most), tmp_path, VKPJRT_SCHEDULE=family)
     for name, limit in most.items():

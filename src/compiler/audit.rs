@@ -65,11 +65,10 @@ impl Memory<'_> {
     fn replay(&mut self, items: &[Item<'_>], repeat_loops: bool) -> Result<()> {
         for item in items {
             match item {
-                Item::Kernel(task, _) => {
-                    let updated = task.written().take(task.group.root_node().destinations().len());
-                    self.access(task.read().chain(updated).collect(), task.written().collect())?;
+                Item::Kernel(..) | Item::Copy { .. } | Item::Bundle(..) => {
+                    let [reads, writes] = item.accesses().unwrap_or_default();
+                    self.access(reads, writes)?;
                 }
-                Item::Copy { from, to } => self.access(vec![*from], vec![*to])?,
                 Item::Send { data, .. } => self.access(vec![*data], Vec::new())?,
                 Item::Receive { data, .. } => self.access(Vec::new(), vec![*data])?,
                 Item::Loop(Loop { condition, predicate, body, .. }) => {

@@ -7,12 +7,12 @@ use rustc_hash::FxHashMap;
 
 use super::barriers::with_barriers;
 use super::memory::Allocation;
-use super::print::{kernel_label, loop_label};
-use super::schedule::{Item, Loop};
+use super::print::{bundle_label, kernel_label, loop_label};
+use super::schedule::{Item, Loop, as_stages};
 use crate::error::{Result, ensure};
 use crate::ir::Signature;
 use crate::kernels::persistent::Stage;
-use crate::kernels::{Bound, BufferId, Generated, generate};
+use crate::kernels::{Bound, BufferId, Generated, Task, bundle, generate};
 use crate::plan::{Binding, Dispatch, Kernel, Plan, Range, Step};
 use crate::target::{Cost, Target};
 
@@ -44,7 +44,11 @@ impl Writer<'_> {
         let mut steps = Vec::with_capacity(items.len());
         // In batches, so that a long program holds few duplicate kernels at a time.
         for batch in items.chunks(256) {
-            let kernel_of = |item: &Item<'_>| item.task().map(|task| generate(task, self.target));
+            let kernel_of = |item: &Item<'_>| match item {
+                Item::Bundle(members, config) => as_stages(members, &self.allocation.schedule.buffers)
+                    .map(|members| bundle::generate(&members, *config, self.target)),
+                _ => item.task().map(|task| generate(task, self.target)),
+            };
             let generated: Vec<_> = batch.par_iter().with_min_len(4).map(kernel_of).collect();
             for (item, generated) in batch.iter().zip(generated) {
                 steps.push(self.step(item, generated)?);
@@ -59,11 +63,16 @@ impl Writer<'_> {
     }
 
     fn step(&mut self, item: &Item<'_>, generated: Option<Result<Generated>>) -> Result<Step> {
+        let generated = || generated.unwrap_or_else(|| unreachable!("a kernel was not generated"));
         Ok(match item {
             Item::Kernel(task, cost) => {
-                let label = kernel_label(task.group, &task.config);
-                let Some(generated) = generated else { unreachable!("{label} was not generated") };
-                self.dispatch(generated, label, task.flops(), *cost)?
+                self.dispatch(generated(), kernel_label(task.group, &task.config), task.flops(), *cost)?
+            }
+            Item::Bundle(members, _) => {
+                let flops = members.iter().filter_map(Item::task).map(Task::flops).sum();
+                let costs =
+                    members.iter().map(|it| if let Item::Kernel(_, cost) = it { *cost } else { Cost(0.0) });
+                self.dispatch(generated(), bundle_label(members), flops, costs.sum())?
             }
             &Item::Copy { from, to } => Step::Copy { from: self.range(from), to: self.range(to) },
             Item::Loop(it) => self.repetition(it)?,
@@ -90,8 +99,7 @@ impl Writer<'_> {
                 },
             });
         };
-        let flops_of = |stage: &Stage<'_>| if let Stage::Task(task) = stage { task.flops() } else { 0 };
-        let flops = stages.stages().map(flops_of).sum::<u64>() * u64::from(config.trips);
+        let flops = stages.stages().map(Stage::flops).sum::<u64>() * u64::from(config.trips);
         let dispatch =
             self.dispatch(stages.generate(config, self.target), loop_label(it, &config), flops, cost)?;
         Ok(match it.trips {
@@ -112,7 +120,7 @@ impl Writer<'_> {
         let kernel = *self.kernels.entry(kernel).or_insert(next);
         let bind = |Bound { buffer, offset, size, written }| {
             let whole = self.range(buffer);
-            // A persistent kernel copies whole words, which reach into the padding.
+            // A kernel copies whole words or quads, which reach into the padding.
             let size = size.min(whole.size - offset);
             Binding { range: Range { offset: whole.offset + offset, size, ..whole }, written }
         };

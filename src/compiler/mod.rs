@@ -5,6 +5,7 @@
 mod audit;
 mod barriers;
 mod bufferize;
+mod bundle;
 mod emit;
 mod expand;
 mod fuse;
@@ -15,6 +16,7 @@ mod nest;
 mod order;
 mod parts;
 mod persist;
+mod pieces;
 mod print;
 mod raise;
 mod rewrite;
@@ -48,6 +50,7 @@ pub fn compile(program: &Program, target: &Target, feedback: &Feedback, dump: Du
     let block = checked("order", dump, order::order(&selections))?;
     let schedule = checked("bufferize", dump, bufferize::bufferize(&block, &program.signature, target)?)?;
     let schedule = checked("persist", dump, persist::persist(schedule, target, feedback))?;
+    let schedule = checked("bundle", dump, bundle::bundle(schedule, target, feedback))?;
     let allocation = checked("memory", dump, memory::allocate(&schedule, target))?;
     checked("emit", dump, emit::emit(allocation, &program.signature, target)?)
 }

@@ -21,6 +21,14 @@ pub fn may_label(group: &Group<'_>, label: &str) -> bool {
         && label.ends_with(&located(String::new(), &group.root_node().location))
 }
 
+/// Its members' labels, as in `bundle: copy & tensor<64xf32> by map x1, 64 threads`.
+pub fn bundle_label(members: &[Item<'_>]) -> String {
+    let label = |member: &Item<'_>| {
+        member.task().map_or("copy".to_owned(), |task| kernel_label(task.group, &task.config))
+    };
+    format!("bundle: {}", members.iter().map(label).collect::<Vec<_>>().join(" & "))
+}
+
 pub fn loop_label(it: &Loop<'_>, config: &persistent::Config) -> String {
     located(format!("loop by {config}"), &it.location)
 }
@@ -96,6 +104,10 @@ impl Display for Items<'_> {
                 writeln!(f, "{} <- {}: {config}; about {time} ns", Commas(&written), Commas(&read))
             }
             Item::Copy { from, to } => writeln!(f, "{to} <- {from}: copy"),
+            Item::Bundle(members, config) => {
+                writeln!(f, "bundle of {} threads", config.workgroup_size)?;
+                write_inner(f, &Items(members))
+            }
             Item::Loop(it) => {
                 write!(f, "while {}", it.predicate)?;
                 it.persistent.iter().try_for_each(|(config, _)| write!(f, ": {config}"))?;

@@ -1,11 +1,13 @@
 //! Builds a graph anew with some of its nodes replaced, inside its loops and branches too.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::error::Result;
 use crate::ir::{Builder, Graph, Node, NodeId, Op, Tensor, TensorType, Value};
 
+/// A rewrite that looks at one node at a time.
 pub trait Rule {
     type Match;
 
@@ -16,9 +18,33 @@ pub trait Rule {
     fn apply<'b>(&self, found: Self::Match, node: &Node, new: &NewGraph<'b>) -> Result<Vec<Tensor<'b>>>;
 }
 
+/// A rewrite that looks at a whole graph.
+pub trait Rewrite {
+    type Match;
+
+    fn find_all(&self, graph: &Graph) -> BTreeMap<NodeId, Self::Match>;
+
+    /// As [`Rule::apply`].
+    fn replace<'b>(&self, found: Self::Match, node: &Node, new: &NewGraph<'b>) -> Result<Vec<Tensor<'b>>>;
+}
+
+impl<R: Rule> Rewrite for R {
+    type Match = R::Match;
+
+    fn find_all(&self, graph: &Graph) -> BTreeMap<NodeId, Self::Match> {
+        let readers = graph.reader_counts();
+        graph.nodes().filter_map(|(id, _)| Some((id, self.find(graph, &readers, id)?))).collect()
+    }
+
+    fn replace<'b>(&self, found: Self::Match, node: &Node, new: &NewGraph<'b>) -> Result<Vec<Tensor<'b>>> {
+        self.apply(found, node, new)
+    }
+}
+
 /// The graph under construction, which has every node before the present one.
 pub struct NewGraph<'b> {
     pub builder: &'b Builder,
+    pub old: &'b Graph,
     results: Vec<Vec<Tensor<'b>>>,
 }
 
@@ -31,50 +57,55 @@ impl<'b> NewGraph<'b> {
     pub fn tensors(&self, old: &[Value]) -> Vec<Tensor<'b>> {
         old.iter().map(|&value| self.tensor(value)).collect()
     }
+
+    /// As [`Self::tensor`], but a later node is copied ahead of its turn. Equal nodes are shared, so once.
+    pub fn tensor_ahead(&self, old: Value) -> Result<Tensor<'b>> {
+        if old.node.index() < self.results.len() {
+            return Ok(self.tensor(old));
+        }
+        let node = self.old.node(old.node);
+        let operands = node.operands.iter().map(|&operand| self.tensor_ahead(operand));
+        let copy =
+            self.builder.node(node.op.clone(), &operands.collect::<Result<Vec<_>>>()?, node.types.clone());
+        Ok(copy?[old.result as usize])
+    }
 }
 
 /// Gives the same graph back where the rule finds nothing.
-pub fn rewrite<'g>(graph: Cow<'g, Graph>, rule: &impl Rule) -> Result<Cow<'g, Graph>> {
+pub fn rewrite<'g>(graph: Cow<'g, Graph>, rule: &impl Rewrite) -> Result<Cow<'g, Graph>> {
     Ok(rewritten(&graph, rule)?.map_or(graph, Cow::Owned))
 }
 
-enum Change<M> {
-    Matched(M),
-    /// The control operation, with its graphs rewritten.
-    Inside(Op),
-}
-
-fn rewritten<R: Rule>(graph: &Graph, rule: &R) -> Result<Option<Graph>> {
-    let (readers, mut changes) = (graph.reader_counts(), Vec::new());
+fn rewritten(graph: &Graph, rule: &impl Rewrite) -> Result<Option<Graph>> {
+    let (mut matches, mut controls) = (rule.find_all(graph), BTreeMap::new());
     for (id, node) in graph.nodes() {
-        let change = match rule.find(graph, &readers, id) {
-            Some(found) => Some(Change::Matched(found)),
-            None => rewritten_inside(&node.op, rule)?.map(Change::Inside),
-        };
-        changes.extend(change.map(|change| (id, change)));
+        controls.extend(rewritten_inside(&node.op, rule)?.map(|op| (id, op)));
     }
-    if changes.is_empty() {
+    if matches.is_empty() && controls.is_empty() {
         return Ok(None);
     }
 
-    let (builder, mut changes) = (Builder::default(), changes.into_iter().peekable());
-    let mut new = NewGraph { builder: &builder, results: Vec::with_capacity(readers.len()) };
+    let builder = Builder::default();
+    let mut new =
+        NewGraph { builder: &builder, old: graph, results: Vec::with_capacity(graph.nodes().len()) };
     for (id, node) in graph.nodes() {
         builder.locate(node.location.clone());
-        let with_op = |op| builder.node(op, &new.tensors(&node.operands), node.types.clone());
-        let results = match changes.next_if(|(changed, _)| *changed == id) {
-            Some((_, Change::Matched(found))) => rule
-                .apply(found, node, &new)
+        let results = match matches.remove(&id) {
+            Some(found) => rule
+                .replace(found, node, &new)
                 .and_then(|results| results.into_iter().zip(&node.types).map(with_dims_of).collect()),
-            Some((_, Change::Inside(op))) => with_op(op),
-            None => with_op(node.op.clone()),
+            None => {
+                let op = controls.remove(&id).unwrap_or_else(|| node.op.clone());
+                builder.node(op, &new.tensors(&node.operands), node.types.clone())
+            }
         };
         new.results.push(results.map_err(|error| error.at(&node.location))?);
     }
     builder.finish(&new.tensors(graph.results())).map(Some)
 }
 
-fn rewritten_inside(op: &Op, rule: &impl Rule) -> Result<Option<Op>> {
+/// The control operation with its graphs rewritten, if that changes any.
+fn rewritten_inside(op: &Op, rule: &impl Rewrite) -> Result<Option<Op>> {
     let mut is_changed = false;
     let mut inner = |graph: &Arc<Graph>| {
         let new = rewritten(graph, rule)?.inspect(|_| is_changed = true);

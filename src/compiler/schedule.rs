@@ -1,7 +1,7 @@
 //! A schedule: the whole program as kernels, copies and control flow over buffers that have no address yet.
 
 use crate::ir::{Literal, Location, Packing};
-use crate::kernels::{BufferId, Task, persistent};
+use crate::kernels::{BufferId, Task, bundle, persistent};
 use crate::target::Cost;
 
 pub struct Schedule<'g> {
@@ -32,6 +32,8 @@ pub enum Item<'g> {
         from: BufferId,
         to: BufferId,
     },
+    /// Kernels and copies that do not depend on each other, in one dispatch.
+    Bundle(Vec<Item<'g>>, bundle::Config),
     Loop(Loop<'g>),
     Case {
         index: BufferId,
@@ -62,21 +64,37 @@ impl<'g> Item<'g> {
     pub fn task(&self) -> Option<&Task<'g>> {
         if let Self::Kernel(task, _) = self { Some(task) } else { None }
     }
+
+    /// What it reads and what it writes, unless it is control flow or a transfer.
+    pub fn accesses(&self) -> Option<[Vec<BufferId>; 2]> {
+        match self {
+            Self::Kernel(task, _) => {
+                let updated = task.written().take(task.group.root_node().destinations().len());
+                Some([task.read().chain(updated).collect(), task.written().collect()])
+            }
+            &Self::Copy { from, to } => Some([vec![from], vec![to]]),
+            Self::Bundle(members, _) => {
+                let all: Vec<_> = members.iter().filter_map(Self::accesses).collect();
+                Some([0, 1].map(|kind| all.iter().flat_map(|accesses| accesses[kind].clone()).collect()))
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Loop<'_> {
     /// The loop as stages of one kernel, if it has nothing but kernels and copies.
     pub fn as_stages(&self, buffers: &[Buffer]) -> Option<persistent::Loop<'_>> {
-        let [condition, body] = [&self.condition, &self.body].map(|items| {
-            let stages = items.iter().map(|item| match item {
-                Item::Kernel(task, _) => Some(persistent::Stage::Task(task)),
-                &Item::Copy { from, to } => {
-                    Some(persistent::Stage::Copy { from, to, bytes: buffers[to.0].bytes })
-                }
-                _ => None,
-            });
-            stages.collect::<Option<Vec<_>>>()
-        });
-        Some(persistent::Loop { condition: condition?, predicate: self.predicate, body: body? })
+        let (condition, body) = (as_stages(&self.condition, buffers)?, as_stages(&self.body, buffers)?);
+        Some(persistent::Loop { condition, predicate: self.predicate, body })
     }
+}
+
+pub fn as_stages<'a>(items: &'a [Item<'_>], buffers: &[Buffer]) -> Option<Vec<persistent::Stage<'a>>> {
+    let stages = items.iter().map(|item| match item {
+        Item::Kernel(task, _) => Some(persistent::Stage::Task(task)),
+        &Item::Copy { from, to } => Some(persistent::Stage::Copy { from, to, bytes: buffers[to.0].bytes }),
+        _ => None,
+    });
+    stages.collect()
 }

@@ -100,6 +100,7 @@ impl Verify for Schedule<'_> {
             match item {
                 Item::Kernel(task, _) => written.extend(task.written()),
                 Item::Copy { to, .. } | Item::Receive { data: to, .. } => written.push(*to),
+                Item::Bundle(members, _) => waiting.extend(members),
                 Item::Loop(it) => waiting.extend(it.condition.iter().chain(&it.body)),
                 Item::Case { branches, .. } => waiting.extend(branches.iter().flatten()),
                 Item::Send { .. } => {}

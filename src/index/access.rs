@@ -89,7 +89,7 @@ pub fn through_view<'a>(
 }
 
 /// Index tensors are broadcast; going behind that shows when neighbours share an index.
-fn behind_static_views<'a>(graph: &Graph, element: Entry<'a>) -> Entry<'a> {
+pub fn behind_static_views<'a>(graph: &Graph, element: Entry<'a>) -> Entry<'a> {
     let node = graph.node(element.value.node);
     match &node.op {
         Op::View(view) if view.shifts.is_empty() => {

@@ -96,6 +96,11 @@ impl Indices {
         self.atom_index(Atom::Variable(number), extent as i64 - 1, number)
     }
 
+    /// Any position in a tensor of these dimensions, with the next variables as its coordinates.
+    pub fn position(&self, dims: &[usize]) -> Index<'_> {
+        dims.iter().fold(self.constant(0), |outer, &size| outer * size + self.variable(size))
+    }
+
     pub fn variable_count(&self) -> usize {
         self.0.borrow().variables
     }

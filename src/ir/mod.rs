@@ -24,7 +24,7 @@ pub use build::{
 pub use float::{Float, FloatLayout, Specials};
 pub use graph::{Graph, Location, Merge, Node, NodeId, Precision, Program, Value};
 pub use literal::{Digest, Literal, little_endian};
-pub use op::{Collisions, MatmulShape, Op, Shift, View};
+pub use op::{Collisions, MatmulShape, Op, Shift, Softmax, View};
 pub use packing::Packing;
 pub use print::Commas;
 pub use scalar_op::{Binary, Comparison, ScalarOp, Unary};

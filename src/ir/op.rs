@@ -77,12 +77,22 @@ pub enum Op {
     },
     /// `(input, kernel)` of any types, each converted to the result's as it is read.
     Convolution(Arc<Convolution>),
-    /// `(f32 logits, values)`: the softmax of the logits along the depth, times the values.
-    /// The softmax may be rounded to `weights`.
+    /// `(f32 logits, values, visible, f32 factors)`: the softmax of the logits along the depth, times its
+    /// factors, times the values. The last two have an element for each logit.
     Attention {
         shape: MatmulShape,
-        weights: Element,
+        softmax: Softmax,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Softmax {
+    /// The type that its weights may be rounded to.
+    pub weights: Element,
+    /// The bits of the f32 that each logit is where it is not visible, such as -1e9.
+    pub hidden_logit: u32,
+    /// Whether a row whose logits are all minus infinity gives zeros, rather than NaN.
+    pub zeroes_empty_rows: bool,
 }
 
 /// Maps coordinates to the position `offset + coordinates . strides + the shifts` in another tensor.

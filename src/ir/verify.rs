@@ -38,8 +38,12 @@ pub(super) fn check(op: &Op, operands: &[&TensorType], results: &[TensorType]) -
         (&Op::Concatenate { axis }, _, [ty]) => concatenate(axis, operands, ty),
         (Op::Keep, [_], _) => same_types(operands, results),
         (&Op::Matmul(shape), &[left, right], [ty]) => product(shape, [left, right, ty]),
-        (&Op::Attention { shape, .. }, &[logits, values], [ty]) => {
-            rule([logits.element, ty.element] == [Element::F32; 2], "the logits and the result must be f32")?;
+        (&Op::Attention { shape, .. }, &[logits, values, visible, factors], [ty]) => {
+            let floats = [logits.element, factors.element, ty.element];
+            rule(floats == [Element::F32; 3], "the logits, the factors and the result must be f32")?;
+            let masks =
+                visible.element == Element::Bool && [visible.count(), factors.count()] == [logits.count(); 2];
+            rule(masks, "each logit must have a boolean and a factor")?;
             product(shape, [logits, values, ty])
         }
         // It is expanded into other nodes, which are checked in turn.

@@ -39,7 +39,7 @@ pub enum Template {
     SumParts(Arrangement),
     Attention(attention::Config),
     /// After split attention.
-    MergeAttention(Arrangement),
+    MergeAttention(attention::Config),
 }
 
 /// Memory that one of a group's kernels writes for a later one.
@@ -96,7 +96,7 @@ impl Display for Template {
             Self::Gemm(config) => config.fmt(f),
             Self::SumParts(it) => write!(f, "sum {} parts", it.split.parts),
             Self::Attention(config) => config.fmt(f),
-            Self::MergeAttention(it) => write!(f, "merge {} parts of attention", it.split.parts),
+            Self::MergeAttention(it) => write!(f, "merge {} parts of attention", it.output.split.parts),
         }
     }
 }

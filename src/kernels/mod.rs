@@ -6,6 +6,7 @@
 //! neighbours at once; loads that fall in one aligned quad become one vector.
 
 pub mod attention;
+pub mod bundle;
 mod config;
 mod emitter;
 pub mod gemm;
@@ -68,6 +69,6 @@ fn write_template(task: &Task<'_>, shader: &Shader<'_>) {
         Template::Gemm(config) => gemm::emit(emitter, config),
         &Template::SumParts(arrangement) => gemm::split_k::sum_parts(emitter, arrangement),
         Template::Attention(config) => attention::emit(emitter, config),
-        &Template::MergeAttention(output) => attention::merge_parts(emitter, output),
+        Template::MergeAttention(config) => attention::merge_parts(emitter, config),
     }
 }

@@ -37,6 +37,19 @@ pub enum Stage<'a> {
     Copy { from: BufferId, to: BufferId, bytes: u64 },
 }
 
+impl Stage<'_> {
+    pub(super) fn written(&self) -> Vec<BufferId> {
+        match *self {
+            Self::Task(task) => task.written().collect(),
+            Self::Copy { to, .. } => vec![to],
+        }
+    }
+
+    pub fn flops(&self) -> u64 {
+        if let Self::Task(task) = self { task.flops() } else { 0 }
+    }
+}
+
 pub struct Loop<'a> {
     pub condition: Vec<Stage<'a>>,
     pub predicate: BufferId,
@@ -59,10 +72,7 @@ impl Loop<'_> {
     }
 
     fn write<'c>(&self, code: &'c Builder, config: Config) -> Shader<'c> {
-        let written = self.stages().flat_map(|stage| match stage {
-            Stage::Task(task) => task.written().collect(),
-            Stage::Copy { to, .. } => vec![*to],
-        });
+        let written = self.stages().flat_map(Stage::written);
         let mut shader = Shader::new(code, written.collect(), config.workgroup_size);
         shader.is_persistent = true;
         let write_stages = |stages: &[Stage<'_>]| {

@@ -8,7 +8,7 @@ use super::{BufferId, Subrange};
 use crate::error::{Error, Result};
 use crate::ir::{Element, TensorType};
 use crate::plan::Kernel;
-use crate::spirv::{Access, Buffer, Builder, Shared};
+use crate::spirv::{Access, Buffer, Builder, Shared, Value};
 
 pub struct Generated {
     pub kernel: Kernel,
@@ -29,6 +29,9 @@ pub struct Shader<'c> {
     pub workgroup_size: usize,
     /// Whether one workgroup does several tasks in turn.
     pub is_persistent: bool,
+    /// Whether several tasks share out the workgroups, and how many they have taken.
+    pub is_bundle: bool,
+    bundled_workgroups: Cell<u32>,
     written: Vec<BufferId>,
     bindings: RefCell<Vec<Bound>>,
     buffers: RefCell<FxHashMap<(Subrange, Element, Access), Buffer<'c>>>,
@@ -43,6 +46,8 @@ impl<'c> Shader<'c> {
             code,
             workgroup_size,
             is_persistent: false,
+            is_bundle: false,
+            bundled_workgroups: Cell::new(0),
             written,
             bindings: RefCell::default(),
             buffers: RefCell::default(),
@@ -67,6 +72,16 @@ impl<'c> Shader<'c> {
 
     pub fn launch(&self, workgroups: [u32; 3]) {
         self.workgroups.set(workgroups);
+    }
+
+    /// In a bundle, launches this many more workgroups. Gives a number that is below `count` only in those.
+    pub fn next_workgroups(&self, count: usize) -> Value<'c> {
+        let (code, first) = (self.code, self.bundled_workgroups.get());
+        let (all, width) =
+            (first + count as u32, code.target().capabilities.max_workgroup_count.min(1 << 16));
+        self.bundled_workgroups.set(all);
+        self.launch([all.min(width), all.div_ceil(width), 1]);
+        code.workgroup_id(1) * width + code.workgroup_id(0) - first
     }
 
     pub fn writes(&self, id: BufferId) -> bool {

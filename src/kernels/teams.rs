@@ -53,6 +53,13 @@ fn tuples_at_once(width: usize) -> usize {
     (MAX_EXCHANGED / width).max(1)
 }
 
+impl Member<'_, '_> {
+    /// Its place among every `spacing`th member of a team of neighbours.
+    pub fn among_every(&self, spacing: usize) -> Self {
+        Self { rank: self.rank.divide(spacing).0, size: self.size / spacing, spacing, ..*self }
+    }
+}
+
 impl Team {
     pub const SOLO: Self = Self { size: 1, adjacent: true };
 }

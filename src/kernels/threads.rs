@@ -40,6 +40,9 @@ impl<'t, 'c> Emitter<'t, 'c> {
 
     /// Calls `body` on `count` workgroups.
     pub fn workgroups(&self, count: usize, body: impl FnOnce(Index<'t>)) {
+        if self.shader.is_bundle {
+            return self.when_below(self.shader.next_workgroups(count), count, body);
+        }
         let rows = count.div_ceil(self.code.target().capabilities.max_workgroup_count as usize);
         let width = count.div_ceil(rows);
         self.shader.launch([width as u32, rows as u32, 1]);

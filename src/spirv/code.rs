@@ -82,8 +82,11 @@ pub enum Op {
     Atomic(Core),
     /// A place that belongs to one invocation.
     Variable,
-    /// A place that the workgroup shares: an array of this length.
-    Shared(u32),
+    /// A place that the workgroup shares: an array of values, or else of arrays of four.
+    Shared {
+        length: u32,
+        of_quads: bool,
+    },
     /// Takes a place, then indices.
     Read,
     /// Takes a place, the value, then indices.

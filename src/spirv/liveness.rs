@@ -35,7 +35,7 @@ impl Liveness {
             let lanes = if let Op::Component(lane) = node.op { 1 << lane } else { WHOLE };
             pending.extend(node.operands.iter().map(|&operand| (operand, lanes)));
             pending.extend(code[code.homes[id.0 as usize]].owner.map(|owner| (owner, WHOLE)));
-            if matches!(node.op, Op::Variable | Op::Shared(_)) {
+            if matches!(node.op, Op::Variable | Op::Shared { .. }) {
                 pending.extend(writes.remove(&id).into_iter().flatten().map(|write| (write, WHOLE)));
             }
         }

@@ -4,7 +4,7 @@
 //! make each call together, with the same arguments. Positions and strides count elements, and in bytes
 //! they are multiples of 16, or of the length of a tile's row if that is less.
 
-use rspirv::spirv::CooperativeMatrixUse as Role;
+use rspirv::spirv::{CooperativeMatrixUse as Role, Op as Core};
 
 use super::builder::Register;
 use super::code::{MatrixType, Node, Op, Type};
@@ -36,10 +36,8 @@ pub struct MatrixAccumulator<'b>(Register<'b>);
 impl Builder {
     /// Room for `4 * quads` elements of the operands' type.
     pub fn matrix_memory(&self, input: Element, quads: u32) -> MatrixMemory<'_> {
-        MatrixMemory {
-            input,
-            quads: self.ordered(Node::new(Op::Shared(quads), Type::U32, &[]).with_lanes(input.bytes())),
-        }
+        let array = Node::new(Op::Shared { length: quads, of_quads: false }, Type::U32, &[]);
+        MatrixMemory { input, quads: self.ordered(array.with_lanes(input.bytes())) }
     }
 
     /// Starts at zero.
@@ -60,6 +58,10 @@ impl Builder {
 }
 
 impl<'b> MatrixMemory<'b> {
+    pub fn input(self) -> Element {
+        self.input
+    }
+
     /// Four elements as one entry, which takes fewer registers than they do.
     pub fn pack(self, values: [Scalar<'b>; 4]) -> Value<'b> {
         debug_assert!(values.iter().all(|value| value.element() == self.input));
@@ -68,7 +70,7 @@ impl<'b> MatrixMemory<'b> {
 
     /// Writes elements `4 * quad` to `4 * quad + 3`.
     pub fn store(self, quad: Value<'b>, packed: Value<'b>) {
-        shared::write(self.quads, quad, packed);
+        shared::write(self.quads, &[quad], packed);
     }
 
     /// The `[rows, depth]` tile whose first element is at `start`.
@@ -100,6 +102,16 @@ impl<'b> MatrixAccumulator<'b> {
             sum.kind,
             &[left.0.id, right.0.id, sum.id],
         )));
+    }
+
+    /// Multiplies each of these tiles, element by element, by one row-major tile in an array of f32.
+    pub fn scale_all(tiles: &[Self], factors: Shared<'b>, start: Value<'b>, stride: u32) {
+        let (builder, kind) = (start.builder, tiles[0].0.get().kind);
+        let place = [factors.array().id, start.id, start.like(stride).id];
+        let factors = builder.ordered(Node::new(Op::MatrixLoad(Layout::RowMajor), kind, &place));
+        for Self(sums) in tiles {
+            sums.set(builder.ordered(Node::new(Op::Core(Core::FMul), kind, &[sums.get().id, factors.id])));
+        }
     }
 
     /// Writes the sums, row-major, to an array of f32 or i32. Read them after a barrier.

@@ -48,7 +48,7 @@ pub use buffer::{Access, Buffer};
 pub use builder::{Builder, Dialect, Variable};
 pub use matrix::{Layout, MatrixAccumulator, MatrixMemory, MatrixOperand};
 pub use scalar::Scalar;
-pub use shared::Shared;
+pub use shared::{Shared, SharedQuads};
 pub use skew::with_skewed_texels;
 pub use usage::Usage;
 pub use value::{Operand, Value};

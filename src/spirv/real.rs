@@ -15,6 +15,14 @@ impl<'b> Value<'b> {
         self.builder.pure(Node::new(Op::Glsl(Glsl::Fma), self.kind, &operands))
     }
 
+    /// `exp` of an f32 that is at most zero, by the device's own instruction. It is good to 14 bits.
+    pub fn rough_exp(self) -> Self {
+        let exponent = self * std::f64::consts::LOG2_E;
+        // Vulkan promises nothing for infinities, NaN or a subnormal result.
+        let otherwise = exponent.is_nan().select(exponent, 0.0);
+        exponent.ge(-126.0).select(exponent.unary(Op::Glsl(Glsl::Exp2)), otherwise)
+    }
+
     pub(super) fn abs(self) -> Self {
         self.unary(Op::Glsl(Glsl::FAbs))
     }

@@ -14,9 +14,24 @@ pub struct Shared<'b> {
     high: Option<Value<'b>>,
 }
 
+/// An array whose four neighbours from a multiple of four are read together, which drivers make one access.
+///
+/// A quad is an array and not a vector. Threads write different parts of one quad, and for a vector a
+/// driver may do that by rewriting all of it: see `spirv_msl.cpp` in SPIRV-Cross.
+#[derive(Clone, Copy)]
+pub struct SharedQuads<'b>(Shared<'b>);
+
 impl Builder {
-    pub fn shared(&self, element: Element, count: u32) -> Shared<'_> {
-        let array = |like: Value<'_>| self.ordered(Node::new(Op::Shared(count), like.kind, &[]));
+    pub fn shared(&self, element: Element, length: u32) -> Shared<'_> {
+        self.shared_array(element, Op::Shared { length, of_quads: false })
+    }
+
+    pub fn shared_quads(&self, element: Element, length: u32) -> SharedQuads<'_> {
+        SharedQuads(self.shared_array(element, Op::Shared { length, of_quads: true }))
+    }
+
+    fn shared_array(&self, element: Element, op: Op) -> Shared<'_> {
+        let array = |like: Value<'_>| self.ordered(Node::new(op, like.kind, &[]));
         let (low, high) = self.constant(element, 0).registers();
         Shared { element, low: array(storable(low)), high: high.map(array) }
     }
@@ -29,17 +44,28 @@ impl Builder {
     }
 }
 
+impl<'b> SharedQuads<'b> {
+    pub fn load(self, quad: Value<'b>) -> [Scalar<'b>; 4] {
+        [0, 1, 2, 3].map(|place| self.0.load_at(&[quad, quad.like(place)]))
+    }
+
+    pub fn store(self, quad: Value<'b>, place: Value<'b>, value: Scalar<'b>) {
+        self.0.store_at(&[quad, place], value);
+    }
+}
+
 impl<'b> Shared<'b> {
     pub fn load(self, index: Value<'b>) -> Scalar<'b> {
-        self.scalar(read(self.low, index), self.high.map(|high| read(high, index)))
+        self.load_at(&[index])
     }
 
     pub fn store(self, index: Value<'b>, value: Scalar<'b>) {
-        debug_assert_eq!(value.element(), self.element);
-        write(self.low, index, self.entry(value));
-        if let Some((array, high)) = self.high.zip(value.registers().1) {
-            write(array, index, high);
-        }
+        self.store_at(&[index], value);
+    }
+
+    /// In an array of `U32`, writes an element that other invocations may be writing too.
+    pub fn atomic_store(self, index: Value<'b>, value: Value<'b>) {
+        self.atomic(Core::AtomicStore, index, &[value]);
     }
 
     /// In an array of `U32`, atomically writes `new` if the element is `expected`. Gives the old element.
@@ -61,6 +87,18 @@ impl<'b> Shared<'b> {
     /// The array of an element that takes one register.
     pub(super) fn array(self) -> Value<'b> {
         self.low
+    }
+
+    fn load_at(self, indices: &[Value<'b>]) -> Scalar<'b> {
+        self.scalar(read(self.low, indices), self.high.map(|high| read(high, indices)))
+    }
+
+    fn store_at(self, indices: &[Value<'b>], value: Scalar<'b>) {
+        debug_assert_eq!(value.element(), self.element);
+        write(self.low, indices, self.entry(value));
+        if let Some((array, high)) = self.high.zip(value.registers().1) {
+            write(array, indices, high);
+        }
     }
 
     fn scalar(self, low: Value<'b>, high: Option<Value<'b>>) -> Scalar<'b> {
@@ -90,10 +128,14 @@ fn storable(value: Value<'_>) -> Value<'_> {
     if value.kind == Type::Bool { value.to_u32() } else { value }
 }
 
-fn read<'b>(array: Value<'b>, index: Value<'b>) -> Value<'b> {
-    array.builder.ordered(Node::new(Op::Read, array.kind, &[array.id, index.id]))
+fn read<'b>(array: Value<'b>, indices: &[Value<'b>]) -> Value<'b> {
+    let mut node = Node::new(Op::Read, array.kind, &[array.id]);
+    node.operands.extend(indices.iter().map(|index| index.id));
+    array.builder.ordered(node)
 }
 
-pub(super) fn write<'b>(array: Value<'b>, index: Value<'b>, value: Value<'b>) {
-    array.builder.ordered(Node::statement(Op::Write, &[array.id, value.id, index.id]));
+pub(super) fn write<'b>(array: Value<'b>, indices: &[Value<'b>], value: Value<'b>) {
+    let mut node = Node::statement(Op::Write, &[array.id, value.id]);
+    node.operands.extend(indices.iter().map(|index| index.id));
+    array.builder.ordered(node);
 }

@@ -79,9 +79,9 @@ impl Walk<'_> {
         }
         node.operands.iter().for_each(|&operand| self.touch(operand));
         match node.op {
-            Op::Shared(length) => {
-                self.usage.shared_bytes +=
-                    4 * length as usize * usize::from(node.lanes) * self.words(node.kind)
+            Op::Shared { length, of_quads } => {
+                let values = length as usize * usize::from(node.lanes) * if of_quads { 4 } else { 1 };
+                self.usage.shared_bytes += 4 * values * self.words(node.kind)
             }
             Op::If(then, otherwise) => [then, otherwise].into_iter().for_each(|block| self.block(block)),
             Op::Loop(first, second) => {

@@ -3,7 +3,7 @@
 use crate::compiler::rewrite::{NewGraph, Rule};
 use crate::compiler::select::{Feedback, suits_flash_attention};
 use crate::error::Result;
-use crate::ir::{Binary, DotDimensions, Element, Graph, MatmulShape, Node, NodeId, Op, Tensor};
+use crate::ir::{Binary, Graph, MatmulShape, Node, NodeId, Op, Softmax, Tensor};
 use crate::target::Target;
 
 pub struct Unfuse<'a> {
@@ -12,33 +12,29 @@ pub struct Unfuse<'a> {
 }
 
 impl Rule for Unfuse<'_> {
-    type Match = (MatmulShape, Element);
+    type Match = (MatmulShape, Softmax);
 
     fn find(&self, graph: &Graph, _: &[usize], id: NodeId) -> Option<Self::Match> {
-        let Op::Attention { shape, weights } = graph.node(id).op else { return None };
-        (!suits_flash_attention(shape, self.target, self.feedback)).then_some((shape, weights))
+        let Op::Attention { shape, softmax } = graph.node(id).op else { return None };
+        (!suits_flash_attention(shape, self.target, self.feedback)).then_some((shape, softmax))
     }
 
     fn apply<'b>(
         &self,
-        (shape, element): Self::Match,
+        (shape, softmax): Self::Match,
         node: &Node,
         new: &NewGraph<'b>,
     ) -> Result<Vec<Tensor<'b>>> {
-        let (MatmulShape { batch, rows, columns, depth }, builder) = (shape, new.builder);
-        let dims = [batch, rows, depth];
-        let logits = new.tensor(node.operands[0]).reshape(&dims)?;
-        let lowest = builder.scalar(Element::F32, f64::NEG_INFINITY);
-        let largest = builder.reduce(
-            &[logits],
-            &[lowest],
-            &[2],
-            &builder.binary_combiner(Binary::Max, Element::F32)?,
-        )?;
-        let powers = (logits - largest[0].broadcast(&dims, &[0, 1])?).exp();
-        let weights = (powers / powers.sum(&[2])?.broadcast(&dims, &[0, 1])?).convert(element);
-        let values = new.tensor(node.operands[1]).reshape(&[batch, depth, columns])?;
-        let dimensions = DotDimensions { batching: [vec![0], vec![0]], contracting: [vec![2], vec![1]] };
-        Ok(vec![weights.dot_general(values, &dimensions, Element::F32)?])
+        let [logits, values, factors] = [0, 1, 3].map(|operand| new.tensor(node.operands[operand]));
+        let (dims, keys) = (logits.dims(), logits.rank() - 1);
+        let over_keys =
+            |tensor: Tensor<'b>, op| tensor.reduce(op, &[keys])?.broadcast(&dims, &Vec::from_iter(0..keys));
+        let largest = over_keys(logits, Binary::Max)?;
+        let powers = (logits - largest).exp();
+        let mut weights = powers / over_keys(powers, Binary::Add)? * factors;
+        if softmax.zeroes_empty_rows {
+            weights = weights.replace_where(largest.equal(f64::NEG_INFINITY), 0.0);
+        }
+        new.builder.node(Op::Matmul(shape), &[weights.convert(softmax.weights), values], node.types.clone())
     }
 }

@@ -14,6 +14,7 @@ mod transposes;
 
 use std::borrow::Cow;
 
+use super::pieces::in_pieces;
 use super::rewrite::{NewGraph, Rule, rewrite};
 use super::select::Feedback;
 use crate::error::Result;
@@ -22,8 +23,9 @@ use crate::target::Target;
 
 pub fn expand<'g>(graph: Cow<'g, Graph>, target: &Target, feedback: &Feedback) -> Result<Cow<'g, Graph>> {
     // Each rule makes operations that the later ones look at.
-    let graph = rewrite(graph, &convolution::Im2col)?;
     let graph = rewrite(graph, &attention::Unfuse { target, feedback })?;
+    let graph = in_pieces(graph, target)?;
+    let graph = rewrite(graph, &convolution::Im2col)?;
     let graph = rewrite(graph, &transposes::FoldTransposes)?;
     rewrite(graph, &IntoKernels(target))
 }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::ir::{Binary, Graph, Node, NodeId, Op, ScalarOp, Unary, Value};
+use crate::ir::{Binary, Element, Graph, Node, NodeId, Op, ScalarOp, Unary, Value};
 
 /// The most nodes that reading one element of an always-inlined value may expand to.
 const MOST_INLINED: usize = 64;
@@ -76,6 +76,7 @@ fn inlined(graph: &Graph, ancestry: &[Ancestry], id: NodeId, same_order: bool) -
         }
     }
     let ty = &node.types[0];
+    let read: u64 = expression.leaves.iter().map(|&leaf| graph.ty(leaf).device_bytes()).sum();
     let cheap = match &node.op {
         // A reshape has no memory of its own, and a broadcast may be far too large to store.
         Op::View(view)
@@ -89,8 +90,9 @@ fn inlined(graph: &Graph, ancestry: &[Ancestry], id: NodeId, same_order: bool) -
         {
             true
         }
+        // A mask of positions, such as a causal window's, is far larger than what it is made from.
+        Op::Map(_) if ty.element == Element::Bool && 16 * read <= ty.bytes() => expression.arithmetic <= 24,
         Op::Map(_) => {
-            let read: u64 = expression.leaves.iter().map(|&leaf| graph.ty(leaf).device_bytes()).sum();
             let most = if ty.count() == 1 { 24 } else { 6 };
             !expression.continues
                 && expression.arithmetic <= most

@@ -30,11 +30,14 @@ impl Fusion<'_, '_> {
     }
 
     fn compute_attention(&mut self, node: &Node, shape: MatmulShape, reader: Reader) {
-        let (draft, logits) = (&mut self.drafts[reader.group], self.graph.ty(node.operands[0]).count());
-        let cell = self.indices.variable(logits);
+        let (draft, logits) = (&mut self.drafts[reader.group], self.graph.ty(node.operands[0]));
+        // With a variable for each axis, transposes on the way to the scores cancel exactly.
+        let cell = self.indices.position(&logits.dims);
         draft.cell = Some(cell.id);
         draft.group.flops += 2 * shape.multiplications() as u64;
-        self.read(node.operands[0], cell, Reader { evaluations: logits as u64, ..reader });
+        for operand in [0, 2, 3] {
+            self.read(node.operands[operand], cell, Reader { evaluations: logits.count() as u64, ..reader });
+        }
         self.read_freely(node.operands[1], reader, shape.rows);
     }
 

@@ -26,8 +26,9 @@ impl Lives {
             self.clock += 1;
             let start = self.clock;
             let used = match item {
-                Item::Kernel(task, _) => task.read().chain(task.written()).collect(),
-                Item::Copy { from, to } => vec![*from, *to],
+                Item::Kernel(..) | Item::Copy { .. } | Item::Bundle(..) => {
+                    item.accesses().unwrap_or_default().concat()
+                }
                 Item::Send { data, .. } | Item::Receive { data, .. } => vec![*data],
                 Item::Case { index, branches } => {
                     self.touch(*index);

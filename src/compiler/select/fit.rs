@@ -5,7 +5,8 @@
 
 use super::{Candidate, Problem};
 use crate::kernels::gemm::Tiling;
-use crate::kernels::{self, Config, Task, Template};
+use crate::kernels::{self, Config, Task, Template, attention};
+use crate::spirv::Usage;
 use crate::target::{Architecture, Target};
 
 /// What breaking one of the device's hard limits counts as, beside the registers that would spill.
@@ -40,12 +41,31 @@ pub fn most_registers(target: &Target) -> usize {
     target.costs.registers(target.capabilities.subgroup_sizes.iter().copied().min().unwrap_or(1))
 }
 
-impl Problem<'_> {
-    /// Whether anything limits a kernel that the candidates do not keep to by themselves.
-    pub fn may_not_fit(self) -> bool {
-        self.target.costs.architecture != Architecture::Cpu || self.target.quirks.iteration_limit.is_some()
-    }
+/// Whether anything limits a kernel that the candidates do not keep to by themselves.
+pub fn may_not_fit(target: &Target) -> bool {
+    target.costs.architecture != Architecture::Cpu || target.quirks.iteration_limit.is_some()
+}
 
+/// Whether a kernel fits as it is. It asks for a subgroup size if it uses subgroups.
+pub fn fits(
+    target: &Target,
+    workgroup_size: usize,
+    subgroup_size: Option<u32>,
+    usage: impl FnOnce() -> Usage,
+) -> bool {
+    let most_subgroups = target.capabilities.max_workgroup_subgroups;
+    subgroup_size.is_none_or(|size| workgroup_size as u32 / size <= most_subgroups)
+        && (!may_not_fit(target) || excess(target, usage(), subgroup_size) == 0)
+}
+
+fn excess(target: &Target, usage: Usage, subgroup_size: Option<u32>) -> usize {
+    let is_legal = usage.shared_bytes <= target.capabilities.shared_memory_bytes as usize
+        && target.quirks.iteration_limit.is_none_or(|limit| usage.loop_trips <= limit.into());
+    let registers = subgroup_size.map_or(most_registers(target), |size| target.costs.registers(size));
+    registers_needed(usage.registers).saturating_sub(registers) + if is_legal { 0 } else { ILLEGAL }
+}
+
+impl Problem<'_> {
     pub fn fit(self, candidate: &Candidate) -> Fit {
         let (target, mut fit) =
             (self.target, Fit { candidate: candidate.clone(), excess: 0, instructions: 0 });
@@ -62,10 +82,7 @@ impl Problem<'_> {
             if config.template.uses_subgroups() {
                 config.dialect.subgroup_size = size;
             }
-            let is_legal = usage.shared_bytes <= target.capabilities.shared_memory_bytes as usize
-                && target.quirks.iteration_limit.is_none_or(|limit| usage.loop_trips <= limit.into());
-            let registers = size.map_or(most_registers(target), |size| target.costs.registers(size));
-            fit.excess += needed.saturating_sub(registers) + if is_legal { 0 } else { ILLEGAL };
+            fit.excess += excess(target, usage, size);
             fit.instructions += usage.instructions;
         }
         fit
@@ -79,7 +96,11 @@ impl Problem<'_> {
             Template::Gemm(it) if !matches!(it.tiling, Tiling::Gemv(_)) => {
                 Vec::from_iter(config.dialect.subgroup_size)
             }
-            Template::Attention(it) => self.sizes_dividing(config.workgroup_size, it.sharers()),
+            Template::Attention(it) => match it.tiling {
+                attention::Tiling::Cooperative(_) => Vec::from_iter(config.dialect.subgroup_size),
+                attention::Tiling::Shared(tile) => self.sizes_dividing(config.workgroup_size, tile.sharers()),
+                attention::Tiling::Subgroup(tile) => self.sizes_dividing(config.workgroup_size, tile.sharers),
+            },
             _ => self.sizes_dividing(config.workgroup_size, 1),
         }
     }

@@ -48,7 +48,11 @@ impl Problem<'_> {
                     self.config(Template::Repack(arrangement, side), self.workgroup_size(ty.count() / 4));
                 (config, self.target.costs.bytes(4 * ty.bytes()))
             });
-        self.with_parts_combined(repacks.chain([(config, cost)]).collect(), arrangement, Template::SumParts)
+        self.with_parts_combined(
+            repacks.chain([(config, cost)]).collect(),
+            arrangement,
+            Template::SumParts(arrangement),
+        )
     }
 
     pub fn gemm_config(self, arrangement: Arrangement, tiling: Tiling) -> Config {

@@ -95,7 +95,7 @@ impl Problem<'_> {
     }
 
     /// How many neighbours fill a 16-byte load of the largest tensor that the operand is computed from.
-    fn widest_vector(self, operand: Value) -> usize {
+    pub fn widest_vector(self, operand: Value) -> usize {
         let (group, indices) = (self.group, Indices::default());
         let first = Entry { value: operand, at: indices.constant(0) };
         let sources = stored_entries(group.graph, [first], &|value| group.inputs.contains_key(&value));

@@ -4,13 +4,13 @@ use super::estimate::TiledWork;
 use super::fit::most_registers;
 use super::gemm::SPLIT_STEP;
 use super::{Candidate, Problem};
-use crate::ir::Element;
+use crate::ir::{Element, MatmulShape};
 use crate::kernels::Template;
 use crate::kernels::gemm::{Arrangement, LEFT, RIGHT, Tiling, cooperative, shared_tile};
-use crate::target::Architecture;
+use crate::target::MatrixUnit;
 
 /// Rows, columns and depth, and the quads down and across of a thread.
-const SHARED_TILES: [([usize; 2], usize, [usize; 2]); 8] = [
+const SHARED_TILES: [([usize; 2], usize, [usize; 2]); 10] = [
     ([128, 128], 8, [2, 2]),
     ([128, 64], 8, [2, 2]),
     ([128, 64], 8, [2, 1]),
@@ -19,17 +19,17 @@ const SHARED_TILES: [([usize; 2], usize, [usize; 2]); 8] = [
     ([64, 32], 8, [1, 1]),
     ([32, 64], 8, [1, 1]),
     ([32, 32], 8, [1, 1]),
+    ([16, 64], 16, [1, 1]),
+    ([64, 16], 16, [1, 1]),
 ];
 /// Down and across. The last two are for 16 rows or columns, as a small batch of tokens has.
 const SUBGROUPS: [[usize; 2]; 5] = [[4, 4], [2, 4], [2, 2], [1, 4], [4, 1]];
 const ACCUMULATORS: [[usize; 2]; 5] = [[4, 4], [4, 2], [2, 2], [2, 1], [1, 1]];
 /// How many times faster than scalar FMAs matrix units are, on consumer cards.
-const MATRIX_SPEEDUP: f64 = 4.0;
-/// A CPU driver writes each matrix instruction out, and takes seconds to compile a step with more than this.
-const MOST_EMULATED: usize = 8;
+pub const MATRIX_SPEEDUP: f64 = 4.0;
 /// The instructions that a trip of a loop takes besides its body, and that a barrier takes.
 const LOOP: usize = 6;
-const BARRIER: usize = 16;
+pub const BARRIER: usize = 16;
 
 /// One step through a tile's depth, for one thread, without the loads of its panels.
 pub struct Step {
@@ -53,7 +53,8 @@ impl Problem<'_> {
         let (graph, product) = (self.group.graph, arrangement.product);
         let element = graph.ty(product.node.result(0)).element;
         let sizes = (self.panel_sizes(arrangement), self.epilogue_size());
-        let ranked = |tilings: Vec<(Tiling, usize)>| {
+        let ranked = |mut tilings: Vec<(Tiling, usize)>| {
+            drop_half_empty(&mut tilings, product.shape(graph));
             let with_splits = tilings.into_iter().flat_map(|(tiling, threads)| {
                 self.with_best_split(product.shape(graph).depth, SPLIT_STEP, |split| {
                     self.tile_candidate(Arrangement { split, ..arrangement }, tiling, threads, sizes)
@@ -93,16 +94,16 @@ impl Problem<'_> {
         tiles.filter(may_fit).map(|tile| (Tiling::Shared(tile), tile.threads())).collect()
     }
 
-    /// None unless both operands have one type, which the device's matrix units take.
+    /// The unit that takes both operands as they are, and the size of the subgroups that drive it.
+    pub fn matrix_unit(self, [left, right]: [Element; 2], sum: Element) -> Option<(MatrixUnit, u32)> {
+        let unit = self.target.capabilities.matrix_unit(left).filter(|unit| left == right && unit.sum == sum);
+        unit.zip(self.matrix_subgroup_size()).filter(|_| !self.target.quirks.slow_matrix_units)
+    }
+
     fn cooperative_tiles(self, arrangement: Arrangement, sum: Element) -> Vec<(Tiling, usize)> {
         let (graph, capabilities) = (self.group.graph, &self.target.capabilities);
-        let [left, right] = arrangement.product.operands(graph).map(|operand| graph.ty(operand).element);
-        let unit = capabilities.matrix_unit(left).filter(|unit| left == right && unit.sum == sum);
-        let Some((unit, lanes)) =
-            unit.zip(self.matrix_subgroup_size()).filter(|_| !self.target.quirks.slow_matrix_units)
-        else {
-            return Vec::new();
-        };
+        let operands = arrangement.product.operands(graph).map(|operand| graph.ty(operand).element);
+        let Some((unit, lanes)) = self.matrix_unit(operands, sum) else { return Vec::new() };
         let mut tiles = Vec::new();
         for (subgroups, accumulators) in
             SUBGROUPS.into_iter().flat_map(|it| ACCUMULATORS.map(|each| (it, each)))
@@ -117,9 +118,8 @@ impl Problem<'_> {
                     && depth.is_multiple_of(unit.depth as usize)
                     && tile.shared_bytes() <= capabilities.shared_memory_bytes as usize
                     && 3 * totals <= 2 * self.target.costs.registers(lanes)
-                    && (self.target.costs.architecture != Architecture::Cpu
-                        || accumulators[LEFT] * accumulators[RIGHT] * depth
-                            <= MOST_EMULATED * unit.depth as usize)
+                    && accumulators[LEFT] * accumulators[RIGHT] * depth / unit.depth as usize
+                        <= most_written_out(unit)
                 {
                     tiles.push((Tiling::Cooperative(tile), threads));
                 }
@@ -177,6 +177,26 @@ impl Problem<'_> {
             element: graph.ty(arrangement.product.node.result(0)).element,
         };
         self.gemm_candidate(config, arrangement, self.tiled_cost(&work))
+    }
+}
+
+/// The most matrix instructions in one trip of a loop. Only CPU drivers have units of 8x8x8. They write each
+/// instruction out as scalar code, and take seconds to compile many.
+pub fn most_written_out(unit: MatrixUnit) -> usize {
+    if unit.rows * unit.columns * unit.depth <= 512 { 8 } else { usize::MAX }
+}
+
+/// Twelve rows get a tile of 16 rather than of 32. Both wait for memory, so their estimates tie.
+fn drop_half_empty(tilings: &mut Vec<(Tiling, usize)>, shape: MatmulShape) {
+    for (side, lines) in [shape.rows, shape.columns].into_iter().enumerate() {
+        let is_half_full = |(tiling, _): &(Tiling, usize)| match tiling {
+            Tiling::Cooperative(tile) => tile.lines()[side] < 2 * lines,
+            Tiling::Shared(tile) => tile.lines[side] < 2 * lines,
+            _ => true,
+        };
+        if tilings.iter().any(is_half_full) {
+            tilings.retain(is_half_full);
+        }
     }
 }
 

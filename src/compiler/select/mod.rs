@@ -19,6 +19,7 @@ mod workgroups;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use attention::suits_flash_attention;
+pub use fit::fits;
 pub use workgroups::one_workgroup_size;
 
 pub use self::gemm::is_tiled;
@@ -31,7 +32,7 @@ use crate::kernels::teams::Team;
 use crate::kernels::{self, Anchor, Config, Group, Task, Template};
 use crate::spirv::Dialect;
 use crate::target::{Cost, Target};
-use fit::{Fit, best_fit};
+use fit::{Fit, best_fit, may_not_fit};
 
 /// Tuning builds and times this many candidates for each key.
 const MOST_CONTENDERS: usize = 8;
@@ -97,7 +98,7 @@ impl Problem<'_> {
         if feedback.refused.iter().any(|label| may_label(self.group, label)) {
             return self.simpler_than_refused(&candidates, feedback);
         }
-        if !self.may_not_fit() {
+        if !may_not_fit(self.target) {
             return candidates.swap_remove(0);
         }
         best_fit(candidates.iter().map(|candidate| self.fit(candidate))).candidate
@@ -172,9 +173,7 @@ impl Candidate {
                 Some(Tiling::Subgroup(tile).to_string())
             }
             Template::Gemm(it) => Some(it.tiling.to_string()),
-            Template::Attention(it) => {
-                Some(format!("flash-attention {}, {} columns each", it.tile, it.columns_each))
-            }
+            Template::Attention(it) => Some(it.tiling.to_string()),
             Template::SumParts(_) | Template::MergeAttention(_) => Some("split".to_owned()),
             _ => None,
         });

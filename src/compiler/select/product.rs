@@ -64,7 +64,7 @@ impl Problem<'_> {
         self,
         mut kernels: Vec<(Config, Cost)>,
         arrangement: Arrangement,
-        template: fn(Arrangement) -> Template,
+        template: Template,
     ) -> Candidate {
         let (graph, costs, parts) = (self.group.graph, &self.target.costs, arrangement.split.parts);
         if parts > 1 {
@@ -72,7 +72,7 @@ impl Problem<'_> {
             let threads = shape.tile_count([1, split_k::vector(shape)]);
             let cost = costs.bytes(2 * stored.bytes())
                 + costs.round_trips(parts.div_ceil(split_k::PARTS_AT_ONCE) as u64);
-            kernels.push((self.config(template(arrangement), self.workgroup_size(threads)), cost));
+            kernels.push((self.config(template, self.workgroup_size(threads)), cost));
         }
         Candidate { kernels }
     }

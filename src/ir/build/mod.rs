@@ -189,7 +189,17 @@ impl Builder {
     /// Each element is its coordinate along the axis.
     pub fn iota(&self, element: Element, dims: &[usize], axis: usize) -> Result<Tensor<'_>> {
         check_axes("iota dimension", &[axis], dims.len())?;
-        self.positions(dims[axis])?.convert(element).broadcast(dims, &[axis])
+        self.coordinates(dims[axis])?.convert(element).broadcast(dims, &[axis])
+    }
+
+    /// `0, 1, ..` as `i32`, or as `i64` where they are too many for that.
+    fn coordinates(&self, count: usize) -> Result<Tensor<'_>> {
+        if count <= i32::MAX as usize {
+            return self.positions(count);
+        }
+        let dims = [count.div_ceil(1 << 16), 1 << 16];
+        let all = self.iota(Element::I64, &dims, 0)? << 16.0 | self.iota(Element::I64, &dims, 1)?;
+        all.reshape(&[dims[0] * dims[1]])?.slice_axis(0, 0..count)
     }
 
     /// `0, 1, ..` as `i32`.

@@ -87,6 +87,12 @@ impl<'b> Tensor<'b> {
         }
     }
 
+    /// A view of its positions, with an index tensor for each shift.
+    pub fn view(self, view: &View, dims: &[usize], indices: Vec<Self>) -> Result<Self> {
+        let layout = Layout { offset: view.offset, ..Layout::dense(self) };
+        layout.shifted(dims, view.strides.clone(), view.shifts.iter().copied().zip(indices).collect())
+    }
+
     pub fn reshape(self, dims: &[usize]) -> Result<Self> {
         ensure!(
             element_count(dims) == self.count(),

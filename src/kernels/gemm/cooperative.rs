@@ -5,13 +5,11 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use super::panel::{self, Panel};
 use super::{LEFT, Product, RIGHT};
 use crate::index::Index;
-use crate::spirv::{Layout, MatrixAccumulator, MatrixMemory};
+use crate::spirv::MatrixAccumulator;
 use crate::target::MatrixUnit;
-
-/// Between the lines of a panel, to spread them over the banks.
-const GAP_BYTES: usize = 16;
 
 /// Each pair is down and across.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,10 +37,8 @@ impl Tile {
 
     /// In either layout of the operands.
     pub fn shared_bytes(self) -> usize {
-        let panel =
-            |lines: usize| lines * self.depth * self.unit.input.bytes() + lines.max(self.depth) * GAP_BYTES;
-        self.lines().map(panel).iter().sum::<usize>()
-            + self.band_rows() * self.lines()[RIGHT] * self.unit.sum.bytes()
+        let panels = self.lines().map(|lines| panel::most_bytes([lines, self.depth], self.unit.input));
+        panels[LEFT] + panels[RIGHT] + self.band_rows() * self.lines()[RIGHT] * self.unit.sum.bytes()
     }
 
     fn unit_lines(self, side: usize) -> usize {
@@ -87,31 +83,18 @@ pub(super) fn emit(product: &Product<'_, '_, '_>, tile: Tile) {
 impl<'t, 'c> Worker<'_, 't, 'c> {
     fn multiply(&self) {
         let (product, tile, emitter) = (self.product, self.tile, self.product.emitter);
-        let (threads, steps) = (emitter.shader.workgroup_size, product.shape.depth.div_ceil(tile.depth));
-        let size = |side: usize| [tile.lines()[side], tile.depth];
+        let steps = product.shape.depth.div_ceil(tile.depth);
         let panels = [LEFT, RIGHT].map(|side| {
-            let slow = size(side)[usize::from(!product.layout(side).along_depth)];
-            emitter.code.matrix_memory(tile.unit.input, (slow * self.pitch(side) / 4) as u32)
+            let size = [tile.lines()[side], tile.depth];
+            let quads = panel::most_bytes(size, tile.unit.input) / (4 * tile.unit.input.bytes());
+            Panel::new(product, side, size, emitter.code.matrix_memory(tile.unit.input, quads as u32))
         });
-        let own_quads = |side: usize| {
-            let quads = tile.lines()[side] * tile.depth / 4;
-            (0..quads.div_ceil(threads)).map(move |turn| (self.thread + turn * threads).confine(quads))
-        };
         let fetch = |step: Index<'t>| {
-            [LEFT, RIGHT].map(|side| {
-                let corner = [self.origin[1 + side], step * tile.depth];
-                let load = |(quad, _)| product.load_quad(side, self.origin[0], corner, size(side), quad);
-                own_quads(side).map(|quad| panels[side].pack(load(quad))).collect::<Vec<_>>()
-            })
+            let corner = |side: usize| [self.origin[1 + side], step * tile.depth];
+            [LEFT, RIGHT].map(|side| panels[side].fetch(self.thread, self.origin[0], corner(side)))
         };
         let publish = |fetched: [Vec<_>; 2]| {
-            for (side, fetched) in fetched.into_iter().enumerate() {
-                for ((quad, exists), packed) in own_quads(side).zip(fetched) {
-                    let [line, depth] = product.quad_origin(side, size(side), quad);
-                    let at = emitter.number(self.place(side, line, depth).divide(4).0);
-                    emitter.when(emitter.all_hold(exists), || panels[side].store(at, packed));
-                }
-            }
+            panels.iter().zip(fetched).for_each(|(panel, fetched)| panel.publish(self.thread, fetched));
             emitter.code.barrier();
         };
 
@@ -119,22 +102,16 @@ impl<'t, 'c> Worker<'_, 't, 'c> {
         emitter.repeat(steps, |step| {
             // The next panels are on their way while these are multiplied.
             let fetched = fetch((step + 1).confine(steps).0);
-            (0..tile.depth).step_by(tile.unit.depth as usize).for_each(|depth| self.add(panels, depth));
+            (0..tile.depth).step_by(tile.unit.depth as usize).for_each(|depth| self.add(&panels, depth));
             emitter.code.barrier();
             publish(fetched);
         });
     }
 
     /// Multiplies one unit's depth of the panels.
-    fn add(&self, panels: [MatrixMemory<'c>; 2], depth: usize) {
-        let emitter = self.product.emitter;
-        let matrix = |side: usize, number: usize| {
-            let start = self.place(side, self.own_line(side, number), emitter.indices.constant(depth));
-            let is_by_rows = self.product.layout(side).along_depth == (side == LEFT);
-            let layout = if is_by_rows { Layout::RowMajor } else { Layout::ColumnMajor };
-            let load = if side == LEFT { MatrixMemory::load_left } else { MatrixMemory::load_right };
-            load(panels[side], emitter.number(start), self.pitch(side) as u32, layout)
-        };
+    fn add(&self, panels: &[Panel<'_, 't, 'c>; 2], depth: usize) {
+        let depth = self.product.emitter.indices.constant(depth);
+        let matrix = |side: usize, number: usize| panels[side].matrix(self.own_line(side, number), depth);
         let rights: Vec<_> = (0..self.tile.accumulators[RIGHT]).map(|number| matrix(RIGHT, number)).collect();
         for (number, totals) in self.totals.iter().enumerate() {
             let left = matrix(LEFT, number);
@@ -174,19 +151,5 @@ impl<'t, 'c> Worker<'_, 't, 'c> {
     /// Where the subgroup's `number`th accumulator starts. The subgroups take turns.
     fn own_line(&self, side: usize, number: usize) -> Index<'t> {
         (self.subgroup[side] + number * self.tile.subgroups[side]) * self.tile.unit_lines(side)
-    }
-
-    /// A panel keeps the order that its operand has in memory.
-    fn place(&self, side: usize, line: Index<'t>, depth: Index<'t>) -> Index<'t> {
-        match self.product.layout(side).along_depth {
-            true => line * self.pitch(side) + depth,
-            false => depth * self.pitch(side) + line,
-        }
-    }
-
-    fn pitch(&self, side: usize) -> usize {
-        let fast =
-            if self.product.layout(side).along_depth { self.tile.depth } else { self.tile.lines()[side] };
-        fast + GAP_BYTES / self.tile.unit.input.bytes()
     }
 }

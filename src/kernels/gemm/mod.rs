@@ -11,6 +11,7 @@ pub mod cooperative;
 mod epilogue;
 pub mod gemv;
 mod padding;
+pub mod panel;
 mod product;
 pub mod repack;
 pub mod shared_tile;

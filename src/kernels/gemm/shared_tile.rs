@@ -9,7 +9,7 @@ use std::fmt::{self, Display, Formatter};
 use super::{LEFT, Product, RIGHT, current};
 use crate::index::Index;
 use crate::kernels::emitter::Emitter;
-use crate::spirv::{Scalar, Shared};
+use crate::spirv::{self, Scalar};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tile {
@@ -130,31 +130,28 @@ impl Tile {
     }
 }
 
-/// Shared memory that is read four neighbours at a time, which drivers join into one access.
-///
-/// It is an array of scalars. In an array of vectors, threads would write different parts of one vector,
-/// and a driver may do that by rewriting all of it: see `spirv_msl.cpp` in SPIRV-Cross.
+/// Shared memory that is read four neighbours at a time.
 #[derive(Clone, Copy)]
 pub(in crate::kernels) struct SharedQuads<'e, 't, 'c> {
     emitter: &'e Emitter<'t, 'c>,
-    array: Shared<'c>,
+    quads: spirv::SharedQuads<'c>,
 }
 
 impl<'e, 't, 'c> SharedQuads<'e, 't, 'c> {
     pub fn new(product: &Product<'e, 't, 'c>, quads: usize) -> Self {
-        Self {
-            emitter: product.emitter,
-            array: product.emitter.code.shared(product.element, 4 * quads as u32),
-        }
+        let emitter = product.emitter;
+        Self { emitter, quads: emitter.code.shared_quads(product.element, quads as u32) }
     }
 
+    /// From a multiple of four.
     pub fn load(self, first: Index<'t>) -> [Scalar<'c>; 4] {
-        [0, 1, 2, 3].map(|place| self.array.load(self.emitter.number(first + place)))
+        self.quads.load(self.emitter.number(first.divide(4).0))
     }
 
     pub fn store(self, first: Index<'t>, stride: usize, scalars: [Scalar<'c>; 4]) {
-        for (place, scalar) in scalars.into_iter().enumerate() {
-            self.array.store(self.emitter.number(first + place * stride), scalar);
+        for (number, scalar) in scalars.into_iter().enumerate() {
+            let (quad, place) = (first + number * stride).divide(4);
+            self.quads.store(self.emitter.number(quad), self.emitter.number(place), scalar);
         }
     }
 }

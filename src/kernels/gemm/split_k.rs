@@ -53,9 +53,9 @@ pub(in crate::kernels) fn combine_parts<'t, 'c>(
 /// The parts of one thread's totals.
 pub(in crate::kernels) struct Parts<'p, 't, 'c> {
     product: &'p Product<'p, 't, 'c>,
-    batch: Index<'t>,
-    row: Index<'t>,
-    column: Index<'t>,
+    pub batch: Index<'t>,
+    pub row: Index<'t>,
+    pub column: Index<'t>,
 }
 
 impl<'t, 'c> Parts<'_, 't, 'c> {

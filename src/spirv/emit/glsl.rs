@@ -8,12 +8,13 @@ use rspirv::spirv::GlslStd450Op as Glsl;
 use crate::error::{Result, ensure};
 use crate::spirv::code::{Code, Op, Type};
 
-pub const TRUSTED: [(Glsl, &[Type]); 11] = [
+pub const TRUSTED: [(Glsl, &[Type]); 12] = [
     (Glsl::FAbs, &[Type::F32, Type::F64]),
     (Glsl::Floor, &[Type::F32, Type::F64]),
     (Glsl::Fma, &[Type::F32, Type::F64]),
     (Glsl::Sqrt, &[Type::F32, Type::F64]),
     (Glsl::InverseSqrt, &[Type::F32]),
+    (Glsl::Exp2, &[Type::F32]),
     (Glsl::UnpackHalf2x16, &[Type::F32]),
     (Glsl::UMin, &[Type::U32]),
     (Glsl::UMax, &[Type::U32]),

@@ -124,7 +124,7 @@ impl Emitter<'_> {
             Op::LoadNarrow { offset, bytes } => return Some(self.load_narrow(node, offset, bytes)),
             Op::Atomic(op) => return self.binding_atomic(op, node, &operands[1..]),
             Op::SharedAtomic(op) => return self.shared_atomic(op, &operands),
-            Op::Variable | Op::Shared(_) => return Some(self.place(node)),
+            Op::Variable | Op::Shared { .. } => return Some(self.place(node)),
             Op::Read => return Some(self.read(node, &operands)),
             Op::MatrixLoad(layout) => return Some(self.load_matrix(node, layout)),
             Op::MatrixMultiplyAdd => return Some(self.multiply_matrices(node.kind, &operands)),

@@ -10,13 +10,17 @@ use crate::spirv::code::{Node, Op, Type};
 impl Emitter<'_> {
     pub(super) fn place(&mut self, node: &Node) -> Word {
         let content = self.writer.value_type(node.kind, node.lanes);
-        let Op::Shared(count) = node.op else {
+        let Op::Shared { length, of_quads } = node.op else {
             return self.writer.variable(StorageClass::Function, content);
         };
+        let lengths = if of_quads { &[4, length.max(1)][..] } else { &[length.max(1)] };
         let bytes = u64::from(node.lanes) * if node.kind == Type::F64 { 8 } else { 4 };
-        self.shared_bytes = self.shared_bytes.next_multiple_of(bytes) + bytes * u64::from(count);
-        let length = self.writer.u32(count.max(1));
-        let array = self.writer.declare(Core::TypeArray, [IdRef(content), IdRef(length)]);
+        self.shared_bytes =
+            self.shared_bytes.next_multiple_of(bytes) + bytes * u64::from(lengths.iter().product::<u32>());
+        let array = lengths.iter().fold(content, |entry, &length| {
+            let length = self.writer.u32(length);
+            self.writer.declare(Core::TypeArray, [IdRef(entry), IdRef(length)])
+        });
         self.writer.variable(StorageClass::Workgroup, array)
     }
 
@@ -57,7 +61,7 @@ impl Emitter<'_> {
     }
 
     fn place_access(&self, node: &Node) -> Option<Operand> {
-        let is_shared = matches!(self.code[node.operands[0]].op, Op::Shared(_));
+        let is_shared = matches!(self.code[node.operands[0]].op, Op::Shared { .. });
         (is_shared && self.vulkan_memory_model).then(|| MemoryAccess::NON_PRIVATE_POINTER.into())
     }
 

@@ -78,7 +78,7 @@ impl Machine<'_> {
         };
         let bits = match node.op {
             Op::Constant(bits) => bits,
-            Op::Input(_) | Op::Variable | Op::Shared(_) => 0,
+            Op::Input(_) | Op::Variable | Op::Shared { .. } => 0,
             Op::Read if node.operands.len() == 2 => self.shared[&(node.operands[0], b[0])],
             Op::Read => return a,
             Op::Component(lane) => a[lane as usize],

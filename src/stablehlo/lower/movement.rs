@@ -22,7 +22,9 @@ pub fn constant<'b>(step: &Step<'_, 'b>) -> Results<'b> {
 
 pub fn iota<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let ty = step.result()?;
-    let counts = step.builder.iota(Element::I32, &ty.dims, step.attributes.size("iota_dimension")?)?;
+    let counter =
+        if ty.dims.iter().all(|&size| size <= i32::MAX as usize) { Element::I32 } else { Element::I64 };
+    let counts = step.builder.iota(counter, &ty.dims, step.attributes.size("iota_dimension")?)?;
     one(Array::from(counts).convert(ty.element))
 }
 

@@ -1,0 +1,81 @@
+//! Attention's tiles for matrix units.
+
+use super::{Attention, Turn};
+use crate::compiler::select::gpu_tiles::{BARRIER, MATRIX_SPEEDUP, most_written_out};
+use crate::ir::{Element, Op};
+use crate::kernels::attention::Tiling;
+use crate::kernels::attention::cooperative::Tile;
+use crate::kernels::gemm::RIGHT;
+use crate::target::MatrixUnit;
+
+/// A thread's part of the softmax is written out, for at most this many keys.
+const MOST_KEYS_EACH: usize = 32;
+
+impl Attention<'_> {
+    pub(super) fn cooperative_tiles(self) -> Vec<Turn> {
+        let Some((unit, lanes)) = self.matrix_unit() else { return Vec::new() };
+        let [rows, columns, depth] = [unit.rows, unit.columns, unit.depth].map(|size| size as usize);
+        let (sharers, least_keys) = (lanes as usize / rows, columns.max(depth));
+        let is_emulated = most_written_out(unit) < usize::MAX;
+        let mut tiles = Vec::new();
+        for subgroups in
+            [8, 4, 2, 1].into_iter().filter(|&count| count == 1 || count * rows < 2 * self.shape.rows)
+        {
+            for keys in [4 * least_keys, 2 * least_keys, least_keys] {
+                for widest in [256, 128, 64, 32].into_iter().filter(|widest| widest % keys == 0) {
+                    tiles.push(Tile {
+                        unit,
+                        subgroups,
+                        keys,
+                        depth: self.width.next_multiple_of(depth),
+                        columns: self.shape.columns.next_multiple_of(columns).min(widest),
+                        unroll: if is_emulated { 1 } else { 4 },
+                    });
+                }
+            }
+        }
+        tiles.dedup();
+        tiles.retain(|tile| {
+            let (threads, problem) = (tile.subgroups * lanes as usize, self.problem);
+            let sums = rows * (tile.columns + tile.keys) / lanes as usize;
+            (4 * sharers..=MOST_KEYS_EACH * sharers).contains(&tile.keys)
+                && threads <= problem.widest_workgroup()
+                && problem.sizes_dividing(threads, 1).contains(&lanes)
+                && self.fits_shared_memory(tile.shared_bytes())
+                && 3 * sums <= 2 * problem.target.costs.registers(lanes)
+                && tile.columns / columns <= most_written_out(unit)
+        });
+        tiles.into_iter().map(|tile| self.cooperative_turn(tile, lanes)).collect()
+    }
+
+    /// None unless the program rounds the weights to the type of the queries, keys and values.
+    fn matrix_unit(self) -> Option<(MatrixUnit, u32)> {
+        let graph = self.problem.group.graph;
+        let Op::Attention { softmax, .. } = graph.node(self.output.product.node).op else { return None };
+        let of_scores = self.scores?.product.operands(graph).map(|operand| graph.ty(operand).element);
+        let of_output = [softmax.weights, graph.ty(self.output.product.operands(graph)[RIGHT]).element];
+        self.problem.matrix_unit(of_scores, Element::F32).filter(|_| of_scores == of_output)
+    }
+
+    fn cooperative_turn(self, tile: Tile, lanes: u32) -> Turn {
+        let (threads, rows) = (tile.subgroups * lanes as usize, tile.unit.rows as usize);
+        let for_each_lane = |count: usize| count as f64 / f64::from(lanes);
+        let (keys_each, both) = (rows * tile.keys / lanes as usize, tile.depth + tile.columns);
+        let copies = tile.keys as f64
+            * (tile.depth as f64 * self.load_sizes[1] + tile.columns as f64 * self.load_sizes[2]);
+        // Each subgroup loads all of both panels, a word at a time.
+        let products = for_each_lane(rows * tile.keys * both) / MATRIX_SPEEDUP
+            + for_each_lane((tile.keys * both + rows * tile.depth) / 2);
+        let softmax = self.softmax_size(keys_each, rows * tile.columns / lanes as usize);
+        Turn {
+            tiling: Tiling::Cooperative(tile),
+            workgroup_size: threads,
+            subgroup_size: Some(lanes),
+            threads,
+            stored: keys_each,
+            instructions: copies / threads as f64 + products + (softmax + 4 * BARRIER) as f64,
+            code_size: softmax + products as usize,
+            waits: 2,
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! One attention as a kernel sees it: its two products, and what lies between them for one query and key.
+
+use super::Config;
+use crate::index::{Index, Within};
+use crate::ir::{Op, Softmax, Value};
+use crate::kernels::emitter::Emitter;
+use crate::kernels::gemm::Product;
+use crate::spirv::{self, Scalar};
+
+pub(super) struct Attention<'e, 't, 'c> {
+    pub emitter: &'e Emitter<'t, 'c>,
+    pub config: &'e Config,
+    pub output: Product<'e, 't, 'c>,
+    pub scores: Option<Product<'e, 't, 'c>>,
+    pub softmax: Softmax,
+    logits: Value,
+    visible: Value,
+    factors: Value,
+}
+
+/// The position of one query and key among the logits. A query past the last stands for another.
+#[derive(Clone, Copy)]
+pub(super) struct Cell<'t> {
+    at: Index<'t>,
+    key_exists: Option<Within<'t>>,
+}
+
+impl<'e, 't, 'c> Attention<'e, 't, 'c> {
+    pub fn new(emitter: &'e Emitter<'t, 'c>, config: &'e Config) -> Self {
+        let node = emitter.graph.node(config.output.product.node);
+        let (&Op::Attention { softmax, .. }, &[logits, _, visible, factors]) = (&node.op, &node.operands[..])
+        else {
+            unreachable!("{node} is not attention")
+        };
+        let product = |arrangement| Product::new(emitter, arrangement);
+        let (output, scores) = (product(config.output), config.scores.map(product));
+        Self { emitter, config, output, scores, softmax, logits, visible, factors }
+    }
+
+    /// How many tiles of keys one part has.
+    pub fn turns(&self) -> usize {
+        self.output.shape.depth.div_ceil(self.config.tiling.keys())
+    }
+
+    /// The batch counts the parts of a split, and the key is one of that part's.
+    pub fn cell(&self, batch: Index<'t>, query: Index<'t>, key: Index<'t>) -> Cell<'t> {
+        let [batch, key] = self.output.in_whole(batch, key);
+        self.cell_of_whole(batch, query, key)
+    }
+
+    pub fn cell_of_whole(&self, batch: Index<'t>, query: Index<'t>, key: Index<'t>) -> Cell<'t> {
+        let whole = self.output.unsplit().shape;
+        let (key, key_exists) = key.confine(whole.depth);
+        Cell { at: (batch * whole.rows + query.confine(whole.rows).0) * whole.depth + key, key_exists }
+    }
+
+    /// Whether the kernel's main loop gives the key any weight.
+    pub fn counts(&self, cell: Cell<'t>) -> spirv::Value<'c> {
+        let exists = self.emitter.all_hold(cell.key_exists);
+        if self.config.skips { exists & self.emitter.element(self.visible, cell.at).value() } else { exists }
+    }
+
+    pub fn any_counts(&self, cells: impl IntoIterator<Item = Cell<'t>>) -> spirv::Value<'c> {
+        cells.into_iter().fold(self.emitter.code.bool(false), |any, cell| any | self.counts(cell))
+    }
+
+    /// From its score, if the kernel computes those.
+    pub fn logit(&self, cell: Cell<'t>, score: Option<Scalar<'c>>) -> spirv::Value<'c> {
+        self.scores.iter().zip(score).for_each(|(scores, score)| self.emitter.provide(scores.result, score));
+        self.counts(cell).select(self.emitter.element(self.logits, cell.at).value(), f64::NEG_INFINITY)
+    }
+
+    /// A weight times what the program multiplies it by after the softmax, as dropout does.
+    pub fn factored(&self, cell: Cell<'t>, weight: spirv::Value<'c>) -> spirv::Value<'c> {
+        match self.emitter.graph.op(self.factors) {
+            &Op::Splat(bits) if bits == u64::from(1f32.to_bits()) => weight,
+            _ => weight * self.emitter.element(self.factors, cell.at).value(),
+        }
+    }
+}
