@@ -28,9 +28,5 @@ func.func @main(%q: tensor<12x128x64xf32>, %k: tensor<12x4096x64xf32>, %v: tenso
 // check:     flash-attention * in subgroups of 8
 
 // profile: lavapipe
-// check: * = matmul 12x128x4096x64 of *
-// check:     gemm subgroup-tile *
-// check: * = reduce + reduce over rows 1536x4096 of *
-// check:     reduce *
-// check: * = matmul 12x128x64x4096 of *
-// check:     gemm subgroup-tile *
+// check: * = attention 12x128x64x4096 with its scores of (%0, %1, %2)
+// check:     flash-attention subgroup-tile *

@@ -26,6 +26,12 @@ pub struct Expression {
     continues: bool,
 }
 
+impl Expression {
+    fn reads_integers(&self, graph: &Graph) -> bool {
+        self.leaves.iter().any(|&leaf| graph.ty(leaf).element.is_integer())
+    }
+}
+
 pub fn gather(graph: &Graph) -> Vec<Ancestry> {
     let mut ancestry: Vec<Ancestry> = Vec::with_capacity(graph.nodes().len());
     for (id, node) in graph.nodes() {
@@ -93,7 +99,9 @@ fn inlined(graph: &Graph, ancestry: &[Ancestry], id: NodeId, same_order: bool) -
         // A mask of positions, such as a causal window's, is far larger than what it is made from.
         Op::Map(_) if ty.element == Element::Bool && 16 * read <= ty.bytes() => expression.arithmetic <= 24,
         Op::Map(_) => {
-            let most = if ty.count() == 1 { 24 } else { 6 };
+            // Unpacking and scaling quantised weights takes a dozen steps, and storing them defeats the purpose.
+            let is_unpacking = 3 * read <= 2 * ty.device_bytes() && expression.reads_integers(graph);
+            let most = if ty.count() == 1 || is_unpacking { 24 } else { 6 };
             !expression.continues
                 && expression.arithmetic <= most
                 && (expression.leaves.len() <= 1 || 3 * read <= 2 * ty.device_bytes())

@@ -129,7 +129,8 @@ impl Problem<'_> {
                 sources.iter().any(|it| graph.ty(operand).count() <= graph.ty(it.value).count());
             if lines[1 - side] >= REUSE_TO_REPACK && is_scattered && is_no_larger {
                 let along_depth = side == LEFT || !lines[side].is_multiple_of(4);
-                arrangement.operands[side] = OperandLayout { along_depth, aligned: true, packed: true };
+                arrangement.operands[side] =
+                    OperandLayout { along_depth, aligned: true, vector: 4, packed: true };
             }
         }
         arrangement

@@ -22,6 +22,8 @@ const SHARED_TILES: [([usize; 2], usize, [usize; 2]); 10] = [
     ([16, 64], 16, [1, 1]),
     ([64, 16], 16, [1, 1]),
 ];
+/// A tile of 16 lines loads much for what it multiplies, and is only for a product with this few.
+const FEW_LINES: usize = 48;
 /// Down and across. The last two are for 16 rows or columns, as a small batch of tokens has.
 const SUBGROUPS: [[usize; 2]; 5] = [[4, 4], [2, 4], [2, 2], [1, 4], [4, 1]];
 const ACCUMULATORS: [[usize; 2]; 5] = [[4, 4], [4, 2], [2, 2], [2, 1], [1, 1]];
@@ -63,7 +65,7 @@ impl Problem<'_> {
             self.cheapest_first(with_splits.collect())
         };
         // The estimates are too rough to say that scalar arithmetic beats the matrix units.
-        [self.cooperative_tiles(arrangement, element), self.shared_tiles(element)]
+        [self.cooperative_tiles(arrangement, element), self.shared_tiles(product.shape(graph), element)]
             .into_iter()
             .flat_map(ranked)
             .collect()
@@ -80,13 +82,16 @@ impl Problem<'_> {
         })
     }
 
-    fn shared_tiles(self, element: Element) -> Vec<(Tiling, usize)> {
+    fn shared_tiles(self, shape: MatmulShape, element: Element) -> Vec<(Tiling, usize)> {
         let tiles = SHARED_TILES.into_iter().flat_map(|(lines, depth, quads)| {
             [depth, 2, 1].map(|unroll| shared_tile::Tile { lines, depth, quads, unroll })
         });
         let may_fit = |tile: &shared_tile::Tile| {
             let totals = 16 * tile.quads[LEFT] * tile.quads[RIGHT] * element.bytes() / 4;
-            tile.threads() <= self.widest_workgroup()
+            let is_tall_enough =
+                |side: usize| tile.lines[side] > 16 || [shape.rows, shape.columns][side] <= FEW_LINES;
+            [LEFT, RIGHT].into_iter().all(is_tall_enough)
+                && tile.threads() <= self.widest_workgroup()
                 && 4 * tile.shared_quads() * element.bytes()
                     <= self.target.capabilities.shared_memory_bytes as usize
                 && 2 * totals <= most_registers(self.target).min(128)

@@ -36,6 +36,7 @@ impl Problem<'_> {
             OperandLayout {
                 along_depth: along_depth < along_lines || (along_depth == along_lines && is_first),
                 aligned: along_lines.min(along_depth) == 1,
+                vector: self.widest_vector(product.operands(self.group.graph)[side]),
                 packed: false,
             }
         });

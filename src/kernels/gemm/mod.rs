@@ -65,6 +65,8 @@ pub struct OperandLayout {
     pub along_depth: bool,
     /// Whether four such neighbours are one load.
     pub aligned: bool,
+    /// How many fill a load of 16 bytes, and at least four.
+    pub vector: usize,
     /// Whether it is read from a copy that an earlier kernel made.
     pub packed: bool,
 }

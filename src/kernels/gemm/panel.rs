@@ -82,8 +82,18 @@ impl<'e, 't, 'c> Panel<'e, 't, 'c> {
         emitter.when(emitter.all_hold(exists), || self.memory.store(at, packed));
     }
 
+    /// A thread takes as many neighbouring quads in a row as it can load at once.
     fn own_quad(&self, thread: Index<'t>, turn: Index<'t>) -> (Index<'t>, Option<Within<'t>>) {
-        (turn * self.product.emitter.shader.workgroup_size + thread).confine(self.quads())
+        let counts = [self.product.layout(self.side).vector / 4, self.turns(), self.fast_size() / 4];
+        let together = 1 << counts.map(usize::trailing_zeros).into_iter().fold(u32::MAX, u32::min);
+        let ((round, place), threads) = (turn.divide(together), self.product.emitter.shader.workgroup_size);
+        let (first, exists) = (round * threads + thread).confine(self.quads() / together);
+        (first * together + place, exists)
+    }
+
+    /// Along the order of memory.
+    fn fast_size(&self) -> usize {
+        self.size[usize::from(self.is_along_depth())]
     }
 
     fn quads(&self) -> usize {
@@ -103,6 +113,6 @@ impl<'e, 't, 'c> Panel<'e, 't, 'c> {
     }
 
     fn pitch(&self) -> usize {
-        self.size[usize::from(self.is_along_depth())] + GAP_BYTES / self.memory.input().bytes()
+        self.fast_size() + GAP_BYTES / self.memory.input().bytes()
     }
 }

@@ -38,8 +38,8 @@ impl Attention<'_> {
 
     /// With at most these queries and keys.
     fn subgroup_tile(self, [queries, keys]: [usize; 2], sharers: usize, team: usize) -> Tile {
-        let (graph, head) = (self.problem.group.graph, self.width.max(self.shape.columns));
-        let is_narrow = self.problem.widest_vector(self.output.product.operands(graph)[RIGHT]) >= 8;
+        let head = self.width.max(self.shape.columns);
+        let is_narrow = self.output.operands[RIGHT].vector >= 8;
         let vector = if is_narrow && head > 4 * sharers { 8 } else { 4 };
         let tile = Tile { queries, sharers, keys: keys.min(sharers), vector, columns_each: 0, team };
         let columns_each = tile.share_of(self.shape.columns).min(MOST_COLUMNS_EACH);
