@@ -89,7 +89,7 @@ pub enum Op {
 pub struct Softmax {
     /// The type that its weights may be rounded to.
     pub weights: Element,
-    /// The bits of the f32 that each logit is where it is not visible, such as -1e9.
+    /// The bits of the f32 that takes the place of each logit that is not visible, such as -1e9.
     pub hidden_logit: u32,
     /// Whether a row whose logits are all minus infinity gives zeros, rather than NaN.
     pub zeroes_empty_rows: bool,

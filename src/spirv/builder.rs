@@ -238,6 +238,11 @@ impl Builder {
         self.value(kind, self.code.borrow_mut().ordered(node))
     }
 
+    pub(super) fn global(&self, node: Node) -> Value<'_> {
+        let kind = node.kind;
+        self.value(kind, self.code.borrow_mut().global(node))
+    }
+
     fn value(&self, kind: Type, id: Id) -> Value<'_> {
         Value { builder: self, id, kind }
     }

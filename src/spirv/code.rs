@@ -214,6 +214,11 @@ impl Code {
         self.place(node, self.current())
     }
 
+    /// Adds a node that all later code may use, whichever block is open.
+    pub fn global(&mut self, node: Node) -> Id {
+        self.place(node, ROOT)
+    }
+
     pub fn constant(&mut self, kind: Type, bits: u64) -> Id {
         self.pure(Node::new(Op::Constant(bits), kind, &[]))
     }

@@ -31,7 +31,7 @@ impl Builder {
     }
 
     fn shared_array(&self, element: Element, op: Op) -> Shared<'_> {
-        let array = |like: Value<'_>| self.ordered(Node::new(op, like.kind, &[]));
+        let array = |like: Value<'_>| self.global(Node::new(op, like.kind, &[]));
         let (low, high) = self.constant(element, 0).registers();
         Shared { element, low: array(storable(low)), high: high.map(array) }
     }

@@ -25,7 +25,10 @@ impl Rule for Unfuse<'_> {
         node: &Node,
         new: &NewGraph<'b>,
     ) -> Result<Vec<Tensor<'b>>> {
-        let [logits, values, factors] = [0, 1, 3].map(|operand| new.tensor(node.operands[operand]));
+        let [logits, values, visible, factors] =
+            [0, 1, 2, 3].map(|operand| new.tensor(node.operands[operand]));
+        let logits =
+            visible.select(logits, new.builder.scalar_bits(logits.element(), softmax.hidden_logit.into()));
         let (dims, keys) = (logits.dims(), logits.rank() - 1);
         let over_keys =
             |tensor: Tensor<'b>, op| tensor.reduce(op, &[keys])?.broadcast(&dims, &Vec::from_iter(0..keys));

@@ -152,7 +152,7 @@ impl Attention {
             axes,
             batch_rank,
             order,
-            logits: logits.viewed(),
+            logits: mask.logits.viewed(),
             conditions: mask.conditions.iter().map(|condition| condition.viewed()).collect(),
             factors: factors.into_iter().map(viewed).collect(),
             softmax: ir::Softmax {

@@ -16,6 +16,8 @@ pub struct Mask<'a> {
     /// A key is visible where all of them hold.
     pub conditions: Vec<Condition<'a>>,
     pub hidden_logit: f64,
+    /// What the logits are where they are visible.
+    pub logits: Path<'a>,
 }
 
 /// The test of a select between a constant and something else. It holds where the result is the other thing.
@@ -58,29 +60,32 @@ impl ViewedCondition {
 impl<'a> Mask<'a> {
     /// A kernel tests the mask before it computes the scores, so it must not depend on them.
     pub fn of(logits: &Path<'a>, cells: usize) -> Self {
-        let mut mask = Self { conditions: Vec::new(), hidden_logit: f64::NEG_INFINITY };
-        let mut rest = Some(logits.clone());
-        while let Some(logits) = rest.take().map(|rest| past_widening(&rest)) {
-            let suits = |number| {
-                number <= HIGHEST_HIDDEN && (mask.conditions.is_empty() || number == mask.hidden_logit)
-            };
-            let selected = Condition::of(&logits, suits)
-                .map(|(condition, other, hidden)| (condition, Some(other), hidden));
-            let added = || {
-                logits.operands::<2>(ScalarOp::Binary(Binary::Add))?.iter().find_map(|term| {
-                    let swallows = |number| number <= SWALLOWS_SCORES && suits(number);
-                    Condition::of(&past_widening(term), swallows)
-                        .map(|(condition, _, hidden)| (condition, None, hidden))
-                })
-            };
-            if let Some((condition, other, hidden_logit)) = selected.or_else(added)
-                && condition.test.product(cells).is_none()
-            {
-                mask.conditions.push(condition);
-                (rest, mask.hidden_logit) = (other, hidden_logit);
-            }
+        let mut mask =
+            Self { conditions: Vec::new(), hidden_logit: f64::NEG_INFINITY, logits: logits.clone() };
+        while let Some((condition, logits, hidden_logit)) = mask.selected().or_else(|| mask.added())
+            && condition.test.product(cells).is_none()
+        {
+            mask.conditions.push(condition);
+            (mask.logits, mask.hidden_logit) = (logits, hidden_logit);
         }
         mask
+    }
+
+    fn selected(&self) -> Option<(Condition<'a>, Path<'a>, f64)> {
+        Condition::of(&past_widening(&self.logits), |number| self.can_hide_with(number))
+    }
+
+    fn added(&self) -> Option<(Condition<'a>, Path<'a>, f64)> {
+        let [first, second] = past_widening(&self.logits).operands(ScalarOp::Binary(Binary::Add))?;
+        [(&first, &second), (&second, &first)].into_iter().find_map(|(logits, term)| {
+            let swallows = |number| number <= SWALLOWS_SCORES && self.can_hide_with(number);
+            let (condition, bias, hidden_logit) = Condition::of(&past_widening(term), swallows)?;
+            (bias.as_number() == Some(0.0)).then(|| (condition, logits.clone(), hidden_logit))
+        })
+    }
+
+    fn can_hide_with(&self, logit: f64) -> bool {
+        logit <= HIGHEST_HIDDEN && (self.conditions.is_empty() || logit == self.hidden_logit)
     }
 
     /// Whether the logits are minus infinity wherever the condition fails.

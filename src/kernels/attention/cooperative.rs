@@ -128,14 +128,14 @@ pub(super) fn emit(attention: &Attention<'_, '_, '_>, tile: Tile) {
         );
         attention.for_each_visible_tile(
             |first_key| worker.own_cells(first_key),
-            |first_key| worker.turn(first_key),
+            |first_key, cells| worker.turn(first_key, cells),
         );
         worker.store();
     });
 }
 
 impl<'t, 'c> Worker<'_, 't, 'c> {
-    fn turn(&self, first_key: Index<'t>) {
+    fn turn(&self, first_key: Index<'t>, cells: &[Cell<'t, 'c>]) {
         let (code, zero) = (self.attention.emitter.code, first_key.arena().constant(0));
         let [batch, key_in_whole] = self.attention.output.in_whole(self.origin[0], first_key);
         self.keys.copy(self.thread, batch, [key_in_whole, zero]);
@@ -143,7 +143,7 @@ impl<'t, 'c> Worker<'_, 't, 'c> {
         self.score();
         code.barrier();
         self.values.copy(self.thread, self.origin[0], [self.origin[2], first_key]);
-        self.weigh(first_key);
+        self.weigh(cells);
         code.barrier();
         self.add_values();
         code.barrier();
@@ -162,8 +162,8 @@ impl<'t, 'c> Worker<'_, 't, 'c> {
         scores.iter().for_each(|&(key, scores)| self.publish(scores, key));
     }
 
-    fn weigh(&self, first_key: Index<'t>) {
-        let (attention, emitter, cells) = (self.attention, self.attention.emitter, self.own_cells(first_key));
+    fn weigh(&self, cells: &[Cell<'t, 'c>]) {
+        let (attention, emitter) = (self.attention, self.attention.emitter);
         let logit = |(&cell, score)| attention.logit(cell, Some(score));
         let logits: Vec<_> = cells.iter().zip(self.own_exchanged()).map(logit).collect();
         let (weights, rescale) = self.softmax.step(&logits, self.sharers);
@@ -230,7 +230,7 @@ impl<'t, 'c> Worker<'_, 't, 'c> {
         (0..self.tile.keys / self.sharers).map(|number| self.exchange.load(self.own_slot(number))).collect()
     }
 
-    fn own_cells(&self, first_key: Index<'t>) -> Vec<Cell<'t>> {
+    fn own_cells(&self, first_key: Index<'t>) -> Vec<Cell<'t, 'c>> {
         let query = self.origin[1] + self.own_row();
         let cell = |number| self.attention.cell(self.origin[0], query, first_key + self.own_place(number));
         (0..self.tile.keys / self.sharers).map(cell).collect()

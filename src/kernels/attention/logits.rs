@@ -20,9 +20,11 @@ pub(super) struct Attention<'e, 't, 'c> {
 
 /// The position of one query and key among the logits. A query past the last stands for another.
 #[derive(Clone, Copy)]
-pub(super) struct Cell<'t> {
+pub(super) struct Cell<'t, 'c> {
     at: Index<'t>,
     key_exists: Option<Within<'t>>,
+    /// A word, and the bit of it that says whether the key counts, once that is known.
+    pub counts: Option<(spirv::Value<'c>, u32)>,
 }
 
 impl<'e, 't, 'c> Attention<'e, 't, 'c> {
@@ -43,35 +45,46 @@ impl<'e, 't, 'c> Attention<'e, 't, 'c> {
     }
 
     /// The batch counts the parts of a split, and the key is one of that part's.
-    pub fn cell(&self, batch: Index<'t>, query: Index<'t>, key: Index<'t>) -> Cell<'t> {
+    pub fn cell(&self, batch: Index<'t>, query: Index<'t>, key: Index<'t>) -> Cell<'t, 'c> {
         let [batch, key] = self.output.in_whole(batch, key);
         self.cell_of_whole(batch, query, key)
     }
 
-    pub fn cell_of_whole(&self, batch: Index<'t>, query: Index<'t>, key: Index<'t>) -> Cell<'t> {
+    pub fn cell_of_whole(&self, batch: Index<'t>, query: Index<'t>, key: Index<'t>) -> Cell<'t, 'c> {
         let whole = self.output.unsplit().shape;
         let (key, key_exists) = key.confine(whole.depth);
-        Cell { at: (batch * whole.rows + query.confine(whole.rows).0) * whole.depth + key, key_exists }
+        Cell {
+            at: (batch * whole.rows + query.confine(whole.rows).0) * whole.depth + key,
+            key_exists,
+            counts: None,
+        }
     }
 
     /// Whether the kernel's main loop gives the key any weight.
-    pub fn counts(&self, cell: Cell<'t>) -> spirv::Value<'c> {
+    pub fn counts(&self, cell: Cell<'t, 'c>) -> spirv::Value<'c> {
+        if let Some((word, bit)) = cell.counts {
+            return (word & (1 << bit)).not_equal(0);
+        }
         let exists = self.emitter.all_hold(cell.key_exists);
-        if self.config.skips { exists & self.emitter.element(self.visible, cell.at).value() } else { exists }
+        if self.config.skips { exists & self.is_visible(cell) } else { exists }
     }
 
-    pub fn any_counts(&self, cells: impl IntoIterator<Item = Cell<'t>>) -> spirv::Value<'c> {
-        cells.into_iter().fold(self.emitter.code.bool(false), |any, cell| any | self.counts(cell))
+    fn is_visible(&self, cell: Cell<'t, 'c>) -> spirv::Value<'c> {
+        self.emitter.element(self.visible, cell.at).value()
     }
 
     /// From its score, if the kernel computes those.
-    pub fn logit(&self, cell: Cell<'t>, score: Option<Scalar<'c>>) -> spirv::Value<'c> {
+    pub fn logit(&self, cell: Cell<'t, 'c>, score: Option<Scalar<'c>>) -> spirv::Value<'c> {
         self.scores.iter().zip(score).for_each(|(scores, score)| self.emitter.provide(scores.result, score));
-        self.counts(cell).select(self.emitter.element(self.logits, cell.at).value(), f64::NEG_INFINITY)
+        let mut logit = self.emitter.element(self.logits, cell.at).value();
+        if !self.config.skips {
+            logit = self.is_visible(cell).select(logit, f64::from(f32::from_bits(self.softmax.hidden_logit)));
+        }
+        self.counts(cell).select(logit, f64::NEG_INFINITY)
     }
 
     /// A weight times what the program multiplies it by after the softmax, as dropout does.
-    pub fn factored(&self, cell: Cell<'t>, weight: spirv::Value<'c>) -> spirv::Value<'c> {
+    pub fn factored(&self, cell: Cell<'t, 'c>, weight: spirv::Value<'c>) -> spirv::Value<'c> {
         match self.emitter.graph.op(self.factors) {
             &Op::Splat(bits) if bits == u64::from(1f32.to_bits()) => weight,
             _ => weight * self.emitter.element(self.factors, cell.at).value(),

@@ -81,7 +81,7 @@ pub(super) fn emit(attention: &Attention<'_, '_, '_>, tile: Tile) {
         };
         attention.for_each_visible_tile(
             |first_key| (0..QUERIES_EACH).flat_map(|query| worker.own_cells(query, first_key)).collect(),
-            |first_key| worker.add_values(first_key, &worker.weights(first_key)),
+            |first_key, cells| worker.add_values(first_key, &worker.weights(first_key, cells)),
         );
         worker.store();
     });
@@ -89,27 +89,22 @@ pub(super) fn emit(attention: &Attention<'_, '_, '_>, tile: Tile) {
 
 impl<'t, 'c> Worker<'_, 't, 'c> {
     /// For each of the thread's queries, the weights of its keys in the tile from `first_key`.
-    fn weights(&self, first_key: Index<'t>) -> Vec<Vec<Scalar<'c>>> {
+    fn weights(&self, first_key: Index<'t>, cells: &[Cell<'t, 'c>]) -> Vec<Vec<Scalar<'c>>> {
         let attention = self.attention;
         let scores = attention.scores.map(|scores| {
             let [batch, first_key] = attention.output.in_whole(self.origin[0], first_key);
             self.tile.scores.multiply(&scores, self.shared, [batch, self.origin[1], first_key], self.thread)
         });
-        let of_query = |query: usize| {
-            let cells = self.own_cells(query, first_key);
+        let of_query = |(query, cells): (usize, &[Cell<'t, 'c>])| {
             let logit = |(key, &cell)| {
                 attention.logit(cell, scores.as_ref().map(|scores: &Vec<Vec<_>>| scores[query][key]))
             };
             let logits: Vec<_> = cells.iter().enumerate().map(logit).collect();
             let (weights, rescale) = self.softmaxes[query].step(&logits, self.tile.sharers());
             self.totals[query].iter().for_each(|total| total.set(float(total.get().value() * rescale)));
-            cells
-                .into_iter()
-                .zip(weights)
-                .map(|(cell, weight)| float(attention.factored(cell, weight)))
-                .collect()
+            cells.iter().zip(weights).map(|(&cell, weight)| float(attention.factored(cell, weight))).collect()
         };
-        (0..QUERIES_EACH).map(of_query).collect()
+        cells.chunks(self.tile.keys_each()).enumerate().map(of_query).collect()
     }
 
     /// The weights and values pass through shared memory a few keys at a time. Each pass takes the thread's
@@ -176,7 +171,7 @@ impl<'t, 'c> Worker<'_, 't, 'c> {
         });
     }
 
-    fn own_cells(&self, query: usize, first_key: Index<'t>) -> Vec<Cell<'t>> {
+    fn own_cells(&self, query: usize, first_key: Index<'t>) -> Vec<Cell<'t, 'c>> {
         let cell = |key| {
             self.attention.cell(self.origin[0], self.own_query(query), first_key + self.own_line(RIGHT, key))
         };

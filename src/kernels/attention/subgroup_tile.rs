@@ -120,7 +120,7 @@ impl<'t, 'c> Worker<'_, 't, 'c> {
     }
 
     /// For each query, the lane's own key.
-    fn own_cells(&self, first_key: Index<'t>) -> Vec<Cell<'t>> {
+    fn own_cells(&self, first_key: Index<'t>) -> Vec<Cell<'t, 'c>> {
         let key = first_key + self.lane.divide(self.tile.keys).1;
         (0..self.tile.queries)
             .map(|query| self.attention.cell(self.origin[0], self.origin[1] + query, key))
@@ -128,12 +128,13 @@ impl<'t, 'c> Worker<'_, 't, 'c> {
     }
 
     /// The whole subgroup must agree, since a turn has shuffles.
-    fn any_lane_counts(&self, cells: &[Cell<'t>]) -> Value<'c> {
+    fn any_lane_counts(&self, cells: &[Cell<'t, 'c>]) -> Value<'c> {
         let emitter = self.attention.emitter;
         if !self.attention.config.skips {
             return emitter.code.bool(true);
         }
-        let own = Scalar::from_value(Element::U32, self.attention.any_counts(cells.iter().copied()).to_u32());
+        let own = cells.iter().fold(emitter.code.bool(false), |any, &cell| any | self.attention.counts(cell));
+        let own = Scalar::from_value(Element::U32, own.to_u32());
         let bits = 0..emitter.subgroup_size().unwrap_or(1).ilog2();
         bits.fold(own, |any, bit| any.binary(Binary::Or, any.shuffle_xor(1 << bit))).value().not_equal(0)
     }
@@ -173,8 +174,8 @@ impl<'t, 'c> Worker<'_, 't, 'c> {
     }
 
     /// For each query, the weight of the lane's own key.
-    fn weights(&self, cells: &[Cell<'t>], scores: Option<Vec<Scalar<'c>>>) -> Vec<Scalar<'c>> {
-        let of_query = |(query, &cell): (usize, &Cell<'t>)| {
+    fn weights(&self, cells: &[Cell<'t, 'c>], scores: Option<Vec<Scalar<'c>>>) -> Vec<Scalar<'c>> {
+        let of_query = |(query, &cell): (usize, &Cell<'t, 'c>)| {
             let logit = self.attention.logit(cell, scores.as_ref().map(|scores| scores[query]));
             let (weights, rescale) = self.softmaxes[query].step(&[logit], self.tile.keys);
             self.totals[query].iter().for_each(|total| total.set(float(total.get().value() * rescale)));

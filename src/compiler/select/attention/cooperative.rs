@@ -9,7 +9,9 @@ use crate::kernels::gemm::RIGHT;
 use crate::target::MatrixUnit;
 
 /// A thread's part of the softmax is written out, for at most this many keys.
-const MOST_KEYS_EACH: usize = 32;
+const MOST_KEYS_EACH: usize = 16;
+/// With more, a compute unit holds one workgroup, and is idle at each of its barriers.
+const MOST_SHARED_BYTES: usize = 48 << 10;
 
 impl Attention<'_> {
     pub(super) fn cooperative_tiles(self) -> Vec<Turn> {
@@ -42,6 +44,7 @@ impl Attention<'_> {
                 && threads <= problem.widest_workgroup()
                 && problem.sizes_dividing(threads, 1).contains(&lanes)
                 && self.fits_shared_memory(tile.shared_bytes())
+                && tile.shared_bytes() <= MOST_SHARED_BYTES
                 && 3 * sums <= 2 * problem.target.costs.registers(lanes)
                 && tile.columns / columns <= most_written_out(unit)
         });
