@@ -4,10 +4,11 @@
 
 use super::{Candidate, Problem};
 use crate::index::Indices;
-use crate::index::access::{Entry, stored_entries};
-use crate::ir::{MatmulShape, Value};
+use crate::index::access::{Entry, behind_static_views, stored_entries};
+use crate::ir::{Element, MatmulShape, Value};
 use crate::kernels::Template;
 use crate::kernels::gemm::gemv::Tile;
+use crate::kernels::gemm::scales::as_scaled;
 use crate::kernels::gemm::{Arrangement, LEFT, RIGHT, Tiling};
 use crate::kernels::teams::Team;
 
@@ -17,7 +18,7 @@ const LEAST_FOR_TILES: usize = 1 << 12;
 /// One thread for each total.
 pub fn simplest_tile(shape: MatmulShape) -> Tile {
     let larger = if shape.rows > shape.columns { LEFT } else { RIGHT };
-    Tile { larger, lines: [1, 1], depth: 1, team: Team::SOLO }
+    Tile { larger, lines: [1, 1], depth: 1, scales_sums: false, team: Team::SOLO }
 }
 
 /// Up to four by four totals for each thread.
@@ -44,6 +45,7 @@ impl Problem<'_> {
             Tile { team: best.team, lines: narrow, ..small },
             Tile { team: best.team, ..simplest_tile(shape) },
         ];
+        tiles.iter_mut().for_each(|tile| tile.scales_sums = self.has_one_scale(arrangement, *tile));
         tiles.dedup();
         tiles.into_iter().map(|tile| self.gemv_candidate(arrangement, tile)).collect()
     }
@@ -62,14 +64,13 @@ impl Problem<'_> {
     }
 
     fn best_gemv_tile(self, shape: MatmulShape, arrangement: Arrangement) -> Tile {
-        let operands = arrangement.product.operands(self.group.graph);
         let mut tile = solo_tile(shape);
         if shape.multiplications() < LEAST_FOR_TILES {
             return tile;
         }
         let (larger, adjacent) = (tile.larger, arrangement.operands[tile.larger].along_depth);
         // Narrow elements come many to a load, and a CPU fetches memory ahead only along long stretches.
-        let (widest, lines) = (self.widest_vector(operands[larger]), [shape.rows, shape.columns][larger]);
+        let (widest, lines) = (arrangement.operands[larger].vector, [shape.rows, shape.columns][larger]);
         let longest = match (adjacent, self.on_cpu()) {
             (true, true) => 16 / tile.lines[1 - larger].max(2),
             (true, false) => 4,
@@ -82,9 +83,11 @@ impl Problem<'_> {
             size <= longest && lines >= 8 * size && shape.batch * lines / size >= jobs_to_fill
         };
         tile.lines[larger] = [16, 8].into_iter().find(fills).unwrap_or(tile.lines[larger]);
-        let vector = if shape.depth >= 32 * widest { widest } else { widest.min(16) };
-        if adjacent && shape.depth >= 32 * vector {
-            tile.depth = if self.on_cpu() { vector.max(8) } else { vector };
+        // A team should have a few trips, or else many of its members are idle in the last.
+        let steps_to_fill = if self.on_cpu() { 2 * self.cpu_lanes() } else { 32 };
+        let fills_trips = |&vector: &usize| shape.depth >= steps_to_fill * vector;
+        if let Some(vector) = [widest, widest.min(16)].into_iter().find(fills_trips).filter(|_| adjacent) {
+            tile.depth = if self.on_cpu() && shape.depth >= 128 { vector.max(8) } else { vector };
         }
         let steps = shape.depth.div_ceil(tile.depth);
         tile.team = match self.on_cpu() {
@@ -92,6 +95,29 @@ impl Problem<'_> {
             false => self.filling_team(shape.tile_count(tile.lines), steps / 2, adjacent),
         };
         tile
+    }
+
+    /// Whether each step of the larger operand is something times one scale.
+    fn has_one_scale(self, arrangement: Arrangement, tile: Tile) -> bool {
+        let (graph, product, indices) = (self.group.graph, arrangement.product, Indices::default());
+        let MatmulShape { batch, rows, columns, depth } = product.shape(graph);
+        let lines = [rows, columns][tile.larger];
+        let [batch, line, step] =
+            [batch, lines, depth.div_ceil(tile.depth)].map(|size| indices.variable(size));
+        let scale = |place: usize| {
+            let at = match (tile.larger == LEFT) != product.transposed {
+                true => (batch * lines + line) * depth + step * tile.depth + place,
+                false => (batch * depth + step * tile.depth + place) * lines + line,
+            };
+            let [_, scale] =
+                as_scaled(self.group, Entry { value: product.operands(graph)[tile.larger], at })?;
+            Some(behind_static_views(graph, scale).at.id)
+        };
+        let is_f32 = graph.ty(product.node.result(0)).element == Element::F32;
+        let has_whole_steps = tile.depth > 1 && depth.is_multiple_of(tile.depth);
+        is_f32
+            && has_whole_steps
+            && scale(0).is_some_and(|first| (1..tile.depth).all(|it| scale(it) == Some(first)))
     }
 
     /// How many neighbours fill a 16-byte load of the largest tensor that the operand is computed from.

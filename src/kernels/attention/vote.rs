@@ -28,7 +28,7 @@ impl<'t, 'c> Attention<'_, 't, 'c> {
             // As bits of one word, the mask takes one register while the scores are computed.
             let mut cells = own_cells(turn * keys);
             let with_bit =
-                |word: Value<'c>, (bit, &cell)| word | self.counts(cell).select(code.u32(1 << bit), 0);
+                |word: Value<'c>, (bit, &cell)| word | self.counts(cell).select(code.u32(1u32 << bit), 0);
             let word = (0u32..).zip(&cells).fold(code.u32(0), with_bit);
             (0..).zip(&mut cells).for_each(|(bit, cell)| cell.counts = Some((word, bit)));
 

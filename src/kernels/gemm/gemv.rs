@@ -10,6 +10,7 @@ use super::{LEFT, Product, RIGHT, current};
 use crate::index::Index;
 use crate::ir::{Binary, MatmulShape};
 use crate::kernels::teams::Team;
+use crate::spirv::{Scalar, Variable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tile {
@@ -19,12 +20,15 @@ pub struct Tile {
     pub lines: [usize; 2],
     /// How much of the depth it takes at a time.
     pub depth: usize,
+    /// Whether the larger operand has one scale for that much, which is then applied to their sum.
+    pub scales_sums: bool,
     pub team: Team,
 }
 
 impl Display for Tile {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{}x{}x{}{}", self.lines[LEFT], self.lines[RIGHT], self.depth, self.team)
+        write!(f, "{}x{}x{}{}", self.lines[LEFT], self.lines[RIGHT], self.depth, self.team)?;
+        f.write_str(if self.scales_sums { ", scaled sums" } else { "" })
     }
 }
 
@@ -42,18 +46,15 @@ pub(super) fn emit<'t>(product: &Product<'_, 't, '_>, tile: Tile, epilogue_quads
         };
         let totals = product.accumulators(lines[LEFT], lines[RIGHT]);
         emitter.repeat(depth.div_ceil(tile.depth * team.size), |trip| {
-            let first = (trip * team.size + member.rank) * tile.depth;
-            // With the depth changing slowest.
-            let load = |side: usize, line: Index<'t>| {
-                let at_step = |step| (0..lines[side]).map(move |place| [line + place, first + step]);
-                product.load_all(side, batch, &(0..tile.depth).flat_map(at_step).collect::<Vec<_>>())
-            };
-            let (rights, lefts) = (load(RIGHT, column), load(LEFT, row));
-            for (lefts, rights) in lefts.chunks(lines[LEFT]).zip(rights.chunks(lines[RIGHT])) {
-                let rights: Vec<_> = rights.iter().map(|&right| product.widen(right)).collect();
-                for (totals, &left) in totals.iter().zip(lefts) {
-                    product.accumulate(totals, product.widen(left), &rights);
-                }
+            // A step that is confined as a whole keeps its wide loads.
+            let step = trip * team.size + member.rank;
+            let is_whole = tile.depth > 4 && depth.is_multiple_of(tile.depth);
+            let (step, exists) = if is_whole { step.confine(depth / tile.depth) } else { (step, None) };
+            let before = current(&totals.concat());
+            let add = if tile.scales_sums { add_scaled_step } else { add_step };
+            add(product, tile, [batch, row, column, step * tile.depth], &totals);
+            for (total, before) in totals.iter().flatten().zip(before) {
+                total.set(Scalar::select(emitter.all_hold(exists), total.get(), before));
             }
         });
         let mut pooled: Vec<_> = totals.iter().flat_map(|totals| totals.chunks(4)).map(current).collect();
@@ -65,4 +66,52 @@ pub(super) fn emit<'t>(product: &Product<'_, 't, '_>, tile: Tile, epilogue_quads
             product.store_tile(batch, &by_rows, epilogue_quads, |line, quad| [row + line, column + quad * 4]);
         });
     });
+}
+
+/// A thread's batch, first row, first column and first depth.
+type Corner<'t> = [Index<'t>; 4];
+
+fn add_step<'t, 'c>(
+    product: &Product<'_, 't, 'c>,
+    tile: Tile,
+    corner: Corner<'t>,
+    totals: &[Vec<Variable<'c>>],
+) {
+    let load = |side: usize| {
+        let at_step =
+            |step| (0..tile.lines[side]).map(move |line| [corner[1 + side] + line, corner[3] + step]);
+        // With the depth changing slowest.
+        let places: Vec<_> = (0..tile.depth).flat_map(at_step).collect();
+        match tile.scales_sums && side == tile.larger {
+            true => product.load_unscaled(side, corner[0], &places),
+            false => product.load_all(side, corner[0], &places),
+        }
+    };
+    let (rights, lefts) = (load(RIGHT), load(LEFT));
+    for (lefts, rights) in lefts.chunks(tile.lines[LEFT]).zip(rights.chunks(tile.lines[RIGHT])) {
+        let rights: Vec<_> = rights.iter().map(|&right| product.widen(right)).collect();
+        for (totals, &left) in totals.iter().zip(lefts) {
+            product.accumulate(totals, product.widen(left), &rights);
+        }
+    }
+}
+
+fn add_scaled_step<'t, 'c>(
+    product: &Product<'_, 't, 'c>,
+    tile: Tile,
+    corner: Corner<'t>,
+    totals: &[Vec<Variable<'c>>],
+) {
+    let sums = product.accumulators(tile.lines[LEFT], tile.lines[RIGHT]);
+    add_step(product, tile, corner, &sums);
+    for (row, (totals, sums)) in totals.iter().zip(sums).enumerate() {
+        for (column, (&total, sum)) in totals.iter().zip(sums).enumerate() {
+            let line = corner[1 + tile.larger] + [row, column][tile.larger];
+            product.accumulate(
+                &[total],
+                product.load_scale(tile.larger, corner[0], [line, corner[3]]),
+                &[sum.get()],
+            );
+        }
+    }
 }

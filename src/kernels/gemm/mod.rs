@@ -14,6 +14,7 @@ mod padding;
 pub mod panel;
 mod product;
 pub mod repack;
+pub mod scales;
 pub mod shared_tile;
 pub mod split_k;
 pub mod subgroup_tile;
