@@ -78,6 +78,19 @@ def test_narrow_products_reach_the_matrix_units(command, gpu, element, instructi
     assert any(instruction.encode() in report.read_bytes() for report in tmp_path.glob("*/kernel-*.txt"))
 
 
+@pytest.mark.parametrize("rows", [2, 512])
+@pytest.mark.parametrize(("gpu", "instruction"), [("radv:navi21", "v_dot4"), ("anv:tgl", "dp4a")])
+def test_i8_products_reach_the_dot_product_instruction(command, gpu, instruction, rows, tmp_path):
+    left, right, result = f"tensor<{rows}x1024xi8>", "tensor<512x1024xi8>", f"tensor<{rows}x512xi32>"
+    source = f"""func.func @main(%a: {left}, %b: {right}) -> {result} {{
+      %y = stablehlo.dot_general %a, %b, contracting_dims = [1] x [1] : ({left}, {right}) -> {result}
+      return %y : {result} }}"""
+    compile_on(command, gpu, source, tmp_path)
+    reports = [path.read_text(errors="replace") for path in tmp_path.glob("*/kernel-*.txt")]
+    assert any(instruction in report for report in reports)
+    assert not any(sweep.spills(gpu, report) for report in reports)
+
+
 def test_a_bf16_matrix_kernel_is_the_f16_one_with_other_types(command, tmp_path):
     """No driver here runs the first, and lavapipe runs the second."""
     source = (ROOT / "tests/filetests/f16_product_of_odd_depth.mlir").read_text()

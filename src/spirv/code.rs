@@ -62,6 +62,8 @@ pub enum Op {
     Component(u32),
     /// The high word of an unsigned product.
     MultiplyHigh,
+    /// The bits of the f16 that is nearest to an `F32`, by the device's own conversion.
+    NarrowToF16,
     /// Unsigned division of two-word vectors.
     Divide64,
     /// A binding's address plus a byte offset, given as its low and high words.

@@ -3,6 +3,7 @@
 use rspirv::spirv::{GlslStd450Op as Glsl, Op as Core};
 
 use super::code::{Op, Type};
+use crate::ir::Float;
 
 /// The result of a scalar operation whose first operand has the type `from`, or `None` for other nodes.
 pub fn evaluate(op: Op, from: Type, to: Type, operands: [u64; 3]) -> Option<u64> {
@@ -39,6 +40,10 @@ fn integer(op: Op, a: u32, b: u32) -> Option<u32> {
         Op::Core(Core::ShiftLeftLogical) => a.wrapping_shl(b),
         Op::Core(Core::ShiftRightLogical) => a.wrapping_shr(b),
         Op::Core(Core::ShiftRightArithmetic) => signed_a.wrapping_shr(b) as u32,
+        Op::Core(Core::SDot) => {
+            let products = a.to_le_bytes().into_iter().zip(b.to_le_bytes());
+            products.map(|(a, b)| i32::from(a as i8) * i32::from(b as i8)).sum::<i32>() as u32
+        }
         Op::Core(Core::BitCount) => a.count_ones(),
         Op::Core(Core::IEqual | Core::LogicalEqual) => (a == b).into(),
         Op::Core(Core::INotEqual) => (a != b).into(),
@@ -65,6 +70,7 @@ fn float(op: Op, to: Type, [a, b, c]: [f64; 3]) -> Option<u64> {
         Op::Core(Core::IsNan) => return Some(a.is_nan().into()),
         Op::Core(Core::ConvertFToU) => return Some((a as u32).into()),
         Op::Core(Core::ConvertFToS) => return Some((a as i32 as u32).into()),
+        Op::NarrowToF16 => return Some(Float::F16.encode(a)),
         Op::Core(Core::FConvert) => a,
         Op::Core(Core::FNegate) => -a,
         Op::Core(Core::FAdd) => a + b,

@@ -25,6 +25,7 @@
 //! [`Builder::finish`] drops what has no effect (`liveness`) and writes SPIR-V 1.5 (`emit`).
 //! A [`Value`] is one register, and a [`Scalar`] is one element of any type, with StableHLO's arithmetic.
 
+mod bounds;
 mod buffer;
 mod builder;
 mod code;

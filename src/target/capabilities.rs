@@ -39,10 +39,18 @@ pub struct Capabilities {
     /// `RoundingModeRTE` may be declared, for f32 and for f64.
     pub rounds_to_even32: bool,
     pub rounds_to_even64: bool,
-    /// `DenormPreserve` may be declared for f16, whatever the wider types do.
+    /// Kernels may convert to f16, and declare `RoundingModeRTE` and `SignedZeroInfNanPreserve` for it.
+    pub rounds_to_even16: bool,
+    /// One that does must declare `RoundingModeRTE` for the other widths too, and may.
+    pub ties_rounding: bool,
+    /// `DenormPreserve` may be declared for f16, whatever f32 does.
     pub preserves_subnormals16: bool,
+    /// It must then be declared for f64 too, and may be.
+    pub ties_subnormals: bool,
     /// `FPFastMathDefault`, of `VK_KHR_shader_float_controls2`, may be declared.
     pub float_controls2: bool,
+    /// The dot product of two words of signed bytes is fast. A CPU driver's counts too, for the GPU family's tests.
+    pub integer_dot_product: bool,
     /// The best of each type is first. They come with its arithmetic and the Vulkan memory model.
     pub matrix_units: Vec<MatrixUnit>,
 }
@@ -80,8 +88,12 @@ impl Capabilities {
             preserves_specials64: false,
             rounds_to_even32: false,
             rounds_to_even64: false,
+            rounds_to_even16: false,
+            ties_rounding: false,
             preserves_subnormals16: false,
+            ties_subnormals: false,
             float_controls2: false,
+            integer_dot_product: false,
             matrix_units: Vec::new(),
         }
     }

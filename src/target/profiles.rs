@@ -114,8 +114,12 @@ fn shared_capabilities(profile: &Capabilities, device: &Capabilities) -> Capabil
         preserves_specials64: wide.preserves_specials64 && device.preserves_specials64,
         rounds_to_even32: profile.rounds_to_even32 && device.rounds_to_even32,
         rounds_to_even64: wide.rounds_to_even64 && device.rounds_to_even64,
+        rounds_to_even16: profile.rounds_to_even16 && device.rounds_to_even16,
+        ties_rounding: device.ties_rounding,
+        ties_subnormals: device.ties_subnormals,
         preserves_subnormals16: profile.preserves_subnormals16 && device.preserves_subnormals16,
         float_controls2: profile.float_controls2 && device.float_controls2,
+        integer_dot_product: profile.integer_dot_product && device.integer_dot_product,
         matrix_units,
     }
 }

@@ -8,7 +8,7 @@ use super::result::Translate;
 use super::{Instance, bfloat16};
 use crate::error::Result;
 
-const ENABLED: [&CStr; 11] = [
+const ENABLED: [&CStr; 12] = [
     bfloat16::NAME,
     ext::external_memory_host::NAME,
     ext::memory_budget::NAME,
@@ -20,15 +20,15 @@ const ENABLED: [&CStr; 11] = [
     khr::portability_subset::NAME,
     khr::push_descriptor::NAME,
     khr::shader_float_controls2::NAME,
+    khr::shader_integer_dot_product::NAME,
 ];
 
 /// Extensions of which we only read the properties.
-const QUERIED: [&CStr; 6] = [
+const QUERIED: [&CStr; 5] = [
     amd::shader_core_properties::NAME,
     amd::shader_core_properties2::NAME,
     arm::shader_core_builtins::NAME,
     khr::maintenance4::NAME,
-    khr::shader_integer_dot_product::NAME,
     nv::shader_sm_builtins::NAME,
 ];
 
@@ -44,6 +44,7 @@ pub struct Features {
     pub matrices: vk::PhysicalDeviceCooperativeMatrixFeaturesKHR<'static>,
     pub bfloat16: bfloat16::Features,
     pub float_controls: vk::PhysicalDeviceShaderFloatControls2FeaturesKHR<'static>,
+    pub dot_products: vk::PhysicalDeviceShaderIntegerDotProductFeatures<'static>,
     pub reports: vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR<'static>,
 }
 
@@ -90,6 +91,8 @@ impl Features {
             ),
             float_controls: only!(offered.float_controls, PhysicalDeviceShaderFloatControls2FeaturesKHR:
                 shader_float_controls2),
+            dot_products: only!(offered.dot_products, PhysicalDeviceShaderIntegerDotProductFeatures:
+                shader_integer_dot_product),
             reports: only!(offered.reports, PhysicalDevicePipelineExecutablePropertiesFeaturesKHR:
                 pipeline_executable_info),
             extensions: offered.extensions,
@@ -110,12 +113,13 @@ impl Features {
             .features(self.core)
             .push_next(&mut self.core11)
             .push_next(&mut self.core12);
-        let optional: [(_, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 6] = [
+        let optional: [(_, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 7] = [
             (bfloat16::NAME, &mut self.bfloat16),
             (ext::shader_atomic_float::NAME, &mut self.atomics),
             (ext::subgroup_size_control::NAME, &mut self.subgroups),
             (khr::cooperative_matrix::NAME, &mut self.matrices),
             (khr::shader_float_controls2::NAME, &mut self.float_controls),
+            (khr::shader_integer_dot_product::NAME, &mut self.dot_products),
             (khr::pipeline_executable_properties::NAME, &mut self.reports),
         ];
         for (extension, structure) in optional {

@@ -6,6 +6,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use super::words::words;
 use super::{LEFT, Product, RIGHT, current};
 use crate::index::Index;
 use crate::ir::{Binary, MatmulShape};
@@ -77,6 +78,12 @@ fn add_step<'t, 'c>(
     corner: Corner<'t>,
     totals: &[Vec<Variable<'c>>],
 ) {
+    // Gathering a word from four loads pays only if it is then used more than once.
+    let in_words = product.has_dot_products()
+        && tile.depth.is_multiple_of(4)
+        && !tile.scales_sums
+        && (product.layout(tile.larger).along_depth || tile.lines[1 - tile.larger] > 1);
+    let accumulate = if in_words { Product::accumulate_words } else { Product::accumulate };
     let load = |side: usize| {
         let at_step =
             |step| (0..tile.lines[side]).map(move |line| [corner[1 + side] + line, corner[3] + step]);
@@ -84,6 +91,7 @@ fn add_step<'t, 'c>(
         let places: Vec<_> = (0..tile.depth).flat_map(at_step).collect();
         match tile.scales_sums && side == tile.larger {
             true => product.load_unscaled(side, corner[0], &places),
+            false if in_words => words(&product.load_all(side, corner[0], &places), tile.lines[side]),
             false => product.load_all(side, corner[0], &places),
         }
     };
@@ -91,7 +99,7 @@ fn add_step<'t, 'c>(
     for (lefts, rights) in lefts.chunks(tile.lines[LEFT]).zip(rights.chunks(tile.lines[RIGHT])) {
         let rights: Vec<_> = rights.iter().map(|&right| product.widen(right)).collect();
         for (totals, &left) in totals.iter().zip(lefts) {
-            product.accumulate(totals, product.widen(left), &rights);
+            accumulate(product, totals, product.widen(left), &rights);
         }
     }
 }

@@ -18,6 +18,7 @@ pub mod scales;
 pub mod shared_tile;
 pub mod split_k;
 pub mod subgroup_tile;
+mod words;
 
 use std::fmt::{self, Display, Formatter};
 

@@ -69,7 +69,11 @@ impl Tile {
         [batch, row, column]: [Index<'t>; 3],
         thread: Index<'t>,
     ) -> Vec<Vec<Scalar<'c>>> {
-        let (emitter, steps) = (product.emitter, product.shape.depth.div_ceil(self.depth));
+        // With integer dot products, each of the tile's depths is a word of four.
+        let (emitter, in_words) = (product.emitter, product.has_dot_products());
+        let steps = product.shape.depth.div_ceil(self.depth * if in_words { 4 } else { 1 });
+        let load_quad = if in_words { Product::load_quad_of_words } else { Product::load_quad };
+        let accumulate = if in_words { Product::accumulate_words } else { Product::accumulate };
         let panel = |side: usize| [self.lines[side], self.depth];
         let own_quads = |side: usize| {
             let quads = self.lines[side] * self.depth / 4;
@@ -83,7 +87,7 @@ impl Tile {
         let fetch = |step: Index<'t>| {
             [(LEFT, row), (RIGHT, column)].map(|(side, line)| {
                 let load =
-                    |(quad, _)| product.load_quad(side, batch, [line, step * self.depth], panel(side), quad);
+                    |(quad, _)| load_quad(product, side, batch, [line, step * self.depth], panel(side), quad);
                 own_quads(side).map(load).collect::<Vec<_>>()
             })
         };
@@ -111,7 +115,7 @@ impl Tile {
                 let load = |quad: usize| shared.load(place(half, side, line(quad), depth));
                 (0..self.quads[side]).flat_map(load).collect::<Vec<_>>()
             });
-            totals.iter().zip(lefts).for_each(|(totals, left)| product.accumulate(totals, left, &rights));
+            totals.iter().zip(lefts).for_each(|(totals, left)| accumulate(product, totals, left, &rights));
         };
         let zero = emitter.indices.constant(0);
         publish(fetch(zero), zero);

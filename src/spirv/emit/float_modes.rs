@@ -10,14 +10,23 @@ use crate::spirv::code::{Node, Op, Type};
 impl Emitter<'_> {
     pub(super) fn declare_float_modes(&mut self) {
         let offers = &self.target.capabilities;
-        self.declare_modes_of(Type::F32, offers.preserves_specials32, offers.rounds_to_even32);
-        if self.writer.has(Capability::Float64) {
-            self.declare_modes_of(Type::F64, offers.preserves_specials64, offers.rounds_to_even64);
+        let (has_f64, narrows) = (self.writer.has(Capability::Float64), self.uses(Op::NarrowToF16));
+        let reads_f16 = self.writer.has(Capability::Float16) || self.uses(Op::Glsl(Glsl::UnpackHalf2x16));
+        // A width that is tied to f16 takes its mode, even in a kernel that has no such type.
+        let is_tied = narrows && offers.ties_rounding;
+        self.declare_specials(32, offers.preserves_specials32);
+        self.declare_mode(ExecutionMode::RoundingModeRTE, 32, offers.rounds_to_even32 || is_tied);
+        if has_f64 {
+            self.declare_specials(64, offers.preserves_specials64);
         }
-        if offers.preserves_subnormals16 && self.reads_f16() {
-            self.writer.require(Capability::DenormPreserve);
-            self.writer.execution_mode(ExecutionMode::DenormPreserve, &[16]);
+        self.declare_mode(ExecutionMode::RoundingModeRTE, 64, has_f64 && offers.rounds_to_even64 || is_tied);
+        if narrows {
+            self.declare_specials(16, true);
         }
+        self.declare_mode(ExecutionMode::RoundingModeRTE, 16, narrows);
+        let preserves = offers.preserves_subnormals16 && reads_f16;
+        self.declare_mode(ExecutionMode::DenormPreserve, 16, preserves);
+        self.declare_mode(ExecutionMode::DenormPreserve, 64, preserves && offers.ties_subnormals);
     }
 
     /// Drivers otherwise reassociate, and drop conversions and comparisons that look redundant.
@@ -31,8 +40,8 @@ impl Emitter<'_> {
         }
     }
 
-    fn declare_modes_of(&mut self, kind: Type, preserves_specials: bool, rounds_to_even: bool) {
-        let (writer, bits) = (&mut self.writer, if kind == Type::F64 { 64 } else { 32 });
+    fn declare_specials(&mut self, bits: u32, preserves_specials: bool) {
+        let writer = &mut self.writer;
         if self.target.capabilities.float_controls2 {
             // Unlike `SignedZeroInfNanPreserve`, this also binds `Fma` and the rest of GLSL.std.450.
             let liberties = match preserves_specials {
@@ -41,21 +50,33 @@ impl Emitter<'_> {
             };
             writer.require(Capability::FloatControls2);
             writer.extension("SPV_KHR_float_controls2");
-            let operands = [writer.value_type(kind, 1), writer.u32(liberties.bits())];
+            let float = match bits {
+                16 => writer.f16(),
+                32 => writer.value_type(Type::F32, 1),
+                _ => writer.value_type(Type::F64, 1),
+            };
+            let operands = [float, writer.u32(liberties.bits())];
             writer.execution_mode_of_ids(ExecutionMode::FPFastMathDefault, &operands);
         } else if preserves_specials {
             writer.require(Capability::SignedZeroInfNanPreserve);
             writer.execution_mode(ExecutionMode::SignedZeroInfNanPreserve, &[bits]);
         }
-        if rounds_to_even {
-            writer.require(Capability::RoundingModeRTE);
-            writer.execution_mode(ExecutionMode::RoundingModeRTE, &[bits]);
+    }
+
+    /// `RoundingModeRTE` or `DenormPreserve`, each of which has a capability of its name.
+    fn declare_mode(&mut self, mode: ExecutionMode, bits: u32, is_wanted: bool) {
+        if is_wanted {
+            let rounds = mode == ExecutionMode::RoundingModeRTE;
+            self.writer.require(if rounds {
+                Capability::RoundingModeRTE
+            } else {
+                Capability::DenormPreserve
+            });
+            self.writer.execution_mode(mode, &[bits]);
         }
     }
 
-    fn reads_f16(&self) -> bool {
-        let widens =
-            |(id, node): (_, &Node)| node.op == Op::Glsl(Glsl::UnpackHalf2x16) && self.liveness.is_live(id);
-        self.writer.has(Capability::Float16) || self.code.iter().any(widens)
+    fn uses(&self, op: Op) -> bool {
+        self.code.iter().any(|(id, node)| node.op == op && self.liveness.is_live(id))
     }
 }

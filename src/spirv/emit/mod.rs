@@ -5,6 +5,7 @@ mod float_modes;
 pub(super) mod glsl;
 mod inputs;
 mod matrices;
+mod narrow;
 mod order;
 mod places;
 mod writer;
@@ -113,6 +114,8 @@ impl Emitter<'_> {
         match node.op {
             Op::Constant(bits) => return Some(self.writer.constant(node.kind, bits)),
             Op::Input(input) => return Some(self.input(input)),
+            Op::Core(Core::SDot) => return Some(self.dot_of_bytes(&operands)),
+            Op::NarrowToF16 => return Some(self.narrow_to_f16(node, operands[0])),
             Op::Core(_) | Op::Glsl(_) => return Some(self.arithmetic(node, &operands)),
             Op::Subgroup(op) => return Some(self.subgroup(op, node.kind, &operands)),
             Op::Component(_) if self.narrowed_lane(node.operands[0]).is_some() => return Some(operands[0]),

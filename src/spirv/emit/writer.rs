@@ -174,6 +174,16 @@ impl Writer {
         self.declare(Op::TypeInt, [Literal(bits), Literal(0)])
     }
 
+    pub fn f16(&mut self) -> Word {
+        self.require(Capability::Float16);
+        self.declare(Op::TypeFloat, [Literal(16)])
+    }
+
+    pub fn f16_zero(&mut self) -> Word {
+        let half = self.f16();
+        self.intern(Op::Constant, Some(half), vec![Literal(0)])
+    }
+
     pub fn vector(&mut self, scalar: Word, lanes: u32) -> Word {
         self.declare(Op::TypeVector, [IdRef(scalar), Literal(lanes)])
     }
@@ -272,10 +282,7 @@ impl Writer {
             _ if role == CooperativeMatrixUse::MatrixAccumulatorKHR => {
                 self.declare(Op::TypeInt, [Literal(32), signed])
             }
-            Element::F16 => {
-                self.require(Capability::Float16);
-                self.declare(Op::TypeFloat, [Literal(16)])
-            }
+            Element::F16 => self.f16(),
             Element::BF16 => {
                 self.require(Capability::BFloat16TypeKHR);
                 self.require(Capability::BFloat16CooperativeMatrixKHR);

@@ -17,11 +17,35 @@ pub fn convert(x: Scalar<'_>, to: Element) -> Scalar<'_> {
         (Element::Bool, _) => Scalar::select(x.low, constant(1.0), constant(0.0)),
         (Element::Float(_), Element::Bool) => Scalar::from_value(to, x.real().not_equal(0.0)),
         (_, Element::Bool) => Scalar::from_value(to, !equal(x, x.like(0))),
+        (_, Element::Float(format @ (Float::F16 | Float::BF16))) if is_exact_in(x, format) => {
+            Scalar::from_exact(
+                format,
+                if x.element.is_float() { x.real() } else { x.low.to_float(Type::F32) },
+            )
+        }
         (Element::Float(_), Element::Float(format)) => Scalar::from_real(format, x.real()),
         (Element::Float(_), _) => float_to_integer(x.real(), to),
         (_, Element::Float(format)) => Scalar::from_real(format, integer_to_real(x, format)),
         _ => Scalar::from_wide(to, x.wide()),
     }
+}
+
+/// Whether f16 or bf16 holds every value that `x` can have, as it does those of quantized weights.
+fn is_exact_in(x: Scalar<'_>, format: Float) -> bool {
+    match x.element {
+        Element::Float(from) => {
+            from.bits() <= 8
+                && from.decode(from.layout().largest()) < format.decode(format.layout().largest())
+        }
+        _ => is_within(x, 2 << format.layout().mantissa_bits),
+    }
+}
+
+/// Whether an integer is known to be one word, and no further than `reach` from zero.
+fn is_within(x: Scalar<'_>, reach: i64) -> bool {
+    let [low, high] = x.low.signed_bounds();
+    let is_bounded = high <= reach && low >= if x.is_signed() { -reach } else { 0 };
+    x.high.is_none() && (is_bounded || 1 << x.element.bits() <= reach)
 }
 
 fn float_to_integer(x: Value<'_>, to: Element) -> Scalar<'_> {
@@ -50,7 +74,7 @@ fn float_to_integer(x: Value<'_>, to: Element) -> Scalar<'_> {
 fn integer_to_real(x: Scalar<'_>, format: Float) -> Value<'_> {
     let (signed, kind) = (x.is_signed(), if format == Float::F64 { Type::F64 } else { Type::F32 });
     let is_narrow = format.bits() < 32;
-    if x.element.bits() <= 16 || (x.element == Element::I32 && !is_narrow) {
+    if is_within(x, 1 << 24) || (x.element == Element::I32 && !is_narrow) {
         return x.low.to_float(kind);
     }
     if format == Float::F64 {

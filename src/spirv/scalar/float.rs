@@ -3,14 +3,19 @@
 use super::Scalar;
 use crate::ir::{Binary, Element, Specials, Unary};
 use crate::spirv::code::Type;
+use crate::spirv::real::SIGN;
 use crate::spirv::{Value, math};
 
-pub fn unary(op: Unary, operand: Scalar<'_>) -> Scalar<'_> {
+pub fn unary<'b>(op: Unary, operand: Scalar<'b>) -> Scalar<'b> {
     let layout = operand.format().layout();
     if operand.low.kind == Type::U32 && layout.specials == Specials::Ieee {
+        let on_bits = |change: fn(Value<'b>, u32) -> Value<'b>| Scalar {
+            widened: operand.widened.map(|real| change(real.to_bits(), SIGN).bits_to_f32()),
+            ..operand.with(change(operand.low, layout.sign_bit() as u32))
+        };
         match op {
-            Unary::Abs => return operand.with(operand.low & (layout.sign_bit() as u32 - 1)),
-            Unary::Negate => return operand.with(operand.low ^ layout.sign_bit() as u32),
+            Unary::Abs => return on_bits(|bits, sign| bits & (sign - 1)),
+            Unary::Negate => return on_bits(|bits, sign| bits ^ sign),
             _ => {}
         }
     }
@@ -46,26 +51,26 @@ pub fn unary(op: Unary, operand: Scalar<'_>) -> Scalar<'_> {
 }
 
 pub fn binary<'b>(op: Binary, left: Scalar<'b>, right: Scalar<'b>) -> Scalar<'b> {
-    let (a, b) = (left.real(), right.real());
+    let (format, a, b) = (left.format(), left.real(), right.real());
     let result = match op {
         Binary::Max | Binary::Min => {
             let (left, right) = if a.constant_bits().is_some() { (right, left) } else { (left, right) };
             return Scalar::select(second_wins(left.real(), right.real(), op == Binary::Max), right, left);
         }
-        Binary::Add => hide_zero(a) + hide_zero(b),
-        Binary::Subtract => hide_zero(a) - hide_zero(b),
-        Binary::Multiply => hide_zero(a) * hide_zero(b),
+        Binary::Add => return Scalar::from_arithmetic(format, hide_zero(a) + hide_zero(b)),
+        Binary::Subtract => return Scalar::from_arithmetic(format, hide_zero(a) - hide_zero(b)),
+        Binary::Multiply => return Scalar::from_arithmetic(format, hide_zero(a) * hide_zero(b)),
         Binary::Divide => math::divide(hide_zero(a), hide_zero(b)),
         Binary::Remainder => math::remainder(a, b),
         Binary::Power => math::pow(a, b),
         Binary::Atan2 => math::atan2(hide_zero(a), hide_zero(b)),
         _ => unreachable!("{op:?} does not take floats"),
     };
-    Scalar::from_real(left.format(), result)
+    Scalar::from_real(format, result)
 }
 
 pub fn fma<'b>(a: Scalar<'b>, b: Scalar<'b>, c: Scalar<'b>) -> Scalar<'b> {
-    Scalar::from_real(a.format(), hide_zero(a.real()).fma(hide_zero(b.real()), hide_zero(c.real())))
+    Scalar::from_arithmetic(a.format(), hide_zero(a.real()).fma(hide_zero(b.real()), hide_zero(c.real())))
 }
 
 /// Whether `b` is the maximum, or else the minimum, when NaN beats everything and -0 is below +0.

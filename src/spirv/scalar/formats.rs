@@ -1,6 +1,7 @@
-//! Floats narrower than f32, to and from f32 with integer instructions, and `reduce_precision`.
+//! Floats narrower than f32, to and from f32, and `reduce_precision`.
 //!
-//! The results are those of [`Float::decode`] and [`Float::encode`].
+//! The results are those of [`Float::decode`] and [`Float::encode`], but for the payloads of NaNs.
+//! Only f16 has conversions that Vulkan holds to our rounding. It leaves that of its bf16 type to the driver.
 
 use rspirv::spirv::{GlslStd450Op as Glsl, Op as Core};
 
@@ -25,7 +26,11 @@ impl<'b> Scalar<'b> {
 
     /// A float's exact value, as an `F64` for f64 and otherwise as an `F32`.
     pub(super) fn real(self) -> Value<'b> {
-        if self.low.is_float() { self.low } else { decode(self.format(), self.low) }
+        if self.low.is_float() {
+            self.low
+        } else {
+            self.widened.unwrap_or_else(|| decode(self.format(), self.low))
+        }
     }
 
     /// Rounds an `F32` or `F64` to the nearest value of the format.
@@ -34,11 +39,66 @@ impl<'b> Scalar<'b> {
             (Float::F32, Type::F32) | (Float::F64, Type::F64) => real,
             (Float::F32, _) => real.cast(Core::FConvert, Type::F32),
             (Float::F64, _) => real.cast(Core::FConvert, Type::F64),
-            (_, Type::F32) => encode(format, real.to_bits()),
-            _ => encode(format, round_to_odd(real)),
+            (_, Type::F32) => return Self::narrowed(format, real),
+            _ => return Self::narrowed(format, round_to_odd(real).bits_to_f32()),
         };
         Self::from_value(Element::Float(format), value)
     }
+
+    /// As [`Self::from_real`], for what the device's arithmetic has made of the format's own values.
+    pub(super) fn from_arithmetic(format: Float, real: Value<'b>) -> Self {
+        if format != Float::BF16 {
+            return Self::from_real(format, real);
+        }
+        // A NaN is then quiet or has no bits to round, and need only be kept from carrying into the sign.
+        Self::from_upper_half(round_upper_half(real.to_bits().signed_min(NAN).min(SIGN | NAN)))
+    }
+
+    /// An `F32` that f16 or bf16 holds exactly.
+    pub(super) fn from_exact(format: Float, real: Value<'b>) -> Self {
+        let low = if format == Float::BF16 { real.to_bits() >> 16 } else { Self::narrowed(format, real).low };
+        Self { widened: Some(real), ..Self::from_value(Element::Float(format), low) }
+    }
+
+    fn narrowed(format: Float, real: Value<'b>) -> Self {
+        let (bits, builder, element) = (real.to_bits(), real.builder, Element::Float(format));
+        match format {
+            Float::BF16 => {
+                let is_nan = (bits & !SIGN).gt(INFINITY);
+                Self::from_upper_half(is_nan.select((bits & SIGN) | NAN, round_upper_half(bits)))
+            }
+            Float::F16 if driver_narrows_f16(builder.target()) => {
+                Self::from_value(element, builder.pure(Node::new(Op::NarrowToF16, Type::U32, &[real.id])))
+            }
+            Float::F16 => {
+                Self { widened: Some(round_as_f16(real)), ..Self::from_value(element, encode(format, bits)) }
+            }
+            _ => Self::from_value(element, encode(format, bits)),
+        }
+    }
+
+    fn from_upper_half(bits: Value<'b>) -> Self {
+        Self {
+            widened: Some((bits & 0xffff_0000).bits_to_f32()),
+            ..Self::from_value(Element::BF16, bits >> 16)
+        }
+    }
+}
+
+/// To nearest with ties to even. The lower half is left over.
+fn round_upper_half(bits: Value<'_>) -> Value<'_> {
+    bits + 0x7fff + ((bits >> 16) & 1)
+}
+
+/// The nearest f16, as an `F32`.
+fn round_as_f16(real: Value<'_>) -> Value<'_> {
+    let (bits, overflow) = (real.to_bits(), 65536f32);
+    // The last place of this number is f16's step at the operand's exponent, so adding it rounds.
+    let exponent = (bits & INFINITY).max((127 - 14) << 23).min(overflow.to_bits());
+    let magic = (exponent + (13 << 23)).bits_to_f32();
+    let rounded = (real.abs() + magic) - magic;
+    let magnitude = rounded.ge(f64::from(overflow)).select(bits.like(INFINITY), rounded.to_bits());
+    (magnitude | (bits & SIGN)).bits_to_f32()
 }
 
 fn decode(format: Float, bits: Value<'_>) -> Value<'_> {
@@ -76,7 +136,11 @@ fn driver_widens_f16(Target { capabilities, .. }: &Target) -> bool {
     capabilities.preserves_subnormals16 || uses_f16c
 }
 
-/// From the bits of an f32.
+fn driver_narrows_f16(target: &Target) -> bool {
+    target.capabilities.rounds_to_even16 && driver_widens_f16(target)
+}
+
+/// From the bits of an f32, for any format but bf16.
 fn encode(format: Float, bits: Value<'_>) -> Value<'_> {
     let layout = format.layout();
     let (nan, largest) = (layout.nan() as u32, layout.largest() as u32);
@@ -88,9 +152,6 @@ fn encode(format: Float, bits: Value<'_>) -> Value<'_> {
     let round = |bits| shift_right_to_even(bits, dropped);
     let (absolute, sign) = (bits & !SIGN, (bits >> (32 - format.bits())) & layout.sign_bit() as u32);
     let is_nan = absolute.gt(INFINITY);
-    if format == Float::BF16 {
-        return is_nan.select(sign | nan, round(bits));
-    }
     // Adding a number whose last place is the format's smallest step makes the device round to that step.
     let magic = bits.builder.f32(format.decode(1) as f32 * (1 << 23) as f32);
     let subnormal = (absolute.bits_to_f32() + magic).to_bits() - magic.to_bits();

@@ -7,6 +7,7 @@
 //! | 64-bit integers | two `U32`s, on every device |
 //! | narrower floats | their bits in a `U32`; arithmetic is done in f32 and rounded back |
 
+mod bytes;
 mod compare;
 mod convert;
 mod float;
@@ -27,6 +28,9 @@ pub struct Scalar<'b> {
     element: Element,
     low: Value<'b>,
     high: Option<Value<'b>>,
+    /// A narrow float's value as an `F32`, where that is cheaper than widening its bits. The next operation
+    /// takes this, and bits that nothing reads are never computed.
+    widened: Option<Value<'b>>,
 }
 
 impl Builder {
@@ -108,7 +112,10 @@ impl<'b> Scalar<'b> {
     pub fn select(condition: Value<'b>, yes: Self, no: Self) -> Self {
         debug_assert_eq!(yes.element, no.element);
         let high = yes.high.zip(no.high).map(|(yes, no)| condition.select(yes, no));
-        Self { element: yes.element, low: condition.select(yes.low, no.low), high }
+        let is_widened = |it: Self| it.widened.is_some() || it.low.as_constant().is_some();
+        let widened = (yes.widened.or(no.widened).is_some() && is_widened(yes) && is_widened(no))
+            .then(|| condition.select(yes.real(), no.real()));
+        Self { element: yes.element, low: condition.select(yes.low, no.low), high, widened }
     }
 
     /// An integer clamped to `0..=max`.
@@ -132,7 +139,7 @@ impl<'b> Scalar<'b> {
     pub(super) fn from_registers(element: Element, low: Value<'b>, high: Option<Value<'b>>) -> Self {
         debug_assert_eq!(low.kind, register_type(element), "{element}");
         debug_assert_eq!(high.is_some(), element.is_integer() && element.bits() == 64, "{element}");
-        Self { element, low, high }
+        Self { element, low, high, widened: None }
     }
 
     pub(super) fn registers(self) -> (Value<'b>, Option<Value<'b>>) {
@@ -217,7 +224,7 @@ impl<'b> Scalar<'b> {
                 let (low, high) = self.to_stored();
                 Self::from_stored(self.element, word(low), high.map(word))
             }
-            _ => Self { low: word(self.low), high: self.high.map(word), ..self },
+            _ => Self::from_registers(self.element, word(self.low), self.high.map(word)),
         }
     }
 }

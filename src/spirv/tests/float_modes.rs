@@ -57,6 +57,20 @@ fn a_kernel_declares_the_modes_that_the_device_offers() {
 }
 
 #[test]
+fn the_driver_narrows_to_f16_under_the_modes_of_every_tied_width() {
+    let mut target = offering(|it| (it.rounds_to_even16, it.preserves_subnormals16) = (true, true));
+    let own = ["SignedZeroInfNanPreserve 16", "RoundingModeRTE 16", "DenormPreserve 16"];
+    assert!(square(&target, Element::F16).contains("OpFConvert"));
+    assert_eq!(modes(&square(&target, Element::F16)), own);
+    (target.capabilities.ties_rounding, target.capabilities.ties_subnormals) = (true, true);
+    let all = [&["RoundingModeRTE 32", "RoundingModeRTE 64"], &own[..], &["DenormPreserve 64"]].concat();
+    assert_eq!(modes(&square(&target, Element::F16)), all);
+    assert!(modes(&square(&target, Element::F32)).is_empty());
+    target.capabilities.preserves_subnormals16 = false;
+    assert!(!square(&target, Element::F16).contains("OpFConvert"));
+}
+
+#[test]
 fn subnormal_f16_survives_a_device_that_flushes_it() {
     let rows: Vec<_> = (0..=0xffff).filter(|bits| bits & 0x7fff <= 0x7c00).map(|bits| [bits]).collect();
     let expected: Vec<_> = rows.iter().map(|&[bits]| Float::F32.encode(Float::F16.decode(bits))).collect();

@@ -5,6 +5,7 @@ mod float_modes;
 mod interpreter;
 mod maths;
 mod modules;
+mod narrow;
 mod structure;
 
 use self::interpreter::{Arithmetic, interpret};

@@ -42,6 +42,13 @@ fn capabilities(features: &Features, properties: &Properties) -> Capabilities {
     let reported = |size: u64| (size > 0).then(|| size.min(1 << 40) / ALIGNMENT * ALIGNMENT);
     let allocation = reported(properties.core11.max_memory_allocation_size);
     let max_buffer_bytes = reported(properties.buffers.max_buffer_size).or(allocation).unwrap_or(1 << 30);
+    let is_cpu = properties.core.device_type == vk::PhysicalDeviceType::CPU;
+    // `32_BIT_ONLY` ties f16 to f64, and `NONE` ties all three (VUID-RuntimeSpirv 06289 to 06292).
+    let ties_rounding = core12.rounding_mode_independence != Independence::ALL
+        && on(core12.shader_rounding_mode_rte_float32)
+        && on(core12.shader_rounding_mode_rte_float64);
+    let ties_subnormals = core12.denorm_behavior_independence == Independence::TYPE_32_ONLY
+        && on(core12.shader_denorm_preserve_float64);
     Capabilities {
         matrix_units: if subgroup_sizes.is_empty() { Vec::new() } else { matrix_units(features, properties) },
         subgroup_sizes,
@@ -59,17 +66,24 @@ fn capabilities(features: &Features, properties: &Properties) -> Capabilities {
         storage16: on(features.core11.storage_buffer16_bit_access),
         float32_atomic_add: on(features.atomics.shader_buffer_float32_atomic_add),
         // CPU drivers use the processor's own instructions.
-        exact_division: properties.core.device_type == vk::PhysicalDeviceType::CPU,
+        exact_division: is_cpu,
         preserves_specials32: on(core12.shader_signed_zero_inf_nan_preserve_float32),
         preserves_specials64: on(core12.shader_signed_zero_inf_nan_preserve_float64),
-        // A kernel declares a mode for one width alone, so that width must be independent of the others.
-        // `32_BIT_ONLY` ties f16 to f64 (VUID-RuntimeSpirv 06289 to 06292).
+        // A kernel declares these for one width alone, so that width must be independent of the others.
         rounds_to_even32: on(core12.shader_rounding_mode_rte_float32)
             && core12.rounding_mode_independence != Independence::NONE,
         rounds_to_even64: on(core12.shader_rounding_mode_rte_float64)
             && core12.rounding_mode_independence == Independence::ALL,
+        rounds_to_even16: on(features.core12.shader_float16)
+            && on(core12.shader_rounding_mode_rte_float16)
+            && on(core12.shader_signed_zero_inf_nan_preserve_float16)
+            && (core12.rounding_mode_independence == Independence::ALL || ties_rounding),
+        ties_rounding,
         preserves_subnormals16: on(core12.shader_denorm_preserve_float16)
-            && core12.denorm_behavior_independence == Independence::ALL,
+            && (core12.denorm_behavior_independence == Independence::ALL || ties_subnormals),
+        ties_subnormals,
+        integer_dot_product: on(features.dot_products.shader_integer_dot_product)
+            && (is_cpu || on(properties.dot_products.integer_dot_product4x8_bit_packed_signed_accelerated)),
         float_controls2: on(features.float_controls.shader_float_controls2),
     }
 }

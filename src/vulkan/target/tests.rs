@@ -204,3 +204,30 @@ fn a_float_control_needs_its_width_to_be_independent() {
         assert_eq!([found.preserves_subnormals16, found.rounds_to_even32, found.rounds_to_even64], expected);
     }
 }
+
+#[test]
+fn f16_takes_the_widths_that_are_tied_to_it_along() {
+    for (independence, has_modes64, expected) in [
+        (Independence::ALL, false, [true, false, true, false]),
+        (Independence::TYPE_32_ONLY, true, [true, true, true, true]),
+        (Independence::TYPE_32_ONLY, false, [false, false, false, false]),
+        // Keeping f32's subnormals would be slow.
+        (Independence::NONE, true, [true, true, false, false]),
+    ] {
+        let mock = gpu(AMD, DriverId::MESA_RADV, [64; 3]).with(|it| {
+            it.core12 = (it.core12.shader_denorm_preserve_float16(true))
+                .shader_denorm_preserve_float64(has_modes64)
+                .shader_signed_zero_inf_nan_preserve_float16(true)
+                .shader_rounding_mode_rte_float16(true)
+                .shader_rounding_mode_rte_float32(true)
+                .shader_rounding_mode_rte_float64(has_modes64)
+                .denorm_behavior_independence(independence)
+                .rounding_mode_independence(independence);
+        });
+        let it = mock.target().capabilities;
+        assert_eq!(
+            [it.rounds_to_even16, it.ties_rounding, it.preserves_subnormals16, it.ties_subnormals],
+            expected
+        );
+    }
+}
