@@ -59,6 +59,7 @@ impl Bundler<'_> {
     /// Tiles need a workgroup of just their size. The other templates take any that is large enough.
     fn is_small(&self, item: &Item<'_>) -> bool {
         let takes_any_workgroup = |template| match template {
+            Template::LinearAlgebra(config) => config.crew == 1,
             Template::Gemm(config) => matches!(config.tiling, Tiling::Gemv(_)),
             Template::Attention(_) | Template::Scatter(_) => false,
             _ => true,

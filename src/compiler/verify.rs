@@ -12,7 +12,7 @@ use super::schedule::{Item, Role, Schedule};
 use super::select::Selection;
 use super::storage::{is_given, storage};
 use crate::error::{Result, ensure};
-use crate::ir::Graph;
+use crate::ir::{Graph, Op};
 use crate::kernels::Group;
 use crate::plan::Plan;
 
@@ -42,7 +42,8 @@ impl Verify for Group<'_> {
     fn verify(&self) -> Result<()> {
         let is_uniform =
             self.outputs.iter().all(|&output| self.graph.ty(output).count() == self.output_count());
-        ensure!(is_uniform, Internal, "a group's outputs must have one size: {self}");
+        let may_differ = matches!(self.root_node().op, Op::LinearAlgebra(_));
+        ensure!(is_uniform || may_differ, Internal, "a group's outputs must have one size: {self}");
         let is_apart = self.outputs.iter().all(|output| !self.inputs.contains_key(output));
         ensure!(is_apart, Internal, "a group must not load its own output: {self}");
         let root = self.root_node();

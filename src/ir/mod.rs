@@ -8,6 +8,7 @@ mod build;
 mod digest;
 mod float;
 mod graph;
+pub mod linear_algebra;
 mod literal;
 mod op;
 mod packing;

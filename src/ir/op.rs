@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::linear_algebra::LinearAlgebra;
 use super::{Convolution, Element, Graph, Literal, ScalarOp, row_major_strides};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -83,6 +84,7 @@ pub enum Op {
         shape: MatmulShape,
         softmax: Softmax,
     },
+    LinearAlgebra(LinearAlgebra),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -189,6 +191,7 @@ impl Op {
             Self::Pad { .. } => "pad",
             Self::Concatenate { .. } => "concatenate",
             Self::Keep => "keep",
+            Self::LinearAlgebra(it) => it.routine.name(),
             Self::Update(_) => "update",
             Self::Reduce { .. } => "reduce",
             Self::Scan { .. } => "scan",

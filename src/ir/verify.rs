@@ -36,6 +36,16 @@ pub(super) fn check(op: &Op, operands: &[&TensorType], results: &[TensorType]) -
         }
         (Op::Pad { low, step }, [source, filler], [ty]) => pad(low, step, source, filler, ty),
         (&Op::Concatenate { axis }, _, [ty]) => concatenate(axis, operands, ty),
+        (
+            Op::LinearAlgebra(it),
+            _,
+            [TensorType { element: element @ (Element::F32 | Element::F64), .. }, ..],
+        ) => {
+            rule(it.has_valid_shape(), "the matrices' shape must suit the routine")?;
+            let agree = operands.iter().copied().eq(&it.operand_types(*element))
+                && results == it.result_types(*element);
+            rule(agree, "the operands and results must be the routine's")
+        }
         (Op::Keep, [_], _) => same_types(operands, results),
         (&Op::Matmul(shape), &[left, right], [ty]) => product(shape, [left, right, ty]),
         (&Op::Attention { shape, .. }, &[logits, values, visible, factors], [ty]) => {

@@ -5,7 +5,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::gemm::{Arrangement, Tiling, repack, split_k};
-use super::{attention, gemm, map, reduce, scatter};
+use super::{attention, gemm, linear_algebra, map, reduce, scatter};
 use crate::ir::{Graph, TensorType};
 use crate::spirv::Dialect;
 
@@ -32,6 +32,7 @@ pub enum Template {
     },
     Merge,
     Reduce(reduce::Config),
+    LinearAlgebra(linear_algebra::Config),
     /// Before a GEMM, for the operand on this side.
     Repack(Arrangement, usize),
     Gemm(gemm::Config),
@@ -71,6 +72,7 @@ impl Template {
     pub fn uses_subgroups(&self) -> bool {
         match self {
             Self::Reduce(config) => config.team.size > 1,
+            Self::LinearAlgebra(config) => config.crew > 1,
             Self::Gemm(config) => match config.tiling {
                 Tiling::Gemv(tile) => tile.team.size > 1,
                 Tiling::Shared(_) => false,
@@ -92,6 +94,7 @@ impl Display for Template {
             Self::Scan { vector } => write!(f, "scan x{vector}"),
             Self::Merge => write!(f, "merge"),
             Self::Reduce(config) => config.fmt(f),
+            Self::LinearAlgebra(config) => config.fmt(f),
             Self::Repack(_, side) => write!(f, "repack {}", ["left", "right"][*side]),
             Self::Gemm(config) => config.fmt(f),
             Self::SumParts(it) => write!(f, "sum {} parts", it.split.parts),

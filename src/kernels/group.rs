@@ -83,6 +83,8 @@ impl<'g> Group<'g> {
             Anchor::Rows { columns, reductions, .. } => columns * (reductions.len() + 1),
             Anchor::Matmul(node) | Anchor::Single(node) => match self.graph.node(*node).op {
                 Op::Matmul(shape) => shape.depth,
+                // A thread has several loads under way at once.
+                Op::LinearAlgebra(it) => it.multiplications().div_ceil(8),
                 Op::Scan { length, .. } => length,
                 _ => 1,
             },

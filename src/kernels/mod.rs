@@ -11,6 +11,7 @@ mod config;
 mod emitter;
 pub mod gemm;
 mod group;
+pub mod linear_algebra;
 pub mod map;
 mod merge;
 pub mod persistent;
@@ -64,6 +65,7 @@ fn write_template(task: &Task<'_>, shader: &Shader<'_>) {
         &Template::Scatter(method) => scatter::emit(emitter, method),
         &Template::Scan { vector } => scan::emit(emitter, vector),
         Template::Merge => merge::emit(emitter),
+        &Template::LinearAlgebra(config) => linear_algebra::emit(emitter, config),
         Template::Reduce(config) => reduce::emit(emitter, config),
         &Template::Repack(arrangement, side) => gemm::repack::emit(emitter, arrangement, side),
         Template::Gemm(config) => gemm::emit(emitter, config),

@@ -99,6 +99,15 @@ impl<'c> Shader<'c> {
             (true, _, true) => Access::Write,
             (true, _, false) => Access::ReadInPlace,
         };
+        self.bind_as(subrange, element, access)
+    }
+
+    /// An output in which the workgroup's threads read what the others wrote.
+    pub fn coherent(&self, id: BufferId, ty: &TensorType) -> Buffer<'c> {
+        self.bind_as(Subrange::whole(id, ty), ty.element, Access::Coherent)
+    }
+
+    fn bind_as(&self, subrange: Subrange, element: Element, access: Access) -> Buffer<'c> {
         *self.buffers.borrow_mut().entry((subrange, element, access)).or_insert_with(|| {
             let [offset, size] = [subrange.start, subrange.count].map(|count| element.device_bytes(count));
             let written = matches!(access, Access::Write | Access::Coherent);

@@ -53,7 +53,13 @@ fn tuples_at_once(width: usize) -> usize {
     (MAX_EXCHANGED / width).max(1)
 }
 
-impl Member<'_, '_> {
+impl<'t> Member<'t, '_> {
+    /// Splits a team of neighbours into smaller ones. Gives the number of its own, and its place there.
+    pub fn in_teams_of(&self, size: usize) -> (Index<'t>, Self) {
+        let (team, rank) = self.rank.divide(size);
+        (team, Self { rank, size, ..*self })
+    }
+
     /// Its place among every `spacing`th member of a team of neighbours.
     pub fn among_every(&self, spacing: usize) -> Self {
         Self { rank: self.rank.divide(spacing).0, size: self.size / spacing, spacing, ..*self }

@@ -40,7 +40,7 @@ impl<'b> Value<'b> {
     }
 
     /// Whether the sign bit of a float or an integer is set.
-    pub(super) fn is_negative(self) -> Self {
+    pub fn is_negative(self) -> Self {
         self.top_word().signed_lt(0)
     }
 

@@ -117,7 +117,11 @@ impl Fusion<'_, '_> {
                 self.demand(id.result(0), id);
                 self.load(id, &readers);
             }
-            Op::Update(_) | Op::Scatter { .. } | Op::Scan { .. } | Op::Merge { .. } => {
+            Op::LinearAlgebra(_)
+            | Op::Update(_)
+            | Op::Scatter { .. }
+            | Op::Scan { .. }
+            | Op::Merge { .. } => {
                 self.start_single(id, node);
                 self.load(id, &readers);
             }
@@ -188,6 +192,7 @@ impl Fusion<'_, '_> {
         let operands = &node.operands[destinations.len()..];
         let own = self.open(id, Anchor::Single(id), self.graph.ty(operands[0]).count());
         match &node.op {
+            &Op::LinearAlgebra(problem) => self.compute_linear_algebra(node, problem, own),
             Op::Update(view) => {
                 let (dims, at) = (&self.graph.ty(operands[0]).dims, self.indices.get(own.at));
                 self.read(operands[0], at, own);

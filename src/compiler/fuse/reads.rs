@@ -4,6 +4,7 @@ use super::ancestry::arithmetic;
 use super::{Fusion, Reader};
 use crate::index::Index;
 use crate::index::access::access;
+use crate::ir::linear_algebra::{LinearAlgebra, Routine};
 use crate::ir::{Element, MatmulShape, Node, NodeId, Op, Value};
 use crate::kernels::{Anchor, Reads};
 
@@ -26,6 +27,17 @@ impl Fusion<'_, '_> {
             Op::Attention { shape, .. } => self.compute_attention(node, shape, reader),
             Op::Reduce { columns, .. } => self.compute_reduction(id, node, columns, reader),
             _ => self.compute_elementwise(id, node, reader),
+        }
+    }
+
+    pub(super) fn compute_linear_algebra(&mut self, node: &Node, problem: LinearAlgebra, reader: Reader) {
+        let group = &mut self.drafts[reader.group].group;
+        group.flops += 2 * problem.jobs() as u64 * problem.multiplications() as u64;
+        group.slowest_element = node.types[0].element;
+        for (number, &operand) in node.operands.iter().enumerate() {
+            // The jobs of one matrix each read all of it, but only their own right-hand sides.
+            let is_shared = number < problem.parts() || problem.routine == Routine::Secular;
+            self.read_freely(operand, reader, if is_shared { problem.jobs() / problem.batch } else { 1 });
         }
     }
 

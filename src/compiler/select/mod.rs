@@ -10,6 +10,7 @@ mod fit;
 mod gemm;
 mod gemv;
 mod gpu_tiles;
+mod linear_algebra;
 mod product;
 mod reduce;
 mod scatter;
@@ -139,6 +140,7 @@ impl Problem<'_> {
                 let shape = it.arrangement.split.of(it.arrangement.product.shape(self.group.graph));
                 Template::Gemm(self.gemm_config(it.arrangement, Tiling::Gemv(gemv::solo_tile(shape))))
             }
+            Template::LinearAlgebra(it) => Template::LinearAlgebra(it.solo()),
             template => template,
         };
         self.config(template, one_workgroup_size(self.target))

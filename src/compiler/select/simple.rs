@@ -21,6 +21,7 @@ impl Problem<'_> {
         let count = self.group.output_count();
         let only = |template, threads| vec![self.streaming(template, self.workgroup_size(threads))];
         match self.group.root_node().op {
+            Op::LinearAlgebra(problem) => self.linear_algebra_candidates(problem),
             Op::Update(_) => self.by_vectors(|vector| Template::Update { vector }),
             Op::Scatter { collisions, ref combiner } => self.scatter_candidates(collisions, combiner),
             Op::Scan { length, inner, .. } => only(

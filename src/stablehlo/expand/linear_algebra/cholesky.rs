@@ -1,52 +1,44 @@
-//! Cholesky factors. One matrix product brings a panel up to date, and its diagonal block finishes it.
+//! Cholesky factors. A large one is two of half the size, with a solve and a matrix product between them:
 //!
-//! The last panel ends where the matrix does, so it may redo some of the one before.
+//! ```text
+//! l11 = cholesky(a11); l21 = a21 / l11^H; l22 = cholesky(a22 - l21 l21^H)
+//! ```
 
 use super::Array;
-use super::matrices::{COLUMNS, ROWS, panels, repeat};
-use super::triangular::{MOST_SUBSTITUTED, solve_block};
+use super::matrices::{COLUMNS, ROWS};
+use super::routines::split_point;
+use super::triangular::solve_lower;
 use crate::error::Result;
 use crate::ir::Tensor;
+use crate::ir::linear_algebra::Routine;
+
+/// The most rows of one kernel.
+const MOST_ROWS: usize = 128;
 
 pub fn cholesky(matrix: Array<'_>) -> Result<Array<'_>> {
     if matrix.re.count() == 0 {
         return Ok(matrix);
     }
-    let size = matrix.shape()[ROWS];
-    let (count, width) = panels(size);
-    let [factor] = repeat(count, [matrix.zeros(&matrix.dims())?], |number, [factor]| {
-        let start = (number * width as f64).min((size - width) as f64);
-        let mut panel = matrix.band(COLUMNS, start, width)?;
-        if count > 1 {
-            let beside = factor.band(ROWS, start, width)?;
-            panel =
-                panel - factor.matmul(beside.only_where(beside.indices(COLUMNS)?.lt(start)).adjoint()?)?;
-        }
-        let panel = if size > MOST_SUBSTITUTED {
-            let block = factor_panel(panel.band(ROWS, start, width)?, start.full_like(0.0))?;
-            let rest = solve_block(block, panel.adjoint()?, false)?.adjoint()?;
-            rest.only_where(rest.indices(ROWS)?.ge(start)).with_band(ROWS, start, block)?
-        } else {
-            factor_panel(panel, start)?
-        };
-        Ok([factor.with_band(COLUMNS, start, panel)?])
-    })?;
+    let factor = factor(matrix)?;
     // A failure anywhere spreads to the last diagonal element.
-    let failed = factor.slice_axis(ROWS, size - 1..size)?.slice_axis(COLUMNS, size - 1..size)?.re.is_nan();
+    let failed = factor.corner(matrix.shape()[ROWS] - 1)?.re.is_nan();
     Ok(factor.replace_where(failed, factor * f64::NAN))
 }
 
-/// Finishes the columns of a Cholesky factor whose diagonal begins in row `start`.
-fn factor_panel<'b>(panel: Array<'b>, start: Tensor<'b>) -> Result<Array<'b>> {
-    let width = panel.shape()[COLUMNS];
-    let [panel] = repeat(width, [panel], |step, [panel]| {
-        let (column, diagonal) = (panel.column(step)?, start + step);
-        let (pivot, rows) = (column.row(diagonal)?.re, column.indices(ROWS)?);
-        let root = pivot.sqrt().replace_where(pivot.le(0.0), f64::NAN);
-        let column = (column / root).replace_where(rows.equal(diagonal), root).only_where(rows.ge(diagonal));
-        let (columns, outer) =
-            (panel.indices(COLUMNS)?, column * column.band(ROWS, start, width)?.adjoint()?);
-        Ok([panel.replace_where(columns.gt(step), panel - outer).replace_where(columns.equal(step), column)])
-    })?;
-    Ok(panel)
+fn factor(matrix: Array<'_>) -> Result<Array<'_>> {
+    let size = matrix.shape()[ROWS];
+    if size <= MOST_ROWS {
+        let [factor] = matrix.factored(Routine::Cholesky, None)?;
+        return Ok(factor);
+    }
+    let half = split_point(size);
+    let left = matrix.slice_axis(COLUMNS, 0..half)?;
+    let first = factor(left.slice_axis(ROWS, 0..half)?)?;
+    let beside = solve_lower(first, left.slice_axis(ROWS, half..size)?.adjoint()?, false)?;
+    let last = factor(matrix.corner(half)? - beside.adjoint()?.matmul(beside)?)?;
+    // It is put together transposed, as its parts are stored.
+    let top = first.transposed_if(true)?.join(beside.conj(), COLUMNS)?;
+    let bottom =
+        last.zeros(&[last.shape()[0], size - half, half])?.join(last.transposed_if(true)?, COLUMNS)?;
+    top.join(bottom, ROWS)?.map_parts(Tensor::keep)?.transposed_if(true)
 }

@@ -1,10 +1,17 @@
-//! Hermitian eigenproblems, by rotating rows and columns until the matrix is diagonal.
+//! Hermitian eigenproblems. A row of the work holds `A v` and then `v`, so its eigenvalue is their product.
+//!
+//! A small matrix is solved by Jacobi's method, and a larger one in tridiagonal form. That has errors relative
+//! to the largest eigenvalue, so where the rows differ in scale, Jacobi's method then finds the small ones.
 
 use super::Array;
-use super::jacobi::{Rotation, elements, nan_unless_finite, normalised, pairs, rounds, sorted, sweep_until};
-use super::matrices::{COLUMNS, ROWS, repeat};
+use super::jacobi::{MOST_ROWS, Rotations, is_graded, nan_unless_finite, normalised, sorted};
+use super::matrices::{COLUMNS, ROWS};
+use super::tridiagonal::eigenvectors;
 use crate::error::Result;
-use crate::ir::{Comparison, Element};
+use crate::ir::{Binary, Comparison};
+
+/// Rows whose sizes differ by more than this would cost the small eigenvalues some digits.
+const GRADED: f64 = 16.0;
 
 /// Reads the lower triangle, or its conjugate. Gives the eigenvectors and the rising eigenvalues.
 pub fn eigh(matrix: Array<'_>, conjugate: bool) -> Result<Vec<Array<'_>>> {
@@ -12,37 +19,36 @@ pub fn eigh(matrix: Array<'_>, conjugate: bool) -> Result<Vec<Array<'_>>> {
     if matrix.re.count() == 0 {
         return Ok(vec![matrix, matrix.zeros(&[batch, size])?.re.into()]);
     }
-    let (lower, on_diagonal) =
-        (if conjugate { matrix.conj() } else { matrix }, matrix.triangle(Comparison::Eq)?);
+    let lower = if conjugate { matrix.conj() } else { matrix };
     let whole = lower.replace_where(lower.triangle(Comparison::Lt)?, lower.adjoint()?);
-    let (matrix, scale) = normalised(whole.replace_where(on_diagonal, lower.re))?;
-    let negligible = scale.epsilon() / size as f64;
+    let (matrix, scale) = normalised(whole.replace_where(matrix.triangle(Comparison::Eq)?, lower.re))?;
+    let work = if size <= MOST_ROWS {
+        diagonalised(matrix)?
+    } else {
+        let vectors = eigenvectors(matrix)?;
+        let work = vectors.matmul(matrix.conj())?.join(vectors, COLUMNS)?;
+        Rotations { length: size, is_two_sided: true }.in_blocks(work, is_graded(matrix, GRADED)?)?
+    };
 
-    let [matrix, vectors] = sweep_until([matrix, matrix.identity(size, size)?], |state| {
-        let [matrix, vectors] = repeat(rounds(size), state, |round, [matrix, vectors]| {
-            let (own, partners) = pairs(round, size)?;
-            let (first, second) = (own.min(partners), own.max(partners));
-            // Both of a pair read one element, since rounding leaves the matrix not quite Hermitian.
-            let coupling = elements(matrix, second, first)?;
-            let coupling = coupling.replace_where(own.gt(partners), coupling.conj());
-            let coupling = coupling.only_where(coupling.abs().gt(negligible));
-            let diagonal = elements(matrix, own, own)?.re;
-            let rotation =
-                Rotation::new(round, diagonal, elements(matrix, partners, partners)?.re, coupling)?;
-
-            let rotated = rotation.conj().apply(rotation.apply(matrix, COLUMNS)?, ROWS)?;
-            let cleared = matrix.indices(COLUMNS)?.equal(partners.broadcast_to(&matrix.dims())?);
-            let matrix = rotated.only_where(!cleared).replace_where(on_diagonal, diagonal + rotation.shift);
-            Ok([matrix, rotation.apply(vectors, ROWS)?])
-        })?;
-        Ok(([matrix, vectors], matrix.only_where(!on_diagonal).abs().gt(2.0 * negligible)))
-    })?;
-
-    let own = matrix.builder().iota(Element::I32, &[1, size, 1], ROWS)?;
-    let (values, order) = sorted(elements(matrix, own, own)?.re, Comparison::Lt)?;
-    let vectors = vectors.pick(ROWS, order)?.transposed_if(true)?;
+    let (values, order) = sorted(rayleigh_quotients(work)?.re, Comparison::Lt)?;
+    let vectors = work.slice_axis(COLUMNS, size..2 * size)?.pick(ROWS, order)?.transposed_if(true)?;
     Ok(vec![
         nan_unless_finite(vectors, scale),
         (nan_unless_finite(values.into(), scale) * scale).reshape(&[batch, size])?,
     ])
+}
+
+/// The finished work of a small matrix.
+pub fn diagonalised(matrix: Array<'_>) -> Result<Array<'_>> {
+    let size = matrix.shape()[ROWS];
+    Rotations { length: size, is_two_sided: true }
+        .whole(matrix.conj().join(matrix.identity(size, size)?, COLUMNS)?)
+}
+
+/// A column of the work's eigenvalues.
+pub fn rayleigh_quotients<'b>(work: Array<'b>) -> Result<Array<'b>> {
+    let size = work.shape()[ROWS];
+    let (images, vectors) = (work.slice_axis(COLUMNS, 0..size)?, work.slice_axis(COLUMNS, size..2 * size)?);
+    let sum = |terms: Array<'b>| Array::from(terms.re).fold(Binary::Add, &[COLUMNS]);
+    Ok(sum(vectors.conj() * images)? / sum(vectors.square_abs())?)
 }

@@ -1,89 +1,85 @@
-//! Jacobi rotations, which find eigenvalues and singular values.
+//! Jacobi's method, which finds eigenvalues and singular values by rotating pairs of rows.
 //!
-//! A round pairs off all the indices and rotates every pair at once, and a sweep of rounds brings every
-//! pair together. Sweeps go on until the element type's precision is reached.
+//! A small matrix takes one kernel. A large one is cut into blocks of rows that meet in a round-robin
+//! tournament, with a workgroup for each meeting. With 192 rows, a sweep is 11 rounds of six workgroups, and
+//! one more in which each block meets itself.
 
 use super::Array;
-use super::matrices::{COLUMNS, ROWS, regroup};
+use super::matrices::{COLUMNS, ROWS, regroup, repeat};
 use crate::error::Result;
-use crate::ir::{Binary, Comparison, Element, Tensor};
-use crate::stablehlo::expand::complex::{hypot, is_zero};
+use crate::ir::linear_algebra::{Jacobi, MOST_SWEEPS, Routine, Sweeps};
+use crate::ir::{Binary, Comparison, Element, Tensor, TensorType};
 
-/// About ten are enough for most matrices.
-const MAX_SWEEPS: f64 = 60.0;
+/// The most that one workgroup rotates.
+pub const MOST_ROWS: usize = 32;
 
-/// For each index: `new = own + (cosine - 1) own + sine partner`. Holding `cosine - 1` keeps the many
-/// small rotations from stretching the vectors.
+/// See [`Jacobi`].
 #[derive(Clone, Copy)]
-pub struct Rotation<'b> {
-    partners: Tensor<'b>,
-    cosine_less_one: Array<'b>,
-    sine: Array<'b>,
-    /// What it adds to the diagonal.
-    pub shift: Tensor<'b>,
+pub struct Rotations {
+    pub length: usize,
+    pub is_two_sided: bool,
 }
 
-impl<'b> Rotation<'b> {
-    /// The smaller rotation that makes `[[mine, conj(coupling)], [coupling, theirs]]` diagonal.
-    pub fn new(round: Tensor<'b>, mine: Tensor<'b>, theirs: Tensor<'b>, coupling: Array<'b>) -> Result<Self> {
-        let (own, partners) = pairs(round, mine.dims()[ROWS])?;
-        let (coupling, gap) = (coupling.only_where(own.not_equal(partners)), (mine - theirs) * 0.5);
-        let falls = gap.lt(0.0) | gap.equal(0.0) & own.lt(partners).broadcast_to(&gap.dims())?;
-        let reach = gap.abs() + hypot(gap, coupling.abs());
-        let tangent = (coupling / reach.replace_where(falls, -reach)).only_where(!is_zero(coupling));
-        let square = tangent.square_abs();
-        let secant = (square.re + 1.0).sqrt();
-        Ok(Self {
-            partners,
-            cosine_less_one: (-square / (secant * (secant + 1.0))).map_parts(Tensor::keep)?,
-            sine: (tangent / secant).map_parts(Tensor::keep)?,
-            shift: (coupling.conj() * tangent).re.keep()?,
-        })
+impl Rotations {
+    pub fn whole(self, work: Array<'_>) -> Result<Array<'_>> {
+        Ok(self.sweep(work, work.shape()[ROWS], Sweeps::UntilSettled)?[0])
     }
 
-    pub fn conj(self) -> Self {
-        Self { sine: self.sine.conj(), ..self }
+    /// Makes no sweep unless some element of `unsettled` is set.
+    pub fn in_blocks<'b>(self, work: Array<'b>, unsettled: Tensor<'b>) -> Result<Array<'b>> {
+        let ([batch, size, width], builder) = (work.shape(), work.builder());
+        let meetings = size.div_ceil(MOST_ROWS);
+        let block = size.div_ceil(2 * meetings);
+        // Rows of zeros fill the last blocks, and are never rotated.
+        let padded = 2 * meetings * block;
+        let meet = |work: Array<'b>, rows: usize, sweeps| -> Result<[Array<'b>; 2]> {
+            let [work, flags] =
+                self.sweep(work.reshape(&[batch * padded / rows, rows, width])?, size, sweeps)?;
+            Ok([work.reshape(&[batch, padded, width])?, flags])
+        };
+        let any = |mask: Tensor<'b>| mask.reduce(Binary::Or, &[0, ROWS, COLUMNS]);
+        let sweeps = builder.scalar(Element::I32, 0.0).replace_where(any(unsettled)?, MOST_SWEEPS as f64);
+        let results = builder.while_loop(
+            &[vec![sweeps], work.pad_to(ROWS, padded)?.parts()].concat(),
+            |state| Ok(state[0].gt(0.0)),
+            |state| {
+                let [work] = regroup(&state[1..], [work]);
+                let [work, within] = meet(work, block, Sweeps::One)?;
+                let initial = [work, within.zeros(&[batch * meetings, 1, 1])?];
+                let [work, across] = repeat(2 * meetings - 1, initial, |_, [work, so_far]| {
+                    let seats = next_seats(work, meetings, block)?;
+                    let [work, flags] = meet(work.pick(ROWS, seats)?, 2 * block, Sweeps::AcrossHalves)?;
+                    Ok([work, so_far + flags])
+                })?;
+                let goes_on = any(within.join(across, 0)?.re.gt(0.0))?;
+                Ok([vec![(state[0] - 1.0).replace_where(!goes_on, 0.0)], work.parts()].concat())
+            },
+        )?;
+        regroup(&results[1..], [work])[0].slice_axis(ROWS, 0..size)
     }
 
-    /// Mixes rows, or columns.
-    pub fn apply(self, matrix: Array<'b>, axis: usize) -> Result<Array<'b>> {
-        let [cosine_less_one, sine] =
-            [self.cosine_less_one, self.sine].map(|vector| vector.transposed_if(axis == COLUMNS));
-        Ok(matrix + (matrix * cosine_less_one? + matrix.pick(axis, self.partners)? * sine?))
+    fn sweep(self, work: Array<'_>, order: usize, sweeps: Sweeps) -> Result<[Array<'_>; 2]> {
+        let jacobi = Jacobi { length: self.length, is_two_sided: self.is_two_sided, order, sweeps };
+        let results = work.run(Routine::Jacobi(jacobi), &work.parts())?;
+        Ok([results[0], results[1]])
     }
 }
 
-/// The rounds of a sweep.
-pub fn rounds(size: usize) -> usize {
-    (size - 1) | 1
+/// Where each row comes from for the next round. Seats `2i` and `2i + 1` meet. The first block stays, and the
+/// others move round a ring, so that after a sweep each is back in its seat.
+fn next_seats(work: Array<'_>, meetings: usize, block: usize) -> Result<Tensor<'_>> {
+    let ring: Vec<_> =
+        (1..meetings).map(|it| 2 * it).chain((0..meetings).rev().map(|it| 2 * it + 1)).collect();
+    let mut sources = vec![0; 2 * meetings];
+    (0..ring.len()).for_each(|place| sources[ring[(place + 1) % ring.len()]] = ring[place]);
+    let rows = sources.into_iter().flat_map(|seat| (seat * block..(seat + 1) * block).map(|row| row as f64));
+    work.builder().table(TensorType::new(Element::I32, &[1, 2 * meetings * block, 1]), rows)
 }
 
-/// A column of all the indices, and one of their partners in a round-robin tournament. With an odd
-/// size, one index is its own partner.
-pub fn pairs(round: Tensor<'_>, size: usize) -> Result<(Tensor<'_>, Tensor<'_>)> {
-    let (own, ring) = (round.builder().iota(Element::I32, &[1, size, 1], ROWS)?, rounds(size) as f64);
-    let opposite = (round * 2.0 + ring - own) % ring;
-    let with_last = opposite.replace_where(own.equal(round), ring).replace_where(own.equal(ring), round);
-    Ok((own, if size.is_multiple_of(2) { with_last } else { opposite }))
-}
-
-/// Repeats a sweep until nothing in the mask that it gives is set.
-pub fn sweep_until<'b, const N: usize>(
-    initial: [Array<'b>; N],
-    sweep: impl FnOnce([Array<'b>; N]) -> Result<([Array<'b>; N], Tensor<'b>)>,
-) -> Result<[Array<'b>; N]> {
-    let builder = initial[0].builder();
-    let results = builder.while_loop(
-        &[vec![builder.scalar(Element::I32, MAX_SWEEPS)], Array::flatten(&initial)].concat(),
-        |state| Ok(state[0].gt(0.0)),
-        |state| {
-            let (next, unsettled) = sweep(regroup(&state[1..], initial))?;
-            let left =
-                (state[0] - 1.0).replace_where(!unsettled.reduce(Binary::Or, &[0, ROWS, COLUMNS])?, 0.0);
-            Ok([vec![left], Array::flatten(&next)].concat())
-        },
-    )?;
-    Ok(regroup(&results[1..], initial))
+/// Whether some column of each normalised matrix is smaller than the largest by this factor, and yet not zero.
+pub fn is_graded(matrix: Array<'_>, factor: f64) -> Result<Tensor<'_>> {
+    let sizes = matrix.largest(&[ROWS])?;
+    Ok(Array::from(sizes.gt(0.0) & sizes.lt(factor.recip())).fold(Binary::Or, &[COLUMNS])?.re)
 }
 
 /// Divides each matrix by a power of two near its largest element, and gives that too.

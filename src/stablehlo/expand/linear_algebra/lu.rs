@@ -1,43 +1,68 @@
 //! LU factorisation with partial pivoting, in LAPACK's form.
+//!
+//! A kernel factors a panel, and a solve and a product bring the rest up to date. A matrix of 512 by 512 takes
+//! a loop of eight panels, a loop of four on the quarter that is left, and one kernel for the last 128 rows.
 
 use super::Array;
-use super::matrices::{COLUMNS, ROWS, first_largest, panels, repeat};
+use super::matrices::{COLUMNS, ROWS, first_largest, repeat};
+use super::routines::PANEL;
 use super::triangular::solve_lower;
 use crate::error::Result;
-use crate::ir::Tensor;
+use crate::ir::linear_algebra::Routine;
+use crate::ir::{Element, Tensor};
 use crate::stablehlo::expand::complex::is_zero;
 
 /// Gives both factors in one matrix, the row that each step exchanged, and the rows' final order.
 pub fn lu(matrix: Array<'_>) -> Result<Vec<Array<'_>>> {
     let [batch, rows, columns] = matrix.shape();
-    let steps = rows.min(columns);
-    let (count, width) = panels(steps);
-    // Rows and columns of zeros fill the last panel. They never win a pivot.
-    let padded = matrix.pad_to(ROWS, count * width)?.pad_to(COLUMNS, count * width)?;
-    let in_order = |size| matrix.zeros(&[batch, size, 1])?.indices(ROWS).map(Array::from);
-    let unmoved = in_order(padded.shape()[ROWS])?;
-
-    let initial = [padded, in_order(count * width)?, unmoved];
-    let [factors, pivots, order] = match count {
-        1 => eliminate(initial, matrix.builder().scalar(unmoved.element(), 0.0), steps)?,
-        _ => repeat(count, initial, |number, [matrix, pivots, order]| {
-            let start = number * width as f64;
-            let [panel, pivots, moves] =
-                eliminate([matrix.band(COLUMNS, start, width)?, pivots, unmoved], start, width)?;
-            let matrix = update_rest(matrix.pick(ROWS, moves.re)?, panel, start)?;
-            Ok([matrix.with_band(COLUMNS, start, panel)?, pivots, order.pick(ROWS, moves.re)?])
-        })?,
+    let [factors, pivots, order] = match matrix.re.count() {
+        0 => [matrix, in_order(matrix, rows.min(columns))?, in_order(matrix, rows)?],
+        _ => factor(matrix)?,
     };
-    Ok(vec![
-        factors.slice_axis(ROWS, 0..rows)?.slice_axis(COLUMNS, 0..columns)?,
-        pivots.slice_axis(ROWS, 0..steps)?.reshape(&[batch, steps])?,
-        order.slice_axis(ROWS, 0..rows)?.reshape(&[batch, rows])?,
+    Ok(vec![factors, pivots.reshape(&[batch, rows.min(columns)])?, order.reshape(&[batch, rows])?])
+}
+
+fn factor(matrix: Array<'_>) -> Result<[Array<'_>; 3]> {
+    let (rows, count) = (matrix.shape()[ROWS], matrix.panels_in_stage());
+    if count == 0 {
+        return factor_panel(matrix, None);
+    }
+    let done = count * PANEL;
+    let initial = [matrix, in_order(matrix, done)?, in_order(matrix, rows)?];
+    let [matrix, pivots, order] = repeat(count, initial, |number, [matrix, all_pivots, order]| {
+        let start = number * PANEL as f64;
+        let [panel, pivots, moves] = factor_panel(matrix.band(COLUMNS, start, PANEL)?, Some(start))?;
+        let matrix = update_rest(matrix.pick(ROWS, moves.re)?, panel, start)?;
+        Ok([
+            matrix.with_band(COLUMNS, start, panel)?,
+            all_pivots.with_band(ROWS, start, pivots)?,
+            order.pick(ROWS, moves.re)?,
+        ])
+    })?;
+    let [corner, later_pivots, moves] = factor(matrix.corner(done)?)?;
+    let moves = moves + done as f64;
+    let bottom = matrix.slice_axis(COLUMNS, 0..done)?.pick(ROWS, moves.re)?.join(corner, COLUMNS)?;
+    Ok([
+        matrix.with_corner(bottom)?,
+        pivots.join(later_pivots + done as f64, ROWS)?,
+        order.slice_axis(ROWS, 0..done)?.join(order.pick(ROWS, moves.re)?, ROWS)?,
     ])
 }
 
-/// Factors a panel whose diagonal begins in row `start`.
-fn eliminate<'b>(state: [Array<'b>; 3], start: Tensor<'b>, steps: usize) -> Result<[Array<'b>; 3]> {
-    repeat(steps, state, |step, [panel, pivots, order]| {
+/// A column of `0..size` for each matrix.
+fn in_order(matrix: Array<'_>, size: usize) -> Result<Array<'_>> {
+    matrix.zeros(&[matrix.shape()[0], size, 1])?.indices(ROWS).map(Array::from)
+}
+
+/// Its diagonal begins in row `start`, or else at the top.
+fn factor_panel<'b>(panel: Array<'b>, start: Option<Tensor<'b>>) -> Result<[Array<'b>; 3]> {
+    if !panel.is_too_tall_for_a_workgroup() {
+        return panel.factored(Routine::Lu { is_panel: start.is_some() }, start);
+    }
+    let ([_, rows, columns], start) =
+        (panel.shape(), start.unwrap_or(panel.builder().scalar(Element::I32, 0.0)));
+    let initial = [panel, in_order(panel, rows.min(columns))?, in_order(panel, rows)?];
+    repeat(rows.min(columns), initial, |step, [panel, pivots, order]| {
         let (diagonal, column) = (start + step, panel.column(step)?);
         let chosen = first_largest(column.re.abs() + column.imag().abs(), ROWS, diagonal)?;
         let (pivot_row, pivot) = (panel.pick(ROWS, chosen)?, column.pick(ROWS, chosen)?);
@@ -48,7 +73,7 @@ fn eliminate<'b>(state: [Array<'b>; 3], start: Tensor<'b>, steps: usize) -> Resu
             panel
                 .replace_where(below & columns.gt(step), panel - multipliers * pivot_row)
                 .replace_where(below & columns.equal(step), multipliers),
-            pivots.replace_where(pivots.indices(ROWS)?.equal(diagonal), chosen),
+            pivots.replace_where(pivots.indices(ROWS)?.equal(step), chosen),
             order.swapped(ROWS, diagonal, chosen)?,
         ])
     })
@@ -56,9 +81,8 @@ fn eliminate<'b>(state: [Array<'b>; 3], start: Tensor<'b>, steps: usize) -> Resu
 
 /// Applies a factored panel to the columns after it.
 fn update_rest<'b>(matrix: Array<'b>, panel: Array<'b>, start: Tensor<'b>) -> Result<Array<'b>> {
-    let width = panel.shape()[COLUMNS];
-    let (end, band) = (start + width as f64, matrix.band(ROWS, start, width)?);
-    let upper = solve_lower(panel.band(ROWS, start, width)?, band, true)?;
+    let (end, band) = (start + PANEL as f64, matrix.band(ROWS, start, PANEL)?);
+    let upper = solve_lower(panel.band(ROWS, start, PANEL)?, band, true)?;
     let rest = matrix.indices(ROWS)?.min(matrix.indices(COLUMNS)?).ge(end);
     let updated = matrix.replace_where(rest, matrix - panel.matmul(upper)?);
     updated.with_band(ROWS, start, band.replace_where(band.indices(COLUMNS)?.ge(end), upper))

@@ -8,12 +8,6 @@ use crate::ir::{Binary, Comparison, DotDimensions, Element, IndexDimensions, Ten
 pub const ROWS: usize = 1;
 pub const COLUMNS: usize = 2;
 
-/// Splits `size` steps into equal panels. Gives their number and width.
-pub fn panels(size: usize) -> (usize, usize) {
-    let count = if size <= 96 { 1 } else { size.div_ceil(32) };
-    (count, size.div_ceil(count))
-}
-
 /// [`Builder::repeat`](crate::ir::Builder::repeat) over arrays.
 pub fn repeat<'b, const N: usize>(
     count: usize,

@@ -1,7 +1,7 @@
 //! Factorisations and solves of batches of real or complex matrices.
 //!
-//! Each is a loop whose steps update a whole matrix or panel at once, under a mask, so the number of
-//! kernels does not grow with the size. The modules below work on `[batch, rows, columns]`.
+//! A small matrix takes one of the IR's [`routines`]. A large one is cut into panels or halves, with matrix
+//! products between them. The modules below work on `[batch, rows, columns]`.
 
 mod cholesky;
 mod eigh;
@@ -9,8 +9,10 @@ mod jacobi;
 mod lu;
 mod matrices;
 mod qr;
+mod routines;
 mod svd;
 mod triangular;
+mod tridiagonal;
 
 use super::Array;
 use crate::error::{Result, bail, ensure};

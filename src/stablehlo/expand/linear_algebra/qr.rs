@@ -1,9 +1,14 @@
 //! QR factorisation by Householder reflections, in LAPACK's form.
+//!
+//! A kernel factors a panel, and three products and a solve reflect the rest. As with LU, a loop takes half of
+//! the panels, and the next one starts on what is left.
 
 use super::Array;
-use super::matrices::{COLUMNS, ROWS, first_largest, panels, repeat};
+use super::matrices::{COLUMNS, ROWS, first_largest, repeat};
+use super::routines::PANEL;
 use super::triangular::{solve_lower, solve_upper};
 use crate::error::Result;
+use crate::ir::linear_algebra::Routine;
 use crate::ir::{Binary, Element, Tensor};
 use crate::stablehlo::expand::complex::hypot;
 
@@ -16,27 +21,42 @@ pub struct Reflectors<'b> {
     pub taus: Array<'b>,
 }
 
+/// One reflection, which clears a column below some row.
+pub struct Reflection<'b> {
+    pub vector: Array<'b>,
+    pub tau: Array<'b>,
+    /// What that row then holds.
+    pub head: Tensor<'b>,
+}
+
 pub fn qr(matrix: Array<'_>) -> Result<Reflectors<'_>> {
-    let [batch, rows, columns] = matrix.shape();
-    let steps = rows.min(columns);
-    let (count, width) = panels(steps);
-    // Rows and columns of zeros fill the last panel. Their reflections do nothing.
-    let padded = matrix.pad_to(ROWS, count * width)?.pad_to(COLUMNS, count * width)?;
-    let initial = [padded, matrix.zeros(&[batch, count * width, 1])?];
-    let [factors, taus] = match count {
-        1 => repeat(steps, initial, |step, state| reflect_column(state, step, step))?,
-        _ => repeat(count, initial, |number, [matrix, all_taus]| {
-            let start = number * width as f64;
-            let initial = [matrix.band(COLUMNS, start, width)?, matrix.zeros(&[batch, width, 1])?];
-            let [panel, taus] =
-                repeat(width, initial, |step, state| reflect_column(state, step, start + step))?;
-            let reflected = reflect(vectors(panel, start)?, taus, matrix, true)?;
-            let matrix = matrix.replace_where(matrix.indices(COLUMNS)?.ge(start), reflected);
-            Ok([matrix.with_band(COLUMNS, start, panel)?, all_taus.with_band(ROWS, start, taus)?])
-        })?,
-    };
-    let factors = factors.slice_axis(ROWS, 0..rows)?.slice_axis(COLUMNS, 0..columns)?;
-    Ok(Reflectors { factors, taus: taus.slice_axis(ROWS, 0..steps)? })
+    let (batch, count) = (matrix.shape()[0], matrix.panels_in_stage());
+    if count == 0 {
+        let [factors, taus] = factor_panel(matrix, None)?;
+        return Ok(Reflectors { factors, taus });
+    }
+    let initial = [matrix, matrix.zeros(&[batch, count * PANEL, 1])?];
+    let [matrix, taus] = repeat(count, initial, |number, [matrix, all_taus]| {
+        let start = number * PANEL as f64;
+        let [panel, taus] = factor_panel(matrix.band(COLUMNS, start, PANEL)?, Some(start))?;
+        let vectors = vectors(panel, start)?;
+        let reflected = matrix - reflection(vectors, taus, vectors.adjoint()?.matmul(matrix)?, true)?;
+        let matrix = matrix.replace_where(matrix.indices(COLUMNS)?.ge(start), reflected);
+        Ok([matrix.with_band(COLUMNS, start, panel)?, all_taus.with_band(ROWS, start, taus)?])
+    })?;
+    let rest = qr(matrix.corner(count * PANEL)?)?;
+    Ok(Reflectors { factors: matrix.with_corner(rest.factors)?, taus: taus.join(rest.taus, ROWS)? })
+}
+
+/// Its diagonal begins in row `start`, or else at the top.
+fn factor_panel<'b>(panel: Array<'b>, start: Option<Tensor<'b>>) -> Result<[Array<'b>; 2]> {
+    let [batch, rows, columns] = panel.shape();
+    if panel.re.count() > 0 && !panel.is_too_tall_for_a_workgroup() {
+        return panel.factored(Routine::Qr { is_panel: start.is_some() }, start);
+    }
+    repeat(rows.min(columns), [panel, panel.zeros(&[batch, rows.min(columns), 1])?], |step, state| {
+        reflect_column(state, step, start.map_or(step, |start| start + step))
+    })
 }
 
 /// Takes the longest column that is left at each step. Gives the factors, the taus and the columns' order.
@@ -60,13 +80,36 @@ impl<'b> Reflectors<'b> {
 
     /// The first columns of `Q`.
     pub fn product(self, columns: usize) -> Result<Array<'b>> {
-        self.times(self.factors.identity(self.factors.shape()[ROWS], columns)?)
+        let vectors = self.vectors()?;
+        let overlaps = vectors.slice_axis(ROWS, 0..columns)?.adjoint()?;
+        Ok(vectors.identity(vectors.shape()[ROWS], columns)?
+            - reflection(vectors, self.taus, overlaps, false)?)
     }
 
     /// `Q` times the matrix.
     pub fn times(self, matrix: Array<'b>) -> Result<Array<'b>> {
+        let vectors = self.vectors()?;
+        Ok(matrix - reflection(vectors, self.taus, vectors.adjoint()?.matmul(matrix)?, false)?)
+    }
+
+    fn vectors(self) -> Result<Array<'b>> {
         let used = self.factors.slice_axis(COLUMNS, 0..self.taus.shape()[ROWS])?;
-        reflect(vectors(used, matrix.builder().scalar(Element::I32, 0.0))?, self.taus, matrix, false)
+        vectors(used, used.builder().scalar(Element::I32, 0.0))
+    }
+}
+
+impl<'b> Reflection<'b> {
+    pub fn of(column: Array<'b>, row: Tensor<'b>) -> Result<Self> {
+        let (head, rows) = (column.row(row)?, column.indices(ROWS)?);
+        let tail = column.only_where(rows.gt(row));
+        let tail_length = tail.norm(ROWS)?;
+        let done = tail_length.max(head.imag().abs()).lt(tail_length.smallest_normal());
+        let new_head = (-hypot(head.abs(), tail_length).copy_sign(head.re)).replace_where(done, head.re);
+        Ok(Self {
+            vector: (tail / (head - new_head).replace_where(done, 1.0)).replace_where(rows.equal(row), 1.0),
+            tau: ((-head + new_head) / new_head).only_where(!done),
+            head: new_head,
+        })
     }
 }
 
@@ -77,17 +120,9 @@ fn reflect_column<'b>(
     diagonal: Tensor<'b>,
 ) -> Result<[Array<'b>; 2]> {
     let column = panel.column(step)?;
-    let (head, rows) = (column.row(diagonal)?, column.indices(ROWS)?);
-    let tail = column.only_where(rows.gt(diagonal));
-    let tail_length = tail.norm(ROWS)?;
-    let done = tail_length.max(head.imag().abs()).lt(tail_length.smallest_normal());
-    let new_head = (-hypot(head.abs(), tail_length).copy_sign(head.re)).replace_where(done, head.re);
-    let tau = ((-head + new_head) / new_head).only_where(!done);
-    let vector = (tail / (head - new_head).replace_where(done, 1.0)).replace_where(rows.equal(diagonal), 1.0);
-
+    let (Reflection { vector, tau, head }, rows) = (Reflection::of(column, diagonal)?, column.indices(ROWS)?);
     let overlaps = (vector.conj() * panel).fold(Binary::Add, &[ROWS])?;
-    let stored =
-        column.replace_where(rows.gt(diagonal), vector).replace_where(rows.equal(diagonal), new_head);
+    let stored = column.replace_where(rows.gt(diagonal), vector).replace_where(rows.equal(diagonal), head);
     let columns = panel.indices(COLUMNS)?;
     Ok([
         panel
@@ -103,10 +138,15 @@ fn vectors<'b>(panel: Array<'b>, start: Tensor<'b>) -> Result<Array<'b>> {
     panel.only_where(depth.gt(start)).replace_where(depth.equal(start), 1.0).map_parts(Tensor::keep)
 }
 
-/// Applies `Q`, or its adjoint, all at once: `Q = I - V (I + diag(tau) U)^-1 diag(tau) V^H`, where `U` is
-/// the part of `V^H V` above the diagonal.
-fn reflect<'b>(vectors: Array<'b>, taus: Array<'b>, matrix: Array<'b>, adjoint: bool) -> Result<Array<'b>> {
-    let rows = if adjoint { taus.conj() } else { taus } * vectors.adjoint()?;
+/// What `Q`, or its adjoint, takes away from a matrix, given `V^H` times that. It does so all at once:
+/// `Q = I - V (I + diag(tau) U)^-1 diag(tau) V^H`, where `U` is the part of `V^H V` above the diagonal.
+fn reflection<'b>(
+    vectors: Array<'b>,
+    taus: Array<'b>,
+    overlaps: Array<'b>,
+    adjoint: bool,
+) -> Result<Array<'b>> {
+    let (taus, gram) = (if adjoint { taus.conj() } else { taus }, vectors.adjoint()?.matmul(vectors)?);
     let solve = if adjoint { solve_lower } else { solve_upper };
-    Ok(matrix - vectors.matmul(solve(rows.matmul(vectors)?, rows.matmul(matrix)?, true)?)?)
+    vectors.matmul(solve(taus * gram, taus * overlaps, true)?)
 }

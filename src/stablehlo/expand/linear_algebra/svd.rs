@@ -1,11 +1,15 @@
 //! Singular values, by rotating the columns until they are orthogonal.
+//!
+//! Their lengths are then the singular values, and the rotations make up `V`. A large matrix starts from the
+//! eigenvectors of `A^H A`, which leaves little to rotate.
 
 use super::Array;
-use super::jacobi::{Rotation, elements, nan_unless_finite, normalised, pairs, rounds, sorted, sweep_until};
-use super::matrices::{COLUMNS, ROWS, repeat};
+use super::jacobi::{MOST_ROWS, Rotations, elements, is_graded, nan_unless_finite, normalised, sorted};
+use super::matrices::{COLUMNS, ROWS};
 use super::qr::qr;
+use super::tridiagonal::eigenvectors;
 use crate::error::Result;
-use crate::ir::{Binary, Comparison, Element};
+use crate::ir::{Binary, Comparison, Element, Tensor};
 
 /// Gives the falling singular values and, if they are wanted, `U` and `V^H`.
 pub fn svd(matrix: Array<'_>, with_vectors: bool, full: bool) -> Result<Vec<Array<'_>>> {
@@ -21,7 +25,7 @@ pub fn svd(matrix: Array<'_>, with_vectors: bool, full: bool) -> Result<Vec<Arra
         let results = [values, matrix.identity(rows, width)?, matrix.identity(columns, columns)?];
         return Ok(results[..if with_vectors { 3 } else { 1 }].to_vec());
     }
-    if rows < 2 * columns || rows < 64 {
+    if rows < 3 * columns || rows < 64 {
         return svd_by_rotations(matrix, with_vectors.then_some(width));
     }
     // A tall matrix has the singular values of its much smaller R.
@@ -39,34 +43,17 @@ pub fn svd(matrix: Array<'_>, with_vectors: bool, full: bool) -> Result<Vec<Arra
 fn svd_by_rotations(matrix: Array<'_>, width: Option<usize>) -> Result<Vec<Array<'_>>> {
     let [batch, length, size] = matrix.shape();
     let (matrix, scale) = normalised(matrix)?;
-    let epsilon = scale.epsilon();
     // A row holds a column of the matrix, and then that column of V.
-    let mut work = matrix.transposed_if(true)?;
-    if width.is_some() {
-        work = work.join(matrix.identity(size, size)?, COLUMNS)?;
-    }
-    let settled = matrix.builder().full(Element::Bool, &[batch, size, 1], 0.0)?;
-    let [work] = sweep_until([work], |[work]| {
-        let [work, unsettled] = repeat(rounds(size), [work, settled.into()], |round, [work, unsettled]| {
-            let (own, partners) = pairs(round, size)?;
-            // Both of a pair sum the same terms in the same order, and so agree on the angle.
-            let columns = work.slice_axis(COLUMNS, 0..length)?;
-            let (first, second) =
-                (columns.pick(ROWS, own.min(partners))?, columns.pick(ROWS, own.max(partners))?);
-            let coupling = (second.conj() * first).fold(Binary::Add, &[COLUMNS])?;
-            let coupling = coupling.replace_where(own.gt(partners), coupling.conj());
-            let squares = columns.square_abs().fold(Binary::Add, &[COLUMNS])?;
-            let (mine, theirs) = (squares.re, squares.pick(ROWS, partners)?.re);
-
-            let counts = mine.min(theirs).gt(epsilon * epsilon / size as f64);
-            let coupling = coupling.only_where(counts).only_where(own.not_equal(partners));
-            let skew =
-                coupling.abs().gt((mine * theirs).sqrt() * (epsilon * (length as f64).sqrt().max(4.0)));
-            let rotation = Rotation::new(round, mine, theirs, coupling)?;
-            Ok([rotation.apply(work, ROWS)?, (unsettled.re | skew).into()])
-        })?;
-        Ok(([work], unsettled.re))
-    })?;
+    let rotations = Rotations { length, is_two_sided: false };
+    let work = if size <= MOST_ROWS {
+        let identity = matrix.identity(size, if width.is_some() { size } else { 0 })?;
+        rotations.whole(matrix.transposed_if(true)?.join(identity, COLUMNS)?)?
+    } else {
+        let work = nearly_orthogonal(matrix, width.is_some())?;
+        let (gram, sizes) = gram_and_sizes(work, length)?;
+        let tolerance = scale.epsilon() * ((length as f64).sqrt() / 2.0).max(4.0);
+        rotations.in_blocks(work, gram.abs().gt(sizes * tolerance) & gram.triangle(Comparison::Ne)?)?
+    };
 
     let (values, order) = sorted(work.slice_axis(COLUMNS, 0..length)?.norm(COLUMNS)?, Comparison::Gt)?;
     let values = (nan_unless_finite(values.into(), scale) * scale).reshape(&[batch, size])?;
@@ -78,4 +65,47 @@ fn svd_by_rotations(matrix: Array<'_>, width: Option<usize>) -> Result<Vec<Array
     let right = work.slice_axis(COLUMNS, length..length + size)?.conj();
     let right = right.replace_where(elements(reflectors.factors, own, own)?.re.lt(0.0), -right);
     Ok(vec![values, nan_unless_finite(reflectors.product(width)?, scale), nan_unless_finite(right, scale)])
+}
+
+/// The work after turning by the eigenvectors of `A^H A`. Those have errors of the rounding error times the square
+/// of the condition number, so this saves sweeps, and often all of them, but does not decide the accuracy.
+fn nearly_orthogonal(matrix: Array<'_>, with_vectors: bool) -> Result<Array<'_>> {
+    let [_, length, size] = matrix.shape();
+    let (identity, epsilon) = (matrix.identity(size, size)?, matrix.re.epsilon());
+    let vectors = orthonormalised(eigenvectors(matrix.adjoint()?.matmul(matrix)?)?)?;
+    // Mixing columns of very different sizes would lose the small ones.
+    let vectors = vectors.replace_where(is_graded(matrix, epsilon.cbrt().recip())?, identity);
+    let mut work = vectors.matmul(matrix.transposed_if(true)?)?;
+    if with_vectors {
+        work = work.join(vectors, COLUMNS)?.map_parts(Tensor::keep)?;
+    }
+
+    // The small rotations that remain are made all at once, as the series of an exponential.
+    let (gram, _) = gram_and_sizes(work, length)?;
+    let own = matrix.builder().iota(Element::I32, &[1, size, 1], ROWS)?;
+    let squares = Array::from(elements(gram, own, own)?.re);
+    let angles = gram / (squares - squares.transposed_if(true)?);
+    let is_small = angles.abs().lt(epsilon.powf(0.25) / (size as f64).sqrt() / 2.0);
+    let angles = angles.only_where(is_small & gram.triangle(Comparison::Gt)?).map_parts(Tensor::keep)?;
+    let angles = (angles - angles.adjoint()?).map_parts(Tensor::keep)?;
+    Ok(work + (angles + angles.matmul(angles)? * 0.5).matmul(work)?)
+}
+
+/// A step of Newton and Schulz's, since rotations would keep any error in the rows' orthogonality. Where many
+/// elements are equal, so are a sum's rounding errors. So the leading bits are multiplied apart, which is exact.
+fn orthonormalised(vectors: Array<'_>) -> Result<Array<'_>> {
+    let (size, grid) = (vectors.shape()[ROWS], 2f64.powi(vectors.re.by_precision(11, 25)));
+    let high = vectors.map_parts(|part| ((part * grid).round() * grid.recip()).keep())?;
+    let low = (vectors - high).map_parts(Tensor::keep)?;
+    let small = (high + low * 0.5).map_parts(Tensor::keep)?.matmul(low.adjoint()?)?;
+    let excess =
+        (high.matmul(high.adjoint()?)? - vectors.identity(size, size)?) + (small + small.adjoint()?);
+    Ok(vectors - excess.matmul(vectors)? * 0.5)
+}
+
+/// The dot products of the work's columns of the matrix, and the products of their lengths.
+fn gram_and_sizes(work: Array<'_>, length: usize) -> Result<(Array<'_>, Tensor<'_>)> {
+    let columns = work.slice_axis(COLUMNS, 0..length)?;
+    let lengths = Array::from(columns.square_abs().fold(Binary::Add, &[COLUMNS])?.re.sqrt());
+    Ok((columns.matmul(columns.adjoint()?)?, (lengths * lengths.transposed_if(true)?).re))
 }
