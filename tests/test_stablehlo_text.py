@@ -1,5 +1,7 @@
 """StableHLO that JAX never emits, sent as text and as bytecode, and compared with NumPy."""
 
+import functools
+import itertools
 import re
 
 import numpy as np
@@ -284,3 +286,108 @@ def test_chlo_broadcasting(check):
         %r = chlo.broadcast_select %2, %0, %c : (<4x6xi1>, <4x6xf32>, <6xf32>) -> <4x6xf32>"""
     product = X * Y[:, :1]
     check(body, [X, Y[:, 0], Y[1]], np.where(product > 0.5, product, Y[1]))
+
+
+def look_up(result, table, index, size):
+    """Defines a scalar that is an element of a table from outside the region."""
+    return f"""{result}s = stablehlo.dynamic_slice {table}, {index}, sizes = [1]
+        : (<{size}xi32>, <i32>) -> <1xi32>
+    {result} = stablehlo.reshape {result}s : (<1xi32>) -> <i32>"""
+
+
+# The table of a group that does not commute: the permutations of three things. Element 0 is the identity.
+PERMUTATIONS = list(itertools.permutations(range(3)))
+GROUP = np.int32([PERMUTATIONS.index(tuple(q[i] for i in p)) for p in PERMUTATIONS for q in PERMUTATIONS])
+GROUP_PRODUCT = f"""({{ ^bb0(%x: <i32>, %y: <i32>):
+    %six = stablehlo.constant dense<6> : <i32>
+    %row = stablehlo.multiply %x, %six : <i32>
+    %at = stablehlo.add %row, %y : <i32>
+    {look_up("%z", "%b", "%at", 36)}
+    stablehlo.return %z : <i32> }})"""
+
+
+def group_product(elements):
+    return np.int32(functools.reduce(lambda x, y: GROUP[6 * x + y], elements, 0))
+
+
+def test_reducer_that_reads_a_table(check):
+    x = random((3, 13), np.int32) % 6
+    body = f"""%zero = stablehlo.constant dense<0> : <i32>
+    %r = "stablehlo.reduce"(%a, %zero) {GROUP_PRODUCT} {{dimensions = array<i64: 1>}}
+        : (<3x13xi32>, <i32>) -> <3xi32>"""
+    check(body, [x, GROUP], [group_product(row) for row in x])
+
+
+@pytest.mark.parametrize(("length", "size", "low", "high"), [(20, 3, 1, 0), (9, 9, 0, 8), (1200, 64, 0, 0)])
+def test_window_reducer_that_reads_a_table(check, length, size, low, high):
+    x = random(length, np.int32) % 6
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, (low, high)), size)
+    body = f"""%zero = stablehlo.constant dense<0> : <i32>
+    %r = "stablehlo.reduce_window"(%a, %zero) {GROUP_PRODUCT}
+        {{window_dimensions = array<i64: {size}>, padding = dense<[[{low}, {high}]]> : <1x2xi64>}}
+        : (<{length}xi32>, <i32>) -> <{len(windows)}xi32>"""
+    check(body, [x, GROUP], [group_product(window) for window in windows])
+
+
+def test_comparator_that_reads_a_table(check):
+    x, keys = random((37, 2), np.int32) % 20, random(20, np.int32) % 5
+    body = f"""%r = "stablehlo.sort"(%a) ({{ ^bb0(%x: <i32>, %y: <i32>):
+        {look_up("%p", "%b", "%x", 20)}
+        {look_up("%q", "%b", "%y", 20)}
+        %less = stablehlo.compare LT, %p, %q : (<i32>, <i32>) -> <i1>
+        stablehlo.return %less : <i1> }}) {{dimension = 0 : i64, is_stable = true}}
+        : (<37x2xi32>) -> <37x2xi32>"""
+    check(body, [x, keys], np.take_along_axis(x, np.argsort(keys[x], 0, kind="stable"), 0))
+
+
+def modular_sum(modulus):
+    return f"""{{ ^bb0(%x: <i32>, %y: <i32>):
+    %sum = stablehlo.add %x, %y : <i32>
+    %z = stablehlo.remainder %sum, {modulus} : <i32>
+    stablehlo.return %z : <i32> }}"""
+
+
+def test_scatter_that_captures_a_scalar(check):
+    x, at, updates = np.arange(6, dtype=np.int32), random(30, np.int32) % 7 - 1, random(30, np.int32, 1) % 9
+    at[0] = 6
+    body = f"""%r = "stablehlo.scatter"(%a, %b, %c) ({modular_sum("%d")})
+        {{scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [0],
+          scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}}
+        : (<6xi32>, <30xi32>, <30xi32>) -> <6xi32>"""
+    expected = [(x[place] + updates[at == place].sum()) % 11 for place in range(6)]
+    check(body, [x, at, updates, np.int32(11)], np.int32(expected))
+
+
+def test_select_and_scatter_that_capture(check):
+    x, keys, source = random(12, np.int32) % 20, random(20, np.int32) % 5, random(9, np.int32) % 9
+    body = f"""%zero = stablehlo.constant dense<0> : <i32>
+    %r = "stablehlo.select_and_scatter"(%a, %c, %zero) ({{ ^bb0(%x: <i32>, %y: <i32>):
+        {look_up("%p", "%b", "%x", 20)}
+        {look_up("%q", "%b", "%y", 20)}
+        %keeps = stablehlo.compare GE, %p, %q : (<i32>, <i32>) -> <i1>
+        stablehlo.return %keeps : <i1> }}, {modular_sum("%d")})
+        {{window_dimensions = array<i64: 4>, padding = dense<[[1, -1]]> : <1x2xi64>}}
+        : (<12xi32>, <9xi32>, <i32>) -> <12xi32>"""
+    expected = np.zeros(12, np.int32)
+    for place, value in enumerate(source):
+        first = max(place - 1, 0)
+        expected[first + np.argmax(keys[x[first : place + 3]])] += value
+    check(body, [x, keys, source, np.int32(7)], expected % 7)
+
+
+def test_map_that_captures_a_vector(check):
+    body = """%r = "stablehlo.map"(%a) ({ ^bb0(%x: <f32>):
+        %xs = stablehlo.broadcast_in_dim %x, dims = [] : (<f32>) -> <6xf32>
+        %near = stablehlo.maximum %xs, %b : <6xf32>
+        %z = stablehlo.dot %near, %b : (<6xf32>, <6xf32>) -> <f32>
+        stablehlo.return %z : <f32> }) {dimensions = array<i64: 0, 1>} : (<4x6xf32>) -> <4x6xf32>"""
+    check(body, [X, Y[0]], np.maximum(X[..., None], Y[0]) @ Y[0])
+
+
+def test_ragged_dot(check):
+    w, sizes = random((2, 6, 3)), np.int32([1, 3])
+    body = """%r = "chlo.ragged_dot"(%a, %b, %c) <{ragged_dot_dimension_numbers = #chlo.ragged_dot<
+        lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [1],
+        lhs_ragged_dimensions = [0], rhs_group_dimensions = [0]>}>
+        : (<4x6xf32>, <2x6x3xf32>, <2xi32>) -> <4x3xf32>"""
+    check(body, [X, w, sizes], np.concatenate([X[:1] @ w[0], X[1:] @ w[1]]))

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 
 from vkpjrt import _linalg, _tridiagonal, library_path
 
@@ -146,6 +147,27 @@ def _linear_algebra_on_host(name: str) -> None:
     _linear_algebra(name, functools.partial(_linalg.on_host, primitive.bind), cacheable=False)
 
 
+def _ragged_dot() -> None:
+    """A composite, as `chlo.ragged_dot` is in bytecode. Its decomposition is JAX's own, which is dense."""
+    lax = _private("lax.lax")
+    primitive, dense = lax.ragged_dot_general_p, lax._ragged_dot_general_impl
+
+    def composite(*operands: jax.Array, **parameters: Any) -> Any:
+        numbers, precision = parameters["ragged_dot_dimension_numbers"], parameters["precision"]
+        contracting, batching = numbers.dot_dimension_numbers
+        lists = (*batching, *contracting, numbers.lhs_ragged_dimensions, numbers.rhs_group_dimensions)
+        # A dot algorithm gets the operands' full precision, which is at least what it asks for.
+        levels = [it.name for it in precision] if isinstance(precision, tuple) else ["HIGHEST"] * 2
+        return jax.lax.composite(lambda *arrays, **_: dense(*arrays, **parameters), "chlo.ragged_dot", 1)(
+            *operands,
+            ragged_dot_dimension_numbers=tuple(np.array(axes, np.int64) for axes in lists),
+            precision_config=("DEFAULT", "DEFAULT") if precision is None else tuple(levels),
+        )
+
+    mlir = jax.interpreters.mlir
+    mlir.register_lowering(primitive, mlir.lower_fun(composite, multiple_results=False), platform=PLATFORM)
+
+
 def _export() -> None:
     _private("export._export")._CUSTOM_CALL_TARGETS_GUARANTEED_STABLE.update(_linalg.CUSTOM_CALLS)
 
@@ -163,6 +185,7 @@ _FEATURES: dict[str, Callable[[], None]] = {
     "debug.print": lambda: _borrow_rule("debugging", "debug_print_p", "debug_print_lowering_rule"),
     "checkify": lambda: _borrow_rule("checkify", "check_p", "check_lowering_rule"),
     "device_put inside jit": lambda: _borrow_rule("dispatch", "device_put_p", "_tpu_gpu_device_put_lowering"),
+    "fast ragged_dot": _ragged_dot,
     "fast LU": lambda: _linear_algebra("lu", _linalg.lu),
     "pivoted QR": lambda: _linear_algebra("geqp3", _linalg.pivoted_qr),
     "eigh": lambda: _linear_algebra("eigh", _linalg.eigh),

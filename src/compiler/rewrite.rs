@@ -96,7 +96,8 @@ fn rewritten(graph: &Graph, rule: &impl Rewrite) -> Result<Option<Graph>> {
                 .and_then(|results| results.into_iter().zip(&node.types).map(with_dims_of).collect()),
             None => {
                 let op = controls.remove(&id).unwrap_or_else(|| node.op.clone());
-                builder.node(op, &new.tensors(&node.operands), node.types.clone())
+                let operands = new.tensors(&node.operands);
+                builder.with_precision(node.precision, || builder.node(op, &operands, node.types.clone()))
             }
         };
         new.results.push(results.map_err(|error| error.at(&node.location))?);

@@ -19,8 +19,8 @@ mod types;
 mod verify;
 
 pub use build::{
-    Builder, Convolution, ConvolutionDimensions, DotDimensions, IndexDimensions, Operand, Padding, Tensor,
-    WindowAxis, other_axes, pick, types_of,
+    Builder, Convolution, ConvolutionDimensions, DotDimensions, Function, IndexDimensions, Operand, Padding,
+    RaggedDimensions, Tensor, WindowAxis, elements_of, other_axes, pick, types_of,
 };
 pub use float::{Float, FloatLayout, Specials};
 pub use graph::{Graph, Location, Merge, Node, NodeId, Precision, Program, Value};

@@ -117,9 +117,17 @@ pub struct Shift {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Collisions {
     None,
-    /// The updates are whole rows of this length, and go to whole rows of the destination.
-    Rows(usize),
+    /// The updates are whole rows, and go to whole rows of the destination. Those that meet there are a
+    /// multiple of `period` rows apart.
+    Rows {
+        length: usize,
+        period: usize,
+    },
     Any,
+    /// Whole rows too, and those that meet are next to each other.
+    Neighbours {
+        length: usize,
+    },
 }
 
 /// `[batch, rows, depth] x [batch, depth, columns]`.
@@ -129,6 +137,24 @@ pub struct MatmulShape {
     pub rows: usize,
     pub columns: usize,
     pub depth: usize,
+}
+
+impl Collisions {
+    pub fn row_length(self) -> usize {
+        match self {
+            Self::Rows { length, .. } | Self::Neighbours { length } => length,
+            Self::None | Self::Any => 1,
+        }
+    }
+
+    /// The most of this many updates that one thread takes in turn.
+    pub fn serial_steps(self, updates: usize) -> usize {
+        match self {
+            Self::Rows { length, period } => (updates / length).div_ceil(period),
+            Self::Neighbours { length } => updates / length,
+            Self::None | Self::Any => 1,
+        }
+    }
 }
 
 impl MatmulShape {

@@ -2,7 +2,7 @@
 //!
 //! The builder checks each node as it is made, so every graph that exists has passed.
 
-use super::{Collisions, Element, Graph, MAX_ELEMENTS, MatmulShape, Op, TensorType, View, element_count};
+use super::{Element, Graph, MAX_ELEMENTS, MatmulShape, Op, TensorType, View, element_count};
 
 /// The error is the rule that is broken.
 type Checked = Result<(), &'static str>;
@@ -108,8 +108,7 @@ fn combining(op: &Op, operands: &[&TensorType], results: &[TensorType]) -> Check
             whole_rows(size, length.saturating_mul(inner))?;
         }
         Op::Scatter { collisions, .. } if operands.len() == 2 * count + 1 => {
-            let (positions, row) =
-                (operands[count], if let Collisions::Rows(row) = collisions { row } else { 1 });
+            let (positions, row) = (operands[count], collisions.row_length());
             same_types(&operands[..count], results)?;
             rule(positions.element == Element::I32, "positions must be i32")?;
             alike(&operands[count + 1..], positions.count(), "there must be an update for each position")?;

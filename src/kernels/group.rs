@@ -86,6 +86,7 @@ impl<'g> Group<'g> {
                 // A thread has several loads under way at once.
                 Op::LinearAlgebra(it) => it.multiplications().div_ceil(8),
                 Op::Scan { length, .. } => length,
+                Op::Scatter { collisions, .. } => collisions.serial_steps(self.elements()),
                 _ => 1,
             },
             _ => 1,

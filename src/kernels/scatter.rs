@@ -13,8 +13,10 @@ use crate::spirv::{self, Scalar};
 pub enum Method {
     /// Each thread takes this many updates, atomically if they may collide.
     Direct { vector: usize },
-    /// Each thread owns this many columns of rows of `length`, and takes every row of updates in order.
-    ByColumns { length: usize, vector: usize },
+    /// Each thread owns `vector` columns of rows of `length`, and takes one in `period` of the rows, in order.
+    ByColumns { length: usize, period: usize, vector: usize },
+    /// The thread of the first update of a position takes those that follow it too, which are `length` apart.
+    BySegments { length: usize },
     /// Each thread takes `rounds` updates, and a workgroup merges those of one position before it applies them.
     Merged { merge: Merge, rounds: usize },
 }
@@ -27,6 +29,7 @@ impl Display for Method {
         match self {
             Self::Direct { vector } => write!(f, "x{vector}"),
             Self::ByColumns { vector, .. } => write!(f, "by columns x{vector}"),
+            Self::BySegments { .. } => write!(f, "by segments"),
             Self::Merged { rounds, .. } => write!(f, "merged in shared memory, {rounds} rounds"),
         }
     }
@@ -48,7 +51,8 @@ pub(super) fn emit(emitter: &Emitter<'_, '_>, method: Method) {
     let scatter = Scatter { emitter, collisions, combiner, positions, updates };
     match method {
         Method::Direct { vector } => scatter.direct(vector),
-        Method::ByColumns { length, vector } => scatter.by_columns(length, vector),
+        Method::ByColumns { length, period, vector } => scatter.by_columns(length, period, vector),
+        Method::BySegments { length } => scatter.by_segments(length),
         Method::Merged { merge, rounds } => scatter.merged(merge, rounds),
     }
 }
@@ -111,11 +115,16 @@ impl<'t, 'c> Scatter<'_, 't, 'c> {
         });
     }
 
-    fn by_columns(&self, length: usize, vector: usize) {
+    fn by_columns(&self, length: usize, period: usize, vector: usize) {
         let (emitter, count) = (self.emitter, self.updates.len());
-        emitter.threads(length / vector, |thread| {
-            emitter.repeat(emitter.group.elements() / length, |row| {
-                let destination_row = emitter.element(self.positions, row * length).value() / length as u32;
+        let rows = emitter.group.elements() / length;
+        emitter.threads(period * length / vector, |thread| {
+            let (first_row, thread) = thread.divide(length / vector);
+            emitter.repeat(rows.div_ceil(period), |trip| {
+                let (row, exists) = (trip * period + first_row).confine(rows);
+                let position = emitter.element(self.positions, row * length).value();
+                let destination_row =
+                    emitter.all_hold(exists).select(position, emitter.code.u32(u32::MAX)) / length as u32;
                 emitter.when_below(
                     destination_row,
                     emitter.group.output_count() / length,
@@ -137,6 +146,42 @@ impl<'t, 'c> Scatter<'_, 't, 'c> {
                     },
                 );
             });
+        });
+    }
+
+    fn by_segments(&self, length: usize) {
+        let (emitter, code, count) = (self.emitter, self.emitter.code, self.emitter.group.elements());
+        let position_at = |at| emitter.element(self.positions, at).value();
+        emitter.threads(count, |first| {
+            let (before, exists) = first.offset(-(length as i64)).confine(count);
+            let position = position_at(first);
+            let continues = emitter.all_hold(exists) & position_at(before).equal(position);
+            emitter.when_below(
+                continues.select(code.u32(u32::MAX), position),
+                emitter.group.output_count(),
+                |place| {
+                    let (place, outputs) =
+                        (emitter.number(place), (0..self.updates.len()).map(|it| emitter.output(it)));
+                    let totals: Vec<_> =
+                        outputs.clone().map(|it| code.variable(it.load(place, 0, false))).collect();
+                    let cursor = code.variable(Scalar::from_value(Element::U32, emitter.number(first)));
+                    let index = |number: spirv::Value<'c>| emitter.index(number.min(count as u32 - 1), count);
+                    let trip = || {
+                        let at = cursor.get().value();
+                        let arguments = totals
+                            .iter()
+                            .map(|total| total.get())
+                            .chain(emitter.elements(self.updates, index(at)));
+                        let combined = emitter.call(self.combiner, &arguments.collect::<Vec<_>>());
+                        totals.iter().zip(combined).for_each(|(total, scalar)| total.set(scalar));
+                        let next = at + length as u32;
+                        cursor.set(Scalar::from_value(Element::U32, next));
+                        next.lt(count as u32) & position_at(index(next)).equal(position)
+                    };
+                    code.repeat_while((count / length) as u32, || emitter.scoped(trip), || ());
+                    outputs.zip(&totals).for_each(|(output, total)| output.store(place, 0, total.get()));
+                },
+            );
         });
     }
 

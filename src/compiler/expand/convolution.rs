@@ -9,8 +9,8 @@ use super::phases::{Phases, kernel_by_phase, windows_by_phase};
 use crate::compiler::rewrite::{NewGraph, Rule};
 use crate::error::Result;
 use crate::ir::{
-    Convolution, ConvolutionDimensions, DotDimensions, Graph, Node, NodeId, Op, Tensor, TensorType,
-    element_count, pick,
+    Convolution, ConvolutionDimensions, DotDimensions, Element, Graph, Node, NodeId, Op, Tensor, TensorType,
+    WindowAxis, element_count, pick,
 };
 
 pub struct Im2col;
@@ -37,6 +37,9 @@ fn convolve<'b>(
     ty: &TensorType,
 ) -> Result<Tensor<'b>> {
     let Convolution { dimensions, window } = convolution;
+    if input.count() == 0 || kernel.count() == 0 {
+        return input.builder().full(ty.element, &ty.dims, 0.0);
+    }
     let (spatial, rank, input_dims, kernel_dims) =
         (window.len(), window.len() + 2, input.dims(), kernel.dims());
     let groups = dimensions.feature_groups.max(dimensions.batch_groups);
@@ -56,14 +59,18 @@ fn convolve<'b>(
         input = input.keep()?;
     }
 
-    let mut windows = windows_by_group(convolution, input, taps)?;
+    let windows = match is_depthwise {
+        true => convolution.windows_without_holes(input)?,
+        false => convolution.windows_of(input)?,
+    };
+    let mut windows = by_group(windows, dimensions)?;
     let reversed: Vec<_> = (0..spatial).filter(|&axis| window[axis].reversed).collect();
     let mut kernel = kernel.reverse(&reversed)?.reshape(&[taps, &[features, groups, outputs]].concat())?;
     // For each axis of the result, its place in `[batch, places.., features]`.
     let sources: Vec<_> =
         (0..rank).filter_map(|axis| dimensions.output.iter().position(|&to| to == axis)).collect();
     if is_depthwise {
-        return depthwise(windows, kernel, &sources, ty);
+        return depthwise(windows, kernel, window, &sources, ty);
     }
     if is_split {
         (windows, kernel) = (windows_by_phase(windows, &phases)?, kernel_by_phase(kernel, &phases)?);
@@ -81,10 +88,10 @@ fn convolve<'b>(
 }
 
 /// `[groups, batch, places.., taps.., features]`.
-fn windows_by_group<'b>(convolution: &Convolution, input: Tensor<'b>, taps: &[usize]) -> Result<Tensor<'b>> {
-    let ConvolutionDimensions { feature_groups, batch_groups, .. } = convolution.dimensions;
-    let (spatial, windows) = (taps.len(), convolution.windows_of(input)?);
-    let dims = windows.dims();
+fn by_group<'b>(windows: Tensor<'b>, dimensions: &ConvolutionDimensions) -> Result<Tensor<'b>> {
+    let &ConvolutionDimensions { feature_groups, batch_groups, .. } = dimensions;
+    let (spatial, dims) = (dimensions.input.len() - 2, windows.dims());
+    let taps = &dims[spatial + 3..2 * spatial + 3];
     let (batch, places, features) =
         (dims[0] / batch_groups, &dims[1..=spatial], dims[spatial + 1] / feature_groups);
     let after = |first: usize| (first..first + spatial).collect::<Vec<_>>();
@@ -98,22 +105,25 @@ fn windows_by_group<'b>(convolution: &Convolution, input: Tensor<'b>, taps: &[us
 fn depthwise<'b>(
     windows: Tensor<'b>,
     kernel: Tensor<'b>,
+    window: &[WindowAxis],
     sources: &[usize],
     ty: &TensorType,
 ) -> Result<Tensor<'b>> {
-    let (spatial, kernel_dims) = (sources.len() - 2, kernel.dims());
+    let (spatial, kernel_dims, window_dims) = (window.len(), kernel.dims(), windows.dims());
     // [batch, places.., groups, outputs, taps.., features]
     let dims =
-        [&windows.dims()[1..spatial + 2], &kernel_dims[spatial + 1..], &kernel_dims[..=spatial]].concat();
+        [&window_dims[1..spatial + 2], &kernel_dims[spatial + 1..], &window_dims[spatial + 2..]].concat();
     let summed: Vec<_> = (spatial + 3..dims.len()).collect();
     let kept = sources.iter().flat_map(|&axis| axis..=axis + usize::from(axis == spatial + 1));
     let order: Vec<_> = kept.chain(summed.iter().copied()).collect();
-    let spread = |side: Tensor<'b>, axes: &[usize]| -> Result<_> {
-        Ok(side.broadcast(&dims, axes)?.transpose(&order)?.convert(ty.element))
-    };
+    let spread = |side: Tensor<'b>, axes: &[usize]| side.broadcast(&dims, axes)?.transpose(&order);
     let windows = spread(windows, &[vec![spatial + 1], (0..=spatial).collect(), summed.clone()].concat())?;
-    let kernel = spread(kernel, &[&summed[..], &[spatial + 1, spatial + 2]].concat())?;
-    (windows * kernel).sum(&summed)
+    let kernel_axes = [&(1..=spatial).collect::<Vec<_>>(), &summed[..], &[spatial + 1, spatial + 2]].concat();
+    let by_place = |taps: Tensor<'b>| spread(taps.taps_by_place(window, &dims[1..=spatial])?, &kernel_axes);
+    let products = windows.convert(ty.element) * by_place(kernel)?.convert(ty.element);
+    // A tap past the kernel's end must not meet an infinity.
+    let exists = by_place(kernel.builder().full(Element::Bool, &kernel_dims, 1.0)?)?;
+    exists.select(products, products.full_like(0.0)).sum(&summed)
 }
 
 /// Makes `[groups and phases, batch, places.., outputs]` into the result, by one permutation.

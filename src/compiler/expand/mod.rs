@@ -10,7 +10,9 @@ mod phases;
 mod reduce;
 mod scatter;
 mod sort;
+mod sparse_sums;
 mod transposes;
+mod unroll;
 
 use std::borrow::Cow;
 
@@ -24,6 +26,8 @@ use crate::target::Target;
 pub fn expand<'g>(graph: Cow<'g, Graph>, target: &Target, feedback: &Feedback) -> Result<Cow<'g, Graph>> {
     // Each rule makes operations that the later ones look at.
     let graph = rewrite(graph, &attention::Unfuse { target, feedback })?;
+    let graph = rewrite(graph, &sparse_sums::SparseSums)?;
+    let graph = rewrite(graph, &unroll::Unroll)?;
     let graph = in_pieces(graph, target)?;
     let graph = rewrite(graph, &convolution::Im2col)?;
     let graph = rewrite(graph, &transposes::FoldTransposes)?;

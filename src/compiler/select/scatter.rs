@@ -11,12 +11,19 @@ const MOST_ROUNDS: usize = 16;
 
 impl Problem<'_> {
     pub fn scatter_candidates(self, collisions: Collisions, combiner: &Graph) -> Vec<Candidate> {
+        let count = self.group.elements();
+        let in_turn = |method, threads| {
+            let mut candidate = self.streaming(Template::Scatter(method), self.workgroup_size(threads));
+            let waiting = self.target.costs.round_trips(collisions.serial_steps(count) as u64);
+            candidate.kernels[0].1 = candidate.kernels[0].1 + waiting;
+            vec![candidate]
+        };
         match collisions {
-            Collisions::Rows(length) => {
+            Collisions::Rows { length, period } => {
                 let vector = if length.is_multiple_of(4) { 4 } else { 1 };
-                let template = Template::Scatter(Method::ByColumns { length, vector });
-                vec![self.streaming(template, self.workgroup_size(length / vector))]
+                in_turn(Method::ByColumns { length, period, vector }, period * length / vector)
             }
+            Collisions::Neighbours { length } => in_turn(Method::BySegments { length }, count),
             Collisions::Any if !self.on_cpu() => self.colliding_candidates(combiner),
             _ => self.by_vectors(|vector| Template::Scatter(Method::Direct { vector })),
         }

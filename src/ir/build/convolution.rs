@@ -29,8 +29,16 @@ pub struct ConvolutionDimensions {
 impl Convolution {
     /// `[batch, places.., features, 1, taps.., 1]` of an input that is `[batch, spatial axes.., features]`.
     pub fn windows_of<'b>(&self, input: Tensor<'b>) -> Result<Tensor<'b>> {
-        let sliding = [&[WindowAxis::default()], &self.window[..], &[WindowAxis::default()]].concat();
-        input.windows(input.builder.scalar(input.element(), 0.0), &sliding)
+        input.windows(input.builder.scalar(input.element(), 0.0), &self.sliding())
+    }
+
+    /// The same with just the taps that may meet elements of a dilated input, as [`Tensor::taps_by_place`] has.
+    pub fn windows_without_holes<'b>(&self, input: Tensor<'b>) -> Result<Tensor<'b>> {
+        input.windows_without_holes(input.builder.scalar(input.element(), 0.0), &self.sliding())
+    }
+
+    fn sliding(&self) -> Vec<WindowAxis> {
+        [&[WindowAxis::default()], &self.window[..], &[WindowAxis::default()]].concat()
     }
 }
 

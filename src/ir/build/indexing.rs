@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::movement::Layout;
 use super::{
-    Builder, Tensor, check_axes, check_length, check_positions, common_dims, other_axes, pick, types_of,
+    Builder, Function, Tensor, check_axes, check_length, check_positions, common_dims, other_axes, pick,
+    types_of,
 };
 use crate::error::{Result, ensure};
 use crate::ir::{Collisions, Element, Graph, Op, Shift, row_major_strides};
@@ -124,6 +125,15 @@ impl<'b> Tensor<'b> {
         Layout::dense(self).shifted(&positions.dims(), vec![0; positions.rank()], vec![(shift, positions)])
     }
 
+    /// From `[lines, length, others..]`, what each line's `[lines, indices..]` choose. They are clamped.
+    pub fn take_in_lines(self, indices: Self) -> Result<Self> {
+        let (layout, own, rank) = (self.layout(), self.dims(), indices.rank());
+        let dims = [&indices.dims()[..], &own[2..]].concat();
+        let strides = [&layout.strides[..1], &vec![0; rank - 1], &layout.strides[2..]].concat();
+        let shift = Shift { stride: layout.strides[1], max: own[1] - 1 };
+        layout.shifted(&dims, strides, vec![(shift, indices.broadcast(&dims, &other_axes(rank, &[]))?)])
+    }
+
     pub fn dynamic_slice(self, starts: &[Self], sizes: &[usize]) -> Result<Self> {
         let layout = self.layout();
         layout.shifted(sizes, layout.strides.clone(), self.start_shifts(&layout, starts, sizes)?)
@@ -181,7 +191,7 @@ impl Builder {
         updates: &[Tensor<'b>],
         dimensions: &IndexDimensions,
         unique: bool,
-        combiner: &Arc<Graph>,
+        combiner: &Function<'b>,
     ) -> Result<Vec<Tensor<'b>>> {
         let (dims, update_dims) = (common_dims(targets)?, common_dims(updates)?);
         check_axes("window dimensions", &dimensions.window, update_dims.len())?;
@@ -223,15 +233,29 @@ impl Builder {
             // One window cannot collide with itself.
             _ if unique || batch_dims.iter().all(|&size| size == 1) => Collisions::None,
             0 | 1 => Collisions::Any,
-            _ => Collisions::Rows(row),
+            _ => Collisions::Rows { length: row, period: 1 },
         };
-        self.scatter_at(
-            targets,
-            positions.replace_where(spread(!inside)?, -1.0),
-            updates,
-            collisions,
-            combiner,
-        )
+        combiner.scatter_at(targets, positions.replace_where(spread(!inside)?, -1.0), updates, collisions)
+    }
+
+    /// The combiner that keeps the update.
+    pub(super) fn assignment(&self, elements: &[Element]) -> Result<Arc<Graph>> {
+        self.scalar_function(&elements.repeat(2), |both| Ok(both[elements.len()..].to_vec()))
+    }
+
+    /// Chooses one of each set of equal positions, by writing over the `i32` ballot there. It gives the
+    /// ballots, and whether each position is chosen. One outside the ballots may count as either.
+    pub fn elect<'b>(
+        &'b self,
+        ballots: Tensor<'b>,
+        positions: Tensor<'b>,
+    ) -> Result<(Tensor<'b>, Tensor<'b>)> {
+        let (voters, assign) = (
+            self.positions(positions.count())?.reshape(&positions.dims())?,
+            self.assignment(&[Element::I32])?,
+        );
+        let ballots = self.scatter_at(&[ballots], positions, &[voters], Collisions::Any, &assign)?[0];
+        Ok((ballots, ballots.at_positions(positions)?.equal(voters)))
     }
 
     /// Combines each update into the row-major position beside it.

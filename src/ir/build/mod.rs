@@ -7,10 +7,15 @@ mod contraction;
 mod control;
 mod convolution;
 mod elementwise;
+mod function;
+mod holes;
 mod indexing;
 mod movement;
+mod ragged;
 mod reduction;
 mod simplify;
+mod sliding;
+mod vectorize;
 mod window;
 
 use std::cell::RefCell;
@@ -23,8 +28,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 pub use contraction::DotDimensions;
 pub use convolution::{Convolution, ConvolutionDimensions};
 pub use elementwise::Operand;
+pub use function::{Function, elements_of};
 pub use indexing::IndexDimensions;
 pub use movement::Padding;
+pub use ragged::RaggedDimensions;
 pub use window::WindowAxis;
 
 use super::{

@@ -1,39 +1,14 @@
-//! Reductions, scans and sorts, and the scalar functions that they take.
+//! Reductions, scans and sorts whose combiners and comparators a kernel can call.
 
 use std::sync::Arc;
 
 use super::{
-    Builder, Captures, Tensor, check_axes, check_length, check_positions, common_dims, other_axes, pick,
-    types_of,
+    Builder, Tensor, check_axes, check_length, check_positions, common_dims, other_axes, pick, types_of,
 };
 use crate::error::{Result, ensure};
 use crate::ir::{Binary, Element, Graph, Op, TensorType, element_count};
 
 impl Builder {
-    /// A combiner or a comparator: elementwise operations on scalars of these types, and on constants.
-    pub fn scalar_function<'b>(
-        &'b self,
-        parameters: &[Element],
-        build: impl FnOnce(&[Tensor<'b>]) -> Result<Vec<Tensor<'b>>>,
-    ) -> Result<Arc<Graph>> {
-        let types: Vec<_> = parameters.iter().map(|&element| TensorType::new(element, &[])).collect();
-        let mut captures = Captures::default();
-        let graph = self.inner_graph(&types, &mut captures, build)?;
-        for (_, node) in graph.nodes() {
-            let supported = match &node.op {
-                Op::Parameter(index) => *index < parameters.len(),
-                Op::Splat(_) | Op::Map(_) | Op::View(_) => node.types[0].count() == 1,
-                _ => false,
-            };
-            ensure!(
-                supported,
-                Unimplemented,
-                "a reducer or comparator may only do elementwise operations on its arguments and on constants, but this one has: {node}"
-            );
-        }
-        Ok(graph)
-    }
-
     pub fn binary_combiner(&self, op: Binary, element: Element) -> Result<Arc<Graph>> {
         self.scalar_function(&[element; 2], |pair| Ok(vec![pair[0].binary(op, pair[1])]))
     }
@@ -105,7 +80,7 @@ impl Builder {
         let wide = element.widened();
         // +0 is the identity of a sum only when the initial value would turn -0 into +0 anyway.
         let identity = match initial.map(|initial| initial[0].as_splat()) {
-            Some(None | Some(1..)) if op == Binary::Add && wide.is_float() => self.scalar(wide, -0.0),
+            Some(None | Some(1..)) => self.exact_identity(op, wide),
             _ => self.identity(op, wide),
         };
         let mut result = build(&[input.convert(wide)], &[identity], &self.binary_combiner(op, wide)?)?[0];
@@ -117,7 +92,16 @@ impl Builder {
         Ok(vec![result.convert(element)])
     }
 
-    fn identity(&self, op: Binary, element: Element) -> Tensor<'_> {
+    /// What changes no bit of the other operand, which a sum's +0 would do to -0.
+    pub fn exact_identity(&self, op: Binary, element: Element) -> Tensor<'_> {
+        if op == Binary::Add && element.is_float() {
+            self.scalar(element, -0.0)
+        } else {
+            self.identity(op, element)
+        }
+    }
+
+    pub(super) fn identity(&self, op: Binary, element: Element) -> Tensor<'_> {
         let sign = 1 << (element.bits() - 1);
         match (op, element) {
             (Binary::Multiply, _) => self.scalar(element, 1.0),
@@ -171,7 +155,7 @@ impl Tensor<'_> {
     }
 }
 
-pub(super) fn check_combiner(inputs: &[Tensor<'_>], initial: &[Tensor<'_>], combiner: &Graph) -> Result<()> {
+fn check_combiner(inputs: &[Tensor<'_>], initial: &[Tensor<'_>], combiner: &Graph) -> Result<()> {
     check_length("initial values", initial.len(), inputs.len())?;
     let scalars: Vec<_> = inputs.iter().map(|input| TensorType::new(input.element(), &[])).collect();
     let fits =

@@ -3,7 +3,7 @@
 use super::dispatch::unknown_operation;
 use super::step::{Results, Step, many, one};
 use super::value::Value;
-use super::{control, elementwise, movement};
+use super::{contraction, control, elementwise, movement};
 use crate::error::{Result, bail};
 use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::expand;
@@ -12,6 +12,7 @@ pub fn lower<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
     match name {
         "constant" => movement::constant(step),
         "constant_like" => constant_like(step),
+        "ragged_dot" => contraction::ragged_dot(step),
         _ => match name.strip_prefix("broadcast_") {
             Some(name) => broadcasting(name, step),
             None => expansion(name, step, step.attributes)?.ok_or_else(unknown_operation),
@@ -21,6 +22,10 @@ pub fn lower<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
 
 /// A composite is its decomposition, unless we have an expansion of our own.
 pub fn composite<'b>(step: &Step<'_, 'b>) -> Results<'b> {
+    if step.attributes.text("name")? == "chlo.ragged_dot" {
+        let attributes = step.attributes.fields("composite_attributes")?;
+        return contraction::ragged_dot(&Step { attributes, operands: step.operands.clone(), ..*step });
+    }
     let is_real = step.all_arrays().is_ok_and(|arrays| !arrays.iter().any(|array| array.is_complex()));
     if let Some(name) = step.attributes.text("name")?.strip_prefix("chlo.").filter(|_| is_real)
         && let Some(results) = expansion(name, step, step.attributes.fields("composite_attributes")?)?

@@ -4,7 +4,8 @@ use super::precision::{Algorithm, as_asked};
 use super::reduction::window;
 use super::step::{Results, Step, known_integers, one};
 use crate::error::{Result, bail, ensure, error};
-use crate::ir::{ConvolutionDimensions, DotDimensions, WindowAxis};
+use crate::ir::{ConvolutionDimensions, DotDimensions, RaggedDimensions, WindowAxis};
+use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::expand::Array;
 
 pub fn dot<'b>(step: &Step<'_, 'b>) -> Results<'b> {
@@ -33,6 +34,39 @@ pub fn dot_dimensions(step: &Step<'_, '_>) -> Result<DotDimensions> {
             fields.sizes("rhs_contracting_dimensions")?,
         ],
     })
+}
+
+pub fn ragged_dot<'b>(step: &Step<'_, 'b>) -> Results<'b> {
+    let ([left, right, sizes], dimensions) = (step.arrays()?, ragged_dimensions(step.attributes)?);
+    let sizes = sizes.expect_real()?;
+    one(left.bilinear(right, step.result()?.element, |left, right, element| {
+        as_asked(step, || left.ragged_dot(right, sizes, &dimensions, element))
+    })?)
+}
+
+fn ragged_dimensions(attributes: &Attributes) -> Result<RaggedDimensions> {
+    const NAME: &str = "ragged_dot_dimension_numbers";
+    let names = [
+        "lhs_batching_dimensions",
+        "rhs_batching_dimensions",
+        "lhs_contracting_dimensions",
+        "rhs_contracting_dimensions",
+        "lhs_ragged_dimensions",
+        "rhs_group_dimensions",
+    ];
+    // A composite has the lists in that order, without their names.
+    let fields = match attributes.get(NAME) {
+        Some(Attribute::List(lists)) => {
+            &Attributes(names.map(Into::into).into_iter().zip(lists.clone()).collect())
+        }
+        _ => attributes.fields(NAME)?,
+    };
+    let list = |number: usize| fields.sizes(names[number]);
+    let (&[ragged], group @ ([] | [_])) = (&list(4)?[..], &list(5)?[..]) else {
+        bail!(InvalidArgument, "expected one ragged dimension, and at most one group dimension")
+    };
+    let dot = DotDimensions { batching: [list(0)?, list(1)?], contracting: [list(2)?, list(3)?] };
+    Ok(RaggedDimensions { dot, ragged, group: group.first().copied() })
 }
 
 pub fn convolution<'b>(step: &Step<'_, 'b>) -> Results<'b> {

@@ -66,7 +66,7 @@ fn approximate_top_k<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let Some(&count) = step.result()?.dims.get(axis) else {
         bail!(InvalidArgument, "there is no dimension {axis}")
     };
-    many(expand::approx_top_k(step.builder, &real(inputs)?, axis, count, &comparator)?)
+    many(expand::approx_top_k(step.builder, &real(inputs)?, axis, count, comparator.for_a_kernel()?)?)
 }
 
 fn unknown(target: &str) -> Error {

@@ -1,13 +1,11 @@
 //! Operations that take a function of scalars: reductions, windows, sort and map.
 
-use std::sync::Arc;
-
 use super::indexing::wrapped_axis;
 use super::quantized;
 use super::step::{Results, Step, many, one};
 use super::value::{Value, as_declared, flatten, unflatten};
 use crate::error::{Result, bail, ensure};
-use crate::ir::{Graph, Tensor, WindowAxis};
+use crate::ir::{Function, Tensor, WindowAxis};
 use crate::stablehlo::attribute::Attributes;
 use crate::stablehlo::expand::Array;
 use crate::stablehlo::syntax::{Region, Type};
@@ -15,8 +13,7 @@ use crate::stablehlo::syntax::{Region, Type};
 pub fn reduce<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let (inputs, initial, combiner) = reduction(step)?;
     let axes = step.attributes.sizes("dimensions")?;
-    let results =
-        step.builder.reduce(&Array::flatten(&inputs), &Array::flatten(&initial), &axes, &combiner)?;
+    let results = combiner.reduce(&Array::flatten(&inputs), &Array::flatten(&initial), &axes)?;
     many(Array::regroup(&results, &inputs))
 }
 
@@ -33,7 +30,7 @@ pub fn reduce_window<'b>(step: &Step<'_, 'b>) -> Results<'b> {
 }
 
 /// The inputs, their initial values, and the combiner.
-fn reduction<'b>(step: &Step<'_, 'b>) -> Result<(Vec<Array<'b>>, Vec<Array<'b>>, Arc<Graph>)> {
+fn reduction<'b>(step: &Step<'_, 'b>) -> Result<(Vec<Array<'b>>, Vec<Array<'b>>, Function<'b>)> {
     let ([body], (inputs, initial)) = (step.regions()?, step.operands.split_at(step.operands.len() / 2));
     let (inputs, initial) = (promote(step, body, inputs)?, promote(step, body, initial)?);
     let combiner = combiner(step, body, &inputs)?;
@@ -49,7 +46,7 @@ pub fn select_and_scatter<'b>(step: &Step<'_, 'b>) -> Results<'b> {
         source.expect_real()?,
         initial.expect_real()?,
         &pooling_window(step.attributes)?,
-        &*scalar_function(step, select, &[operand; 2])?,
+        &scalar_function(step, select, &[operand; 2])?,
         &combiner(step, scatter, &[source])?,
     )?)
 }
@@ -58,14 +55,14 @@ pub fn sort<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let (inputs, [body]) = (step.all_arrays()?, step.regions()?);
     let rank = inputs.first().map_or(0, |input| input.re.rank());
     let axis = wrapped_axis(step.attributes.integer_or("dimension", -1)?, rank);
-    let sorted = step.builder.sort(&Array::flatten(&inputs), axis, &comparator(step, body, &inputs)?)?;
+    let sorted = comparator(step, body, &inputs)?.sort(&Array::flatten(&inputs), axis)?;
     many(Array::regroup(&sorted, &inputs))
 }
 
 pub fn map<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let (inputs, [body]) = (step.all_arrays()?, step.regions()?);
     let function = scalar_function(step, body, &inputs)?;
-    unflatten(&step.builder.map_graph(&function, &Array::flatten(&inputs))?, step.declared)
+    unflatten(&function.apply(&Array::flatten(&inputs))?, step.declared)
 }
 
 /// Converts values to the element types of a region's first arguments, which may be wider than theirs.
@@ -79,14 +76,14 @@ pub fn promote<'b>(step: &Step<'_, 'b>, region: &Region, values: &[Value<'b>]) -
 }
 
 /// A region that takes an accumulated scalar for each input, and then a new one for each.
-pub fn combiner<'b>(step: &Step<'_, 'b>, region: &Region, inputs: &[Array<'b>]) -> Result<Arc<Graph>> {
+pub fn combiner<'b>(step: &Step<'_, 'b>, region: &Region, inputs: &[Array<'b>]) -> Result<Function<'b>> {
     scalar_function(step, region, &[inputs, inputs].concat())
 }
 
 /// A region that takes two scalars of each input in turn. The IR takes two of each part in turn.
-pub fn comparator<'b>(step: &Step<'_, 'b>, region: &Region, inputs: &[Array<'b>]) -> Result<Arc<Graph>> {
+pub fn comparator<'b>(step: &Step<'_, 'b>, region: &Region, inputs: &[Array<'b>]) -> Result<Function<'b>> {
     let elements: Vec<_> = Array::flatten(inputs).iter().flat_map(|part| [part.element(); 2]).collect();
-    step.builder.scalar_function(&elements, |scalars| {
+    step.builder.function(&elements, |scalars| {
         let side = |first| scalars.iter().copied().skip(first).step_by(2).collect::<Vec<_>>();
         let pairs = Array::regroup(&side(0), inputs).into_iter().zip(Array::regroup(&side(1), inputs));
         let arguments = pairs.flat_map(|(left, right)| [left, right]).map(Value::from).collect();
@@ -95,11 +92,10 @@ pub fn comparator<'b>(step: &Step<'_, 'b>, region: &Region, inputs: &[Array<'b>]
 }
 
 /// A region that takes one scalar like each of the arrays.
-fn scalar_function<'b>(step: &Step<'_, 'b>, region: &Region, like: &[Array<'b>]) -> Result<Arc<Graph>> {
+fn scalar_function<'b>(step: &Step<'_, 'b>, region: &Region, like: &[Array<'b>]) -> Result<Function<'b>> {
     let elements: Vec<_> = Array::flatten(like).iter().map(|part| part.element()).collect();
-    step.builder.scalar_function(&elements, |scalars| {
-        run_on_scalars(step, region, many(Array::regroup(scalars, like))?)
-    })
+    step.builder
+        .function(&elements, |scalars| run_on_scalars(step, region, many(Array::regroup(scalars, like))?))
 }
 
 fn run_on_scalars<'b>(

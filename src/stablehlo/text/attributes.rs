@@ -7,7 +7,7 @@ use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::syntax::Type;
 
 /// The records whose fields matter. The rest are skipped.
-const RECORDS: [&str; 5] = ["channel_handle", "dot", "dot_algorithm", "gather", "scatter"];
+const RECORDS: [&str; 6] = ["channel_handle", "dot", "dot_algorithm", "gather", "ragged_dot", "scatter"];
 
 impl Parser<'_> {
     pub(super) fn attribute(&mut self) -> Result<Attribute> {
