@@ -61,6 +61,9 @@ impl Bundler<'_> {
         let takes_any_workgroup = |template| match template {
             Template::LinearAlgebra(config) => config.crew == 1,
             Template::Gemm(config) => matches!(config.tiling, Tiling::Gemv(_)),
+            // Shared memory would be taken from every member's workgroups.
+            Template::Fft(config) => config.lines.is_none(),
+            Template::Sort(config) => config.blocks.is_none(),
             Template::Attention(_) | Template::Scatter(_) => false,
             _ => true,
         };

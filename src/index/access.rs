@@ -191,7 +191,10 @@ pub fn stored_entries<'a>(
             continue;
         } else if is_stored(value) {
             stored.push(entry);
-        } else if !matches!(node.op, Op::Reduce { .. } | Op::Matmul(_) | Op::Attention { .. }) {
+        } else if !matches!(
+            node.op,
+            Op::Reduce { .. } | Op::Matmul(_) | Op::Attention { .. } | Op::FftPass(_)
+        ) {
             pending.extend(access(graph, node, at).operands.into_iter().map(|(operand, _)| operand));
         }
     }

@@ -13,16 +13,26 @@ pub type Digest = [u8; 32];
 pub struct Literal {
     bytes: Bytes,
     digest: Arc<OnceLock<Digest>>,
+    is_generated: bool,
 }
 
 impl Literal {
     pub fn new(bytes: impl Into<Bytes>) -> Self {
-        Self { bytes: bytes.into(), digest: Arc::default() }
+        Self { bytes: bytes.into(), digest: Arc::default(), is_generated: false }
+    }
+
+    /// For a table that the compiler makes. The program lacks it, so the plan must hold it.
+    pub fn generated(bytes: impl Into<Bytes>) -> Self {
+        Self { is_generated: true, ..Self::new(bytes) }
     }
 
     /// For bytes whose digest was stored beside them, so that they need not be read.
     pub fn with_digest(bytes: Bytes, digest: Digest) -> Self {
-        Self { bytes, digest: Arc::new(digest.into()) }
+        Self { bytes, digest: Arc::new(digest.into()), is_generated: false }
+    }
+
+    pub fn is_generated(&self) -> bool {
+        self.is_generated
     }
 
     pub fn bytes(&self) -> &Bytes {

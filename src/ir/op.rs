@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::linear_algebra::LinearAlgebra;
-use super::{Convolution, Element, Graph, Literal, ScalarOp, row_major_strides};
+use super::{Convolution, Element, FftKind, FftPass, Graph, Literal, ScalarOp, row_major_strides};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -85,6 +85,20 @@ pub enum Op {
         softmax: Softmax,
     },
     LinearAlgebra(LinearAlgebra),
+    /// Transforms the middle axis of `[_, length, inner]`. Complex data is its real and its imaginary parts.
+    Fft {
+        kind: FftKind,
+        length: usize,
+        inner: usize,
+    },
+    /// `(real parts, imaginary parts unless it is real, roots of unity in pairs)`, which gives both parts.
+    FftPass(FftPass),
+    /// The start of a sort: sorts each `block` of each row by itself. A row's last block may be shorter.
+    SortBlocks {
+        length: usize,
+        block: usize,
+        comparator: Arc<Graph>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -183,7 +197,9 @@ impl Op {
             Self::Reduce { combiner, .. } | Self::Scan { combiner, .. } | Self::Scatter { combiner, .. } => {
                 vec![combiner]
             }
-            Self::Sort { comparator, .. } | Self::Merge { comparator, .. } => vec![comparator],
+            Self::Sort { comparator, .. }
+            | Self::SortBlocks { comparator, .. }
+            | Self::Merge { comparator, .. } => vec![comparator],
             Self::While { condition, body } => vec![condition, body],
             Self::Case { branches } => branches.iter().collect(),
             _ => Vec::new(),
@@ -197,7 +213,7 @@ impl Op {
 
     /// Whether no template computes it, so that the compiler must write it in other operations.
     pub fn needs_expanding(&self) -> bool {
-        matches!(self, Self::Sort { .. } | Self::Convolution(_))
+        matches!(self, Self::Sort { .. } | Self::Convolution(_) | Self::Fft { .. })
     }
 
     /// Whether it talks to the host, and so must stay, and stay in order.
@@ -231,6 +247,9 @@ impl Op {
             Self::Receive { .. } => "receive",
             Self::Convolution(_) => "convolution",
             Self::Attention { .. } => "attention",
+            Self::Fft { .. } => "fft",
+            Self::FftPass(_) => "fft pass",
+            Self::SortBlocks { .. } => "sort blocks",
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The builder checks each node as it is made, so every graph that exists has passed.
 
-use super::{Element, Graph, MAX_ELEMENTS, MatmulShape, Op, TensorType, View, element_count};
+use super::{Element, FftPass, Graph, MAX_ELEMENTS, MatmulShape, Op, TensorType, View, element_count};
 
 /// The error is the rule that is broken.
 type Checked = Result<(), &'static str>;
@@ -62,9 +62,27 @@ pub(super) fn check(op: &Op, operands: &[&TensorType], results: &[TensorType]) -
             combining(op, operands, results)
         }
         (Op::Sort { length, comparator }, _, [_, ..]) => sorting(*length, comparator, operands, results),
+        (Op::SortBlocks { length, block, comparator }, _, [_, ..]) => {
+            rule(block == length || block.is_power_of_two(), "a block must be a row, or a power of two")?;
+            sorting(*length, comparator, operands, results)
+        }
         (Op::Merge { length, comparator, .. }, [inputs @ .., width], [_, ..]) => {
             rule(width.element == Element::U32, "the width must be a u32")?;
             sorting(*length, comparator, inputs, results)
+        }
+        (&Op::Fft { kind, length, inner }, _, [_, ..]) => {
+            transform(kind.sides(length), inner, operands, results)
+        }
+        (&Op::FftPass(pass), [data @ .., roots], [ty, _]) => {
+            let FftPass { done, length, rest, inner, given, kept, is_real, .. } = pass;
+            let total = element_count(&[done, length, rest]);
+            let is_whole = (total, given, kept) == (length, 2 * length, length + 1);
+            rule(if is_real { is_whole } else { given.max(kept) <= total }, "the pass must cover the axis")?;
+            rule(
+                **roots == TensorType::new(ty.element, &[pass.order(), 2]),
+                "the roots must be of its order",
+            )?;
+            transform([(2 - usize::from(is_real), given), (2, kept)], inner, data, results)
         }
         (Op::While { condition, body }, ..) if operands.len() >= count => {
             same_types(&operands[..count], results)?;
@@ -133,6 +151,22 @@ fn sorting(length: usize, comparator: &Graph, inputs: &[&TensorType], results: &
         fits(comparator, &parameters, &predicate()),
         "the comparator must take a pair of each input and give a boolean",
     )
+}
+
+/// Each side is how many tensors it has, and how long their axis is.
+fn transform(
+    sides: [(usize, usize); 2],
+    inner: usize,
+    inputs: &[&TensorType],
+    results: &[TensorType],
+) -> Checked {
+    let ([(parts, size), (result_parts, result_size)], element) = (sides, results[0].element);
+    rule((inputs.len(), results.len()) == (parts, result_parts), WRONG_NUMBER)?;
+    whole_rows(common_size(results)?, result_size.saturating_mul(inner))?;
+    let count = element_count(&[results[0].count() / result_size, size]);
+    rule(inputs.iter().all(|ty| ty.count() == count), "the operands must have the results' lines")?;
+    let is_uniform = inputs.iter().copied().chain(results).all(|ty| ty.element == element);
+    rule(is_uniform && matches!(element, Element::F32 | Element::F64), "all must be f32, or all f64")
 }
 
 fn product(MatmulShape { batch, rows, columns, depth }: MatmulShape, types: [&TensorType; 3]) -> Checked {

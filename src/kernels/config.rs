@@ -5,7 +5,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::gemm::{Arrangement, Tiling, repack, split_k};
-use super::{attention, gemm, linear_algebra, map, reduce, scatter};
+use super::{attention, fft, gemm, linear_algebra, map, reduce, scatter, sort};
 use crate::ir::{Graph, TensorType};
 use crate::spirv::Dialect;
 
@@ -30,7 +30,9 @@ pub enum Template {
     Scan {
         vector: usize,
     },
+    Sort(sort::Config),
     Merge,
+    Fft(fft::Config),
     Reduce(reduce::Config),
     LinearAlgebra(linear_algebra::Config),
     /// Before a GEMM, for the operand on this side.
@@ -92,7 +94,9 @@ impl Display for Template {
             Self::Update { vector } => write!(f, "update x{vector}"),
             Self::Scatter(method) => write!(f, "scatter {method}"),
             Self::Scan { vector } => write!(f, "scan x{vector}"),
+            Self::Sort(config) => config.fmt(f),
             Self::Merge => write!(f, "merge"),
+            Self::Fft(config) => config.fmt(f),
             Self::Reduce(config) => config.fmt(f),
             Self::LinearAlgebra(config) => config.fmt(f),
             Self::Repack(_, side) => write!(f, "repack {}", ["left", "right"][*side]),

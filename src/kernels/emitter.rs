@@ -88,8 +88,9 @@ impl<'t, 'c> Emitter<'t, 'c> {
     pub fn load_from(&self, buffer: Buffer<'c>, at: Index<'t>) -> Scalar<'c> {
         let element = buffer.element();
         // Bytes also come in pairs, as in blocks of an even size that start with a 16-bit scale.
+        // So do the parts of complex numbers.
         let pays = |&size: &usize| match size {
-            2 => element.device_bits() <= 8,
+            2 => element.device_bits() <= 8 || matches!(element, Element::F32 | Element::F64),
             _ => size == 4 || size <= element.count_in(16),
         };
         let mut groups = [64, 32, 16, 8, 4, 2].into_iter().filter(pays);
@@ -166,11 +167,15 @@ impl<'t, 'c> Emitter<'t, 'c> {
     }
 
     pub fn store_to(&self, buffer: Buffer<'c>, positions: &[Index<'t>], scalars: &[Scalar<'c>]) {
-        let is_quad = positions[0].place_in_group(4) == Some(0)
+        let is_group = positions[0].place_in_group(positions.len()) == Some(0)
             && positions.iter().enumerate().all(|(lane, at)| at.id == (positions[0] + lane).id);
-        if let (true, Ok(quad)) = (is_quad, scalars.try_into()) {
+        if let (true, Ok(quad)) = (is_group, scalars.try_into()) {
             let (base, offset) = self.address(positions[0], 4);
             return buffer.store4(base, offset, quad);
+        }
+        if let (true, Ok(pair), 32..) = (is_group, scalars.try_into(), buffer.element().bits()) {
+            let (base, offset) = self.address(positions[0], 2);
+            return buffer.store2(base, offset, pair);
         }
         for (&at, &scalar) in positions.iter().zip(scalars) {
             let (base, offset) = self.address(at, 4);

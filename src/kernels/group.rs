@@ -36,7 +36,9 @@ pub enum Anchor {
     /// Reductions over the rows of `[rows, columns]`, in order. The outputs have an element for each row,
     /// or one for each row and column.
     Rows { rows: usize, columns: usize, reductions: Vec<NodeId> },
-    /// An update, scatter, scan or merge, whose results are the outputs.
+    /// The outputs are an elementwise function of this pass's results, or of those interleaved.
+    Fft(NodeId),
+    /// An update, scatter, scan or part of a sort, whose results are the outputs.
     Single(NodeId),
 }
 
@@ -123,7 +125,7 @@ impl Display for Group<'_> {
             Anchor::Rows { rows, columns, reductions } => {
                 write!(f, "{} over rows {rows}x{columns}", vec!["reduce"; reductions.len()].join(" + "))
             }
-            Anchor::Single(node) => write!(f, "{}", self.graph.node(*node).op.name()),
+            Anchor::Fft(node) | Anchor::Single(node) => write!(f, "{}", self.graph.node(*node).op.name()),
         }?;
         write!(f, " of ({})", Commas(&self.inputs.keys().collect::<Vec<_>>()))
     }

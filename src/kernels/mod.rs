@@ -9,6 +9,7 @@ pub mod attention;
 pub mod bundle;
 mod config;
 mod emitter;
+pub mod fft;
 pub mod gemm;
 mod group;
 pub mod linear_algebra;
@@ -19,6 +20,7 @@ pub mod reduce;
 mod scan;
 pub mod scatter;
 mod shader;
+pub mod sort;
 mod subrange;
 mod task;
 pub mod teams;
@@ -64,8 +66,10 @@ fn write_template(task: &Task<'_>, shader: &Shader<'_>) {
         &Template::Update { vector } => map::update(emitter, vector),
         &Template::Scatter(method) => scatter::emit(emitter, method),
         &Template::Scan { vector } => scan::emit(emitter, vector),
+        Template::Sort(config) => sort::emit(emitter, config),
         Template::Merge => merge::emit(emitter),
         &Template::LinearAlgebra(config) => linear_algebra::emit(emitter, config),
+        Template::Fft(config) => fft::emit(emitter, config),
         Template::Reduce(config) => reduce::emit(emitter, config),
         &Template::Repack(arrangement, side) => gemm::repack::emit(emitter, arrangement, side),
         Template::Gemm(config) => gemm::emit(emitter, config),

@@ -14,11 +14,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
                 if count.is_multiple_of(size) { self.code.bool(true) } else { thread.lt(count as u32) };
             self.when(inside, || body(self.index(thread, count)));
         };
-        if self.shader.is_persistent {
-            self.repeat(count.div_ceil(size), guarded);
-        } else {
-            self.workgroups(count.div_ceil(size), guarded);
-        }
+        self.workgroups(count.div_ceil(size), guarded);
     }
 
     /// Gives each thread `vector` neighbouring positions of `0..count`, or one of those left over.
@@ -38,8 +34,11 @@ impl<'t, 'c> Emitter<'t, 'c> {
         });
     }
 
-    /// Calls `body` on `count` workgroups.
+    /// Calls `body` on `count` workgroups. A persistent kernel has one, which does the work of each in turn.
     pub fn workgroups(&self, count: usize, body: impl FnOnce(Index<'t>)) {
+        if self.shader.is_persistent {
+            return self.repeat(count, body);
+        }
         if self.shader.is_bundle {
             return self.when_below(self.shader.next_workgroups(count), count, body);
         }
@@ -52,6 +51,26 @@ impl<'t, 'c> Emitter<'t, 'c> {
             body(self.index(workgroup, count))
         } else {
             self.when_below(workgroup, count, body)
+        }
+    }
+
+    /// Within a workgroup, calls `body` for each of `0..count` on one of its threads.
+    pub fn share_out(&self, count: usize, body: impl FnOnce(Index<'t>)) {
+        let size = self.shader.workgroup_size;
+        self.repeat(count.div_ceil(size), |turn| {
+            let item = turn * size + self.index(self.code.local_index(), size);
+            if count.is_multiple_of(size) {
+                body(item)
+            } else {
+                self.when_below(self.number(item), count, body)
+            }
+        });
+    }
+
+    /// Ends a workgroup's use of shared memory, which in a persistent kernel the next one's work writes over.
+    pub fn release_shared_memory(&self) {
+        if self.shader.is_persistent {
+            self.code.barrier();
         }
     }
 

@@ -46,7 +46,7 @@ impl Constant {
 
     /// Whether a literal of the source program is an external tensor.
     pub fn is_external(literal: &Literal) -> bool {
-        literal.bytes().len() >= 4096
+        literal.bytes().len() >= 4096 && !literal.is_generated()
     }
 }
 

@@ -110,6 +110,14 @@ impl<'b> Buffer<'b> {
         self.store_in_word(base + offset, 1, low);
     }
 
+    /// Writes two elements of at least 32 bits from `base + offset`, both of which are even.
+    pub fn store2(self, base: Value<'b>, offset: u32, values: [Scalar<'b>; 2]) {
+        debug_assert!(self.bits() >= 32 && values.iter().all(|value| value.element() == self.element));
+        let stored = values.into_iter().map(Scalar::to_stored);
+        let words: Vec<_> = stored.flat_map(|(low, high)| std::iter::once(low).chain(high)).collect();
+        self.write(self.locate(base, offset), Value::vector(&words), self.bits() / 4);
+    }
+
     /// Writes four elements from `base + offset`, which is a multiple of 4.
     pub fn store4(self, base: Value<'b>, offset: u32, values: [Scalar<'b>; 4]) {
         debug_assert!(values.iter().all(|value| value.element() == self.element));

@@ -49,7 +49,7 @@ pub use buffer::{Access, Buffer};
 pub use builder::{Builder, Dialect, Variable};
 pub use matrix::{Layout, MatrixAccumulator, MatrixMemory, MatrixOperand};
 pub use scalar::Scalar;
-pub use shared::{Shared, SharedQuads};
+pub use shared::{Shared, SharedPairs, SharedQuads};
 pub use skew::with_skewed_texels;
 pub use usage::Usage;
 pub use value::{Operand, Value};

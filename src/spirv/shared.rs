@@ -21,6 +21,10 @@ pub struct Shared<'b> {
 #[derive(Clone, Copy)]
 pub struct SharedQuads<'b>(Shared<'b>);
 
+/// An array of pairs of f32 or of f64, each of which is read and written whole.
+#[derive(Clone, Copy)]
+pub struct SharedPairs<'b>(Value<'b>);
+
 impl Builder {
     pub fn shared(&self, element: Element, length: u32) -> Shared<'_> {
         self.shared_array(element, Op::Shared { length, of_quads: false })
@@ -28,6 +32,11 @@ impl Builder {
 
     pub fn shared_quads(&self, element: Element, length: u32) -> SharedQuads<'_> {
         SharedQuads(self.shared_array(element, Op::Shared { length, of_quads: true }))
+    }
+
+    pub fn shared_pairs(&self, element: Element, length: u32) -> SharedPairs<'_> {
+        let kind = self.constant(element, 0).value().kind;
+        SharedPairs(self.global(Node::new(Op::Shared { length, of_quads: false }, kind, &[]).with_lanes(2)))
     }
 
     fn shared_array(&self, element: Element, op: Op) -> Shared<'_> {
@@ -51,6 +60,18 @@ impl<'b> SharedQuads<'b> {
 
     pub fn store(self, quad: Value<'b>, place: Value<'b>, value: Scalar<'b>) {
         self.0.store_at(&[quad, place], value);
+    }
+}
+
+impl<'b> SharedPairs<'b> {
+    pub fn load(self, index: Value<'b>) -> [Value<'b>; 2] {
+        let pair =
+            self.0.builder.ordered(Node::new(Op::Read, self.0.kind, &[self.0.id, index.id]).with_lanes(2));
+        [pair.component(0), pair.component(1)]
+    }
+
+    pub fn store(self, index: Value<'b>, pair: [Value<'b>; 2]) {
+        write(self.0, &[index], Value::vector(&pair));
     }
 }
 

@@ -6,6 +6,7 @@
 mod attention;
 mod concatenate;
 mod convolution;
+mod fft;
 mod phases;
 mod reduce;
 mod scatter;
@@ -41,10 +42,10 @@ impl Rule for IntoKernels<'_> {
     type Match = ();
 
     fn find(&self, graph: &Graph, _: &[usize], id: NodeId) -> Option<()> {
-        use Op::{Concatenate, Reduce, Scan, Scatter, Sort};
+        use Op::{Concatenate, Fft, Reduce, Scan, Scatter, Sort};
         matches!(
             graph.node(id).op,
-            Concatenate { .. } | Reduce { .. } | Scan { .. } | Scatter { .. } | Sort { .. }
+            Concatenate { .. } | Fft { .. } | Reduce { .. } | Scan { .. } | Scatter { .. } | Sort { .. }
         )
         .then_some(())
     }
@@ -54,6 +55,7 @@ impl Rule for IntoKernels<'_> {
         let operands = &new.tensors(&node.operands);
         match &node.op {
             &Op::Concatenate { axis } => Ok(vec![expander.concatenate(operands, axis)?]),
+            &Op::Fft { kind, length, inner } => expander.fft(operands, kind, length, inner),
             Op::Reduce { columns, combiner } => {
                 expander.reduce(operands, *columns, combiner, &node.types[0].dims)
             }

@@ -37,7 +37,11 @@ impl Fusion<'_, '_> {
                 self.store_product(count, reader).then_some(Anchor::Attention { node: id, scores: None })
             }
             (Op::Matmul(_), &Anchor::Attention { node, scores: None }) => self.as_scores(id, node, reader),
-            (Op::Matmul(_) | Op::Attention { .. }, _) => None,
+            (Op::FftPass(_), Anchor::Elementwise) => {
+                let pair = self.indices.get(draft.position).divide(2).0;
+                (aligned || (reader.at == pair.id && 2 * count == draft.count)).then_some(Anchor::Fft(id))
+            }
+            (Op::Matmul(_) | Op::Attention { .. } | Op::FftPass(_), _) => None,
             (&Op::Reduce { columns, .. }, _) => self.as_rows(count, columns, reader),
             _ => {
                 let row_length = self.ancestry[id.index()].row_length.filter(|_| !aligned);

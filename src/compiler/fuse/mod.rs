@@ -121,6 +121,7 @@ impl Fusion<'_, '_> {
             | Op::Update(_)
             | Op::Scatter { .. }
             | Op::Scan { .. }
+            | Op::SortBlocks { .. }
             | Op::Merge { .. } => {
                 self.start_single(id, node);
                 self.load(id, &readers);
@@ -175,6 +176,7 @@ impl Fusion<'_, '_> {
         let count = node.types[0].count();
         let anchor = match node.op {
             Op::Matmul(_) => Anchor::Matmul(id),
+            Op::FftPass(_) => Anchor::Fft(id),
             Op::Attention { .. } => Anchor::Attention { node: id, scores: None },
             Op::Reduce { columns, .. } => Anchor::Rows { rows: count, columns, reductions: Vec::new() },
             _ => Anchor::Elementwise,

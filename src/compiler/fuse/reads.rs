@@ -5,7 +5,7 @@ use super::{Fusion, Reader};
 use crate::index::Index;
 use crate::index::access::access;
 use crate::ir::linear_algebra::{LinearAlgebra, Routine};
-use crate::ir::{Element, MatmulShape, Node, NodeId, Op, Value};
+use crate::ir::{Element, FftPass, MatmulShape, Node, NodeId, Op, Value};
 use crate::kernels::{Anchor, Reads};
 
 impl Fusion<'_, '_> {
@@ -25,6 +25,7 @@ impl Fusion<'_, '_> {
                 self.read_freely(node.operands[1], reader, shape.rows);
             }
             Op::Attention { shape, .. } => self.compute_attention(node, shape, reader),
+            Op::FftPass(pass) => self.compute_fft(node, pass, reader),
             Op::Reduce { columns, .. } => self.compute_reduction(id, node, columns, reader),
             _ => self.compute_elementwise(id, node, reader),
         }
@@ -51,6 +52,17 @@ impl Fusion<'_, '_> {
             self.read(node.operands[operand], cell, Reader { evaluations: logits.count() as u64, ..reader });
         }
         self.read_freely(node.operands[1], reader, shape.rows);
+    }
+
+    fn compute_fft(&mut self, node: &Node, pass: FftPass, reader: Reader) {
+        let points = pass.lines(node.types[0].count()) * pass.length;
+        self.drafts[reader.group].group.flops += 5 * points as u64 * u64::from(pass.length.ilog2());
+        let (parts, roots) = node.operands.split_at(node.operands.len() - 1);
+        // Both parts are read at one position, so what they have in common is computed once.
+        let count = self.graph.ty(parts[0]).count();
+        let point = self.indices.variable(count);
+        parts.iter().for_each(|&part| self.read(part, point, Reader { evaluations: count as u64, ..reader }));
+        self.read_freely(roots[0], reader, 1);
     }
 
     fn compute_reduction(&mut self, id: NodeId, node: &Node, columns: usize, reader: Reader) {

@@ -37,6 +37,16 @@ impl Problem<'_> {
         costs.operations(group.flops, group.slowest_element).max(costs.bytes(group.bytes()))
     }
 
+    /// Of workgroups that take their data through shared memory in stages. Too few leave units idle.
+    pub fn staged_cost(self, workgroups: usize, stages: usize) -> Cost {
+        let (group, costs) = (self.group, &self.target.costs);
+        let idleness = (f64::from(costs.compute_units) / workgroups as f64).max(1.0);
+        // A CPU's shared memory is no faster than the rest.
+        let exchanges = group.bytes() * stages as u64 / if self.on_cpu() { 1 } else { 2 * CACHE_SPEEDUP };
+        let work = costs.operations(group.flops, group.slowest_element) + costs.bytes(exchanges);
+        self.streaming_cost().max(work * idleness)
+    }
+
     /// The slowest of arithmetic, waiting, the cache and memory, on the unit that gets the most workgroups.
     pub fn tiled_cost(self, work: &TiledWork) -> Cost {
         let (costs, units) = (&self.target.costs, self.target.costs.compute_units as usize);

@@ -6,6 +6,7 @@
 
 mod attention;
 mod estimate;
+mod fft;
 mod fit;
 mod gemm;
 mod gemv;
@@ -15,12 +16,15 @@ mod product;
 mod reduce;
 mod scatter;
 mod simple;
+mod sort;
 mod workgroups;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use attention::suits_flash_attention;
+pub use fft::{FftLimits, even_factors};
 pub use fit::fits;
+pub use sort::longest_block;
 pub use workgroups::one_workgroup_size;
 
 pub use self::gemm::is_tiled;
@@ -83,6 +87,7 @@ impl Problem<'_> {
             Anchor::Rows { rows, columns, ref reductions } => {
                 self.reduce_candidates(rows, columns, reductions)
             }
+            Anchor::Fft(node) => self.fft_candidates(node),
             Anchor::Matmul(node) => self.gemm_candidates(node),
             Anchor::Attention { node, scores } => self.attention_candidates(node, scores),
         }

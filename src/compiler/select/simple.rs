@@ -28,6 +28,9 @@ impl Problem<'_> {
                 Template::Scan { vector: if inner == 1 && length.is_multiple_of(4) { 4 } else { 1 } },
                 count / length,
             ),
+            Op::SortBlocks { length, block, ref comparator } => {
+                self.sort_candidates(length, block, comparator)
+            }
             Op::Merge { length, tile, .. } => only(Template::Merge, count / length * length.div_ceil(tile)),
             _ => unreachable!("no template computes {}", self.group),
         }

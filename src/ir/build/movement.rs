@@ -268,6 +268,18 @@ impl Builder {
             dims.len() - 1,
         )
     }
+
+    /// The same two tensors, held in memory with their elements in pairs, as a complex array's parts are.
+    pub fn interleaved<'b>(&'b self, parts: [Tensor<'b>; 2]) -> Result<[Tensor<'b>; 2]> {
+        let [first, second] = parts.map(|part| part.layout().source);
+        let is_stored =
+            first.inspect(|node, _| matches!(node.op, Op::Parameter(_) | Op::Constant(_) | Op::Keep));
+        if is_stored && (first.depth, first.value) == (second.depth, second.value) {
+            return Ok(parts);
+        }
+        let pairs = self.stack(&parts)?.keep()?;
+        Ok([pairs.take(parts[0].rank(), 0)?, pairs.take(parts[0].rank(), 1)?])
+    }
 }
 
 /// The strides that read the same elements under a new shape, unless it merges axes that are apart.

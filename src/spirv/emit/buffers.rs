@@ -226,6 +226,11 @@ impl Emitter<'_> {
         self.writer.compute(Core::ImageFetch, texel, &[image, index])
     }
 
+    /// Whether two words move as one integer: a CPU driver pays for each component, whatever its width.
+    pub(super) fn pairs_words(&self) -> bool {
+        self.dialect.cpu_idioms && self.target.capabilities.int64
+    }
+
     fn unit(&mut self, bytes: u32) -> Unit {
         let content = match bytes {
             1 | 2 => {
@@ -233,8 +238,8 @@ impl Emitter<'_> {
                 self.writer.require(narrow[bytes as usize - 1]);
                 self.writer.unsigned(8 * bytes)
             }
-            // A CPU driver pays for each component, whatever its width.
-            16 if self.dialect.cpu_idioms && self.target.capabilities.int64 => {
+            8 if self.pairs_words() => self.writer.unsigned(64),
+            16 if self.pairs_words() => {
                 let wide = self.writer.unsigned(64);
                 self.writer.vector(wide, 2)
             }

@@ -9,7 +9,7 @@ use crate::spirv::code::{Node, Op, Type};
 
 impl Emitter<'_> {
     pub(super) fn place(&mut self, node: &Node) -> Word {
-        let content = self.writer.value_type(node.kind, node.lanes);
+        let content = self.content_type(node);
         let Op::Shared { length, of_quads } = node.op else {
             return self.writer.variable(StorageClass::Function, content);
         };
@@ -25,23 +25,24 @@ impl Emitter<'_> {
     }
 
     pub(super) fn read(&mut self, node: &Node, operands: &[Word]) -> Word {
-        let content = self.writer.value_type(node.kind, node.lanes);
+        let (content, wanted) = (self.content_type(node), self.writer.value_type(node.kind, node.lanes));
         let pointer = self.element_pointer(content, operands[0], &operands[1..]);
-        self.writer.instruction(
-            Core::Load,
-            content,
-            [IdRef(pointer)].into_iter().chain(self.place_access(node)),
-        )
+        let operands = [IdRef(pointer)].into_iter().chain(self.place_access(node));
+        let value = self.writer.instruction(Core::Load, content, operands);
+        if content == wanted { value } else { self.writer.compute(Core::Bitcast, wanted, &[value]) }
     }
 
     pub(super) fn write(&mut self, node: &Node, operands: &[Word]) {
         let value = &self.code[node.operands[1]];
-        let content = self.writer.value_type(value.kind, value.lanes);
+        let (content, given) = (self.content_type(value), self.writer.value_type(value.kind, value.lanes));
+        let value = if content == given {
+            operands[1]
+        } else {
+            self.writer.compute(Core::Bitcast, content, &operands[1..2])
+        };
         let pointer = self.element_pointer(content, operands[0], &operands[2..]);
-        self.writer.statement(
-            Core::Store,
-            [pointer, operands[1]].map(IdRef).into_iter().chain(self.place_access(node)),
-        );
+        self.writer
+            .statement(Core::Store, [pointer, value].map(IdRef).into_iter().chain(self.place_access(node)));
     }
 
     pub(super) fn shared_atomic(&mut self, op: Core, operands: &[Word]) -> Option<Word> {
@@ -58,6 +59,14 @@ impl Emitter<'_> {
         let (scope, semantics) =
             (self.writer.u32(Scope::Workgroup as u32), self.writer.u32(semantics.bits()));
         self.writer.statement(Core::ControlBarrier, [scope, scope, semantics].map(IdRef));
+    }
+
+    /// What a variable or a shared array holds for such a value.
+    fn content_type(&mut self, value: &Node) -> Word {
+        match (value.kind, value.lanes) {
+            (Type::F32, 2) if self.pairs_words() => self.writer.unsigned(64),
+            (kind, lanes) => self.writer.value_type(kind, lanes),
+        }
     }
 
     fn place_access(&self, node: &Node) -> Option<Operand> {

@@ -17,7 +17,7 @@ mod trigonometry;
 pub use array::{Array, ArrayOperand};
 pub use chlo::{broadcast_pair, chlo};
 pub use elementwise::elementwise;
-pub use fft::{FftKind, fft};
+pub use fft::fft;
 pub use linear_algebra::{Transpose, TriangularSolve, cholesky, linear_algebra_call, triangular_solve};
 pub use random::{Algorithm, Distribution, rng, rng_bit_generator};
 pub use top_k::{approx_top_k, top_k};

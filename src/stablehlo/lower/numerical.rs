@@ -1,7 +1,8 @@
 //! Reads the attributes of the operations that [`expand`] has algorithms for.
 
 use super::step::{Results, Step, many, one};
-use crate::stablehlo::expand::{self, Algorithm, Distribution, FftKind, Transpose, TriangularSolve};
+use crate::ir::FftKind;
+use crate::stablehlo::expand::{self, Algorithm, Distribution, Transpose, TriangularSolve};
 
 pub fn fft<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let kinds =

@@ -1,0 +1,116 @@
+//! Candidates for a pass of a Fourier transform, and how long a pass may be.
+//!
+//! On a GPU, rows of 1,024 are `16x8x8`, two rows to 128 threads. A thread with fewer registers gets `8x8x4x4`.
+
+use super::fit::most_registers;
+use super::{Candidate, Problem};
+use crate::ir::{Element, FftPass, NodeId, Op};
+use crate::kernels::Template;
+use crate::kernels::fft::Config;
+use crate::target::{Family, Target};
+
+/// A prime butterfly takes the square of its length in instructions.
+const LARGEST_PRIME: usize = 31;
+const LARGEST_RADIX: usize = 32;
+const MOST_SHARED_BYTES: usize = 64 << 10;
+/// Of strided lines, a workgroup takes neighbours that fill a sector of memory, and better a cache line.
+const SECTOR_BYTES: usize = 32;
+const CACHE_LINE_BYTES: usize = 128;
+/// What a workgroup aims for: threads on a GPU, and on a CPU enough points to be worth starting.
+const GPU_THREADS: usize = 128;
+const CPU_POINTS: usize = 1024;
+
+pub struct FftLimits {
+    /// Of a pass's length.
+    pub largest_prime: usize,
+    point_bytes: usize,
+    shared_points: usize,
+    is_padded: bool,
+}
+
+impl FftLimits {
+    pub fn of(target: &Target, element: Element) -> Self {
+        let point_bytes = 2 * element.bytes();
+        Self {
+            // A butterfly holds its points and its results.
+            largest_prime: (2 * most_registers(target) / point_bytes).min(LARGEST_PRIME),
+            point_bytes,
+            shared_points: (target.capabilities.shared_memory_bytes as usize).min(MOST_SHARED_BYTES)
+                / point_bytes,
+            is_padded: target.family == Family::Gpu,
+        }
+    }
+
+    /// The longest pass whose lines are contiguous in memory, or are not.
+    pub fn longest(&self, is_contiguous: bool) -> usize {
+        let lines = if is_contiguous { 1 } else { SECTOR_BYTES / self.point_bytes };
+        self.shared_points / lines - if self.is_padded { LARGEST_RADIX + 1 } else { 0 }
+    }
+}
+
+/// The fewest factors, about equal and largest first, that are each prime or at most `most`.
+/// `None` if the number has a larger prime factor than that given.
+pub fn even_factors(number: usize, most: usize, largest_prime: usize) -> Option<Vec<usize>> {
+    let (mut primes, mut rest) = (Vec::new(), number);
+    for factor in 2..=largest_prime {
+        while rest.is_multiple_of(factor) {
+            primes.push(factor);
+            rest /= factor;
+        }
+    }
+    (1..=primes.len()).filter(|_| rest == 1).find_map(|count| {
+        let mut factors = vec![1; count];
+        for prime in primes.iter().rev() {
+            *factors.iter_mut().min()? *= prime;
+        }
+        factors.sort_unstable_by(|a, b| b.cmp(a));
+        factors.iter().all(|factor| *factor <= most || primes.contains(factor)).then_some(factors)
+    })
+}
+
+impl Problem<'_> {
+    pub fn fft_candidates(self, node: NodeId) -> Vec<Candidate> {
+        let node = self.group.graph.node(node);
+        let (&Op::FftPass(pass), ty) = (&node.op, &node.types[0]) else {
+            unreachable!("{node} is not a pass")
+        };
+        let (limits, lines) = (FftLimits::of(self.target, ty.element), pass.lines(ty.count()));
+        let largest = match self.target.family {
+            // Large butterflies save trips through memory, but take long to compile.
+            Family::Cpu if lines * pass.length >= 1 << 16 => LARGEST_RADIX,
+            // Several threads share a contiguous line, so that they fill a sector.
+            Family::Gpu if pass.is_contiguous()[1] => (pass.length / 4).clamp(4, 16),
+            _ => 16,
+        };
+        let plans = [largest, largest.min(8), 4].map(|most| even_factors(pass.length, most, LARGEST_PRIME));
+        plans.iter().flatten().map(|radices| self.fft_candidate(pass, lines, radices, &limits)).collect()
+    }
+
+    fn fft_candidate(
+        self,
+        pass: FftPass,
+        all_lines: usize,
+        radices: &[usize],
+        limits: &FftLimits,
+    ) -> Candidate {
+        let mut config = Config::new(radices, limits.is_padded);
+        let stages = radices.len() + usize::from(pass.is_real);
+        if stages == 1 {
+            return self.streaming(Template::Fft(config), self.workgroup_size(all_lines));
+        }
+        let butterflies = pass.length / radices[0];
+        let usual = match self.target.family {
+            Family::Cpu => CPU_POINTS.div_ceil(pass.length).next_power_of_two(),
+            Family::Gpu => GPU_THREADS / butterflies,
+        };
+        let neighbours = |bytes: usize| if pass.is_contiguous()[1] { 1 } else { bytes / limits.point_bytes };
+        let to_fill = (all_lines / self.target.costs.compute_units as usize).max(neighbours(SECTOR_BYTES));
+        let wanted = usual.max(neighbours(CACHE_LINE_BYTES));
+        let lines =
+            wanted.min(1 << to_fill.min(limits.shared_points / config.pitch()).ilog2()).min(all_lines);
+        config.lines = Some(lines);
+        let size = if self.on_cpu() { self.cpu_lanes() } else { self.workgroup_size(lines * butterflies) };
+        let cost = self.staged_cost(all_lines.div_ceil(lines), stages);
+        Candidate { kernels: vec![(self.config(Template::Fft(config), size), cost)] }
+    }
+}
