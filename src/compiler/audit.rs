@@ -14,7 +14,8 @@ pub fn check_barriers(steps: &[Step]) -> Result<()> {
     for step in steps {
         let accesses = match step {
             Step::Dispatch(dispatch) => {
-                dispatch.bindings.iter().map(|binding| (binding.range, binding.written)).collect()
+                let bindings = dispatch.bindings.iter().map(|binding| (binding.range, binding.written));
+                bindings.chain(dispatch.gate.map(|gate| (gate, false))).collect()
             }
             Step::Copy { from, to } => vec![(*from, false), (*to, true)],
             _ => {
@@ -32,9 +33,9 @@ pub fn check_barriers(steps: &[Step]) -> Result<()> {
         }
         // Nothing can race with a read of what is never written.
         unordered.extend(
-            accesses
-                .into_iter()
-                .filter(|(range, _)| matches!(range.space, Space::Result(_) | Space::Arena(_))),
+            accesses.into_iter().filter(|(range, _)| {
+                matches!(range.space, Space::Result(_) | Space::Arena(_) | Space::Gates)
+            }),
         );
     }
     Ok(())

@@ -4,19 +4,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::plan::{Binding, Range, Space, Step};
+use crate::plan::{Range, Space, Step};
 
 pub fn with_barriers(steps: Vec<Step>) -> Vec<Step> {
     let (mut read, mut written) = (Coverage::default(), Coverage::default());
     let mut ordered = Vec::with_capacity(2 * steps.len());
-    for step in steps {
-        let bindings = match &step {
-            Step::Dispatch(dispatch) => &dispatch.bindings[..],
-            &Step::Copy { from, to } => {
-                &[Binding { range: from, written: false }, Binding { range: to, written: true }]
-            }
-            _ => &[],
-        };
+    for mut step in steps {
+        step.blocks_mut().into_iter().for_each(|block| *block = with_barriers(std::mem::take(block)));
+        let bindings = step.accesses().unwrap_or_default();
         let conflicts = bindings.iter().any(|binding| {
             written.overlaps(binding.range) || (binding.written && read.overlaps(binding.range))
         });

@@ -6,41 +6,71 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::barriers::with_barriers;
+use super::gates::{Kernels, with_gates};
 use super::memory::Allocation;
 use super::print::{bundle_label, kernel_label, loop_label};
 use super::schedule::{Item, Loop, as_stages};
+use super::work;
 use crate::error::{Result, ensure};
-use crate::ir::Signature;
+use crate::ir::{Element, Signature};
+use crate::kernels::decision::{Decision, GATES};
 use crate::kernels::persistent::Stage;
-use crate::kernels::{Bound, BufferId, Generated, Task, bundle, generate};
+use crate::kernels::{Bound, BufferId, Generated, Task, Template, bundle, generate};
 use crate::plan::{Binding, Dispatch, Kernel, Plan, Range, Step};
+use crate::spirv::Dialect;
 use crate::target::{Cost, Target};
 
 /// A driver keeps each in the host's memory, and lavapipe crashes when that runs out.
 const MOST_KERNELS: usize = 100_000;
 
 pub fn emit(allocation: Allocation<'_>, signature: &Signature, target: &Target) -> Result<Plan> {
-    let mut writer = Writer { allocation: &allocation, target, kernels: FxHashMap::default() };
+    let mut writer = Writer {
+        allocation: &allocation,
+        target,
+        kernels: FxHashMap::default(),
+        sources: FxHashMap::default(),
+    };
     let steps = writer.steps(&allocation.schedule.items)?;
-    let mut kernels: Vec<_> = writer.kernels.into_iter().collect();
-    kernels.sort_unstable_by_key(|(_, number)| *number);
+    let work = work::count(&allocation.schedule.items, &steps);
+    let (steps, gate_bytes) = with_gates(steps, target, &mut writer)?;
+    let mut steps = with_barriers(steps);
+    let mut numbers = FxHashMap::default();
+    renumber_kernels(&mut steps, &mut numbers);
+    let mut kernels: Vec<_> =
+        writer.kernels.into_iter().filter(|(_, old)| numbers.contains_key(old)).collect();
+    kernels.sort_unstable_by_key(|(_, old)| numbers[old]);
     Ok(Plan {
         signature: signature.clone(),
         arenas: allocation.arenas,
+        gate_bytes,
         constants: allocation.constants,
         kernels: kernels.into_iter().map(|(kernel, _)| kernel).collect(),
         steps,
+        work,
     })
+}
+
+/// In the order of their first use. A kernel that was written again with a decision may have none.
+fn renumber_kernels(steps: &mut [Step], numbers: &mut FxHashMap<u32, u32>) {
+    for step in steps {
+        if let Step::Dispatch(dispatch) = step {
+            let next = numbers.len() as u32;
+            dispatch.kernel = *numbers.entry(dispatch.kernel).or_insert(next);
+        }
+        step.blocks_mut().into_iter().for_each(|block| renumber_kernels(block, numbers));
+    }
 }
 
 struct Writer<'a> {
     allocation: &'a Allocation<'a>,
     target: &'a Target,
     kernels: FxHashMap<Kernel, u32>,
+    /// The items that store a single word or less, by their dispatch's kernel and bindings.
+    sources: FxHashMap<(u32, Vec<Binding>), &'a Item<'a>>,
 }
 
-impl Writer<'_> {
-    fn steps(&mut self, items: &[Item<'_>]) -> Result<Vec<Step>> {
+impl<'a> Writer<'a> {
+    fn steps(&mut self, items: &'a [Item<'a>]) -> Result<Vec<Step>> {
         let mut steps = Vec::with_capacity(items.len());
         // In batches, so that a long program holds few duplicate kernels at a time.
         for batch in items.chunks(256) {
@@ -51,7 +81,13 @@ impl Writer<'_> {
             };
             let generated: Vec<_> = batch.par_iter().with_min_len(4).map(kernel_of).collect();
             for (item, generated) in batch.iter().zip(generated) {
-                steps.push(self.step(item, generated)?);
+                let step = self.step(item, generated)?;
+                if let Step::Dispatch(Dispatch { kernel, bindings, .. }) = &step
+                    && bindings.iter().any(|binding| binding.written && binding.range.size <= 4)
+                {
+                    self.sources.insert((*kernel, bindings.clone()), item);
+                }
+                steps.push(step);
             }
             ensure!(
                 self.kernels.len() <= MOST_KERNELS,
@@ -59,10 +95,10 @@ impl Writer<'_> {
                 "the program needs more different kernels than the limit of {MOST_KERNELS}"
             );
         }
-        Ok(with_barriers(steps))
+        Ok(steps)
     }
 
-    fn step(&mut self, item: &Item<'_>, generated: Option<Result<Generated>>) -> Result<Step> {
+    fn step(&mut self, item: &'a Item<'a>, generated: Option<Result<Generated>>) -> Result<Step> {
         let generated = || generated.unwrap_or_else(|| unreachable!("a kernel was not generated"));
         Ok(match item {
             Item::Kernel(task, cost) => {
@@ -85,7 +121,7 @@ impl Writer<'_> {
         })
     }
 
-    fn repetition(&mut self, it: &Loop<'_>) -> Result<Step> {
+    fn repetition(&mut self, it: &'a Loop<'a>) -> Result<Step> {
         let predicate = self.range(it.predicate);
         let Some(((config, cost), stages)) =
             it.persistent.zip(it.as_stages(&self.allocation.schedule.buffers))
@@ -115,27 +151,112 @@ impl Writer<'_> {
         flops: u64,
         cost: Cost,
     ) -> Result<Step> {
+        let ranges = &self.allocation.ranges;
+        self.bind(generated, |buffer| ranges[buffer.0], label, flops, cost).map(Step::Dispatch)
+    }
+
+    fn bind(
+        &mut self,
+        generated: Result<Generated>,
+        range_of: impl Fn(BufferId) -> Range,
+        label: String,
+        flops: u64,
+        cost: Cost,
+    ) -> Result<Dispatch> {
         let Generated { kernel, bindings, workgroups } = generated.map_err(|error| error.context(&label))?;
         let next = self.kernels.len() as u32;
         let kernel = *self.kernels.entry(kernel).or_insert(next);
         let bind = |Bound { buffer, offset, size, written }| {
-            let whole = self.range(buffer);
+            let whole = range_of(buffer);
             // A kernel copies whole words or quads, which reach into the padding.
             let size = size.min(whole.size - offset);
             Binding { range: Range { offset: whole.offset + offset, size, ..whole }, written }
         };
         let bindings = bindings.into_iter().map(bind).collect();
-        Ok(Step::Dispatch(Dispatch {
+        Ok(Dispatch {
+            gate: None,
             kernel,
             bindings,
             workgroups,
             label,
             flops,
             nanoseconds: cost.nanoseconds(),
-        }))
+        })
     }
 
     fn range(&self, buffer: BufferId) -> Range {
         self.allocation.ranges[buffer.0]
     }
+}
+
+impl Kernels for Writer<'_> {
+    fn also_deciding(
+        &mut self,
+        writer: &Dispatch,
+        value: Range,
+        decision: &Decision,
+        gates: Range,
+    ) -> Result<Option<Dispatch>> {
+        let Some(&item) = self.sources.get(&(writer.kernel, writer.bindings.clone())) else {
+            return Ok(None);
+        };
+        let members = if let Item::Bundle(members, _) = item { members } else { std::slice::from_ref(item) };
+        let deciding = members.iter().enumerate().find_map(|(place, member)| {
+            // These templates store each element of their outputs, whatever the data.
+            let task = member
+                .task()
+                .filter(|it| matches!(it.config.template, Template::Map { .. } | Template::Reduce(_)))?;
+            let output = task.outputs.iter().position(|&output| self.range(output) == value)?;
+            let ty = task.group.graph.ty(task.group.outputs[output]);
+            let mut task = (ty.element == element_of(value)).then(|| task.clone())?;
+            task.decision = Some((output, decision.clone()));
+            Some((place, task))
+        });
+        let Some((place, task)) = deciding else { return Ok(None) };
+        let generated = match (item, as_stages(members, &self.allocation.schedule.buffers)) {
+            (Item::Bundle(_, config), Some(mut stages)) => {
+                stages[place] = Stage::Task(&task);
+                bundle::generate(&stages, *config, self.target)?
+            }
+            _ => generate(&task, self.target)?,
+        };
+        if generated.bindings.iter().all(|bound| bound.buffer != GATES) {
+            return Ok(None);
+        }
+        let (ranges, cost) = (&self.allocation.ranges, Cost(writer.nanoseconds as f64));
+        let range_of = |buffer: BufferId| if buffer == GATES { gates } else { ranges[buffer.0] };
+        self.bind(Ok(generated), range_of, writer.label.clone(), writer.flops, cost).map(Some)
+    }
+
+    fn only_deciding(&mut self, value: Range, decision: &Decision, gates: Range) -> Result<Dispatch> {
+        let generated = decision.generate(BufferId(0), element_of(value), self.target);
+        let range_of = |buffer| if buffer == GATES { gates } else { value };
+        self.bind(generated, range_of, "decision".into(), 0, self.target.costs.dispatch())
+    }
+
+    fn copying(&mut self, copies: &[(Range, Range)]) -> Result<Dispatch> {
+        let ranges: Vec<_> = copies.iter().flat_map(|&(from, to)| [from, to]).collect();
+        let stages: Vec<_> = (0..copies.len())
+            .map(|at| Stage::Copy {
+                from: BufferId(2 * at),
+                to: BufferId(2 * at + 1),
+                bytes: copies[at].0.size,
+            })
+            .collect();
+        let workgroup_size = self.target.capabilities.max_workgroup_size.min(256) as usize;
+        let config = bundle::Config { workgroup_size, dialect: Dialect::usual(self.target) };
+        let cost = self.target.costs.bytes(ranges.iter().map(|range| range.size).sum());
+        self.bind(
+            bundle::generate(&stages, config, self.target),
+            |buffer| ranges[buffer.0],
+            "copy".into(),
+            0,
+            cost,
+        )
+    }
+}
+
+/// Of a predicate or an index.
+fn element_of(value: Range) -> Element {
+    if value.size == 1 { Element::Bool } else { Element::I32 }
 }

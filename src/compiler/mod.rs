@@ -9,6 +9,7 @@ mod bundle;
 mod emit;
 mod expand;
 mod fuse;
+mod gates;
 mod loops;
 mod memory;
 mod narrow;
@@ -25,6 +26,7 @@ mod select;
 mod storage;
 mod tuning;
 mod verify;
+mod work;
 
 use std::fmt::Display;
 

@@ -164,6 +164,9 @@ impl<'t, 'c> Emitter<'t, 'c> {
 
     pub fn store(&self, output: usize, positions: &[Index<'t>], scalars: &[Scalar<'c>]) {
         self.store_to(self.output(output), positions, scalars);
+        if let Some((_, decision)) = self.task.decision.as_ref().filter(|(decisive, _)| *decisive == output) {
+            decision.write(self.shader, scalars[0]);
+        }
     }
 
     pub fn store_to(&self, buffer: Buffer<'c>, positions: &[Index<'t>], scalars: &[Scalar<'c>]) {

@@ -8,6 +8,7 @@
 pub mod attention;
 pub mod bundle;
 mod config;
+pub mod decision;
 mod emitter;
 pub mod fft;
 pub mod gemm;

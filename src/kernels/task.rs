@@ -5,6 +5,7 @@ use std::fmt::{self, Display, Formatter};
 
 use rustc_hash::FxHashMap;
 
+use super::decision::{Decision, GATES};
 use super::{Config, Group, Scratch, Subrange, Template};
 use crate::ir::{TensorType, Value};
 
@@ -28,6 +29,8 @@ pub struct Task<'g> {
     /// What the group's earlier kernels wrote, and then what this one writes.
     pub scratch: Vec<(Scratch, TensorType, BufferId)>,
     scratch_read: usize,
+    /// What it decides when it stores this output, which is a single element.
+    pub decision: Option<(usize, Decision)>,
 }
 
 impl<'g> Task<'g> {
@@ -50,7 +53,15 @@ impl<'g> Task<'g> {
                 (input, Subrange::around(inputs[&input], group.graph.ty(input), reads.positions.clone()))
             });
             let (inputs, outputs) = (subranges.collect(), outputs.to_vec());
-            Ok(Self { group, config, inputs, outputs, scratch: scratch.clone(), scratch_read })
+            Ok(Self {
+                group,
+                config,
+                inputs,
+                outputs,
+                scratch: scratch.clone(),
+                scratch_read,
+                decision: None,
+            })
         };
         configs.map(task).collect()
     }
@@ -85,6 +96,6 @@ impl<'g> Task<'g> {
     pub fn written(&self) -> impl Iterator<Item = BufferId> {
         let scratch = &self.scratch[self.scratch_read..];
         let outputs = self.outputs.iter().copied().filter(|_| scratch.is_empty());
-        scratch.iter().map(|scratch| scratch.2).chain(outputs)
+        scratch.iter().map(|scratch| scratch.2).chain(outputs).chain(self.decision.as_ref().map(|_| GATES))
     }
 }

@@ -17,7 +17,7 @@ pub struct Executable {
     pub(super) host_options: Bytes,
     pub(super) parameters: Ports,
     pub(super) results: Ports,
-    costs: [NamedValue; 2],
+    costs: [NamedValue; 5],
 }
 
 /// Parameters or results, as the parallel arrays that PJRT asks for.
@@ -34,14 +34,17 @@ pub struct Ports {
 impl Executable {
     pub(super) fn new(loaded: &LoadedExecutable) -> Result<Self> {
         let core = loaded.core()?;
-        let footprint = core.footprint();
+        let work = core.footprint().work;
         Ok(Self {
             host_options: loaded.host_options.clone(),
             parameters: Ports::new(&core.signature().parameters)?,
             results: Ports::new(&core.signature().results)?,
             costs: [
-                NamedValue::float("flops", footprint.flops as f32),
-                NamedValue::float("dispatches", footprint.dispatches as f32),
+                NamedValue::float("flops", work.flops.total as f32),
+                NamedValue::float("dispatches", work.dispatches.total as f32),
+                NamedValue::float("data_dependent_loops", work.data_dependent_loops as f32),
+                NamedValue::float("flops_per_trip", work.flops.per_trip as f32),
+                NamedValue::float("dispatches_per_trip", work.dispatches.per_trip as f32),
             ],
             core,
         })

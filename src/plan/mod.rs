@@ -15,6 +15,9 @@ use crate::ir::{Digest, Literal, Packing, Signature};
 /// The memory itself is aligned to it too, or to the target's `read_alignment` if it is an argument or a constant.
 pub const ALIGNMENT: u64 = 16;
 
+/// A gate is three words, the workgroup counts of an indirect dispatch, and one of padding.
+pub const GATE_BYTES: u64 = 16;
+
 /// The most texel buffers that one kernel reads.
 pub const MAX_TEXEL_BUFFERS: usize = 12;
 
@@ -23,9 +26,28 @@ pub struct Plan {
     pub signature: Signature,
     /// The sizes of the blocks of temporary memory, whose content need not outlive a run.
     pub arenas: Vec<u64>,
+    pub gate_bytes: u64,
     pub constants: Vec<Constant>,
     pub kernels: Vec<Kernel>,
     pub steps: Vec<Step>,
+    pub work: Work,
+}
+
+/// What one run does if it takes every branch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Work {
+    pub flops: Tally,
+    pub dispatches: Tally,
+    /// Those whose number of trips is not known before the run.
+    pub data_dependent_loops: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    /// With one trip of each data-dependent loop.
+    pub total: u64,
+    /// The part of that which is in those trips.
+    pub per_trip: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +95,8 @@ pub enum Space {
     Arena(u32),
     /// Never written.
     Constant(u32),
+    /// Temporary memory that indirect dispatches take their workgroup counts from, and that the host can read.
+    Gates,
 }
 
 /// Bytes of device memory; never empty in a dispatch or a copy.
@@ -83,7 +107,7 @@ pub struct Range {
     pub size: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Binding {
     pub range: Range,
     pub written: bool,
@@ -95,6 +119,8 @@ pub struct Dispatch {
     pub kernel: u32,
     pub bindings: Vec<Binding>,
     pub workgroups: [u32; 3],
+    /// Makes it indirect. An earlier kernel writes `workgroups` to this gate, with a first count of zero to skip it.
+    pub gate: Option<Range>,
     /// Its result, its template and configuration, and the user's source line.
     pub label: String,
     /// Arithmetic operations, roughly.
@@ -120,6 +146,12 @@ pub enum Step {
     While {
         condition: Vec<Step>,
         predicate: Range,
+        body: Vec<Step>,
+    },
+    /// Runs `body` until the gate `running` is closed. Its dispatches are all gated, and from then on closed, so
+    /// the host need not look after every trip.
+    Batches {
+        running: Range,
         body: Vec<Step>,
     },
     /// Reads the `i32` back and runs that branch, or the last one when it is out of range.
@@ -153,11 +185,43 @@ impl Plan {
     }
 }
 
+impl Range {
+    pub fn overlaps(self, other: Self) -> bool {
+        self.space == other.space
+            && self.offset < other.offset + other.size
+            && other.offset < self.offset + self.size
+    }
+}
+
 impl Step {
+    /// What a dispatch or a copy reads and writes.
+    pub fn accesses(&self) -> Option<Vec<Binding>> {
+        let read = |range| Binding { range, written: false };
+        match self {
+            Self::Dispatch(it) => Some(it.bindings.iter().copied().chain(it.gate.map(read)).collect()),
+            &Self::Copy { from, to } => Some(vec![read(from), Binding { range: to, written: true }]),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a loop of one kernel, which makes many trips in each dispatch.
+    pub fn is_persistent_loop(&self) -> bool {
+        matches!(self, Self::While { condition, body, .. } if body.is_empty() && matches!(condition[..], [Self::Dispatch(_)]))
+    }
+
+    pub fn blocks_mut(&mut self) -> Vec<&mut Vec<Step>> {
+        match self {
+            Self::Repeat { body, .. } | Self::Batches { body, .. } => vec![body],
+            Self::While { condition, body, .. } => vec![condition, body],
+            Self::Case { branches, .. } => branches.iter_mut().collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// The lists of steps inside this one.
     pub fn blocks(&self) -> Vec<&[Step]> {
         match self {
-            Self::Repeat { body, .. } => vec![body],
+            Self::Repeat { body, .. } | Self::Batches { body, .. } => vec![body],
             Self::While { condition, body, .. } => vec![condition, body],
             Self::Case { branches, .. } => branches.iter().map(Vec::as_slice).collect(),
             _ => Vec::new(),

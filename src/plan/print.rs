@@ -23,6 +23,9 @@ fn write_steps(f: &mut Formatter<'_>, steps: &[Step], indent: usize) -> fmt::Res
         match step {
             Step::Dispatch(dispatch) => {
                 write!(f, "dispatch kernel{} {:?}", dispatch.kernel, dispatch.workgroups)?;
+                if let Some(gate) = dispatch.gate {
+                    write!(f, " if {gate}:")?;
+                }
                 for binding in &dispatch.bindings {
                     write!(f, " {}{}", if binding.written { "->" } else { "" }, binding.range)?;
                 }
@@ -32,6 +35,7 @@ fn write_steps(f: &mut Formatter<'_>, steps: &[Step], indent: usize) -> fmt::Res
             Step::Barrier => writeln!(f, "barrier")?,
             Step::Repeat { count, .. } => writeln!(f, "repeat {count}")?,
             Step::While { predicate, .. } => writeln!(f, "while {predicate}")?,
+            Step::Batches { running, .. } => writeln!(f, "batches while {running}")?,
             Step::Case { index, .. } => writeln!(f, "case {index}")?,
             Step::Send { channel, data } => writeln!(f, "send {channel} {data}")?,
             Step::Receive { channel, data } => writeln!(f, "receive {channel} ->{data}")?,
@@ -51,6 +55,7 @@ impl Display for Range {
             Space::Result(number) => ("result", number),
             Space::Arena(number) => ("arena", number),
             Space::Constant(number) => ("constant", number),
+            Space::Gates => return write!(f, "gates[{}+{}]", self.offset, self.size),
         };
         write!(f, "{name}{number}[{}+{}]", self.offset, self.size)
     }

@@ -1,7 +1,7 @@
 //! Checks that a plan names only kernels and memory that it has, and writes no argument or constant.
 //! Kernels use raw addresses, so nothing later would notice. What the kernels themselves do is not checked.
 
-use super::{Constant, Plan, Range, Space, Step};
+use super::{Constant, GATE_BYTES, Plan, Range, Space, Step};
 use crate::error::{Result, ensure};
 
 impl Plan {
@@ -17,6 +17,7 @@ impl Plan {
                 let is_bound = |&binding: &u32| (binding as usize) < dispatch.bindings.len();
                 let is_whole = kernel.is_some_and(|kernel| kernel.texel_bindings.iter().all(is_bound));
                 ensure!(is_whole, Internal, "the plan lacks a kernel or a binding for {}", dispatch.label);
+                dispatch.gate.map_or(Ok(()), |gate| self.verify_gate(gate))?;
                 dispatch.bindings.iter().try_for_each(|it| self.verify_range(it.range, it.written))
             }
             &Step::Copy { from, to } => {
@@ -24,6 +25,10 @@ impl Plan {
                 self.verify_range(Range { size: from.size, ..to }, true)
             }
             Step::While { predicate, .. } => self.verify_range(Range { size: 1, ..*predicate }, false),
+            Step::Batches { running, body } => {
+                ensure!(is_gated(body), Internal, "the plan has batches of steps that cannot be skipped");
+                self.verify_gate(*running)
+            }
             Step::Case { index, branches } => {
                 ensure!(!branches.is_empty(), Internal, "the plan has a case with no branch");
                 self.verify_range(Range { size: 4, ..*index }, false)
@@ -33,6 +38,12 @@ impl Plan {
             Step::Receive { data, .. } => self.verify_range(*data, true),
             Step::Barrier | Step::Repeat { .. } => Ok(()),
         }
+    }
+
+    fn verify_gate(&self, gate: Range) -> Result<()> {
+        let is_gate = gate.space == Space::Gates && gate.offset.is_multiple_of(GATE_BYTES);
+        ensure!(is_gate, Internal, "the plan may not use {gate} as a gate");
+        self.verify_range(Range { size: GATE_BYTES, ..gate }, false)
     }
 
     fn verify_range(&self, range: Range, written: bool) -> Result<()> {
@@ -45,9 +56,18 @@ impl Plan {
             Space::Result(index) => signature.results.get(index as usize).map(|port| port.ty.device_bytes()),
             Space::Arena(index) => arenas.get(index as usize).copied(),
             Space::Constant(index) => constants.get(index as usize).map(Constant::size),
+            Space::Gates => Some(self.gate_bytes),
         };
         let fits = size.is_some_and(|size| range.offset.saturating_add(range.size) <= size);
         ensure!(fits, Internal, "the plan may not {} {range:?}", if written { "write" } else { "read" });
         Ok(())
     }
+}
+
+fn is_gated(steps: &[Step]) -> bool {
+    steps.iter().all(|step| match step {
+        Step::Dispatch(dispatch) => dispatch.gate.is_some(),
+        Step::Repeat { body, .. } => is_gated(body),
+        step => *step == Step::Barrier,
+    })
 }

@@ -36,6 +36,11 @@ pub struct Target {
 }
 
 impl Target {
+    /// How many indirect dispatches of no workgroups take as long as a read-back. Binding texel buffers is slow.
+    pub fn skips_per_read_back(&self) -> u64 {
+        if self.family == Family::Cpu { 9 } else { 64 }
+    }
+
     /// With the family that suits the architecture.
     pub fn new(capabilities: Capabilities, quirks: Quirks, costs: Costs) -> Self {
         let family = if costs.architecture == Architecture::Cpu { Family::Cpu } else { Family::Gpu };

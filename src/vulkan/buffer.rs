@@ -83,6 +83,7 @@ impl Buffer {
         vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS.as_raw()
             | vk::BufferUsageFlags::STORAGE_BUFFER.as_raw()
             | vk::BufferUsageFlags::UNIFORM_TEXEL_BUFFER.as_raw()
+            | vk::BufferUsageFlags::INDIRECT_BUFFER.as_raw()
             | vk::BufferUsageFlags::TRANSFER_SRC.as_raw()
             | vk::BufferUsageFlags::TRANSFER_DST.as_raw(),
     );

@@ -37,7 +37,7 @@ pub enum Class {
     Device,
     /// Fast for the host to read and write.
     Host,
-    /// Written by the host and read often by kernels.
+    /// Small, within reach of the host, and used often by the device.
     Table,
 }
 

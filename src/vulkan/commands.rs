@@ -50,9 +50,15 @@ impl Commands {
                 .of("vkResetCommandPool")?;
             device.begin_command_buffer(self.raw, &info).of("vkBeginCommandBuffer")?;
         }
-        let mut recorder =
-            Recorder { device: &self.device, raw: self.raw, kind: self.kind, bound: vk::Pipeline::null() };
+        let mut recorder = Recorder {
+            device: &self.device,
+            raw: self.raw,
+            kind: self.kind,
+            bound: vk::Pipeline::null(),
+            has_new_counts: false,
+        };
         let recorded = record(&mut recorder);
+        recorder.expect_indirect_reads();
         recorder.barrier_towards(
             vk::PipelineStageFlags::HOST,
             vk::AccessFlags::HOST_READ | vk::AccessFlags::HOST_WRITE,
@@ -74,17 +80,25 @@ pub struct Recorder<'a> {
     raw: vk::CommandBuffer,
     kind: QueueKind,
     bound: vk::Pipeline,
+    /// Whether the next barrier must reach the stage that reads workgroup counts. That stalls a GPU's front end.
+    has_new_counts: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Workgroups<'a> {
+    /// That many along each axis, numbered from `first`.
+    Direct { first: [u32; 3], counts: [u32; 3] },
+    /// As many as three words of memory say when the dispatch starts.
+    Indirect(Region<'a>),
 }
 
 impl Recorder<'_> {
-    /// Dispatches that many workgroups along each axis, numbered from `first`.
     pub fn dispatch<'a>(
         &mut self,
         pipeline: &Pipeline,
         table: Region,
         texels: impl Iterator<Item = Region<'a>>,
-        first: [u32; 3],
-        [x, y, z]: [u32; 3],
+        workgroups: Workgroups,
     ) -> Result<()> {
         let views: SmallVec<[_; MAX_TEXEL_BUFFERS]> = texels.map(Region::texels).collect::<Result<_>>()?;
         let write =
@@ -111,9 +125,16 @@ impl Recorder<'_> {
                 );
             }
             device.cmd_push_constants(self.raw, pipeline.layout, vk::ShaderStageFlags::COMPUTE, 0, &table);
-            match first {
-                [0, 0, 0] => device.cmd_dispatch(self.raw, x, y, z),
-                [left, top, front] => device.cmd_dispatch_base(self.raw, left, top, front, x, y, z),
+            match workgroups {
+                Workgroups::Direct { first: [0, 0, 0], counts: [x, y, z] } => {
+                    device.cmd_dispatch(self.raw, x, y, z)
+                }
+                Workgroups::Direct { first: [left, top, front], counts: [x, y, z] } => {
+                    device.cmd_dispatch_base(self.raw, left, top, front, x, y, z)
+                }
+                Workgroups::Indirect(counts) => {
+                    device.cmd_dispatch_indirect(self.raw, counts.buffer.raw, counts.offset)
+                }
             }
         }
         Ok(())
@@ -144,11 +165,21 @@ impl Recorder<'_> {
         }
     }
 
+    /// Makes the next barrier cover indirect dispatches, whose counts the commands so far may have written.
+    pub fn expect_indirect_reads(&mut self) {
+        self.has_new_counts = self.kind == QueueKind::Compute;
+    }
+
     pub fn barrier(&mut self) {
         self.barrier_towards(vk::PipelineStageFlags::empty(), vk::AccessFlags::empty());
     }
 
-    fn barrier_towards(&mut self, more_stages: vk::PipelineStageFlags, more_access: vk::AccessFlags) {
+    fn barrier_towards(&mut self, mut more_stages: vk::PipelineStageFlags, mut more_access: vk::AccessFlags) {
+        // A later write need not name that stage: to wait for compute shaders is to wait for the stages before.
+        if std::mem::take(&mut self.has_new_counts) {
+            more_stages |= vk::PipelineStageFlags::DRAW_INDIRECT;
+            more_access |= vk::AccessFlags::INDIRECT_COMMAND_READ;
+        }
         let mut stages = vk::PipelineStageFlags::TRANSFER;
         let (mut writes, mut reads) = (vk::AccessFlags::TRANSFER_WRITE, vk::AccessFlags::TRANSFER_READ);
         if self.kind == QueueKind::Compute {

@@ -34,7 +34,7 @@ pub use adapter::{Adapter, DeviceKind};
 pub use block::Block;
 pub use buffer::{Region, Writable};
 pub use chunk::Class;
-pub use commands::{Commands, Recorder};
+pub use commands::{Commands, Recorder, Workgroups};
 pub use device::Device;
 pub use families::QueueKind;
 pub use heap::{Heap, HeapOptions, MemoryStatistics};

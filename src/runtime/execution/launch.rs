@@ -77,6 +77,7 @@ impl LoadedExecutable {
             arguments: leases.iter().map(|lease| Memory::clone(lease)).collect(),
             results: blocks.clone(),
             arenas,
+            gates: None,
             constants: runnable.constants.clone(),
         };
         loaded.counters.start();

@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
+use super::batches::Batching;
 use super::recording::Recording;
 use super::runnable::Run;
 use super::script::Action;
 use super::slot::Slot;
 use crate::error::{Result, error};
+use crate::plan::Range;
 use crate::runtime::load::Compiled;
 use crate::runtime::queue::{FULL_CREDITS, Job, JobThread, wait_for_host};
 use crate::vulkan::Block;
@@ -47,6 +49,12 @@ impl Playback<'_, '_> {
                     }
                     self.perform(body)?;
                 },
+                Action::Batches { running, body, batching } => self.batches(*running, body, *batching)?,
+                Action::Sliced { gate, slices } => {
+                    if self.is_open(*gate)? {
+                        self.perform(slices)?;
+                    }
+                }
                 Action::Case(branches) => {
                     // A negative index reads as a large one, and so takes the last branch too.
                     let index = self.mailbox()?.read(|bytes| u32::from_le_bytes(bytes.as_chunks().0[0]))?;
@@ -66,12 +74,37 @@ impl Playback<'_, '_> {
         Ok(())
     }
 
+    fn batches(&mut self, running: Range, unit: &[Action<usize>], batching: Batching) -> Result<()> {
+        let (mut done, mut is_running) = (0, !batching.looks_first() || self.is_open(running)?);
+        while is_running {
+            let units = batching.units_after(done);
+            (0..units).try_for_each(|_| self.perform(unit))?;
+            done += units;
+            is_running = self.is_open(running)?;
+            // The last batch skips trips, so its times say too little.
+            if is_running {
+                self.slot.time_full_batch(unit, batching.most_units);
+            }
+        }
+        Ok(())
+    }
+
+    /// Once all the commands so far have finished.
+    fn is_open(&mut self, gate: Range) -> Result<bool> {
+        self.finish()?;
+        self.run.memory.gates().read(|bytes| bytes[gate.offset as usize..][..4] != [0; 4])
+    }
+
     /// The mailbox, once all the commands so far have finished.
     fn mailbox(&mut self) -> Result<&Block> {
-        self.submit()?;
-        self.job.wait()?;
-        self.ahead.clear();
+        self.finish()?;
         self.slot.mailbox()
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.submit()?;
+        self.ahead.clear();
+        self.job.wait()
     }
 
     fn enqueue(&mut self, index: usize) -> Result<()> {
@@ -89,14 +122,8 @@ impl Playback<'_, '_> {
             let start = Instant::now();
             self.submit()?;
             self.job.wait()?;
-            for timestamps in self.slot.recordings(&[index]).flat_map(|recording| &recording.timestamps) {
-                trace.add(
-                    &scheduler.device.adapter.name,
-                    start,
-                    script,
-                    segment,
-                    &timestamps.intervals()?,
-                )?;
+            for recording in self.slot.recordings(&[index]) {
+                trace.add(&scheduler.device.adapter.name, start, script, &recording.traced(segment)?)?;
             }
         }
         Ok(())

@@ -4,6 +4,7 @@
 //! be recorded again when it changes. So long stretches between copies get command buffers of their own.
 
 use std::ops;
+use std::sync::Arc;
 
 use super::run_memory::RunMemory;
 use super::script::Command;
@@ -12,7 +13,7 @@ use crate::error::{Result, error};
 use crate::plan::{Range, Space};
 use crate::runtime::load::Compiled;
 use crate::runtime::queue::Scheduler;
-use crate::vulkan::{Block, Commands, QueueKind, Recorder, Timestamps};
+use crate::vulkan::{Block, Class, Commands, QueueKind, Recorder, Timestamps, Workgroups};
 
 /// A command buffer ends in a barrier, which costs more than recording fewer commands than this.
 const MIN_COMMANDS_APART: usize = 16;
@@ -22,6 +23,8 @@ pub struct Recording {
     /// One before the first command, and one after the last, or in a trace after each that is not a barrier.
     pub timestamps: Option<Timestamps>,
     is_traced: bool,
+    /// In a trace, a word for each command. That of a gated dispatch gets its first workgroup count.
+    gate_log: Option<Arc<Block>>,
 }
 
 struct Part {
@@ -60,7 +63,21 @@ impl Recording {
             parts: part_ranges(&segment.commands).into_iter().map(part).collect::<Result<_>>()?,
             timestamps: intervals.map(|count| Timestamps::new(&scheduler.device, count + 1)).transpose()?,
             is_traced,
+            gate_log: (is_traced && segment.has_gates())
+                .then(|| scheduler.allocate(Class::Host, 4 * segment.commands.len() as u64))
+                .transpose()?,
         })
+    }
+
+    /// In a trace, the commands that did work when the segment last ran, each with its microseconds.
+    pub fn traced(&self, segment: &Segment) -> Result<Vec<(Command, f64)>> {
+        let intervals = self.timestamps.as_ref().map_or(Ok(Vec::new()), Timestamps::intervals)?;
+        let log = self.gate_log.as_ref().map_or(Ok(Vec::new()), |log| log.read(<[u8]>::to_vec))?;
+        let work = segment.commands.iter().enumerate().filter(|(_, command)| !command.is_barrier());
+        let has_run =
+            |index: usize, command| !matches!(command, Command::Gated(..)) || log[4 * index..][..4] != [0; 4];
+        let done = work.zip(intervals).filter(|&((index, &command), _)| has_run(index, command));
+        Ok(done.map(|((_, &command), microseconds)| (command, microseconds)).collect())
     }
 
     pub fn command_buffers(&self) -> impl Iterator<Item = &Commands> {
@@ -88,6 +105,10 @@ impl Recording {
                 }
                 for index in range.clone() {
                     let command = segment.commands[index];
+                    if let (Command::Gated(_, gate), Some(log)) = (command, &self.gate_log) {
+                        recorder.copy(addresses.memory.region(gate), log.writable().at(4 * index as u64), 4);
+                        recorder.barrier();
+                    }
                     addresses.record(recorder, compiled, command)?;
                     let is_stamped =
                         index + 1 == segment.commands.len() || (self.is_traced && !command.is_barrier());
@@ -110,16 +131,33 @@ impl Addresses<'_> {
         let mailbox = || self.mailbox.ok_or_else(|| error!(Internal, "the script has no mailbox"));
         match command {
             Command::Dispatch(index, slice) => {
-                let (dispatch, offset) = &compiled.script.dispatches[index];
-                let texels = || texel_ranges(compiled, index).map(|range| memory.region(range));
-                let (pipeline, table) =
-                    (compiled.pipeline(dispatch.kernel, texels())?, self.table.region().at(*offset));
-                recorder.dispatch(&pipeline, table, texels(), slice.first, slice.workgroups)?;
+                let workgroups = Workgroups::Direct { first: slice.first, counts: slice.workgroups };
+                self.dispatch(recorder, compiled, index, workgroups)?;
+            }
+            Command::Gated(index, gate) => {
+                self.dispatch(recorder, compiled, index, Workgroups::Indirect(memory.region(gate)))?;
             }
             Command::Copy { from, to } => recorder.copy(memory.region(from), memory.writable(to)?, from.size),
             Command::ToMailbox(from) => recorder.copy(memory.region(from), mailbox()?.writable(), from.size),
             Command::FromMailbox(to) => recorder.copy(mailbox()?.region(), memory.writable(to)?, to.size),
             Command::Barrier => recorder.barrier(),
+        }
+        Ok(())
+    }
+
+    fn dispatch(
+        &self,
+        recorder: &mut Recorder,
+        compiled: &Compiled,
+        index: usize,
+        workgroups: Workgroups,
+    ) -> Result<()> {
+        let (dispatch, offset) = &compiled.script.dispatches[index];
+        let texels = || texel_ranges(compiled, index).map(|range| self.memory.region(range));
+        let pipeline = compiled.pipeline(dispatch.kernel, texels())?;
+        recorder.dispatch(&pipeline, self.table.region().at(*offset), texels(), workgroups)?;
+        if compiled.script.decides(index) {
+            recorder.expect_indirect_reads();
         }
         Ok(())
     }
@@ -131,7 +169,7 @@ fn part_ranges(commands: &[Command]) -> Vec<ops::Range<usize>> {
     let copies = (0..commands.len()).filter(|&index| match commands[index] {
         Command::Copy { from, to } => changes(from) || changes(to),
         Command::ToMailbox(range) | Command::FromMailbox(range) => changes(range),
-        Command::Dispatch(..) | Command::Barrier => false,
+        Command::Dispatch(..) | Command::Gated(..) | Command::Barrier => false,
     });
     let (mut edges, mut start) = (vec![0], 0);
     for end in copies.chain([commands.len()]) {
@@ -153,7 +191,7 @@ fn named_spaces(compiled: &Compiled, commands: &[Command]) -> Vec<Space> {
     let mut spaces = Vec::new();
     for command in commands {
         match *command {
-            Command::Dispatch(index, _) => {
+            Command::Dispatch(index, _) | Command::Gated(index, _) => {
                 spaces.extend(texel_ranges(compiled, index).map(|range| range.space))
             }
             Command::Copy { from, to } => spaces.extend([from.space, to.space]),

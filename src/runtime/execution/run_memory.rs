@@ -12,11 +12,17 @@ pub struct RunMemory {
     pub results: Vec<Arc<Block>>,
     pub arenas: Vec<Arc<Block>>,
     pub constants: Arc<[Arc<Memory>]>,
+    /// The slot's, once the run has one, if the plan has gates.
+    pub gates: Option<Arc<Block>>,
 }
 
 impl RunMemory {
     pub fn check_guards(&self) -> Result<()> {
-        self.results.iter().chain(&self.arenas).try_for_each(|block| block.check_guards())?;
+        self.results
+            .iter()
+            .chain(&self.arenas)
+            .chain(&self.gates)
+            .try_for_each(|block| block.check_guards())?;
         self.arguments
             .iter()
             .chain(self.constants.iter().map(|memory| &**memory))
@@ -29,7 +35,12 @@ impl RunMemory {
             Space::Result(index) => self.results[index as usize].region(),
             Space::Arena(index) => self.arenas[index as usize].region(),
             Space::Constant(index) => self.constants[index as usize].region(),
+            Space::Gates => self.gates().region(),
         }
+    }
+
+    pub fn gates(&self) -> &Block {
+        self.gates.as_ref().expect("a verified plan names gates only if it has some")
     }
 
     pub fn region(&self, range: Range) -> Region<'_> {

@@ -84,7 +84,7 @@ impl Runnable {
         }
         let idle = self.state.lock().idle_slots.pop_if(|slot| Arc::ptr_eq(&slot.segments, &run.segments));
         let mut slot = idle.map_or_else(|| Slot::new(scheduler, script, run.segments.clone()), Ok)?;
-        slot.start(script, &run.memory)?;
+        slot.start(script, &mut run.memory)?;
 
         let turn = is_on_caller.then(|| self.turn.lock());
         // Even after a panic, the memory must be held until the device has finished with it.

@@ -3,9 +3,10 @@
 //! Kernels find their memory in a table of addresses, which the script lays out. The host reads and
 //! writes the device's values through a mailbox, which commands copy to and from.
 
+use super::batches::Batching;
 use super::slice::Slice;
 use crate::error::Result;
-use crate::plan::{ALIGNMENT, Dispatch, Plan, Range, Step};
+use crate::plan::{ALIGNMENT, Dispatch, Plan, Range, Space, Step};
 use crate::target::Costs;
 use crate::vulkan::Adapter;
 
@@ -16,7 +17,9 @@ pub struct Script {
     pub table_bytes: u64,
     pub mailbox_bytes: Option<u64>,
     pub has_callbacks: bool,
+    pub gate_bytes: u64,
     pub costs: Costs,
+    pub skips_per_read_back: u64,
 }
 
 /// The device's `Work` is a command in a script, and a segment once that has been cut.
@@ -30,6 +33,18 @@ pub enum Action<Work> {
     While {
         condition: Vec<Self>,
         body: Vec<Self>,
+    },
+    /// Goes on until the gate `running` is closed.
+    Batches {
+        running: Range,
+        body: Vec<Self>,
+        /// `body` is one of its units.
+        batching: Batching,
+    },
+    /// The slices of a gated dispatch, which run if the host finds the gate open.
+    Sliced {
+        gate: Range,
+        slices: Vec<Self>,
     },
     /// The index is in the mailbox.
     Case(Vec<Vec<Self>>),
@@ -47,6 +62,8 @@ pub enum Action<Work> {
 pub enum Command {
     /// With an index into [`Script::dispatches`].
     Dispatch(usize, Slice),
+    /// The whole of such a dispatch, if this gate is open.
+    Gated(usize, Range),
     Copy {
         from: Range,
         to: Range,
@@ -73,13 +90,21 @@ impl Script {
             table_bytes: 0,
             mailbox_bytes: None,
             has_callbacks: false,
+            gate_bytes: plan.gate_bytes,
             costs: adapter.target.costs.clone(),
+            skips_per_read_back: adapter.target.skips_per_read_back(),
         };
         script.actions = script.write(&plan.steps);
         Ok(script)
     }
 
-    /// By the cost model.
+    /// Whether the dispatch with this index opens or closes gates.
+    pub fn decides(&self, index: usize) -> bool {
+        let bindings = &self.dispatches[index].0.bindings;
+        bindings.iter().any(|binding| binding.written && binding.range.space == Space::Gates)
+    }
+
+    /// By the cost model, with every gate open.
     pub fn nanoseconds(&self, command: Command) -> u64 {
         let work = match command {
             Command::Barrier => return 0,
@@ -87,6 +112,7 @@ impl Script {
                 let dispatch = &self.dispatches[index].0;
                 slice.share(dispatch, dispatch.nanoseconds)
             }
+            Command::Gated(index, _) => self.dispatches[index].0.nanoseconds,
             Command::Copy { from: range, .. } | Command::ToMailbox(range) | Command::FromMailbox(range) => {
                 self.costs.bytes(range.size.saturating_mul(2)).nanoseconds()
             }
@@ -103,8 +129,10 @@ impl Script {
     fn step(&mut self, step: &Step, actions: &mut Actions) {
         match step {
             Step::Dispatch(dispatch) => {
+                let index = self.dispatches.len();
+                let direct = Command::Dispatch(index, Slice::whole(dispatch));
                 actions
-                    .push(Action::Device(Command::Dispatch(self.dispatches.len(), Slice::whole(dispatch))));
+                    .push(Action::Device(dispatch.gate.map_or(direct, |gate| Command::Gated(index, gate))));
                 self.dispatches.push((dispatch.clone(), self.table_bytes));
                 self.table_bytes += (8 * dispatch.bindings.len() as u64).next_multiple_of(ALIGNMENT);
             }
@@ -119,6 +147,11 @@ impl Script {
                 let mut condition = self.write(condition);
                 self.post(Range { size: 1, ..*predicate }, &mut condition);
                 actions.push(Action::While { condition, body: self.write(body) });
+            }
+            Step::Batches { running, body } => {
+                let mut body = self.write(body);
+                body.push(Action::Device(Command::Barrier));
+                actions.push(Action::Batches { running: *running, body, batching: Batching::SINGLE_TRIPS });
             }
             Step::Case { index, branches } => {
                 self.post(Range { size: 4, ..*index }, actions);

@@ -3,8 +3,10 @@
 //! A submission is full when its estimated time reaches the time limit, or when it has 1,024 commands.
 //! Both are counted in credits: a command takes its share of the time limit, and one credit at least.
 
+use super::batches::Batching;
 use super::script::{Action, Command, Script};
 use super::slice::Slice;
+use crate::plan::Range;
 use crate::runtime::queue::{FULL_CREDITS, JobThread};
 
 /// Beyond this many submissions the driver may block, so the caller's thread does not make them.
@@ -32,6 +34,12 @@ pub struct Segment {
     pub nanoseconds: u64,
 }
 
+impl Segment {
+    pub fn has_gates(&self) -> bool {
+        self.commands.iter().any(|command| matches!(command, Command::Gated(..)))
+    }
+}
+
 impl Segments {
     pub fn new(script: &Script, time_limit: u64) -> Self {
         let mut cutter = Cutter { script, time_limit, segments: Vec::new(), repeats: false };
@@ -39,7 +47,7 @@ impl Segments {
         let credits = cutter.total_credits(&actions);
         let thread = if script.has_callbacks {
             JobThread::CallbackWorker
-        } else if script.mailbox_bytes.is_some() || credits > MAX_DIRECT_SUBMISSIONS * FULL_CREDITS {
+        } else if needs_host(&actions) || credits > MAX_DIRECT_SUBMISSIONS * FULL_CREDITS {
             JobThread::Worker
         } else {
             JobThread::Caller
@@ -53,6 +61,14 @@ impl Segments {
     }
 }
 
+fn needs_host(actions: &[Action<usize>]) -> bool {
+    actions.iter().any(|action| match action {
+        Action::Device(_) => false,
+        Action::Repeat { body, .. } => needs_host(body),
+        _ => true,
+    })
+}
+
 struct Cutter<'a> {
     script: &'a Script,
     time_limit: u64,
@@ -64,6 +80,15 @@ enum Item {
     /// One that is in no segment yet.
     Command(Command),
     Action(Action<usize>),
+}
+
+/// `None` if any of them is an action.
+fn as_commands(items: &[Item]) -> Option<Vec<Command>> {
+    items.iter().map(|item| if let Item::Command(command) = item { Some(*command) } else { None }).collect()
+}
+
+fn unroll(commands: &[Command], trips: u64) -> impl Iterator<Item = Item> {
+    (0..trips).flat_map(|_| commands.iter().copied().map(Item::Command))
 }
 
 impl Cutter<'_> {
@@ -80,16 +105,18 @@ impl Cutter<'_> {
 
     fn add(&mut self, action: &Action<Command>, items: &mut Vec<Item>) {
         let action = match *action {
-            Action::Device(Command::Dispatch(index, _)) => {
-                let (dispatch, units) = (&self.script.dispatches[index].0, self.script.costs.compute_units);
-                let slices = Slice::all(dispatch, self.time_limit, units).into_iter();
-                return items.extend(slices.map(|slice| Item::Command(Command::Dispatch(index, slice))));
+            Action::Device(Command::Dispatch(index, _)) => return items.extend(self.slices(index)),
+            Action::Device(Command::Gated(index, gate)) if self.slices(index).len() > 1 => {
+                // An indirect dispatch cannot start in the middle, and beside one so long a read-back is cheap.
+                Action::Sliced { gate, slices: self.pack(self.slices(index)) }
             }
             Action::Device(command) => return items.push(Item::Command(command)),
             Action::Repeat { count, ref body } => return self.repeat(count, body, items),
             Action::While { ref condition, ref body } => {
                 Action::While { condition: self.cut(condition), body: self.cut(body) }
             }
+            Action::Batches { running, ref body, .. } => self.batches(running, body),
+            Action::Sliced { gate, ref slices } => Action::Sliced { gate, slices: self.cut(slices) },
             Action::Case(ref branches) => {
                 Action::Case(branches.iter().map(|branch| self.cut(branch)).collect())
             }
@@ -99,25 +126,46 @@ impl Cutter<'_> {
         items.push(Item::Action(action));
     }
 
+    fn slices(&self, index: usize) -> Vec<Item> {
+        let slices =
+            Slice::all(&self.script.dispatches[index].0, self.time_limit, self.script.costs.compute_units);
+        slices.into_iter().map(|slice| Item::Command(Command::Dispatch(index, slice))).collect()
+    }
+
+    fn batches(&mut self, running: Range, body: &[Action<Command>]) -> Action<usize> {
+        let body = self.items(body);
+        self.repeats = true;
+        let (batching, body) = match as_commands(&body) {
+            Some(commands) => {
+                let dispatches = commands.iter().filter(|command| !command.is_barrier()).count() as u64;
+                let credits = commands.iter().map(|&command| self.credits(command)).sum();
+                let batching = Batching::new(dispatches, credits, self.script.skips_per_read_back);
+                (batching, self.pack(unroll(&commands, batching.unit_trips)))
+            }
+            None => (Batching::SINGLE_TRIPS, self.pack(body)),
+        };
+        Action::Batches { running, body, batching }
+    }
+
     /// Unrolls as many trips as one segment holds, and submits that segment as often as it takes.
     fn repeat(&mut self, count: u64, body: &[Action<Command>], items: &mut Vec<Item>) {
         let body = self.items(body);
-        let commands =
-            body.iter().map(|item| if let Item::Command(command) = item { Some(*command) } else { None });
-        let Some(commands) = commands.collect::<Option<Vec<_>>>() else {
+        let Some(commands) = as_commands(&body) else {
             self.repeats = true;
             items.push(Item::Action(Action::Repeat { count, body: self.pack(body) }));
             return;
         };
         let credits = commands.iter().map(|&command| self.credits(command)).sum();
         let Some(fitting) = FULL_CREDITS.checked_div(credits) else { return };
-        let unroll = |trips| (0..trips).flat_map(|_| commands.iter().copied().map(Item::Command));
         let trips = fitting.max(1);
         if count >= trips {
             self.repeats = true;
-            items.push(Item::Action(Action::Repeat { count: count / trips, body: self.pack(unroll(trips)) }));
+            items.push(Item::Action(Action::Repeat {
+                count: count / trips,
+                body: self.pack(unroll(&commands, trips)),
+            }));
         }
-        items.extend(unroll(count % trips));
+        items.extend(unroll(&commands, count % trips));
     }
 
     fn pack(&mut self, items: impl IntoIterator<Item = Item>) -> Vec<Action<usize>> {

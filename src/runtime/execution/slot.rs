@@ -1,10 +1,10 @@
-//! What one run needs to itself: an address table, a mailbox and a recording of each segment.
+//! What one run needs to itself: an address table, a mailbox, gates and a recording of each segment.
 
 use std::sync::Arc;
 
 use super::recording::{Addresses, Recording};
 use super::run_memory::RunMemory;
-use super::script::Script;
+use super::script::{Action, Script};
 use super::segments::Segments;
 use crate::error::{Result, error};
 use crate::runtime::load::Compiled;
@@ -15,9 +15,13 @@ pub struct Slot {
     pub segments: Arc<Segments>,
     table: Arc<Block>,
     mailbox: Option<Arc<Block>>,
+    /// Indirect dispatches name them, so they stay with the recordings.
+    gates: Option<Arc<Block>>,
     recordings: Vec<Option<Recording>>,
     /// Which segments the latest run has reached. Their recordings are right for its memory.
     reached: Vec<bool>,
+    /// The longest that a full submission of a loop's trips took or would take, in the latest run.
+    longest_batch: Option<Timing>,
 }
 
 impl Slot {
@@ -25,15 +29,21 @@ impl Slot {
         Ok(Self {
             table: scheduler.allocate(Class::Table, script.table_bytes)?,
             mailbox: script.mailbox_bytes.map(|size| scheduler.allocate(Class::Host, size)).transpose()?,
+            gates: (script.gate_bytes > 0)
+                .then(|| scheduler.allocate(Class::Table, script.gate_bytes))
+                .transpose()?,
             recordings: segments.all.iter().map(|_| None).collect(),
             reached: vec![false; segments.all.len()],
+            longest_batch: None,
             segments,
         })
     }
 
     /// Gives the slot to a run with this memory.
-    pub fn start(&mut self, script: &Script, memory: &RunMemory) -> Result<()> {
+    pub fn start(&mut self, script: &Script, memory: &mut RunMemory) -> Result<()> {
+        memory.gates = self.gates.clone();
         self.reached.fill(false);
+        self.longest_batch = None;
         self.table.write(|table| {
             for (dispatch, offset) in &script.dispatches {
                 let entries = table[*offset as usize..].as_chunks_mut().0;
@@ -73,12 +83,25 @@ impl Slot {
         segments.iter().flat_map(|&index| &self.recordings[index])
     }
 
+    /// Notes the time of a unit of trips that has just finished, of which a submission holds so many.
+    pub fn time_full_batch(&mut self, unit: &[Action<usize>], units: u64) {
+        for action in unit {
+            let &Action::Device(index) = action else { continue };
+            let Some(Timing { estimated, measured, is_partial }) = self.timing(index) else { continue };
+            let batch = Timing { estimated: estimated * units, measured: measured * units, is_partial };
+            self.longest_batch = self.longest_batch.into_iter().chain([batch]).max_by_key(|it| it.measured);
+        }
+    }
+
     /// Of the timed segments of the latest run, once it has finished.
     pub fn timings(&self) -> Vec<Timing> {
-        let timing = |index: usize| {
-            let measured = self.recordings[index].as_ref()?.timestamps.as_ref()?.span()?;
-            Some(Timing { estimated: self.segments.all[index].nanoseconds, measured })
-        };
-        (0..self.reached.len()).filter(|&index| self.reached[index]).filter_map(timing).collect()
+        let reached = (0..self.reached.len()).filter(|&index| self.reached[index]);
+        reached.filter_map(|index| self.timing(index)).chain(self.longest_batch).collect()
+    }
+
+    fn timing(&self, index: usize) -> Option<Timing> {
+        let measured = self.recordings[index].as_ref()?.timestamps.as_ref()?.span()?;
+        let segment = &self.segments.all[index];
+        Some(Timing { estimated: segment.nanoseconds, measured, is_partial: segment.has_gates() })
     }
 }

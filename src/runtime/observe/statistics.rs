@@ -5,7 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::ir::Port;
-use crate::plan::{Constant, Plan, Step};
+use crate::plan::{Constant, Plan, Work};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RunStatistics {
@@ -48,16 +48,14 @@ pub struct Footprint {
     pub argument_bytes: u64,
     pub result_bytes: u64,
     pub donated_bytes: u64,
-    /// In one run, where a loop of unknown length makes one trip and every branch is taken.
-    pub dispatches: u64,
-    pub flops: u64,
+    pub work: Work,
 }
 
 impl Footprint {
     pub(in crate::runtime) fn of(plan: &Plan) -> Self {
         let bytes = |ports: &[Port]| ports.iter().map(|port| port.ty.device_bytes()).sum();
         let signature = &plan.signature;
-        let mut footprint = Self {
+        Self {
             code_bytes: plan.kernels.iter().map(|kernel| size_of_val(&kernel.spirv[..]) as u64).sum(),
             constant_bytes: plan.constants.iter().map(Constant::size).sum(),
             temporary_bytes: plan.arenas.iter().sum(),
@@ -68,26 +66,7 @@ impl Footprint {
                 .iter()
                 .map(|it| signature.results[it.result].ty.device_bytes())
                 .sum(),
-            ..Self::default()
-        };
-        footprint.count(&plan.steps, 1);
-        footprint
-    }
-
-    fn count(&mut self, steps: &[Step], times: u64) {
-        for step in steps {
-            match step {
-                Step::Dispatch(dispatch) => {
-                    self.dispatches = self.dispatches.saturating_add(times);
-                    self.flops = self.flops.saturating_add(dispatch.flops.saturating_mul(times));
-                }
-                Step::Repeat { count, body } => self.count(body, times.saturating_mul(*count)),
-                Step::While { condition, body, .. } => {
-                    [condition, body].iter().for_each(|it| self.count(it, times))
-                }
-                Step::Case { branches, .. } => branches.iter().for_each(|branch| self.count(branch, times)),
-                Step::Copy { .. } | Step::Barrier | Step::Send { .. } | Step::Receive { .. } => {}
-            }
+            work: plan.work,
         }
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::error::{Result, error};
-use crate::runtime::execution::{Command, Script, Segment};
+use crate::runtime::execution::{Command, Script, Slice};
 
 /// The file is whole JSON after every write: new events go over its closing bracket.
 const ENDING: &str = "\n]\n";
@@ -28,31 +28,33 @@ impl Trace {
         Ok(Self { file: Mutex::new(file), epoch: Instant::now() })
     }
 
-    /// `microseconds` has an entry for each of the segment's commands that is not a barrier.
+    /// Each command comes with its microseconds.
     pub fn add(
         &self,
         device: &str,
         start: Instant,
         script: &Script,
-        segment: &Segment,
-        microseconds: &[f64],
+        commands: &[(Command, f64)],
     ) -> Result<()> {
-        let commands = segment.commands.iter().filter_map(|command| match *command {
-            Command::Dispatch(index, slice) => {
-                let dispatch = &script.dispatches[index].0;
-                let flops = slice.share(dispatch, dispatch.flops);
-                let details =
-                    json!({"kernel": dispatch.kernel, "workgroups": slice.workgroups, "flops": flops});
-                Some((dispatch.label.as_str(), details))
-            }
+        let dispatch = |index: usize, slice: Option<Slice>| {
+            let dispatch = &script.dispatches[index].0;
+            let slice = slice.unwrap_or(Slice::whole(dispatch));
+            let flops = slice.share(dispatch, dispatch.flops);
+            let details = json!({"kernel": dispatch.kernel, "workgroups": slice.workgroups, "flops": flops});
+            (dispatch.label.as_str(), details)
+        };
+        let describe = |command| match command {
+            Command::Dispatch(index, slice) => Some(dispatch(index, Some(slice))),
+            Command::Gated(index, _) => Some(dispatch(index, None)),
             Command::Copy { from: range, .. } | Command::ToMailbox(range) | Command::FromMailbox(range) => {
                 Some(("copy", json!({"bytes": range.size})))
             }
             Command::Barrier => None,
-        });
+        };
         let mut time = (start - self.epoch).as_secs_f64() * 1e6;
         let mut text = String::new();
-        for ((name, args), duration) in commands.zip(microseconds) {
+        for &(command, duration) in commands {
+            let Some((name, args)) = describe(command) else { continue };
             let event = json!({"name": name, "ph": "X", "ts": time, "dur": duration, "pid": 0, "tid": device, "args": args});
             text += &format!(",\n{event}");
             time += duration;

@@ -33,12 +33,14 @@ pub struct Pace {
 pub struct Timing {
     pub estimated: u64,
     pub measured: u64,
+    /// Whether closed gates may have skipped some of the work that was estimated.
+    pub is_partial: bool,
 }
 
 impl Pace {
     pub fn new(adapter: &Adapter) -> Self {
         // Until the device has done more work than this, the cost model has the larger say.
-        let total = Mutex::new(Timing { estimated: FIRST_LIMIT, measured: FIRST_LIMIT });
+        let total = Mutex::new(Timing { estimated: FIRST_LIMIT, measured: FIRST_LIMIT, is_partial: false });
         Self { is_cpu: adapter.kind == DeviceKind::Cpu, has_timestamps: adapter.has_timestamps(), total }
     }
 
@@ -58,17 +60,20 @@ impl Pace {
 
     /// Learns from the segments of one run under `limit`, and returns the limit for the next.
     pub fn next_limit(&self, limit: u64, timings: &[Timing]) -> u64 {
+        // Work that may have been skipped can show that the device is slow, but not that it is fast.
+        let most =
+            if timings.iter().any(|it| it.is_partial) { limit.max(self.first_limit()) } else { MAX_LIMIT };
         let mut total = self.total.lock();
-        for timing in timings {
+        for timing in timings.iter().filter(|it| !it.is_partial || it.measured > it.estimated) {
             total.estimated = total.estimated.saturating_add(timing.estimated);
             total.measured = total.measured.saturating_add(timing.measured);
         }
         while total.estimated.max(total.measured) > MEMORY {
-            *total = Timing { estimated: total.estimated / 2, measured: total.measured / 2 };
+            *total = Timing { estimated: total.estimated / 2, measured: total.measured / 2, ..*total };
         }
         let Some(longest) = timings.iter().map(|timing| timing.measured).max() else { return limit };
         if longest < GOAL / 2 {
-            return (limit * (GOAL / longest.max(1)).min(4)).min(MAX_LIMIT);
+            return (limit * (GOAL / longest.max(1)).min(4)).min(most);
         }
         let too_long = timings.iter().filter(|timing| timing.measured > 2 * GOAL);
         too_long.map(|timing| timing.estimate_of(GOAL)).fold(limit, u64::min).max(MIN_LIMIT)

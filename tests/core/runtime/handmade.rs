@@ -31,6 +31,7 @@ pub fn add(left: Range, right: Range, to: Range) -> Step {
         kernel: 0,
         bindings: bindings.into(),
         workgroups: [1; 3],
+        gate: None,
         label: "add".into(),
         flops: 4,
         nanoseconds: 4,
@@ -55,9 +56,11 @@ pub fn plan(device: &Device, parameters: usize, steps: Vec<Step>) -> Plan {
             donations: vec![],
         },
         arenas: vec![32],
+        gate_bytes: 0,
         constants: vec![Constant::Packed(bytes_of([[1; 4], [u32::MAX; 4]].as_flattened()).into())],
         kernels: vec![builder.finish(4).unwrap()],
         steps,
+        work: Default::default(),
     }
 }
 

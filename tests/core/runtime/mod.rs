@@ -13,6 +13,7 @@ mod drivers;
 mod faults;
 mod fingerprints;
 mod forgery;
+mod gates;
 mod handmade;
 mod incoherent;
 mod incomplete;

@@ -13,6 +13,7 @@ use vkpjrt::runtime::*;
 
 use super::common::*;
 use super::disguise::disguises;
+use super::gates::{increment, looping, submissions};
 use super::handmade::*;
 
 const MILLISECOND: u64 = 1_000_000;
@@ -70,6 +71,11 @@ disguises! {
         if record(commands, x * y * z) {
             real(commands, left, top, front, x, y, z)
         }
+    }
+    c"vkCmdDispatchIndirect" |real, commands: vk::CommandBuffer, buffer: vk::Buffer, offset: u64| -> () {
+        // The gate is taken to be open, for one workgroup.
+        record(commands, 1);
+        real(commands, buffer, offset)
     }
     c"vkCmdWriteTimestamp" |real, commands: vk::CommandBuffer, stage: u32, pool: vk::QueryPool, index: u32| -> () {
         CLOCK.lock().writers.insert(pool, commands);
@@ -176,5 +182,25 @@ fn the_trips_of_a_loop_are_regrouped() {
         let run = || assert_eq!(download(&call(&looping, &[&upload(looping.device(), &[0; 4])])), [100; 4]);
         // Each trip takes 12 milliseconds.
         assert_eq!([(); 3].map(|()| longest(480.0, run)), [228, 48, 48]);
+    });
+}
+
+#[test]
+fn batches_of_gated_trips_follow_the_device_s_pace() {
+    on_a_small_gpu(|client| {
+        let mut plan = compile(client, &looping(None, &increment())).plan().clone();
+        let Some(Step::Batches { body, .. }) = plan.steps.last_mut() else { panic!("{plan}") };
+        for step in body {
+            if let Step::Dispatch(dispatch) = step {
+                dispatch.nanoseconds = MILLISECOND / 4;
+            }
+        }
+        let executable = client.load_plan(&client.devices()[0], plan).unwrap();
+        let run = |slowdown: f64| longest(10.0 * slowdown, || _ = submissions(&executable, 200, 200));
+        // A quick batch may have skipped its trips, so it does not raise the limit.
+        let quick = [(); 3].map(|()| run(1.0));
+        assert!(quick.iter().all(|longest| (10..=20).contains(longest)), "{quick:?}");
+        let slow = [(); 3].map(|()| run(10.0));
+        assert!(slow[0] > 100 && slow[1..].iter().all(|longest| (20..=50).contains(longest)), "{slow:?}");
     });
 }
