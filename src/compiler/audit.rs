@@ -72,12 +72,15 @@ impl Memory<'_> {
                 }
                 Item::Send { data, .. } => self.access(vec![*data], Vec::new())?,
                 Item::Receive { data, .. } => self.access(Vec::new(), vec![*data])?,
-                Item::Loop(Loop { condition, predicate, body, .. }) => {
+                Item::Loop(Loop { condition, predicate, body, persistent, .. }) => {
+                    let own: Vec<_> = persistent.iter().flat_map(|it| it.own_buffers()).collect();
+                    self.access(Vec::new(), own.clone())?;
                     for trip in 0..1 + usize::from(repeat_loops) {
                         self.replay(condition, repeat_loops && trip == 0)?;
                         self.access(vec![*predicate], Vec::new())?;
                         self.replay(body, repeat_loops && trip == 0)?;
                     }
+                    self.access(own, Vec::new())?;
                 }
                 Item::Case { index, branches } => {
                     self.access(vec![*index], Vec::new())?;

@@ -9,13 +9,12 @@ use super::barriers::with_barriers;
 use super::gates::{Kernels, with_gates};
 use super::memory::Allocation;
 use super::print::{bundle_label, kernel_label, loop_label};
-use super::schedule::{Item, Loop, as_stages};
+use super::schedule::{Item, Loop, Persistent, as_stages};
 use super::work;
 use crate::error::{Result, ensure};
 use crate::ir::{Element, Signature};
 use crate::kernels::decision::{Decision, GATES};
-use crate::kernels::persistent::Stage;
-use crate::kernels::{Bound, BufferId, Generated, Task, Template, bundle, generate};
+use crate::kernels::{Bound, BufferId, Generated, Task, Template, bundle, generate, persistent};
 use crate::plan::{Binding, Dispatch, Kernel, Plan, Range, Step};
 use crate::spirv::Dialect;
 use crate::target::{Cost, Target};
@@ -122,25 +121,32 @@ impl<'a> Writer<'a> {
     }
 
     fn repetition(&mut self, it: &'a Loop<'a>) -> Result<Step> {
-        let predicate = self.range(it.predicate);
-        let Some(((config, cost), stages)) =
-            it.persistent.zip(it.as_stages(&self.allocation.schedule.buffers))
+        let Some((Persistent { config, cost, dispatches }, whole)) = it
+            .persistent
+            .as_ref()
+            .and_then(|kernel| Some((kernel, it.as_stage(&self.allocation.schedule.buffers)?)))
         else {
             return Ok(match it.trips {
                 Some(count) => Step::Repeat { count, body: self.steps(&it.body)? },
                 None => Step::While {
                     condition: self.steps(&it.condition)?,
-                    predicate,
+                    predicate: self.range(it.predicate),
                     body: self.steps(&it.body)?,
                 },
             });
         };
-        let flops = stages.stages().map(Stage::flops).sum::<u64>() * u64::from(config.trips);
-        let dispatch =
-            self.dispatch(stages.generate(config, self.target), loop_label(it, &config), flops, cost)?;
-        Ok(match it.trips {
-            Some(trips) => Step::Repeat { count: trips.div_ceil(config.trips.into()), body: vec![dispatch] },
-            None => Step::While { condition: vec![dispatch], predicate, body: Vec::new() },
+        let flops = whole
+            .flops()
+            .saturating_mul(it.trips.zip(*dispatches).map_or(1, |(trips, count)| trips.div_ceil(count)));
+        let generated = persistent::generate(&whole, config, self.target);
+        let dispatch = vec![self.dispatch(generated, loop_label(it, config), flops, *cost)?];
+        Ok(match *dispatches {
+            Some(count) => Step::Repeat { count, body: dispatch },
+            None => Step::While {
+                condition: dispatch,
+                predicate: Range { size: 1, ..self.range(config.stopped_at) },
+                body: Vec::new(),
+            },
         })
     }
 

@@ -23,18 +23,20 @@ mod raise;
 mod rewrite;
 mod schedule;
 mod select;
+mod simplify;
 mod storage;
 mod tuning;
 mod verify;
 mod work;
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
 pub use select::Feedback;
 pub use tuning::{Trial, for_each_trial};
 
 use crate::error::Result;
-use crate::ir::Program;
+use crate::ir::{Graph, Program};
 use crate::plan::Plan;
 use crate::target::Target;
 use verify::Verify;
@@ -44,9 +46,7 @@ pub type Dump<'a> = &'a mut dyn FnMut(&str, &dyn Display);
 
 pub fn compile(program: &Program, target: &Target, feedback: &Feedback, dump: Dump<'_>) -> Result<Plan> {
     dump("input", program);
-    let narrowed = narrow::narrow(&program.graph, target)?;
-    let graph = checked("raise", dump, raise::raise(&narrowed)?)?;
-    let graph = checked("expand", dump, expand::expand(graph, target, feedback)?)?;
+    let graph = prepare(program, target, feedback, dump)?;
     let groups = checked("fuse", dump, fuse::fuse(&graph))?;
     let selections = checked("select", dump, select::select(groups, target, feedback))?;
     let block = checked("order", dump, order::order(&selections))?;
@@ -55,6 +55,18 @@ pub fn compile(program: &Program, target: &Target, feedback: &Feedback, dump: Du
     let schedule = checked("bundle", dump, bundle::bundle(schedule, target, feedback))?;
     let allocation = checked("memory", dump, memory::allocate(&schedule, target))?;
     checked("emit", dump, emit::emit(allocation, &program.signature, target)?)
+}
+
+/// The passes from a graph to a graph.
+fn prepare<'g>(
+    program: &'g Program,
+    target: &Target,
+    feedback: &Feedback,
+    dump: Dump<'_>,
+) -> Result<Cow<'g, Graph>> {
+    let graph = checked("raise", dump, raise::raise(narrow::narrow(&program.graph, target)?)?)?;
+    let graph = checked("simplify", dump, simplify::simplify(graph)?)?;
+    checked("expand", dump, expand::expand(graph, target, feedback)?)
 }
 
 /// Dumps what a pass made, and in a debug build verifies it.

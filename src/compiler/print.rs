@@ -110,7 +110,7 @@ impl Display for Items<'_> {
             }
             Item::Loop(it) => {
                 write!(f, "while {}", it.predicate)?;
-                it.persistent.iter().try_for_each(|(config, _)| write!(f, ": {config}"))?;
+                it.persistent.iter().try_for_each(|it| write!(f, ": {}", it.config))?;
                 writeln!(f)?;
                 [&it.condition, &it.body].into_iter().try_for_each(|items| write_inner(f, &Items(items)))
             }

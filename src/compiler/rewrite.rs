@@ -76,7 +76,8 @@ pub fn rewrite<'g>(graph: Cow<'g, Graph>, rule: &impl Rewrite) -> Result<Cow<'g,
     Ok(rewritten(&graph, rule)?.map_or(graph, Cow::Owned))
 }
 
-fn rewritten(graph: &Graph, rule: &impl Rewrite) -> Result<Option<Graph>> {
+/// `None` where the rule finds nothing.
+pub fn rewritten(graph: &Graph, rule: &impl Rewrite) -> Result<Option<Graph>> {
     let (mut matches, mut controls) = (rule.find_all(graph), BTreeMap::new());
     for (id, node) in graph.nodes() {
         controls.extend(rewritten_inside(&node.op, rule)?.map(|op| (id, op)));

@@ -1,6 +1,7 @@
 //! A schedule: the whole program as kernels, copies and control flow over buffers that have no address yet.
 
 use crate::ir::{Literal, Location, Packing};
+use crate::kernels::stage::{self, Stage};
 use crate::kernels::{BufferId, Task, bundle, persistent};
 use crate::target::Cost;
 
@@ -25,6 +26,7 @@ pub enum Role {
     Constant(Literal, Packing),
 }
 
+#[expect(clippy::large_enum_variant, reason = "most items are kernels")]
 pub enum Item<'g> {
     /// With the cost model's estimate of its time.
     Kernel(Task<'g>, Cost),
@@ -56,8 +58,27 @@ pub struct Loop<'g> {
     pub predicate: BufferId,
     pub body: Vec<Item<'g>>,
     pub location: Location,
-    /// Set when the loop is one kernel, with the estimated time of one dispatch of that.
-    pub persistent: Option<(persistent::Config, Cost)>,
+    /// The buffers that a trip changes for the next. The others that it writes are its own.
+    pub state: Vec<BufferId>,
+    /// Inside a persistent kernel, the fuel that one trip takes.
+    pub charge: u32,
+    /// Set when the loop is one kernel.
+    pub persistent: Option<Persistent>,
+}
+
+pub struct Persistent {
+    pub config: persistent::Config,
+    /// Of one dispatch.
+    pub cost: Cost,
+    /// Where it is known how many are enough.
+    pub dispatches: Option<u64>,
+}
+
+impl Persistent {
+    /// What the kernel needs from its first dispatch to its last.
+    pub fn own_buffers(&self) -> Vec<BufferId> {
+        [self.config.stopped_at].into_iter().chain(self.config.saved_frame).collect()
+    }
 }
 
 impl<'g> Item<'g> {
@@ -83,17 +104,22 @@ impl<'g> Item<'g> {
 }
 
 impl Loop<'_> {
-    /// The loop as stages of one kernel, if it has nothing but kernels and copies.
-    pub fn as_stages(&self, buffers: &[Buffer]) -> Option<persistent::Loop<'_>> {
+    pub fn as_stage(&self, buffers: &[Buffer]) -> Option<Stage<'_>> {
         let (condition, body) = (as_stages(&self.condition, buffers)?, as_stages(&self.body, buffers)?);
-        Some(persistent::Loop { condition, predicate: self.predicate, body })
+        Some(Stage::Loop(stage::Loop { condition, predicate: self.predicate, body, charge: self.charge }))
     }
 }
 
-pub fn as_stages<'a>(items: &'a [Item<'_>], buffers: &[Buffer]) -> Option<Vec<persistent::Stage<'a>>> {
+/// The items as parts of one kernel, unless they talk to the host.
+pub fn as_stages<'a>(items: &'a [Item<'_>], buffers: &[Buffer]) -> Option<Vec<Stage<'a>>> {
     let stages = items.iter().map(|item| match item {
-        Item::Kernel(task, _) => Some(persistent::Stage::Task(task)),
-        &Item::Copy { from, to } => Some(persistent::Stage::Copy { from, to, bytes: buffers[to.0].bytes }),
+        Item::Kernel(task, _) => Some(Stage::Task(task)),
+        &Item::Copy { from, to } => Some(Stage::Copy { from, to, bytes: buffers[to.0].bytes }),
+        Item::Loop(it) => it.as_stage(buffers),
+        Item::Case { index, branches } => {
+            let branches = branches.iter().map(|branch| as_stages(branch, buffers));
+            Some(Stage::Case { index: *index, branches: branches.collect::<Option<_>>()? })
+        }
         _ => None,
     });
     stages.collect()

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::bufferize::Buffers;
 use super::schedule::{Role, Schedule};
 use super::select::{Candidate, Feedback, Problem};
-use super::{emit, expand, fuse, memory, raise};
+use super::{emit, fuse, memory, prepare};
 use crate::error::Result;
 use crate::ir::{MemoryKind, Port, Program, Signature, Value};
 use crate::kernels::Task;
@@ -23,7 +23,7 @@ pub struct Trial<'a> {
 
 /// Visits one trial for each key among the groups that are worth timing.
 pub fn for_each_trial(program: &Program, target: &Target, visit: &mut dyn FnMut(&Trial<'_>)) -> Result<()> {
-    let graph = expand::expand(raise::raise(&program.graph)?, target, &Feedback::default())?;
+    let graph = prepare(program, target, &Feedback::default(), &mut |_, _| ())?;
     let (groups, mut seen) = (fuse::fuse(&graph), FxHashSet::default());
     for group in groups.all_groups() {
         let (problem, stored) = (Problem { group, target }, group.inputs.keys().chain(&group.outputs));

@@ -4,8 +4,8 @@
 //! if workgroup < 18 { q = x @ wq } else if workgroup < 24 { k = x @ wk } else { v = x @ wv }
 //! ```
 
-use super::persistent::Stage;
 use super::shader::{Generated, Shader};
+use super::stage::Stage;
 use super::{BufferId, write_template};
 use crate::error::Result;
 use crate::ir::{Element, TensorType};
@@ -36,6 +36,7 @@ fn write<'c>(members: &[Stage<'_>], config: Config, code: &'c Builder) -> Shader
         match *member {
             Stage::Task(task) => write_template(task, &shader),
             Stage::Copy { from, to, bytes } => copy(&shader, from, to, bytes.div_ceil(16) as usize),
+            Stage::Loop(_) | Stage::Case { .. } => unreachable!("a bundle has no control flow"),
         }
     }
     shader

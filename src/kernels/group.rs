@@ -79,22 +79,6 @@ impl<'g> Group<'g> {
         }
     }
 
-    /// The longest loop that one thread makes, when no team shares it.
-    pub fn serial_steps(&self) -> usize {
-        match &self.anchor {
-            Anchor::Rows { columns, reductions, .. } => columns * (reductions.len() + 1),
-            Anchor::Matmul(node) | Anchor::Single(node) => match self.graph.node(*node).op {
-                Op::Matmul(shape) => shape.depth,
-                // A thread has several loads under way at once.
-                Op::LinearAlgebra(it) => it.multiplications().div_ceil(8),
-                Op::Scan { length, .. } => length,
-                Op::Scatter { collisions, .. } => collisions.serial_steps(self.elements()),
-                _ => 1,
-            },
-            _ => 1,
-        }
-    }
-
     /// The bytes that it reads and writes, each counted once.
     pub fn bytes(&self) -> u64 {
         let size = |value: Value, count: usize| self.graph.ty(value).element.device_bytes(count);

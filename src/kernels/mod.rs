@@ -22,6 +22,7 @@ mod scan;
 pub mod scatter;
 mod shader;
 pub mod sort;
+pub mod stage;
 mod subrange;
 mod task;
 pub mod teams;

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{BufferId, Subrange};
 use crate::error::{Error, Result};
@@ -32,7 +32,8 @@ pub struct Shader<'c> {
     /// Whether several tasks share out the workgroups, and how many they have taken.
     pub is_bundle: bool,
     bundled_workgroups: Cell<u32>,
-    written: Vec<BufferId>,
+    written: FxHashSet<BufferId>,
+    in_shared_memory: RefCell<FxHashMap<BufferId, (Shared<'c>, usize)>>,
     bindings: RefCell<Vec<Bound>>,
     buffers: RefCell<FxHashMap<(Subrange, Element, Access), Buffer<'c>>>,
     exchanges: RefCell<FxHashMap<(Element, usize), Shared<'c>>>,
@@ -41,7 +42,7 @@ pub struct Shader<'c> {
 }
 
 impl<'c> Shader<'c> {
-    pub fn new(code: &'c Builder, written: Vec<BufferId>, workgroup_size: usize) -> Self {
+    pub fn new(code: &'c Builder, written: FxHashSet<BufferId>, workgroup_size: usize) -> Self {
         Self {
             code,
             workgroup_size,
@@ -49,6 +50,7 @@ impl<'c> Shader<'c> {
             is_bundle: false,
             bundled_workgroups: Cell::new(0),
             written,
+            in_shared_memory: RefCell::default(),
             bindings: RefCell::default(),
             buffers: RefCell::default(),
             exchanges: RefCell::default(),
@@ -84,6 +86,11 @@ impl<'c> Shader<'c> {
         code.workgroup_id(1) * width + code.workgroup_id(0) - first
     }
 
+    /// From now on, the buffer is these words of shared memory.
+    pub fn keep_in(&self, buffer: BufferId, memory: Shared<'c>, first_word: usize) {
+        self.in_shared_memory.borrow_mut().insert(buffer, (memory, first_word));
+    }
+
     pub fn writes(&self, id: BufferId) -> bool {
         self.written.contains(&id)
     }
@@ -95,7 +102,8 @@ impl<'c> Shader<'c> {
     pub fn bind(&self, subrange: Subrange, element: Element, writing: bool) -> Buffer<'c> {
         let access = match (self.writes(subrange.buffer), self.is_persistent, writing) {
             (false, ..) => Access::Read,
-            (true, true, _) => Access::Coherent,
+            (true, true, true) => Access::Coherent,
+            (true, true, false) => Access::ReadInStage,
             (true, _, true) => Access::Write,
             (true, _, false) => Access::ReadInPlace,
         };
@@ -108,6 +116,10 @@ impl<'c> Shader<'c> {
     }
 
     fn bind_as(&self, subrange: Subrange, element: Element, access: Access) -> Buffer<'c> {
+        if let Some(&(memory, first_word)) = self.in_shared_memory.borrow().get(&subrange.buffer) {
+            let start = first_word as u64 + element.device_bytes(subrange.start) / 4;
+            return memory.as_buffer(start as u32, element, subrange.count);
+        }
         *self.buffers.borrow_mut().entry((subrange, element, access)).or_insert_with(|| {
             let [offset, size] = [subrange.start, subrange.count].map(|count| element.device_bytes(count));
             let written = matches!(access, Access::Write | Access::Coherent);

@@ -7,7 +7,7 @@
 use rspirv::spirv::Op as Core;
 
 use super::code::{Node, Op, Type};
-use super::{Builder, Scalar, Value};
+use super::{Builder, Scalar, Shared, Value};
 use crate::ir::{Binary, Element};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,6 +20,14 @@ pub enum Access {
     Write,
     /// As `Write`, and the workgroup shares it across a [`Builder::memory_barrier`].
     Coherent,
+    /// As `ReadInPlace` since [`Builder::begin_stage`], but earlier stages wrote it as `Coherent`.
+    ReadInStage,
+}
+
+impl Access {
+    pub(super) fn is_coherent(self) -> bool {
+        matches!(self, Self::Coherent | Self::ReadInStage)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -38,9 +46,16 @@ impl Binding {
 #[derive(Clone, Copy)]
 pub struct Buffer<'b> {
     builder: &'b Builder,
-    number: u32,
+    home: Home<'b>,
     binding: Binding,
     element: Element,
+}
+
+#[derive(Clone, Copy)]
+enum Home<'b> {
+    Binding(u32),
+    /// An array of words, and the byte at which the buffer starts.
+    Shared(Shared<'b>, u32),
 }
 
 /// An address, and a constant number of bytes past it.
@@ -53,7 +68,15 @@ impl Builder {
         let binding = Binding { bytes: element.device_bytes(count), access };
         let mut bindings = self.bindings.borrow_mut();
         bindings.push(binding);
-        Buffer { builder: self, number: bindings.len() as u32 - 1, binding, element }
+        Buffer { builder: self, home: Home::Binding(bindings.len() as u32 - 1), binding, element }
+    }
+}
+
+impl<'b> Shared<'b> {
+    /// Some words of an array of `U32`, with the elements laid out as they are in a binding.
+    pub fn as_buffer(self, first_word: u32, element: Element, count: usize) -> Buffer<'b> {
+        let binding = Binding { bytes: element.device_bytes(count), access: Access::Coherent };
+        Buffer { builder: self.array().builder, home: Home::Shared(self, 4 * first_word), binding, element }
     }
 }
 
@@ -87,7 +110,9 @@ impl<'b> Buffer<'b> {
     /// A word whose low bits are an element of a group that is narrower than a word.
     fn part_of_word(self, base: Value<'b>, offset: u32, group: u32) -> Value<'b> {
         let bits = self.bits();
-        if self.binding.access == Access::Read {
+        if self.is_alone_in_word() {
+            self.words(self.locate(base.like(0), 0), 1)
+        } else if self.binding.access == Access::Read {
             let (in_group, in_word) = (offset % group, offset % (32 / bits));
             let (start, shift) = self.word_of(base + (in_word - in_group));
             self.words(self.locate(start, offset - in_word), 1) >> shift >> (in_group * bits)
@@ -96,14 +121,14 @@ impl<'b> Buffer<'b> {
             self.read(Op::LoadNarrow { offset, bytes: bits / 8 }, address, 1)
         } else {
             let (start, shift) = self.word_of(base + offset);
-            self.read(Op::Atomic(Core::AtomicLoad), self.locate(start, 0).0, 1) >> shift
+            self.atomic(Core::AtomicLoad, start, &[]) >> shift
         }
     }
 
     pub fn store(self, base: Value<'b>, offset: u32, value: Scalar<'b>) {
         debug_assert_eq!(value.element(), self.element);
         let (low, high) = value.to_stored();
-        if self.has_own_storage() {
+        if self.has_own_storage() || self.is_alone_in_word() {
             let words = high.map_or(low, |high| Value::vector(&[low, high]));
             return self.write(self.locate(base, offset), words, self.bits() / 8);
         }
@@ -159,7 +184,9 @@ impl<'b> Buffer<'b> {
     pub fn atomic_add(self, index: Value<'b>, addend: Scalar<'b>) {
         let op = match self.element {
             Element::I32 | Element::U32 => Core::AtomicIAdd,
-            Element::F32 if self.builder.target().capabilities.float32_atomic_add => Core::AtomicFAddEXT,
+            Element::F32 if self.builder.target().capabilities.float32_atomic_add && !self.is_shared() => {
+                Core::AtomicFAddEXT
+            }
             _ => return self.atomic_update(index, |old| old.binary(Binary::Add, addend)),
         };
         self.atomic(op, index, &[addend.value()]);
@@ -174,14 +201,24 @@ impl<'b> Buffer<'b> {
         let capabilities = &self.builder.target().capabilities;
         match self.bits() {
             ..8 => false,
+            ..32 if self.is_shared() => false,
             8 => capabilities.storage8,
             16 => capabilities.storage16,
             _ => true,
         }
     }
 
+    fn is_shared(self) -> bool {
+        matches!(self.home, Home::Shared(..))
+    }
+
+    /// In shared memory, a predicate needs no atomics.
+    fn is_alone_in_word(self) -> bool {
+        self.is_shared() && u64::from(self.bits()) == 8 * self.binding.bytes
+    }
+
     fn is_read_only(self) -> bool {
-        matches!(self.binding.access, Access::Read | Access::ReadInPlace)
+        matches!(self.binding.access, Access::Read | Access::ReadInPlace | Access::ReadInStage)
     }
 
     /// The first element of the word that holds an element, and the element's first bit in that word.
@@ -205,28 +242,47 @@ impl<'b> Buffer<'b> {
         } else {
             (base << scale, zero, offset << scale)
         };
-        Location(
-            self.builder.pure(Node::new(Op::Address(self.number), Type::U32, &[low.id, high.id])),
-            offset,
-        )
+        match self.home {
+            Home::Binding(number) => Location(
+                self.builder.pure(Node::new(Op::Address(number), Type::U32, &[low.id, high.id])),
+                offset,
+            ),
+            Home::Shared(_, start) => Location(low >> 2, start + offset),
+        }
     }
 
     fn words(self, Location(address, offset): Location<'b>, count: u32) -> Value<'b> {
-        self.read(Op::Load(offset), address, count)
+        let Home::Shared(array, _) = self.home else { return self.read(Op::Load(offset), address, count) };
+        Value::vector(
+            &(0..count).map(|word| array.load(address + (offset / 4 + word)).value()).collect::<Vec<_>>(),
+        )
     }
 
     fn read(self, op: Op, address: Value<'b>, lanes: u32) -> Value<'b> {
-        let node = Node::new(op, Type::U32, &[address.id]).with_lanes(lanes as usize);
+        let Home::Binding(_) = self.home else { unreachable!("{op:?} needs a binding") };
+        let mut node = Node::new(op, Type::U32, &[address.id]).with_lanes(lanes as usize);
+        node.operands.extend(self.builder.stage.get().filter(|_| self.binding.access == Access::ReadInStage));
         if self.is_read_only() { self.builder.pure(node) } else { self.builder.ordered(node) }
     }
 
     fn write(self, Location(address, offset): Location<'b>, words: Value<'b>, bytes: u32) {
         debug_assert!(!self.is_read_only());
-        self.builder.ordered(Node::statement(Op::Store { offset, bytes }, &[address.id, words.id]));
+        let Home::Shared(array, _) = self.home else {
+            self.builder.ordered(Node::statement(Op::Store { offset, bytes }, &[address.id, words.id]));
+            return;
+        };
+        for word in 0..bytes.div_ceil(4) {
+            let value = if bytes <= 4 { words } else { words.component(word) };
+            array.store(address + (offset / 4 + word), Scalar::from_value(Element::U32, value));
+        }
     }
 
     fn atomic(self, op: Core, index: Value<'b>, values: &[Value<'b>]) -> Value<'b> {
-        debug_assert!(!self.is_read_only());
+        debug_assert!(!self.is_read_only() || op == Core::AtomicLoad);
+        if let Home::Shared(array, _) = self.home {
+            let Location(address, offset) = self.locate(index, 0);
+            return array.atomic(op, address + offset / 4, values);
+        }
         let kind = values.first().map_or(Type::U32, |value| value.kind);
         let mut node = Node::new(Op::Atomic(op), kind, &[self.locate(index, 0).0.id]);
         node.operands.extend(values.iter().map(|value| value.id));

@@ -40,6 +40,8 @@ pub struct Builder {
     /// How often the current block may run.
     repeats: Cell<u64>,
     iterations: Cell<u64>,
+    /// The node at which the present stage began.
+    pub(super) stage: Cell<Option<Id>>,
 }
 
 impl Builder {
@@ -55,6 +57,7 @@ impl Builder {
             bindings: RefCell::default(),
             repeats: Cell::new(1),
             iterations: Cell::new(0),
+            stage: Cell::new(None),
         }
     }
 
@@ -131,6 +134,11 @@ impl Builder {
     /// A [`barrier`](Self::barrier) that also makes the workgroup's writes to buffers visible to it.
     pub fn memory_barrier(&self) {
         self.ordered(Node::statement(Op::Barrier { buffers: true }, &[]));
+    }
+
+    /// Loads from buffers of [`Access::ReadInStage`](super::Access) are not shared with any before this point.
+    pub fn begin_stage(&self) {
+        self.stage.set(Some(self.ordered(Node::statement(Op::Removed, &[])).id));
     }
 
     pub fn when(&self, condition: Value<'_>, then: impl FnOnce()) {

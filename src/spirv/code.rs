@@ -95,7 +95,7 @@ pub enum Op {
     Write,
     /// Takes a shared array of words, an index, then the instruction's values.
     SharedAtomic(Core),
-    /// A write that was overwritten before anything read it.
+    /// No instruction: a write that was overwritten before anything read it, or the start of a stage.
     Removed,
     /// Takes a shared array, an index and a stride.
     MatrixLoad(Layout),

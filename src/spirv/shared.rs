@@ -137,7 +137,7 @@ impl<'b> Shared<'b> {
         if self.low.kind == Type::U32 { low.to_bits() } else { low }
     }
 
-    fn atomic(self, op: Core, index: Value<'b>, values: &[Value<'b>]) -> Value<'b> {
+    pub(super) fn atomic(self, op: Core, index: Value<'b>, values: &[Value<'b>]) -> Value<'b> {
         debug_assert!(self.low.kind == Type::U32 && self.high.is_none(), "declare it with `shared_atomic`");
         let mut node = Node::new(Op::SharedAtomic(op), Type::U32, &[self.low.id, index.id]);
         node.operands.extend(values.iter().map(|value| value.id));

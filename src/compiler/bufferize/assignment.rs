@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::lookahead::Lookahead;
+use super::lookahead::{Lookahead, updated_operand};
 use super::{Buffers, LEAST_TO_OVERWRITE, block_into};
 use crate::compiler::loops::trip_count;
 use crate::compiler::order::{Block, Step};
@@ -125,9 +125,7 @@ impl<'g, 'b> Assignment<'g, 'b> {
                 Item::Loop(self.while_loop(id, condition, body, operands)?)
             }
             (Op::Case { .. }, branches) => {
-                let mut busy = operands.iter().copied().collect();
-                let results = (0..node.types.len()).map(|result| self.allocate(id.result(result), &mut busy));
-                let results = results.collect::<Result<Vec<_>>>()?;
+                let results = self.results_of_case(id, &operands)?;
                 let branches =
                     branches.iter().map(|branch| block_into(branch, self.buffers, &operands[1..], &results));
                 Item::Case { index: operands[0], branches: branches.collect::<Result<_>>()? }
@@ -140,6 +138,21 @@ impl<'g, 'b> Assignment<'g, 'b> {
         };
         self.items.push(item);
         Ok(())
+    }
+
+    /// A result that a branch makes by updating an operand takes over that operand's buffer, if it is free.
+    fn results_of_case(&mut self, id: NodeId, operands: &[BufferId]) -> Result<Vec<BufferId>> {
+        let (mut busy, mut taken) = (operands.iter().copied().collect(), Busy::default());
+        let node = self.graph.node(id);
+        let of_result = |result: usize| match updated_operand(node, result).map(|operand| operands[operand]) {
+            Some(buffer) if self.is_free(buffer, &taken) => {
+                taken.insert(buffer);
+                self.assign(id.result(result), buffer);
+                Ok(buffer)
+            }
+            _ => self.allocate(id.result(result), &mut busy),
+        };
+        (0..node.types.len()).map(of_result).collect()
     }
 
     fn while_loop(
@@ -165,6 +178,8 @@ impl<'g, 'b> Assignment<'g, 'b> {
             predicate: predicate[0],
             body: block_into(body, self.buffers, &state, &state[..node.types.len()])?,
             location: node.location.clone(),
+            state: changing.iter().map(|(index, _)| state[*index]).collect(),
+            charge: 0,
             persistent: None,
         })
     }

@@ -1,11 +1,13 @@
 //! What must be known of a block's later steps before its first gets a buffer.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use super::LEAST_TO_OVERWRITE;
 use crate::compiler::order::{Block, Step};
 use crate::compiler::storage::{is_given, storage};
-use crate::ir::{Op, Value};
+use crate::ir::{Graph, Node, Op, Value};
 use crate::kernels::{BufferId, Group};
 
 /// Values here are the ones that own their [`storage`]. A time is the number of a step.
@@ -15,6 +17,23 @@ pub struct Lookahead {
     pub last_use: FxHashMap<Value, usize>,
     /// Where a value had best be computed, because it, or what is later written over it, is a result.
     pub preferred: FxHashMap<Value, BufferId>,
+}
+
+/// The operand whose memory this result would best take over: the destination of an update, a loop's state,
+/// or what some branch hands on or updates.
+pub fn updated_operand(node: &Node, result: usize) -> Option<usize> {
+    let origin = |branch: &Arc<Graph>| {
+        let mut value = storage(branch, branch.results()[result]);
+        while let Some(operand) = updated_operand(branch.node(value.node), value.result as usize) {
+            value = storage(branch, branch.node(value.node).operands[operand]);
+        }
+        if let Op::Parameter(index) = branch.op(value) { Some(1 + index) } else { None }
+    };
+    match &node.op {
+        Op::While { .. } => Some(result),
+        Op::Case { branches } => branches.iter().find_map(origin),
+        _ => (result < node.destinations().len()).then_some(result),
+    }
 }
 
 impl Lookahead {
@@ -32,11 +51,9 @@ impl Lookahead {
                 ahead.prefer_to_overwrite(&selection.group, time);
             }
             let node = graph.node(step.root());
-            let taken_over = match node.op {
-                Op::While { .. } => &node.operands[..node.types.len()],
-                _ => node.destinations(),
-            };
-            for (result, operand) in taken_over.iter().map(|&operand| storage(graph, operand)).enumerate() {
+            for result in 0..node.types.len() {
+                let Some(operand) = updated_operand(node, result) else { continue };
+                let operand = storage(graph, node.operands[operand]);
                 if ahead.last_use[&operand] == time
                     && let Some(&buffer) = ahead.preferred.get(&step.root().result(result))
                 {

@@ -1,6 +1,6 @@
 //! What fusion needs to know about a node's ancestors, found in one pass from the parameters.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::ir::{Binary, Element, Graph, Node, NodeId, Op, ScalarOp, Unary, Value};
 
@@ -13,6 +13,11 @@ pub struct Ancestry {
     pub inlined: Option<Expression>,
     /// The row length of a reduction whose result this is an elementwise function of.
     pub row_length: Option<usize>,
+    /// The products, or stored sums of them, that this is an elementwise function of.
+    products: SmallVec<[NodeId; 2]>,
+    /// Set where computing it in its reader would keep three of those alive at once. So in `a @ b + c @ d +
+    /// e @ f + ..` each product adds to the sum so far.
+    pub is_partial_sum: bool,
 }
 
 /// What computing one element takes.
@@ -44,9 +49,34 @@ pub fn gather(graph: &Graph) -> Vec<Ancestry> {
             }
             _ => None,
         };
-        ancestry.push(Ancestry { inlined: inlined(graph, &ancestry, id, same_order), row_length });
+        let products = match node.op {
+            Op::Matmul(_) => smallvec![id],
+            _ if same_order => products_of(node, &mut ancestry),
+            _ => SmallVec::new(),
+        };
+        let inlined = inlined(graph, &ancestry, id, same_order);
+        ancestry.push(Ancestry { inlined, row_length, products, is_partial_sum: false });
     }
     ancestry
+}
+
+fn products_of(node: &Node, ancestry: &mut [Ancestry]) -> SmallVec<[NodeId; 2]> {
+    let all = |ancestry: &[Ancestry]| {
+        let mut products: SmallVec<[NodeId; 2]> =
+            node.operands.iter().flat_map(|it| ancestry[it.node.index()].products.clone()).collect();
+        products.sort_unstable();
+        products.dedup();
+        products
+    };
+    if node.op == Op::Map(ScalarOp::Binary(Binary::Add)) && all(ancestry).len() > 2 {
+        for operand in &node.operands {
+            let term = &mut ancestry[operand.node.index()];
+            if term.products.len() > 1 && term.inlined.is_none() {
+                (term.products, term.is_partial_sum) = (smallvec![operand.node], true);
+            }
+        }
+    }
+    all(ancestry).into_iter().take(3).collect()
 }
 
 fn inlined(graph: &Graph, ancestry: &[Ancestry], id: NodeId, same_order: bool) -> Option<Expression> {

@@ -2,7 +2,7 @@
 //!
 //! A group grows from its outputs, so `relu(x @ w)` is elementwise until it meets the product.
 
-use super::{Fusion, Reader};
+use super::{Fusion, MOST_POSITIONS, Reader};
 use crate::ir::{Element, Node, NodeId, Op};
 use crate::kernels::Anchor;
 use crate::kernels::gemm::Oriented;
@@ -51,6 +51,17 @@ impl Fusion<'_, '_> {
             }
         };
         anchor.map(|anchor| self.drafts[reader.group].group.anchor = anchor).is_some()
+    }
+
+    /// Whether one group can compute the node at each of these positions, and no element much more than once.
+    pub(super) fn admits_parts(&self, node: &Node, readers: &[Reader]) -> bool {
+        let (group, count) = (readers[0].group, node.types[0].count() as u64);
+        let evaluations = readers.iter().fold(0u64, |sum, reader| sum.saturating_add(reader.evaluations));
+        (2..=MOST_POSITIONS).contains(&readers.len())
+            && matches!(node.op, Op::Map(_))
+            && evaluations <= count + count / 4
+            && self.drafts[group].members + readers.len() <= MOST_MEMBERS
+            && !self.reads_destination(node, group)
     }
 
     /// The anchor in which the reader's group has rows of this length, and reads once for each row.

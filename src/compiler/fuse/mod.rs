@@ -31,6 +31,9 @@ use ancestry::Ancestry;
 pub use ancestry::arithmetic;
 use store_maps::StoreMaps;
 
+/// A group computes one value at no more positions than this, as for the slices of a short axis.
+pub const MOST_POSITIONS: usize = 32;
+
 /// A group that is still growing towards its inputs.
 struct Draft<'g> {
     group: Group<'g>,
@@ -83,6 +86,11 @@ pub fn fuse<'g>(graph: &'g Graph) -> Nest<'g, Group<'g>> {
     let control = graph.nodes().filter(|(_, node)| node.op.is_control());
     let inner = |node: &'g Node| node.op.graphs().into_iter().map(|inner| fuse(inner)).collect();
     Nest { graph, groups, control: control.map(|(id, node)| (id, inner(node))).collect() }
+}
+
+/// For each node, whether it is so cheap that all its readers compute it themselves.
+pub fn are_inlined(graph: &Graph) -> Vec<bool> {
+    ancestry::gather(graph).iter().map(|ancestry| ancestry.inlined.is_some()).collect()
 }
 
 impl<'g> Draft<'g> {
@@ -150,6 +158,13 @@ impl Fusion<'_, '_> {
             .split_at(readers.partition_point(|reader| reader.group < readers[readers.len() - 1].group));
         let stored = demanded.is_some() || !others.is_empty() || node.op == Op::Keep;
         match own.first() {
+            _ if self.ancestry[id.index()].is_partial_sum => {
+                self.start(id, node);
+                self.load(id, readers);
+            }
+            Some(_) if !stored && self.admits_parts(node, own) => {
+                own.iter().for_each(|&part| self.compute(id, node, part))
+            }
             Some(&first)
                 if own.iter().all(|reader| reader.at == first.at)
                     && demanded.is_none_or(|demander| demander > self.drafts[first.group].group.root)

@@ -1,6 +1,6 @@
 //! When each buffer is alive.
 
-use crate::compiler::schedule::{Item, Loop, Schedule};
+use crate::compiler::schedule::{Item, Loop, Persistent, Schedule};
 use crate::kernels::BufferId;
 
 /// The first and the last moment at which a buffer is used.
@@ -36,14 +36,15 @@ impl Lives {
                     all.extend(branches.iter().flat_map(|branch| self.visit(branch)));
                     Vec::new()
                 }
-                Item::Loop(Loop { condition, predicate, body, .. }) => {
+                Item::Loop(Loop { condition, predicate, body, persistent, .. }) => {
+                    let own = persistent.iter().flat_map(Persistent::own_buffers);
+                    own.clone().for_each(|buffer| self.touch(buffer));
                     let mut inside = self.visit(condition);
                     self.touch(*predicate);
                     inside.extend(self.visit(body));
                     // What comes from before the loop is needed again on the next trip.
                     inside.retain(|buffer| self.spans[buffer.0].is_some_and(|(first, _)| first < start));
-                    // A kernel that runs the whole loop leaves the predicate to be read after it.
-                    inside.push(*predicate);
+                    inside.extend(own.chain([*predicate]));
                     inside
                 }
             };

@@ -18,7 +18,7 @@ use super::rewrite::rewrite;
 use crate::error::Result;
 use crate::ir::Graph;
 
-pub fn raise(graph: &Graph) -> Result<Cow<'_, Graph>> {
-    let graph = rewrite(Cow::Borrowed(graph), &grouped_heads::ShareOperands)?;
+pub fn raise(graph: Cow<'_, Graph>) -> Result<Cow<'_, Graph>> {
+    let graph = rewrite(graph, &grouped_heads::ShareOperands)?;
     rewrite(graph, &attention::FindAttention)
 }

@@ -10,7 +10,7 @@ use crate::target::Cost;
 /// The target's rate is that of a good GEMM, which spends this share of its instructions multiplying.
 const GEMM_EFFICIENCY: f64 = 0.7;
 /// How many times faster than memory the cache is that all units share.
-const CACHE_SPEEDUP: u64 = 4;
+pub const CACHE_SPEEDUP: u64 = 4;
 /// Each instruction of a kernel is fetched from memory once, and the driver has compiled it.
 const PER_INSTRUCTION: Cost = Cost(1.0);
 /// A load with its address, or a conversion to or from a 16-bit float.

@@ -12,6 +12,7 @@ mod gemm;
 mod gemv;
 mod gpu_tiles;
 mod linear_algebra;
+mod one_workgroup;
 mod product;
 mod reduce;
 mod scatter;
@@ -22,6 +23,7 @@ mod workgroups;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use attention::suits_flash_attention;
+pub use estimate::CACHE_SPEEDUP;
 pub use fft::{FftLimits, even_factors};
 pub use fit::fits;
 pub use sort::longest_block;
@@ -32,8 +34,6 @@ use super::nest::Nest;
 use super::print::{kernel_label, may_label};
 use super::schedule::Item;
 use crate::kernels::gemm::Tiling;
-use crate::kernels::scatter::Method;
-use crate::kernels::teams::Team;
 use crate::kernels::{self, Anchor, Config, Group, Task, Template};
 use crate::spirv::Dialect;
 use crate::target::{Cost, Target};
@@ -134,21 +134,6 @@ impl Problem<'_> {
         let distinct = candidates.iter().filter(|candidate| names.insert(candidate.name()));
         let fitting = distinct.map(|candidate| self.fit(candidate)).filter(|fit| fit.excess == 0);
         fitting.map(|fit| fit.candidate).take(MOST_CONTENDERS).collect()
-    }
-
-    /// The nearest configuration that a persistent kernel can take as a stage: its threads never cooperate.
-    pub fn for_one_workgroup(self, config: Config) -> Config {
-        let template = match config.template {
-            Template::Reduce(it) => Template::Reduce(kernels::reduce::Config { team: Team::SOLO, ..it }),
-            Template::Scatter(Method::Merged { .. }) => Template::Scatter(Method::Direct { vector: 1 }),
-            Template::Gemm(it) => {
-                let shape = it.arrangement.split.of(it.arrangement.product.shape(self.group.graph));
-                Template::Gemm(self.gemm_config(it.arrangement, Tiling::Gemv(gemv::solo_tile(shape))))
-            }
-            Template::LinearAlgebra(it) => Template::LinearAlgebra(it.solo()),
-            template => template,
-        };
-        self.config(template, one_workgroup_size(self.target))
     }
 
     /// With the driver's usual subgroups, which [`Self::fit`] may change.

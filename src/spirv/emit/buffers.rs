@@ -250,7 +250,7 @@ impl Emitter<'_> {
 
     fn access(&self, address: Id, unit: Unit) -> [Operand; 2] {
         let kind = self.bindings[self.binding_of(address) as usize].access;
-        let is_coherent = kind == Access::Coherent;
+        let is_coherent = kind.is_coherent();
         let alignment = match kind {
             Access::Read => unit.bytes.min(self.target.capabilities.read_alignment),
             _ => unit.bytes,
@@ -263,7 +263,7 @@ impl Emitter<'_> {
     fn binding_pointer(&mut self, address: Id, unit: Unit, offset: u32) -> Word {
         let decoration = match self.bindings[self.binding_of(address) as usize].access {
             Access::Read => Some(Decoration::NonWritable),
-            Access::Coherent if !self.vulkan_memory_model => Some(Decoration::Coherent),
+            access if access.is_coherent() && !self.vulkan_memory_model => Some(Decoration::Coherent),
             _ => None,
         };
         self.pointer(self.result(address), unit, offset, decoration)
