@@ -98,6 +98,18 @@ def test_one_kernel_pools_long_reductions_and_products():
     assert_one_kernel(run, random((6, 600)) / 8, random(600), rtol=1e-4)
 
 
+@pytest.mark.parametrize("size", [3, 20])
+def test_one_kernel_holds_factorisations(size):
+    def run(a, b):
+        def step(x, _):
+            matrix = a @ a.T + jnp.diag(1 + x * x)
+            return jnp.linalg.solve(matrix, b) + jnp.linalg.cholesky(matrix)[-1], None
+
+        return lax.scan(step, b, length=4)[0]
+
+    assert_one_kernel(run, random((size, size)) / size, random(size), atol=1e-4)
+
+
 def compiled(function, *shapes, **options):
     arguments = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
     with jax.default_device(jax.devices("vulkan")[0]):
@@ -190,3 +202,21 @@ def test_small_independent_kernels_share_a_dispatch():
     leaves = [random(shape) for shape in [(5,), (40, 30), (64,), (3, 3, 7), (1000,)]]
     assert Dump(step, leaves, leaves).plan.count("dispatch ") == 1
     assert_matches_cpu(step, leaves, leaves)
+
+
+@pytest.mark.parametrize("shape", [(50, 128), (3, 1001), (300, 7)])
+def test_a_row_kernel_stores_what_a_gradient_will_need(shape):
+    def normalise(x):
+        centred = x - (mean := x.mean(1, keepdims=True))
+        scale = lax.rsqrt(jnp.square(centred).mean(1, keepdims=True) + 1e-5)
+        return mean, centred, scale, centred * scale
+
+    def loss(x):
+        return jnp.sin(jax.nn.softmax(normalise(x)[-1])).sum()
+
+    def read_later(x):
+        return [part[::-1] for part in normalise(x)]
+
+    assert sum(kernel.startswith("reduce") for kernel in Dump(read_later, random(shape)).kernels) == 1
+    assert_matches_cpu(read_later, random(shape))
+    assert_matches_cpu(jax.value_and_grad(loss), random(shape))

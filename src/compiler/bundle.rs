@@ -2,6 +2,7 @@
 //!
 //! A decoder's query, key and value products become one, and so do the updates of its two caches. Each
 //! small item moves up to the earliest bundle that it can join without passing anything that it conflicts with.
+//! One that finds none, as the gradient of a bias may not, moves down instead.
 
 use super::print::bundle_label;
 use super::schedule::{Buffer, Item, Schedule, as_stages};
@@ -12,8 +13,8 @@ use crate::spirv::Dialect;
 use crate::target::{Cost, Target};
 
 const MOST_MEMBERS: usize = 6;
-/// How many places an item may move up. Further would keep its results alive for longer.
-const REACH: usize = 6;
+/// How many places an item may move. Further would keep its buffers alive for longer.
+const REACH: usize = 12;
 /// An item is small if it takes no longer than starting this many dispatches.
 const MOST_DISPATCHES: f64 = 16.0;
 
@@ -30,30 +31,38 @@ struct Bundler<'a> {
 
 impl Bundler<'_> {
     fn visit(&self, items: &mut Vec<Item<'_>>) {
-        let mut places: Vec<Vec<Item<'_>>> = Vec::new();
-        for mut item in items.drain(..) {
-            match &mut item {
+        for item in items.iter_mut() {
+            match item {
                 Item::Case { branches, .. } => branches.iter_mut().for_each(|branch| self.visit(branch)),
                 Item::Loop(it) if it.persistent.is_none() => {
                     [&mut it.condition, &mut it.body].into_iter().for_each(|items| self.visit(items))
                 }
                 _ => {}
             }
-            let is_small = self.is_small(&item);
-            let passed = places.iter_mut().rev().take(REACH);
-            let passed = passed
-                .take_while(|others| is_small && others.iter().all(|other| are_independent(other, &item)));
-            match passed.filter(|others| self.can_join(others, &item)).last() {
-                Some(others) => others.push(item),
-                None => places.push(vec![item]),
-            }
         }
-        for members in places {
+        let moved_up = self.gather(items.drain(..).map(|item| vec![item]));
+        for members in self.gather(moved_up.into_iter().rev()).into_iter().rev() {
             match self.configure(&members) {
                 Some(config) => items.push(Item::Bundle(members, config)),
                 None => items.extend(members),
             }
         }
+    }
+
+    /// Moves each small item that is alone towards the start, as far as the last place that it can join.
+    fn gather<'g>(&self, given: impl Iterator<Item = Vec<Item<'g>>>) -> Vec<Vec<Item<'g>>> {
+        let mut places: Vec<Vec<Item<'g>>> = Vec::new();
+        for members in given {
+            let (item, moves) = (&members[0], members.len() == 1 && self.is_small(&members[0]));
+            let passed = places.iter_mut().rev().take(REACH);
+            let passed =
+                passed.take_while(|others| moves && others.iter().all(|other| are_independent(other, item)));
+            match passed.filter(|others| self.can_join(others, item)).last() {
+                Some(others) => others.extend(members),
+                None => places.push(members),
+            }
+        }
+        places
     }
 
     /// Tiles need a workgroup of just their size. The other templates take any that is large enough.

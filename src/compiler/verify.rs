@@ -13,7 +13,7 @@ use super::select::Selection;
 use super::storage::{is_given, storage};
 use crate::error::{Result, ensure};
 use crate::ir::{Graph, Op};
-use crate::kernels::Group;
+use crate::kernels::{Anchor, Group};
 use crate::plan::Plan;
 
 pub trait Verify {
@@ -40,10 +40,13 @@ impl<G: Verify> Verify for Nest<'_, G> {
 
 impl Verify for Group<'_> {
     fn verify(&self) -> Result<()> {
-        let is_uniform =
-            self.outputs.iter().all(|&output| self.graph.ty(output).count() == self.output_count());
-        let may_differ = matches!(self.root_node().op, Op::LinearAlgebra(_));
-        ensure!(is_uniform || may_differ, Internal, "a group's outputs must have one size: {self}");
+        let may_differ =
+            matches!(self.anchor, Anchor::Rows { .. }) || matches!(self.root_node().op, Op::LinearAlgebra(_));
+        ensure!(
+            may_differ || self.has_outputs_of_one_size(),
+            Internal,
+            "a group's outputs must have one size: {self}"
+        );
         let is_apart = self.outputs.iter().all(|output| !self.inputs.contains_key(output));
         ensure!(is_apart, Internal, "a group must not load its own output: {self}");
         let root = self.root_node();

@@ -135,15 +135,22 @@ impl<'t, 'c> Emitter<'t, 'c> {
 
     /// Computes all outputs at these positions and stores them. `prepare` is called before each position.
     pub fn store_outputs(&self, positions: &[Index<'t>], prepare: impl Fn(usize)) {
-        let values = &self.group.outputs;
+        self.store_outputs_of_size(self.group.output_count(), positions, prepare);
+    }
+
+    /// The same for just those that have this many elements.
+    pub fn store_outputs_of_size(&self, count: usize, positions: &[Index<'t>], prepare: impl Fn(usize)) {
+        let outputs = self.group.outputs.iter().copied().enumerate();
+        let (numbers, values): (Vec<_>, Vec<_>) =
+            outputs.filter(|&(_, it)| self.graph.ty(it).count() == count).unzip();
         let compute = |(lane, &at)| {
             prepare(lane);
-            self.elements(values, at)
+            self.elements(&values, at)
         };
         // An output may overwrite an input, so nothing is stored until everything is loaded.
         let lanes: Vec<_> = positions.iter().enumerate().map(compute).collect();
-        for output in 0..values.len() {
-            self.store(output, positions, &lanes.iter().map(|lane| lane[output]).collect::<Vec<_>>());
+        for (place, output) in numbers.into_iter().enumerate() {
+            self.store(output, positions, &lanes.iter().map(|lane| lane[place]).collect::<Vec<_>>());
         }
     }
 

@@ -33,7 +33,7 @@ pub enum Anchor {
     Matmul(NodeId),
     /// The outputs are an elementwise function of this attention. With `scores`, so are its logits of that product.
     Attention { node: NodeId, scores: Option<Oriented> },
-    /// Reductions over the rows of `[rows, columns]`, in order. The outputs have an element for each row,
+    /// Reductions over the rows of `[rows, columns]`, in order. Each output has an element for each row,
     /// or one for each row and column.
     Rows { rows: usize, columns: usize, reductions: Vec<NodeId> },
     /// The outputs are an elementwise function of this pass's results, or of those interleaved.
@@ -54,14 +54,24 @@ impl<'g> Group<'g> {
         self.graph.node(self.root)
     }
 
+    /// Of the largest.
     pub fn output_count(&self) -> usize {
-        self.graph.ty(self.outputs[0]).count()
+        self.output_counts().max().unwrap_or(0)
+    }
+
+    pub fn has_outputs_of_one_size(&self) -> bool {
+        self.output_counts().min() == self.output_counts().max()
+    }
+
+    fn output_counts(&self) -> impl Iterator<Item = usize> {
+        self.outputs.iter().map(|&output| self.graph.ty(output).count())
     }
 
     /// Whether each thread reads just the element of the input that it writes, and so can write over it.
     pub fn reads_in_step(&self, input: Value) -> bool {
         matches!(self.anchor, Anchor::Elementwise | Anchor::Matmul(_) | Anchor::Rows { .. })
             && self.inputs[&input].in_step
+            && self.has_outputs_of_one_size()
     }
 
     /// See [`load_costs`].
@@ -83,8 +93,10 @@ impl<'g> Group<'g> {
     pub fn bytes(&self) -> u64 {
         let size = |value: Value, count: usize| self.graph.ty(value).element.device_bytes(count);
         let read = self.inputs.iter().map(|(&input, reads)| size(input, reads.positions.len()));
-        let written =
-            self.outputs.iter().map(|&output| size(output, self.output_count().min(self.elements())));
+        let written = self
+            .outputs
+            .iter()
+            .map(|&output| size(output, self.graph.ty(output).count().min(self.elements())));
         read.chain(written).sum()
     }
 }

@@ -100,6 +100,10 @@ pub(super) fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, config: &Config) {
                 let stores = exists & emitter.all_hold(member.has_job);
                 emitter.when(stores, || emitter.store_outputs(vector, |_| provide(&reduced[0])));
             });
+            if !emitter.group.has_outputs_of_one_size() {
+                let store = || emitter.store_outputs_of_size(rows, &own_rows, |_| provide(&reduced[0]));
+                emitter.when(emitter.leads(member), store);
+            }
         } else {
             emitter.when(emitter.leads(member), || {
                 emitter.store_existing(&own_rows, &row_tests, |row| provide(&reduced[row]))

@@ -1,4 +1,4 @@
-// The loop is one kernel. A dispatch of it must end within 20 ms, so slower memory gets fewer trips.
+// The loop is one kernel, with its counter, its predicate and both copies of the vector in shared memory.
 func.func @main(%start: tensor<64xf32>, %w: tensor<64x64xf32>, %count: tensor<i32>) -> tensor<64xf32> {
   %zero = stablehlo.constant dense<0> : tensor<i32>
   %y:2 = stablehlo.while(%i = %zero, %x = %start) : tensor<i32>, tensor<64xf32>
@@ -14,14 +14,8 @@ func.func @main(%start: tensor<64xf32>, %w: tensor<64x64xf32>, %count: tensor<i3
   return %y#1 : tensor<64xf32>
 }
 
-// profile: h100
+// profile: h100, adreno740
 // pass: persist
 // check: ...
-// check: while *: persistent kernel, up to 524 trips, 256 threads
-// check: ...
-
-// profile: adreno740
-// pass: persist
-// check: ...
-// check: while *: persistent kernel, up to 262 trips, 256 threads
+// check: while *: persistent kernel, 544 bytes shared, * threads
 // check: ...

@@ -13,6 +13,8 @@ pub struct Ancestry {
     pub inlined: Option<Expression>,
     /// The row length of a reduction whose result this is an elementwise function of.
     pub row_length: Option<usize>,
+    /// The latest reduction or product that this is computed from, by elementwise operations and views.
+    pub last_anchor: Option<NodeId>,
     /// The products, or stored sums of them, that this is an elementwise function of.
     products: SmallVec<[NodeId; 2]>,
     /// Set where computing it in its reader would keep three of those alive at once. So in `a @ b + c @ d +
@@ -54,8 +56,15 @@ pub fn gather(graph: &Graph) -> Vec<Ancestry> {
             _ if same_order => products_of(node, &mut ancestry),
             _ => SmallVec::new(),
         };
+        let last_anchor = match node.op {
+            Op::Reduce { .. } | Op::Matmul(_) | Op::Attention { .. } => Some(id),
+            Op::Map(_) | Op::View(_) => {
+                node.operands.iter().filter_map(|it| ancestry[it.node.index()].last_anchor).max()
+            }
+            _ => None,
+        };
         let inlined = inlined(graph, &ancestry, id, same_order);
-        ancestry.push(Ancestry { inlined, row_length, products, is_partial_sum: false });
+        ancestry.push(Ancestry { inlined, row_length, last_anchor, products, is_partial_sum: false });
     }
     ancestry
 }

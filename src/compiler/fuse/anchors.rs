@@ -20,14 +20,17 @@ impl Fusion<'_, '_> {
     pub(super) fn admit(&mut self, id: NodeId, node: &Node, reader: Reader, stored: bool) -> bool {
         let (count, draft) = (node.types[0].count(), &self.drafts[reader.group]);
         let aligned = reader.at == draft.position && count == draft.count;
-        let can_store = aligned
-            && node.op != Op::Keep
-            && !matches!(draft.group.anchor, Anchor::Rows { .. } | Anchor::Single(_));
         if self.reads_destination(node, reader.group)
             || draft.members >= MOST_MEMBERS
-            || (stored && !can_store)
+            || (stored && node.op == Op::Keep)
         {
             return false;
+        }
+        let was_rows = matches!(draft.group.anchor, Anchor::Rows { .. });
+        let can_store = aligned && !was_rows && !matches!(draft.group.anchor, Anchor::Single(_));
+        if stored && !can_store {
+            let anchor = self.as_output_of_rows(id, count, reader);
+            return anchor.map(|anchor| self.drafts[reader.group].group.anchor = anchor).is_some();
         }
         let anchor = match (&node.op, &draft.group.anchor) {
             (Op::Matmul(_), Anchor::Elementwise) => {
@@ -64,16 +67,33 @@ impl Fusion<'_, '_> {
             && !self.reads_destination(node, group)
     }
 
+    /// The anchor in which the group computes what follows from a reduction, and stores it for others too.
+    /// So a layer norm whose gradient needs its mean, variance and centred input is still one kernel.
+    fn as_output_of_rows(&self, id: NodeId, count: usize, reader: Reader) -> Option<Anchor> {
+        let reduction = self.graph.node(self.ancestry[id.index()].last_anchor?);
+        let Op::Reduce { columns, .. } = reduction.op else { return None };
+        let (rows, draft) = (reduction.types[0].count(), &self.drafts[reader.group]);
+        if count == rows {
+            return self.as_rows(rows, columns, reader);
+        }
+        let has_these_rows = matches!(draft.group.anchor, Anchor::Rows { rows: own, columns: each, .. } if (own, each) == (rows, columns));
+        let cell = if draft.count == count { Some(draft.position) } else { draft.cell };
+        (has_these_rows && count == rows * columns && cell == Some(reader.at))
+            .then(|| draft.group.anchor.clone())
+    }
+
     /// The anchor in which the reader's group has rows of this length, and reads once for each row.
     fn as_rows(&self, rows: usize, columns: usize, reader: Reader) -> Option<Anchor> {
         let draft = &self.drafts[reader.group];
-        let row = match draft.count {
-            count if count == rows => draft.position,
-            count if count == rows * columns => self.indices.get(draft.position).divide(columns).0.id,
-            _ => return None,
+        let row_of = |cell| self.indices.get(cell).divide(columns).0.id;
+        let is_own_row = match draft.count {
+            count if count == rows => {
+                reader.at == draft.position || draft.cell.map(row_of) == Some(reader.at)
+            }
+            count => count == rows * columns && reader.at == row_of(draft.position),
         };
         match &draft.group.anchor {
-            _ if reader.at != row => None,
+            _ if !is_own_row => None,
             Anchor::Elementwise => Some(Anchor::Rows { rows, columns, reductions: Vec::new() }),
             Anchor::Rows { rows: own_rows, columns: own_columns, reductions } => {
                 ((*own_rows, *own_columns) == (rows, columns) && reductions.len() < MOST_REDUCTIONS)

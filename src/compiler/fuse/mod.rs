@@ -95,9 +95,10 @@ pub fn are_inlined(graph: &Graph) -> Vec<bool> {
 
 impl<'g> Draft<'g> {
     fn finish(mut self) -> Group<'g> {
+        let is_uniform = self.group.has_outputs_of_one_size();
         if let Anchor::Rows { reductions, .. } = &mut self.group.anchor {
             reductions.reverse();
-            if reductions.is_empty() {
+            if reductions.is_empty() && is_uniform {
                 self.group.anchor = Anchor::Elementwise;
             }
         }

@@ -31,7 +31,7 @@ impl Problem<'_> {
                     Tile { team: team(shape.tile_count(tile.lines), shape.depth / tile.depth), ..tile };
                 Template::Gemm(self.gemm_config(it.arrangement, Tiling::Gemv(tile)))
             }
-            (Template::LinearAlgebra(it), _) => Template::LinearAlgebra(it.solo()),
+            (Template::LinearAlgebra(it), _) => Template::LinearAlgebra(it.in_workgroup_of(threads)),
             (template, _) => template,
         };
         self.config(template, threads)

@@ -36,7 +36,9 @@ impl Problem<'_> {
 
     fn best_reduce(self, rows: usize, columns: usize, reductions: &[NodeId]) -> Config {
         let graph = self.group.graph;
-        let [down, along] = self.group.load_costs(graph.node(reductions[0]).operands[0], [rows, columns]);
+        let swept = reductions.first().map(|&first| graph.node(first).operands[0]);
+        let [down, along] =
+            swept.map_or([usize::MAX, 1], |swept| self.group.load_costs(swept, [rows, columns]));
         let adjacent = self.group.output_count() != rows || along <= down;
         let has_quads = rows * columns >= LEAST_FOR_QUADS;
         let rows_each =

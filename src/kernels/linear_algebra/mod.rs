@@ -50,10 +50,10 @@ pub enum Storage {
 }
 
 impl Config {
-    /// The same with a thread for each job, which works in a workgroup of any size.
-    pub fn solo(self) -> Self {
+    /// The same for a persistent kernel, whose shared memory is its own.
+    pub fn in_workgroup_of(self, threads: usize) -> Self {
         let storage = if self.storage == Storage::Shared { Storage::Buffer } else { self.storage };
-        Self { crew: 1, storage, ..self }
+        Self { crew: if self.crew == 1 { 1 } else { threads }, storage, ..self }
     }
 }
 
