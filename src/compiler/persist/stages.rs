@@ -1,8 +1,8 @@
 //! Configures a loop's kernels for one workgroup, and decides whether that beats a dispatch for each.
 
+use super::LARGEST_IN_FRAME;
 use crate::compiler::schedule::{Buffer, Item, Loop};
 use crate::compiler::select::{CACHE_SPEEDUP, Problem, one_workgroup_size};
-use crate::ir::Element;
 use crate::kernels::persistent::{FUEL, measure_stage};
 use crate::kernels::{Anchor, Task};
 use crate::target::{Cost, Family, Target};
@@ -91,13 +91,7 @@ impl<'a> Staging<'a> {
             &Item::Copy { from, to } => {
                 let bytes = self.buffers[to.0].bytes;
                 let trips = bytes.div_ceil(4 * self.workgroup_size as u64);
-                self.add(
-                    work,
-                    costs.bytes(2 * bytes),
-                    costs.operations(0, Element::F32),
-                    2 * bytes,
-                    trips + 1,
-                );
+                self.add(work, costs.bytes(2 * bytes), Cost(0.0), 2 * bytes, trips + 1);
                 Some(Item::Copy { from, to })
             }
             Item::Loop(inner) => self.repetition(inner).map(Item::Loop),
@@ -110,11 +104,13 @@ impl<'a> Staging<'a> {
         items.iter().map(stage).collect()
     }
 
-    /// One unit does all of a stage, from the cache that the units share, and each trip of a thread waits for that.
+    /// One unit does all of a stage, and each trip of a thread waits for memory: for the cache that the units
+    /// share, or for shared memory if the stage is small enough for the frame.
     fn add(&self, work: &mut Work, alone: Cost, arithmetic: Cost, bytes: u64, loop_trips: u64) {
         let costs = &self.target.costs;
         let busy = arithmetic.max(costs.bytes(bytes / CACHE_SPEEDUP)) * f64::from(costs.compute_units);
-        work.as_stages = work.as_stages + busy.max(costs.round_trips(1 + loop_trips) * 0.5);
+        let nearness = if bytes <= 3 * LARGEST_IN_FRAME { 0.1 } else { 0.5 };
+        work.as_stages = work.as_stages + busy.max(costs.round_trips(1 + loop_trips) * nearness);
         work.as_dispatches = work.as_dispatches + alone + costs.dispatch();
         work.loop_trips += loop_trips;
     }

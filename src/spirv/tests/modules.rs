@@ -116,6 +116,9 @@ pub fn every_operation(target: &Target) -> Kernel {
             }
         }
     }
+    let weights = b.buffer(Element::F32, 64, Access::Write);
+    let weight = weights.load(b.local_index(), 0, false).value().rough_exp();
+    weights.store(b.local_index(), 0, Scalar::from_value(Element::F32, weight));
     b.finish(64).unwrap()
 }
 
