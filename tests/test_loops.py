@@ -110,6 +110,16 @@ def test_one_kernel_holds_factorisations(size):
     assert_one_kernel(run, random((size, size)) / size, random(size), atol=1e-4)
 
 
+def test_one_kernel_holds_a_sort_and_a_transform():
+    def run(x):
+        def step(x, _):
+            return jnp.fft.irfft(jnp.fft.rfft(jnp.sort(x)) * 1j), jnp.argsort(x[:5])
+
+        return lax.scan(step, x, length=3)
+
+    assert_one_kernel(run, random(60))
+
+
 def compiled(function, *shapes, **options):
     arguments = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
     with jax.default_device(jax.devices("vulkan")[0]):

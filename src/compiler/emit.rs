@@ -14,6 +14,7 @@ use super::work;
 use crate::error::{Result, ensure};
 use crate::ir::{Element, Signature};
 use crate::kernels::decision::{Decision, GATES};
+use crate::kernels::stage::Stage;
 use crate::kernels::{Bound, BufferId, Generated, Task, Template, bundle, generate, persistent};
 use crate::plan::{Binding, Dispatch, Kernel, Plan, Range, Step};
 use crate::spirv::Dialect;

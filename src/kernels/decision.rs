@@ -36,7 +36,7 @@ impl Decision {
     /// A kernel that only loads the value and decides.
     pub fn generate(&self, value: BufferId, element: Element, target: &Target) -> Result<Generated> {
         let code = &Builder::new(target);
-        let shader = Shader::new(code, vec![GATES], 1);
+        let shader = Shader::new(code, [GATES].into_iter().collect(), 1);
         let value = shader.buffer(value, &TensorType::new(element, &[]), false).load(code.u32(0), 0, false);
         self.write(&shader, value);
         shader.finish()

@@ -61,7 +61,7 @@ impl Rule for SelectTheWindow {
                     let (positions, dropped) = (operands[1], operands[1].full_like(-1.0));
                     let there = if is_uniform { uniform() } else { condition.at_positions(positions) }?;
                     operands[1] = choose(there, positions, dropped);
-                    if !is_uniform && matches!(collisions, Collisions::Rows(_)) {
+                    if !is_uniform && matches!(collisions, Collisions::Rows { .. }) {
                         *collisions = Collisions::Any;
                     }
                 }
