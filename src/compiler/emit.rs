@@ -216,7 +216,7 @@ impl Kernels for Writer<'_> {
             let output = task.outputs.iter().position(|&output| self.range(output) == value)?;
             let ty = task.group.graph.ty(task.group.outputs[output]);
             let mut task = (ty.element == element_of(value)).then(|| task.clone())?;
-            task.decision = Some((output, decision.clone()));
+            task.decision = Some((output, Box::new(decision.clone())));
             Some((place, task))
         });
         let Some((place, task)) = deciding else { return Ok(None) };

@@ -30,7 +30,7 @@ pub struct Task<'g> {
     pub scratch: Vec<(Scratch, TensorType, BufferId)>,
     scratch_read: usize,
     /// What it decides when it stores this output, which is a single element.
-    pub decision: Option<(usize, Decision)>,
+    pub decision: Option<(usize, Box<Decision>)>,
 }
 
 impl<'g> Task<'g> {

@@ -8,6 +8,8 @@
 //! ```text
 //! while p { a; while q { b }; c }   =>   p?; batches { a; q?; repeat 4 { b; q? }; c; p? }
 //! ```
+//!
+//! A decision may close its own gate, which the device has read by the time that any workgroup runs.
 
 use std::collections::BTreeSet;
 
