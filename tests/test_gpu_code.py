@@ -172,10 +172,11 @@ def test_navi21(tmp_path):
         (report,) = (path.read_text() for path in tmp_path.glob(f"jit_{workload}-*/kernel-0.txt"))
         assert statistic(report, "LDS size") > 0
         assert statistic(report, "Subgroups per SIMD") >= 8, workload
+        # Attention ends with two more, which only a query that sees no key enters.
         loops = innermost_loops(report)
-        assert len(loops) == loop_count
+        assert len(loops) == (4 if workload == "attention" else 1)
         assert {"global_load_dwordx4", "ds_read_b128"} <= set(loops[0])
-        for loop in loops:
+        for loop in loops[:loop_count]:
             fused = sum(instruction.startswith(("v_fma_f32", "v_fmac_f32")) for instruction in loop)
             print(
                 workload, statistic(report, "Subgroups per SIMD"), f"subgroups, {fused} FMAs of {len(loop)}"
