@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -9,19 +10,20 @@ import scipy.linalg
 from jax import lax
 from jax.scipy import linalg as jax_linalg
 
-from helpers import assert_matches_cpu, random, run_on
+from dumps import Dump
+from helpers import assert_matches_cpu, driver, parent_only, random, run_on, run_tests
 from operations import run_operation
 
 pytestmark = pytest.mark.usefixtures("x64")
 
-# A size over 96 is worked on in panels, and 101 does not divide into them evenly.
-SQUARE = [(np.float32, 1), (np.float32, 101), (np.float64, 12), (np.complex64, 7), (np.complex128, 101)]
+# A size of 103 is worked on in panels or halves, and does not divide into them evenly.
+SQUARE = [(np.float32, 1), (np.float32, 103), (np.float64, 12), (np.complex64, 7), (np.complex128, 103)]
 OBLONG = [
     (np.float32, (1, 1)),
-    (np.float32, (101, 110)),
+    (np.float32, (103, 110)),
     (np.float64, (70, 9)),
     (np.complex64, (5, 8)),
-    (np.complex128, (107, 101)),
+    (np.complex128, (107, 103)),
 ]
 
 
@@ -120,9 +122,12 @@ def test_qr(dtype, shape):
     assert_near(r[0].diagonal(), scipy.linalg.qr(a[0])[1].diagonal())
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
-def test_pivoted_qr(dtype):
-    a = random((9, 6), dtype) * dtype(1e25)
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [(np.float32, (4, 3)), (np.float32, (30, 41)), (np.complex128, (9, 6)), (np.float64, (8200, 3))],
+)
+def test_pivoted_qr(dtype, shape):
+    a = random(shape, dtype) * dtype(1e25)
     q, r, order = run_on("vulkan", lambda a: jax_linalg.qr(a, mode="economic", pivoting=True), a)
     assert_near(q @ r, a[:, order])
     np.testing.assert_array_equal(order, scipy.linalg.qr(a, pivoting=True)[2])
@@ -153,6 +158,119 @@ def test_svd(dtype, shape):
         assert_orthonormal(vh)
         assert_near(s, np.linalg.svd(matrix, compute_uv=False))
         assert_near(u[:, :rank] * s @ vh[:rank], matrix)
+
+
+def hard_matrices(size):
+    """Symmetric ones, each with whether its elements decide its small eigenvalues to full precision."""
+    generator = np.random.default_rng(0)
+    turn = np.linalg.qr(generator.standard_normal((size, size)))[0]
+    wide, scales = generator.standard_normal((size, 3 * size)), np.logspace(0, -3, size)
+    well, shuffled = wide @ wide.T / size, generator.permutation(scales)
+    neighbours = np.eye(size, k=1) + np.eye(size, k=-1)
+    return {
+        "rank 3": (wide[:, :3] @ wide[:, :3].T, False),
+        "ones": (np.ones((size, size)), False),
+        "decaying": (turn * np.logspace(0, -8, size) @ turn.T, False),
+        "two clusters": (turn * np.where(np.arange(size) % 2, 1, -1) @ turn.T, True),
+        "Wilkinson's": (np.diag(abs(np.arange(size) - size // 2)) + neighbours, False),
+        "diagonal": (np.diag(shuffled**4), True),
+        "graded": (scales[:, None] * well * scales, True),
+        "graded in no order": (1e30 * shuffled[:, None] * well * shuffled, True),
+        "tiny": (1e-30 * well, True),
+    }
+
+
+def assert_values(actual, expected, are_decided, name):
+    scale = abs(expected) if are_decided else abs(expected).max()
+    assert (abs(actual - expected) <= 16 * np.finfo(np.float32).eps * scale).all(), name
+
+
+@pytest.mark.parametrize("size", [13, 41])
+def test_eigh_of_hard_matrices(size):
+    for name, (matrix, is_decided) in hard_matrices(size).items():
+        a = matrix.astype(np.float32)
+        w, v = run_on("vulkan", jnp.linalg.eigh, a)
+        assert_values(w, np.linalg.eigvalsh(a.astype(np.float64)), is_decided, name)
+        assert_orthonormal(v)
+        assert_near(v * w @ v.T, a)
+
+
+@pytest.mark.parametrize("size", [13, 41])
+def test_svd_of_hard_matrices(size):
+    cases = hard_matrices(size)
+    scaled = cases["two clusters"][0] * np.random.default_rng(0).permutation(np.logspace(0, -6, size))
+    for name, (matrix, is_decided) in (cases | {"columns": (scaled, True), "rows": (scaled.T, True)}).items():
+        a = matrix.astype(np.float32)
+        u, s, vh = run_on("vulkan", jnp.linalg.svd, a)
+        assert_values(s, np.linalg.svd(a.astype(np.float64), compute_uv=False), is_decided, name)
+        assert_orthonormal(u)
+        assert_orthonormal(vh)
+        assert_near(u * s @ vh, a)
+
+
+def test_complex_matrices_too_large_for_one_jacobi_kernel():
+    """The graded one takes every step that follows the reduction."""
+    a, scales = random((2, 35, 35), np.complex64), np.logspace(0, -4, 35, dtype=np.float32)
+    a = a + adjoint(a)
+    a[1] *= scales[:, None] * scales
+    (w, v), (u, s, vh) = run_on("vulkan", lambda a: (jnp.linalg.eigh(a), jnp.linalg.svd(a)), a)
+    for vectors in (v, u, vh):
+        assert_orthonormal(vectors)
+    assert_near(v * w[:, None] @ adjoint(v), a)
+    assert_near(u * s[:, None] @ vh, a)
+
+
+def test_eigh_too_large_for_one_reduction_kernel():
+    a = random((390, 390))
+    w, v = run_on("vulkan", jnp.linalg.eigh, a + a.T)
+    assert_orthonormal(v)
+    assert_near(v * w @ v.T, a + a.T)
+
+
+@pytest.mark.parametrize("shape", [(170, 165), (8200, 34)], ids=["two blocks", "too tall for a workgroup"])
+def test_lu_and_qr_of_large_matrices(shape):
+    a = random(shape)
+    (factors, pivots, order), (q, r) = run_on("vulkan", lambda a: (lax.linalg.lu(a), jnp.linalg.qr(a)), a)
+    lower, upper = np.tril(factors, -1) + np.eye(*shape, dtype=np.float32), np.triu(factors[: shape[1]])
+    assert_near(lower @ upper, a[order])
+    np.testing.assert_array_equal(pivots, scipy.linalg.lu_factor(a)[1])
+    assert_orthonormal(q)
+    assert_near(q @ r, a)
+
+
+@pytest.mark.parametrize(("batch", "size"), [(70, 3), (70, 6), (20, 12), (3, 40)])
+def test_batches_take_one_kernel_for_each_step(batch, size):
+    def compute(a, b):
+        factor = lax.linalg.cholesky(a, symmetrize_input=False)
+        return jnp.linalg.solve(b, a), factor, lax.linalg.qr(b)[1]
+
+    b = random((batch, size, size))
+    a = b @ adjoint(b) + np.eye(size, dtype=np.float32)
+    x, factor, r = run_on("vulkan", compute, a, b)
+    assert abs(b @ x - a).max() <= 4 * np.finfo(np.float32).eps * (abs(b) @ abs(x)).max()
+    assert_near(factor @ adjoint(factor), a)
+    assert_near(adjoint(r) @ r, adjoint(b) @ b)
+    names = [kernel.split()[0] for kernel in Dump(compute, a, b).kernels]
+    assert [names.count(name) for name in ("lu", "triangular-solve", "cholesky", "qr")] == [1, 2, 1, 1]
+
+
+@parent_only
+@pytest.mark.parametrize("setting", ["gpu", "mesa22"])
+def test_elsewhere(setting):
+    variables = {"VKPJRT_SCHEDULE": "gpu"} | (driver(setting) if setting != "gpu" else {})
+    run_tests(__file__, "-k", "batches_take and (70-3 or 40) or eigh_of_hard and 41", **variables)
+
+
+def test_the_largest_kernels_stay_within_the_loop_limit_of_mesa_22(monkeypatch):
+    def compute(panel, wide, square, small, side):
+        factors = [(lax.linalg.lu(a), lax.linalg.qr(a, full_matrices=False)) for a in (panel, wide)]
+        pivoted = jax_linalg.qr(small[:256, :256], mode="r", pivoting=True)
+        return factors, pivoted, jnp.linalg.eigh(small), jax_linalg.solve_triangular(square, side)
+
+    monkeypatch.setenv("VKPJRT_PROFILE", "lavapipe22")
+    shapes = [(8192, 32), (32, 8192), (1024, 1024), (384, 384), (1024, 31)]
+    kernels = Dump(compute, *(jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes)).kernels
+    assert {"lu", "qr", "pivoted-qr", "tridiagonal", "secular", "jacobi"} <= {it.split()[0] for it in kernels}
 
 
 def test_what_is_built_on_svd():

@@ -27,12 +27,15 @@ pub enum Routine {
     Lu { is_panel: bool },
     /// Gives `R` with the reflectors below it, and their taus.
     Qr { is_panel: bool },
+    /// As `Qr`, taking the longest column that is left at each step. Gives the columns' order too.
+    PivotedQr,
     /// `(lower triangles, right-hand sides)`. The rows and columns are the latter's, and the result's.
     Solve { unit_diagonal: bool },
     /// Takes whole Hermitian matrices. Gives the diagonal with the reflectors below it, and four vectors: the
     /// taus, the subdiagonal, and two of workspace.
     Tridiagonal,
-    /// Gives the rotated rows, not transposed, and an `i32` that is one if its last sweep left work to do.
+    /// `(rows, what counts as negligible)`. Gives the rotated rows, not transposed, and an `i32` that is one if
+    /// its last sweep found work to do.
     Jacobi(Jacobi),
     /// `(rising poles, positive weights)`, each a column. For each root of `1 + sum(weight / (pole - x))` it
     /// gives the number of the nearest pole, and the distance from that. See [`pole_spacing`].
@@ -46,8 +49,6 @@ pub struct Jacobi {
     pub length: usize,
     /// Whether each `w` is to become orthogonal to the other rows' `v`, rather than to their `w`.
     pub is_two_sided: bool,
-    /// The rows of the whole problem, which decide what is negligible.
-    pub order: usize,
     pub sweeps: Sweeps,
 }
 
@@ -89,7 +90,7 @@ impl LinearAlgebra {
         let Self { batch, rows, columns, .. } = self;
         let suits = match self.routine {
             Routine::Cholesky | Routine::Tridiagonal => rows == columns,
-            Routine::Lu { .. } | Routine::Qr { .. } | Routine::Solve { .. } => true,
+            Routine::Lu { .. } | Routine::Qr { .. } | Routine::PivotedQr | Routine::Solve { .. } => true,
             Routine::Jacobi(it) => {
                 (1..=columns / (1 + usize::from(it.is_two_sided))).contains(&it.length)
                     && (it.sweeps != Sweeps::AcrossHalves || rows.is_multiple_of(2))
@@ -104,6 +105,7 @@ impl LinearAlgebra {
         let others = match self.routine {
             Routine::Solve { .. } => return [self.numbers(element, &[self.rows; 2]), matrices].concat(),
             Routine::Secular => matrices.clone(),
+            Routine::Jacobi(_) => vec![TensorType::new(element, &[self.batch, 1, 1])],
             _ => Vec::from_iter(self.is_panel().then(|| TensorType::new(Element::I32, &[]))),
         };
         [matrices, others].concat()
@@ -118,6 +120,7 @@ impl LinearAlgebra {
             Routine::Cholesky => transposed,
             Routine::Lu { .. } => [transposed, integers(self.diagonal()), integers(rows)].concat(),
             Routine::Qr { .. } => [transposed, numbers(&[self.diagonal(), 1])].concat(),
+            Routine::PivotedQr => [transposed, numbers(&[self.diagonal(), 1]), integers(columns)].concat(),
             Routine::Solve { .. } => numbers(&[rows, columns]),
             Routine::Tridiagonal => [transposed, numbers(&[4, rows])].concat(),
             Routine::Jacobi(_) => [numbers(&[rows, columns]), integers(1)].concat(),
@@ -141,6 +144,7 @@ impl LinearAlgebra {
             Routine::Cholesky => volume / 6,
             Routine::Lu { .. } => volume / 2,
             Routine::Qr { .. } | Routine::Tridiagonal => volume,
+            Routine::PivotedQr => 2 * volume,
             Routine::Solve { .. } => rows * rows / 2,
             Routine::Jacobi(it) => 3 * rows * rows * self.columns * it.usual_sweeps(),
             Routine::Secular => 128 * rows,
@@ -164,6 +168,11 @@ impl LinearAlgebra {
 }
 
 impl Jacobi {
+    /// How far from orthogonal a settled pair may be, in rounding errors.
+    pub fn tolerance(self) -> f64 {
+        (self.length as f64).sqrt().max(4.0)
+    }
+
     fn usual_sweeps(self) -> usize {
         if self.sweeps == Sweeps::UntilSettled { 8 } else { 1 }
     }
@@ -175,6 +184,7 @@ impl Routine {
             Self::Cholesky => "cholesky",
             Self::Lu { .. } => "lu",
             Self::Qr { .. } => "qr",
+            Self::PivotedQr => "pivoted-qr",
             Self::Solve { .. } => "triangular-solve",
             Self::Tridiagonal => "tridiagonal",
             Self::Jacobi(_) => "jacobi",

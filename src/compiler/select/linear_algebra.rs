@@ -7,12 +7,11 @@ use super::{Candidate, Problem};
 use crate::ir::Element;
 use crate::ir::linear_algebra::{LinearAlgebra, Routine};
 use crate::kernels::Template;
-use crate::kernels::linear_algebra::{Config, Storage, shared_pitch};
+use crate::kernels::linear_algebra::{COLUMNS_PER_TEAM, Config, Storage, shared_pitch};
 use crate::target::Cost;
 
-/// The most 32-bit words of a matrix in registers. Jacobi's method unrolls to more code for each.
+/// The most 32-bit words of a matrix in registers. Half as many where each unrolls to more code.
 const MOST_IN_REGISTERS: usize = 72;
-const MOST_ROTATED_IN_REGISTERS: usize = 36;
 /// Up to this many rows, the lanes of a CPU are fuller with a matrix each.
 const FEW_ROWS: usize = 32;
 /// What a crew's pooling takes of the shared memory, for each thread.
@@ -26,10 +25,16 @@ impl Problem<'_> {
         let words = problem.parts() * self.real_element().bytes() / 4;
         let most_words = match problem.routine {
             Routine::Solve { .. } | Routine::Secular | Routine::Tridiagonal => 0,
-            Routine::Jacobi(_) => MOST_ROTATED_IN_REGISTERS,
+            Routine::Jacobi(_) | Routine::PivotedQr => MOST_IN_REGISTERS / 2,
             _ => MOST_IN_REGISTERS,
         };
-        let config = |crew, storage, tile| Config { routine: problem.routine, crew, storage, tile };
+        let config = |crew, storage, tile| Config {
+            routine: problem.routine,
+            crew,
+            team: self.team_size(problem, crew),
+            storage,
+            tile,
+        };
         let height = if words == 1 { 8 } else { 4 };
         let mut configs = Vec::new();
         if problem.rows * problem.columns * words <= most_words && !problem.is_panel() {
@@ -81,9 +86,24 @@ impl Problem<'_> {
             _ if self.on_cpu() => return self.cpu_lanes(),
             Routine::Solve { .. } | Routine::Secular => problem.rows / 8,
             Routine::Jacobi(_) => problem.rows * problem.columns / 16,
-            _ => problem.rows,
+            Routine::Qr { .. } | Routine::PivotedQr => problem.rows * problem.columns / 16,
+            _ => problem.rows.max(problem.columns),
         };
         self.workgroup_size(useful)
+    }
+
+    fn team_size(self, problem: LinearAlgebra, crew: usize) -> usize {
+        let teams = match problem.routine {
+            // Lanes on different long rows would evict each other from the cache.
+            Routine::Jacobi(it) if self.on_cpu() && it.length > 2 * FEW_ROWS => crew / self.cpu_lanes(),
+            Routine::Jacobi(_) => problem.rows.div_ceil(2),
+            // Eight neighbours load together.
+            Routine::Qr { .. } | Routine::PivotedQr => {
+                problem.columns.div_ceil(COLUMNS_PER_TEAM).min(crew / 8)
+            }
+            _ => 1,
+        };
+        crew / teams.next_power_of_two().min(crew)
     }
 
     fn suits_shared_memory(self, problem: LinearAlgebra, crew: usize) -> bool {

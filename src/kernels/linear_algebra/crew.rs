@@ -24,6 +24,9 @@ pub struct Crew<'a, 't, 'c> {
     /// Of the real parts.
     pub element: Element,
     pub rank: Value<'c>,
+    /// The number of this member's team, and its place there.
+    pub team: Value<'c>,
+    pub teammate: Member<'t, 'c>,
 }
 
 /// The numbers `from..to`, of which there are at most `most`.
@@ -52,7 +55,17 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
         problem: LinearAlgebra,
     ) -> Self {
         let (element, rank) = (emitter.group.root_node().types[0].element, emitter.number(member.rank));
-        Self { emitter, code: emitter.code, member, config, problem, element, rank }
+        let (team, teammate) = member.in_teams_of(config.team);
+        let team = emitter.number(team);
+        Self { emitter, code: emitter.code, member, config, problem, element, rank, team, teammate }
+    }
+
+    pub fn teams(&self) -> usize {
+        self.config.crew / self.config.team
+    }
+
+    pub fn smallest_normal(&self) -> f64 {
+        if self.element == Element::F64 { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() }
     }
 
     pub fn span(&self, count: usize) -> Span<'c> {
@@ -100,6 +113,12 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
     /// One member makes each trip.
     pub fn share(&self, span: Span<'c>, body: impl Fn(Value<'c>)) {
         self.stride(span.starting(span.from + self.rank), self.config.crew as u32, body);
+    }
+
+    /// One member of each team makes each trip.
+    pub fn share_in_team(&self, span: Span<'c>, body: impl Fn(Value<'c>)) {
+        let first = span.from + self.emitter.number(self.teammate.rank);
+        self.stride(span.starting(first), self.config.team as u32, body);
     }
 
     /// As [`Self::steps`], several at a time.

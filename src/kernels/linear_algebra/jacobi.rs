@@ -8,25 +8,21 @@ use super::crew::Crew;
 use super::matrix::Matrix;
 use super::number::Number;
 use crate::ir::linear_algebra::{Jacobi, MOST_SWEEPS, Sweeps, epsilon};
-use crate::kernels::teams::Member;
 use crate::spirv::Value;
 
 struct Rotator<'a, 't, 'c> {
     crew: &'a Crew<'a, 't, 'c>,
     matrix: &'a Matrix<'a, 't, 'c>,
     jacobi: Jacobi,
-    /// The threads of one pair, and this one's place among them.
-    team_size: u32,
-    member: Member<'t, 'c>,
+    negligible: Number<'c>,
 }
 
 pub fn rotate<'c>(crew: &Crew<'_, '_, 'c>, jacobi: Jacobi) {
     let (rows, matrix, first) = (crew.problem.rows, crew.loaded(false), crew.code.u32(0));
     let (pairs, ring) = (rows.div_ceil(2), (rows - 1) | 1);
-    let teams = pairs.next_power_of_two().min(crew.config.crew);
-    let (team, member) = crew.member.in_teams_of(crew.config.crew / teams);
-    let rotator =
-        Rotator { crew, matrix: &matrix, jacobi, team_size: (crew.config.crew / teams) as u32, member };
+    let (teams, last) = (crew.teams(), crew.emitter.group.root_node().operands[crew.problem.parts()]);
+    let negligible = crew.emitter.element(last, crew.member.job).into();
+    let rotator = Rotator { crew, matrix: &matrix, jacobi, negligible };
     let partners = |round: Value<'c>, pair| match jacobi.sweeps {
         Sweeps::AcrossHalves => [pair, (round + pair) % pairs as u32 + pairs as u32],
         _ => {
@@ -40,7 +36,7 @@ pub fn rotate<'c>(crew: &Crew<'_, '_, 'c>, jacobi: Jacobi) {
         unsettled.set(crew.real(0.0));
         crew.steps(crew.span(if jacobi.sweeps == Sweeps::AcrossHalves { pairs } else { ring }), |round| {
             crew.steps(crew.span(pairs.div_ceil(teams)), |turn| {
-                let pair = turn * teams as u32 + crew.emitter.number(team);
+                let pair = turn * teams as u32 + crew.team;
                 let two = partners(round, pair);
                 let exists = pair.lt(pairs as u32) & two[1].lt(rows as u32);
                 if exists.as_constant() != Some(0) {
@@ -67,18 +63,20 @@ pub fn rotate<'c>(crew: &Crew<'_, '_, 'c>, jacobi: Jacobi) {
 impl<'c> Rotator<'_, '_, 'c> {
     /// Gives whether the pair was far from settled.
     fn rotate(&self, rows: [Value<'c>; 2], exists: Value<'c>) -> Value<'c> {
-        let (crew, Jacobi { length, order, .. }) = (self.crew, self.jacobi);
+        let crew = self.crew;
         let [mine, theirs, coupling, noise] = self.pair_problem(rows, exists);
         let (epsilon, size) = (epsilon(crew.element), coupling.abs());
-        let counts = exists
-            & match self.jacobi.is_two_sided {
-                true => size.value().gt(epsilon * epsilon),
-                false => [mine, theirs]
-                    .into_iter()
-                    .fold(exists, |all, square| all & square.value().gt(epsilon * epsilon / order as f64)),
-            };
-        let exceeds = |roundings: f64| counts & size.value().gt(noise.value() * (epsilon * roundings));
-        crew.emitter.when(exceeds(0.25), || {
+        let least = if self.jacobi.is_two_sided {
+            self.negligible
+        } else {
+            self.negligible * mine.max(theirs).sqrt()
+        };
+        let exceeds = |roundings: f64, share: f64| {
+            exists
+                & size.value().gt(noise.value() * (epsilon * roundings))
+                & size.value().gt(least.value() * share)
+        };
+        crew.emitter.when(exceeds(1.0, 0.5), || {
             let (gap, one) = ((mine - theirs) * crew.real(0.5), crew.real(1.0));
             let reach = gap.size() + gap.hypot(size);
             let tangent = coupling / reach.unless(gap.value().lt(0.0), -reach);
@@ -95,7 +93,7 @@ impl<'c> Rotator<'_, '_, 'c> {
                 }
             });
         });
-        exceeds((length as f64).sqrt().max(4.0))
+        exceeds(self.jacobi.tolerance(), 1.0)
     }
 
     /// The two diagonal elements, the one between them, and the size that its rounding error is relative to.
@@ -118,21 +116,21 @@ impl<'c> Rotator<'_, '_, 'c> {
         };
         crew.emitter.when(exists, || self.each_place(length, |places| places.iter().for_each(add_terms)));
         let totals = totals.map(|total| total.get());
-        let sums = crew.pool(&self.member, &totals[..3 + usize::from(is_two_sided)], |a, b| a + b);
+        let sums = crew.pool(&crew.teammate, &totals[..3 + usize::from(is_two_sided)], |a, b| a + b);
         match is_two_sided {
             true => [sums[0], sums[1], sums[2] * crew.real(0.5), sums[3] * crew.real(0.5)],
-            false => [sums[0], sums[1], sums[2], (sums[0] * sums[1]).sqrt()],
+            false => [sums[0], sums[1], sums[2], sums[0].sqrt() * sums[1].sqrt()],
         }
     }
 
     /// A member has the same places in `w` and in `v`, so that it alone reads what it changes.
     fn each_place(&self, count: usize, body: impl Fn(&[Value<'c>])) {
         let (crew, length) = (self.crew, self.jacobi.length);
-        let rank = crew.emitter.number(self.member.rank);
-        let halves = if self.team_size == 1 { [0..count, 0..0] } else { [0..length, length..count] };
+        let rank = crew.emitter.number(crew.teammate.rank);
+        let halves = if crew.config.team == 1 { [0..count, 0..0] } else { [0..length, length..count] };
         for half in halves.into_iter().filter(|half| !half.is_empty()) {
             let span = crew.span(half.len()).starting(rank + half.start as u32);
-            crew.strided_runs(span.before(crew.code.u32(half.end as u32)), self.team_size, &body);
+            crew.strided_runs(span.before(crew.code.u32(half.end as u32)), crew.config.team as u32, &body);
         }
     }
 }

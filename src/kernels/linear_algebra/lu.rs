@@ -5,7 +5,7 @@
 
 use super::crew::Crew;
 use super::number::Number;
-use crate::spirv::{Scalar, Value};
+use super::pivot::Best;
 
 pub fn factor(crew: &Crew<'_, '_, '_>) {
     let (problem, start, only) = (crew.problem, crew.start(), crew.code.u32(0));
@@ -21,19 +21,13 @@ pub fn factor(crew: &Crew<'_, '_, '_>) {
             matrix.set(row, column, updated);
             updated
         };
-        // NaN is never larger, so it counts as zero.
-        let (largest, place) = (crew.real(0.0).register(), Number::index(diagonal).register());
-        crew.share(rows.starting(diagonal), |row| {
-            let size = update(row, step).size();
-            let is_larger = size.value().gt(largest.get().value());
-            largest.set(largest.get().unless(is_larger, size));
-            place.set(place.get().unless(is_larger, Number::index(row)));
-        });
-        let chosen = first_largest(crew, largest.get(), place.get());
+        let best = Best::new(crew, diagonal);
+        crew.share(rows.starting(diagonal), |row| best.offer(update(row, step).size(), row));
+        let chosen = best.of_all(crew);
         crew.wait();
-        crew.share(columns, |column| matrix.swap([diagonal, chosen], column));
+        crew.share(columns, |column| matrix.swap([diagonal, column], [chosen, column]));
         crew.lead(|| {
-            order.swap([diagonal, chosen], only);
+            order.swap([diagonal, only], [chosen, only]);
             pivots.set(step, only, Number::index(chosen));
         });
         crew.wait();
@@ -44,14 +38,4 @@ pub fn factor(crew: &Crew<'_, '_, '_>) {
         crew.wait();
     });
     [matrix, pivots, order].into_iter().for_each(|result| result.finish());
-}
-
-fn first_largest<'c>(crew: &Crew<'_, '_, 'c>, size: Number<'c>, row: Number<'c>) -> Value<'c> {
-    let mut best = [size.parts().chain(row.parts()).collect()];
-    crew.emitter.pool(crew.member, &mut best, false, |a, b| {
-        let (own, other) = (a[0].value(), b[0].value());
-        let wins = own.gt(other) | own.equal(other) & a[1].value().lt(b[1].value());
-        vec![Scalar::select(wins, a[0], b[0]), Scalar::select(wins, a[1], b[1])]
-    });
-    best[0][1].value()
 }

@@ -108,10 +108,11 @@ impl<'c> Matrix<'_, '_, 'c> {
         }
     }
 
-    pub fn swap(&self, rows: [Value<'c>; 2], column: Value<'c>) {
-        let [first, second] = rows.map(|row| self.get(row, column));
-        self.set(rows[1], column, first);
-        self.set(rows[0], column, second);
+    /// Each is a row and a column.
+    pub fn swap(&self, first: [Value<'c>; 2], second: [Value<'c>; 2]) {
+        let numbers = [first, second].map(|[row, column]| self.get(row, column));
+        self.set(second[0], second[1], numbers[0]);
+        self.set(first[0], first[1], numbers[1]);
     }
 
     /// Stores it in the result. The crew must have waited since its last change.

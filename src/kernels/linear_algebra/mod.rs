@@ -16,12 +16,16 @@ mod jacobi;
 mod lu;
 mod matrix;
 mod number;
+mod pivot;
+mod qr;
 mod secular;
 mod solve;
+mod tridiagonal;
 
 use std::fmt::{self, Display, Formatter};
 
 pub use matrix::shared_pitch;
+pub use qr::COLUMNS_PER_TEAM;
 
 use super::emitter::Emitter;
 use super::teams::Team;
@@ -34,6 +38,8 @@ pub struct Config {
     pub routine: Routine,
     /// The threads of one job: one, or else the whole workgroup.
     pub crew: usize,
+    /// Those of them that share a few columns of a QR, or a pair of rows to rotate.
+    pub team: usize,
     pub storage: Storage,
     /// The rows and columns of a solve's result that a job holds at once.
     pub tile: [usize; 2],
@@ -53,7 +59,8 @@ impl Config {
     /// The same for a persistent kernel, whose shared memory is its own.
     pub fn in_workgroup_of(self, threads: usize) -> Self {
         let storage = if self.storage == Storage::Shared { Storage::Buffer } else { self.storage };
-        Self { crew: if self.crew == 1 { 1 } else { threads }, storage, ..self }
+        let crew = if self.crew == 1 { 1 } else { threads };
+        Self { crew, team: (self.team * crew / self.crew).max(1), storage, ..self }
     }
 }
 
@@ -77,9 +84,9 @@ pub(super) fn emit(emitter: &Emitter<'_, '_>, config: Config) {
         match problem.routine {
             Routine::Cholesky => cholesky::factor(crew),
             Routine::Lu { .. } => lu::factor(crew),
-            Routine::Qr { .. } => householder::qr(crew),
+            Routine::Qr { .. } | Routine::PivotedQr => qr::factor(crew),
             Routine::Solve { unit_diagonal } => solve::substitute(crew, unit_diagonal),
-            Routine::Tridiagonal => householder::tridiagonal(crew),
+            Routine::Tridiagonal => tridiagonal::reduce(crew),
             Routine::Jacobi(jacobi) => jacobi::rotate(crew, jacobi),
             Routine::Secular => secular::find_root(crew),
         }

@@ -12,8 +12,8 @@ use crate::error::Result;
 use crate::ir::Tensor;
 use crate::ir::linear_algebra::Routine;
 
-/// The most rows of one kernel.
-const MOST_ROWS: usize = 128;
+/// The most rows of one kernel. They fit a GPU's shared memory.
+const MOST_ROWS: usize = 64;
 
 pub fn cholesky(matrix: Array<'_>) -> Result<Array<'_>> {
     if matrix.re.count() == 0 {

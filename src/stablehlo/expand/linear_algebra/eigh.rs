@@ -4,11 +4,11 @@
 //! to the largest eigenvalue, so where the rows differ in scale, Jacobi's method then finds the small ones.
 
 use super::Array;
-use super::jacobi::{MOST_ROWS, Rotations, is_graded, nan_unless_finite, normalised, sorted};
+use super::jacobi::{Rotations, least_positive, nan_unless_finite, normalised, sorted, suits_one_kernel};
 use super::matrices::{COLUMNS, ROWS};
 use super::tridiagonal::eigenvectors;
 use crate::error::Result;
-use crate::ir::{Binary, Comparison};
+use crate::ir::{Binary, Comparison, Tensor};
 
 /// Rows whose sizes differ by more than this would cost the small eigenvalues some digits.
 const GRADED: f64 = 16.0;
@@ -22,12 +22,16 @@ pub fn eigh(matrix: Array<'_>, conjugate: bool) -> Result<Vec<Array<'_>>> {
     let lower = if conjugate { matrix.conj() } else { matrix };
     let whole = lower.replace_where(lower.triangle(Comparison::Lt)?, lower.adjoint()?);
     let (matrix, scale) = normalised(whole.replace_where(matrix.triangle(Comparison::Eq)?, lower.re))?;
-    let work = if size <= MOST_ROWS {
-        diagonalised(matrix)?
+    let (least, epsilon) = (least_positive(matrix.largest(&[COLUMNS])?)?.min(1.0), scale.epsilon());
+    let negligible = (least * least * (epsilon / size as f64)).max(epsilon * epsilon);
+    let work = if suits_one_kernel(batch, size) {
+        diagonalised(matrix, negligible)?
     } else {
-        let vectors = eigenvectors(matrix)?;
+        let (vectors, rotations) =
+            (eigenvectors(matrix)?, Rotations { length: size, is_two_sided: true, negligible });
         let work = vectors.matmul(matrix.conj())?.join(vectors, COLUMNS)?;
-        Rotations { length: size, is_two_sided: true }.in_blocks(work, is_graded(matrix, GRADED)?)?
+        let (work, unsettled) = rotations.refined(work, least.lt(GRADED.recip()))?;
+        rotations.in_blocks(work, unsettled)?
     };
 
     let (values, order) = sorted(rayleigh_quotients(work)?.re, Comparison::Lt)?;
@@ -39,10 +43,10 @@ pub fn eigh(matrix: Array<'_>, conjugate: bool) -> Result<Vec<Array<'_>>> {
 }
 
 /// The finished work of a small matrix.
-pub fn diagonalised(matrix: Array<'_>) -> Result<Array<'_>> {
+pub fn diagonalised<'b>(matrix: Array<'b>, negligible: Tensor<'b>) -> Result<Array<'b>> {
     let size = matrix.shape()[ROWS];
-    Rotations { length: size, is_two_sided: true }
-        .whole(matrix.conj().join(matrix.identity(size, size)?, COLUMNS)?)
+    let work = matrix.conj().join(matrix.identity(size, size)?, COLUMNS)?;
+    Rotations { length: size, is_two_sided: true, negligible }.whole(work)
 }
 
 /// A column of the work's eigenvalues.

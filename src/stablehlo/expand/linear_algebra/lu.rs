@@ -1,7 +1,7 @@
 //! LU factorisation with partial pivoting, in LAPACK's form.
 //!
-//! A kernel factors a panel, and a solve and a product bring the rest up to date. A matrix of 512 by 512 takes
-//! a loop of eight panels, a loop of four on the quarter that is left, and one kernel for the last 128 rows.
+//! A kernel factors a panel, and a solve and a product bring the rest of its block up to date. The same follows
+//! each block, for the rest of the matrix. So 512 by 512 takes three blocks of four panels, and then one kernel.
 
 use super::Array;
 use super::matrices::{COLUMNS, ROWS, first_largest, repeat};
@@ -17,19 +17,17 @@ pub fn lu(matrix: Array<'_>) -> Result<Vec<Array<'_>>> {
     let [batch, rows, columns] = matrix.shape();
     let [factors, pivots, order] = match matrix.re.count() {
         0 => [matrix, in_order(matrix, rows.min(columns))?, in_order(matrix, rows)?],
-        _ => factor(matrix)?,
+        _ => factor(matrix, matrix.block_width())?,
     };
     Ok(vec![factors, pivots.reshape(&[batch, rows.min(columns)])?, order.reshape(&[batch, rows])?])
 }
 
-fn factor(matrix: Array<'_>) -> Result<[Array<'_>; 3]> {
-    let (rows, count) = (matrix.shape()[ROWS], matrix.panels_in_stage());
-    if count == 0 {
-        return factor_panel(matrix, None);
-    }
-    let done = count * PANEL;
-    let initial = [matrix, in_order(matrix, done)?, in_order(matrix, rows)?];
-    let [matrix, pivots, order] = repeat(count, initial, |number, [matrix, all_pivots, order]| {
+fn factor(matrix: Array<'_>, width: usize) -> Result<[Array<'_>; 3]> {
+    let Some(block) = matrix.first_block(width) else { return factor_panel(matrix, None) };
+    let ([_, rows, columns], done) = (matrix.shape(), block.panels * PANEL);
+    let initial =
+        [matrix.slice_axis(COLUMNS, 0..block.columns)?, in_order(matrix, done)?, in_order(matrix, rows)?];
+    let [left, pivots, order] = repeat(block.panels, initial, |number, [matrix, all_pivots, order]| {
         let start = number * PANEL as f64;
         let [panel, pivots, moves] = factor_panel(matrix.band(COLUMNS, start, PANEL)?, Some(start))?;
         let matrix = update_rest(matrix.pick(ROWS, moves.re)?, panel, start)?;
@@ -39,13 +37,22 @@ fn factor(matrix: Array<'_>) -> Result<[Array<'_>; 3]> {
             order.pick(ROWS, moves.re)?,
         ])
     })?;
-    let [corner, later_pivots, moves] = factor(matrix.corner(done)?)?;
+    let (top, first_rows) = (left.slice_axis(ROWS, 0..done)?, order.slice_axis(ROWS, 0..done)?);
+    let (top, rest) = if block.columns == columns {
+        (top, left.corner(done)?)
+    } else {
+        let right = matrix.slice_axis(COLUMNS, done..columns)?;
+        let upper = solve_lower(top, right.pick(ROWS, first_rows.re)?, true)?;
+        let rest = right.pick(ROWS, order.slice_axis(ROWS, done..rows)?.re)?;
+        (top.join(upper, COLUMNS)?, rest - left.slice_axis(ROWS, done..rows)?.matmul(upper)?)
+    };
+    let [corner, later_pivots, moves] = factor(rest, width)?;
     let moves = moves + done as f64;
-    let bottom = matrix.slice_axis(COLUMNS, 0..done)?.pick(ROWS, moves.re)?.join(corner, COLUMNS)?;
+    let bottom = left.slice_axis(COLUMNS, 0..done)?.pick(ROWS, moves.re)?.join(corner, COLUMNS)?;
     Ok([
-        matrix.with_corner(bottom)?,
+        top.join(bottom, ROWS)?.map_parts(Tensor::keep)?,
         pivots.join(later_pivots + done as f64, ROWS)?,
-        order.slice_axis(ROWS, 0..done)?.join(order.pick(ROWS, moves.re)?, ROWS)?,
+        first_rows.join(order.pick(ROWS, moves.re)?, ROWS)?.map_parts(Tensor::keep)?,
     ])
 }
 
@@ -56,7 +63,7 @@ fn in_order(matrix: Array<'_>, size: usize) -> Result<Array<'_>> {
 
 /// Its diagonal begins in row `start`, or else at the top.
 fn factor_panel<'b>(panel: Array<'b>, start: Option<Tensor<'b>>) -> Result<[Array<'b>; 3]> {
-    if !panel.is_too_tall_for_a_workgroup() {
+    if !panel.is_too_long_for_a_workgroup() {
         return panel.factored(Routine::Lu { is_panel: start.is_some() }, start);
     }
     let ([_, rows, columns], start) =

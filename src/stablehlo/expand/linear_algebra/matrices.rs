@@ -20,7 +20,30 @@ pub fn repeat<'b, const N: usize>(
     Ok(regroup(&results, initial))
 }
 
-pub fn regroup<'b, const N: usize>(tensors: &[Tensor<'b>], like: [Array<'b>; N]) -> [Array<'b>; N] {
+/// Makes up to `most` trips, while some element of the mask is set. Each trip gives the next mask.
+pub fn repeat_while<'b, const N: usize>(
+    most: usize,
+    mask: Tensor<'b>,
+    initial: [Array<'b>; N],
+    body: impl FnOnce([Array<'b>; N]) -> Result<([Array<'b>; N], Tensor<'b>)>,
+) -> Result<[Array<'b>; N]> {
+    let builder = mask.builder();
+    let trips_left = |trips: Tensor<'b>, mask: Tensor<'b>| -> Result<Tensor<'b>> {
+        Ok(trips.replace_where(!mask.reduce(Binary::Or, &[0, ROWS, COLUMNS])?, 0.0))
+    };
+    let results = builder.while_loop(
+        &[vec![trips_left(builder.scalar(Element::I32, most as f64), mask)?], Array::flatten(&initial)]
+            .concat(),
+        |state| Ok(state[0].gt(0.0)),
+        |state| {
+            let (next, mask) = body(regroup(&state[1..], initial))?;
+            Ok([vec![trips_left(state[0] - 1.0, mask)?], Array::flatten(&next)].concat())
+        },
+    )?;
+    Ok(regroup(&results[1..], initial))
+}
+
+fn regroup<'b, const N: usize>(tensors: &[Tensor<'b>], like: [Array<'b>; N]) -> [Array<'b>; N] {
     let arrays = Array::regroup(tensors, &like);
     std::array::from_fn(|index| arrays[index])
 }

@@ -1,7 +1,7 @@
 //! QR factorisation by Householder reflections, in LAPACK's form.
 //!
-//! A kernel factors a panel, and three products and a solve reflect the rest. As with LU, a loop takes half of
-//! the panels, and the next one starts on what is left.
+//! A kernel factors a panel, and three products and a solve reflect the rest of its block. The same follows each
+//! block, for the rest of the matrix. So 1024 by 256 takes two blocks of four panels.
 
 use super::Array;
 use super::matrices::{COLUMNS, ROWS, first_largest, repeat};
@@ -11,6 +11,9 @@ use crate::error::Result;
 use crate::ir::linear_algebra::Routine;
 use crate::ir::{Binary, Element, Tensor};
 use crate::stablehlo::expand::complex::hypot;
+
+/// Rows times columns times steps, for one workgroup. Pivoting has no use for panels.
+const LARGEST_PIVOTED: usize = 1 << 24;
 
 /// `Q` is the product of the reflections `I - tau v v^H`.
 #[derive(Clone, Copy)]
@@ -30,28 +33,43 @@ pub struct Reflection<'b> {
 }
 
 pub fn qr(matrix: Array<'_>) -> Result<Reflectors<'_>> {
-    let (batch, count) = (matrix.shape()[0], matrix.panels_in_stage());
-    if count == 0 {
-        let [factors, taus] = factor_panel(matrix, None)?;
-        return Ok(Reflectors { factors, taus });
-    }
-    let initial = [matrix, matrix.zeros(&[batch, count * PANEL, 1])?];
-    let [matrix, taus] = repeat(count, initial, |number, [matrix, all_taus]| {
+    let [factors, taus] = factor(matrix, matrix.block_width())?;
+    Ok(Reflectors { factors, taus })
+}
+
+fn factor<'b>(matrix: Array<'b>, width: usize) -> Result<[Array<'b>; 2]> {
+    let Some(block) = matrix.first_block(width) else { return factor_panel(matrix, None) };
+    let ([batch, _, columns], done) = (matrix.shape(), block.panels * PANEL);
+    let reflected = |matrix: Array<'b>, vectors: Array<'b>, taus| -> Result<Array<'b>> {
+        Ok(matrix - reflection(vectors, taus, vectors.adjoint()?.matmul(matrix)?, true)?)
+    };
+    let initial = [matrix.slice_axis(COLUMNS, 0..block.columns)?, matrix.zeros(&[batch, done, 1])?];
+    let [mut factors, taus] = repeat(block.panels, initial, |number, [matrix, all_taus]| {
         let start = number * PANEL as f64;
         let [panel, taus] = factor_panel(matrix.band(COLUMNS, start, PANEL)?, Some(start))?;
-        let vectors = vectors(panel, start)?;
-        let reflected = matrix - reflection(vectors, taus, vectors.adjoint()?.matmul(matrix)?, true)?;
-        let matrix = matrix.replace_where(matrix.indices(COLUMNS)?.ge(start), reflected);
+        let later = matrix.indices(COLUMNS)?.ge(start);
+        let matrix = matrix.replace_where(later, reflected(matrix, vectors(panel, start)?, taus)?);
         Ok([matrix.with_band(COLUMNS, start, panel)?, all_taus.with_band(ROWS, start, taus)?])
     })?;
-    let rest = qr(matrix.corner(count * PANEL)?)?;
-    Ok(Reflectors { factors: matrix.with_corner(rest.factors)?, taus: taus.join(rest.taus, ROWS)? })
+    let rest = if block.columns == columns {
+        factors.corner(done)?
+    } else {
+        let right = reflected(
+            matrix.slice_axis(COLUMNS, done..columns)?,
+            Reflectors { factors, taus }.vectors()?,
+            taus,
+        )?;
+        factors = factors.join(right, COLUMNS)?;
+        right.slice_axis(ROWS, done..matrix.shape()[ROWS])?
+    };
+    let [corner, later_taus] = factor(rest, width)?;
+    Ok([factors.with_corner(corner)?, taus.join(later_taus, ROWS)?])
 }
 
 /// Its diagonal begins in row `start`, or else at the top.
 fn factor_panel<'b>(panel: Array<'b>, start: Option<Tensor<'b>>) -> Result<[Array<'b>; 2]> {
     let [batch, rows, columns] = panel.shape();
-    if panel.re.count() > 0 && !panel.is_too_tall_for_a_workgroup() {
+    if panel.re.count() > 0 && !panel.is_too_long_for_a_workgroup() {
         return panel.factored(Routine::Qr { is_panel: start.is_some() }, start);
     }
     repeat(rows.min(columns), [panel, panel.zeros(&[batch, rows.min(columns), 1])?], |step, state| {
@@ -62,6 +80,13 @@ fn factor_panel<'b>(panel: Array<'b>, start: Option<Tensor<'b>>) -> Result<[Arra
 /// Takes the longest column that is left at each step. Gives the factors, the taus and the columns' order.
 pub fn pivoted_qr(matrix: Array<'_>) -> Result<Vec<Array<'_>>> {
     let [batch, rows, columns] = matrix.shape();
+    let volume = (rows * columns).saturating_mul(rows.min(columns));
+    if matrix.re.count() > 0 && volume <= LARGEST_PIVOTED && !matrix.is_too_long_for_a_workgroup() {
+        let [factors, taus, order] = matrix.factored(Routine::PivotedQr, None)?;
+        return Ok(
+            [Reflectors { factors, taus }.results()?, vec![order.reshape(&[batch, columns])?]].concat()
+        );
+    }
     let order = matrix.zeros(&[batch, 1, columns])?.indices(COLUMNS)?;
     let initial = [matrix, matrix.zeros(&[batch, rows.min(columns), 1])?, order.into()];
     let [factors, taus, order] = repeat(rows.min(columns), initial, |step, [matrix, taus, order]| {

@@ -11,10 +11,17 @@ use crate::ir::{Element, Op, Tensor};
 
 /// The columns of a panel of LU or QR.
 pub const PANEL: usize = 32;
-/// A taller panel needs the whole device, and is factored by tensor operations, a column at a time.
-const TALLEST_PANEL: usize = 1 << 13;
+/// A longer panel needs the whole device, and is factored by tensor operations, a column at a time.
+const LONGEST_PANEL: usize = 1 << 13;
 /// Rows times columns times steps. Beyond this, products between panels are faster.
-const LARGEST_WHOLE: usize = 1 << 21;
+const LARGEST_WHOLE: usize = 1 << 20;
+
+/// The panels that one loop factors, and the columns that it keeps up to date. Those after them wait for one
+/// deep product.
+pub struct Block {
+    pub panels: usize,
+    pub columns: usize,
+}
 
 impl<'b> Array<'b> {
     /// Runs a routine on these matrices and any further operands. Gives the results as the IR has them.
@@ -41,19 +48,24 @@ impl<'b> Array<'b> {
         Ok(std::array::from_fn(|index| results[index]))
     }
 
-    pub(super) fn is_too_tall_for_a_workgroup(self) -> bool {
-        self.shape()[ROWS].max(self.shape()[COLUMNS]) > TALLEST_PANEL
+    pub(super) fn is_too_long_for_a_workgroup(self) -> bool {
+        self.shape()[ROWS].max(self.shape()[COLUMNS]) > LONGEST_PANEL
     }
 
-    /// How many panels to take in one loop, before going on with the smaller matrix that is left: half of
-    /// them, for a loop's products keep one size. None if the matrix is better factored whole.
-    pub(super) fn panels_in_stage(self) -> usize {
+    /// The columns of each block of LU or QR. Each block has kernels of its own, so there are at most eight.
+    pub(super) fn block_width(self) -> usize {
+        (self.shape()[ROWS].min(self.shape()[COLUMNS]) / 8).next_multiple_of(PANEL).max(4 * PANEL)
+    }
+
+    /// `None` if the matrix is better factored whole.
+    pub(super) fn first_block(self, width: usize) -> Option<Block> {
         let [_, rows, columns] = self.shape();
         let steps = rows.min(columns);
         if steps <= PANEL || (rows * columns).saturating_mul(steps) <= LARGEST_WHOLE {
-            return 0;
+            return None;
         }
-        (steps / PANEL).div_ceil(2)
+        let panels = ((steps - 1) / PANEL).min(width / PANEL);
+        Some(Block { panels, columns: if columns <= width + PANEL { columns } else { panels * PANEL } })
     }
 
     /// Replaces the bottom right corner.

@@ -4,12 +4,19 @@
 //! eigenvectors of `A^H A`, which leaves little to rotate.
 
 use super::Array;
-use super::jacobi::{MOST_ROWS, Rotations, elements, is_graded, nan_unless_finite, normalised, sorted};
-use super::matrices::{COLUMNS, ROWS};
+use super::jacobi::{
+    Rotations, diagonal, least_positive, nan_unless_finite, normalised, sorted, suits_one_kernel,
+};
+use super::matrices::{COLUMNS, ROWS, repeat_while};
 use super::qr::qr;
 use super::tridiagonal::eigenvectors;
 use crate::error::Result;
 use crate::ir::{Binary, Comparison, Element, Tensor};
+
+/// A row or column counts as much shorter than the rest when its square is smaller by this factor.
+const GRADED: f64 = 256.0;
+/// Each pass settles a quarter of the digits.
+const MOST_PASSES: usize = 5;
 
 /// Gives the falling singular values and, if they are wanted, `U` and `V^H`.
 pub fn svd(matrix: Array<'_>, with_vectors: bool, full: bool) -> Result<Vec<Array<'_>>> {
@@ -44,15 +51,23 @@ fn svd_by_rotations(matrix: Array<'_>, width: Option<usize>) -> Result<Vec<Array
     let [batch, length, size] = matrix.shape();
     let (matrix, scale) = normalised(matrix)?;
     // A row holds a column of the matrix, and then that column of V.
-    let rotations = Rotations { length, is_two_sided: false };
-    let work = if size <= MOST_ROWS {
-        let identity = matrix.identity(size, if width.is_some() { size } else { 0 })?;
-        rotations.whole(matrix.transposed_if(true)?.join(identity, COLUMNS)?)?
+    let identity = matrix.identity(size, if width.is_some() { size } else { 0 })?;
+    let work = matrix.transposed_if(true)?.join(identity, COLUMNS)?;
+    let (epsilon, squares) = (scale.epsilon(), matrix.square_abs());
+    let (of_columns, of_rows) = (squares.fold(Binary::Add, &[ROWS])?, squares.fold(Binary::Add, &[COLUMNS])?);
+    let (least_column, usual) =
+        (least_positive(of_columns.re)?, of_columns.fold(Binary::Add, &[COLUMNS])?.re);
+    // A rounding error of the usual row, unless some row or column is much shorter.
+    let least = least_column.min(least_positive(of_rows.re)?);
+    let negligible = ((usual / length as f64).min(least * GRADED).sqrt() * epsilon).max(epsilon * epsilon);
+    let rotations = Rotations { length, is_two_sided: false, negligible };
+    let work = if suits_one_kernel(batch, size) {
+        Rotations { negligible: negligible / GRADED.sqrt(), ..rotations }.whole(work)?
     } else {
-        let work = nearly_orthogonal(matrix, width.is_some())?;
-        let (gram, sizes) = gram_and_sizes(work, length)?;
-        let tolerance = scale.epsilon() * ((length as f64).sqrt() / 2.0).max(4.0);
-        rotations.in_blocks(work, gram.abs().gt(sizes * tolerance) & gram.triangle(Comparison::Ne)?)?
+        // Mixing columns of very different lengths would lose the short ones.
+        let may_mix = (least_column * size as f64).ge(usual * epsilon.powf(2.0 / 3.0));
+        let (work, unsettled) = nearly_orthogonal(work, rotations, may_mix)?;
+        rotations.in_blocks(work, unsettled)?
     };
 
     let (values, order) = sorted(work.slice_axis(COLUMNS, 0..length)?.norm(COLUMNS)?, Comparison::Gt)?;
@@ -61,34 +76,43 @@ fn svd_by_rotations(matrix: Array<'_>, width: Option<usize>) -> Result<Vec<Array
     let work = work.pick(ROWS, order)?;
     // Dividing the columns by their lengths would fail for those that vanish; Q is always orthonormal.
     let reflectors = qr(work.slice_axis(COLUMNS, 0..length)?.transposed_if(true)?)?;
-    let own = matrix.builder().iota(Element::I32, &[1, size, 1], ROWS)?;
     let right = work.slice_axis(COLUMNS, length..length + size)?.conj();
-    let right = right.replace_where(elements(reflectors.factors, own, own)?.re.lt(0.0), -right);
+    let right = right.replace_where(diagonal(reflectors.factors)?.re.lt(0.0), -right);
     Ok(vec![values, nan_unless_finite(reflectors.product(width)?, scale), nan_unless_finite(right, scale)])
 }
 
-/// The work after turning by the eigenvectors of `A^H A`. Those have errors of the rounding error times the square
-/// of the condition number, so this saves sweeps, and often all of them, but does not decide the accuracy.
-fn nearly_orthogonal(matrix: Array<'_>, with_vectors: bool) -> Result<Array<'_>> {
-    let [_, length, size] = matrix.shape();
-    let (identity, epsilon) = (matrix.identity(size, size)?, matrix.re.epsilon());
-    let vectors = orthonormalised(eigenvectors(matrix.adjoint()?.matmul(matrix)?)?)?;
-    // Mixing columns of very different sizes would lose the small ones.
-    let vectors = vectors.replace_where(is_graded(matrix, epsilon.cbrt().recip())?, identity);
-    let mut work = vectors.matmul(matrix.transposed_if(true)?)?;
-    if with_vectors {
-        work = work.join(vectors, COLUMNS)?.map_parts(Tensor::keep)?;
-    }
+/// Turns the columns by the eigenvectors of their Gram matrix, and gives which matrices still need sweeps. That
+/// cannot tell apart columns that are much shorter than the longest, so the next pass takes those alone.
+fn nearly_orthogonal<'b>(
+    work: Array<'b>,
+    rotations: Rotations<'b>,
+    may_mix: Tensor<'b>,
+) -> Result<(Array<'b>, Tensor<'b>)> {
+    let [batch, size, _] = work.shape();
+    let first = work.builder().full(Element::I32, &[batch, 1, 1], size as f64)?.replace_where(may_mix, 0.0);
+    let initial = [work, first.into(), may_mix.full_like(1.0).into()];
+    let [work, _, unsettled] = repeat_while(MOST_PASSES, may_mix, initial, |[work, first, _]| {
+        let (columns, identity) =
+            (work.slice_axis(COLUMNS, 0..rotations.length)?, work.identity(size, size)?);
+        let is_taken =
+            (Array::from(identity.indices(ROWS)?.min(identity.indices(COLUMNS)?)) - first).re.ge(0.0);
+        let gram = normalised(columns.conj().matmul(columns.transposed_if(true)?)?.only_where(is_taken))?.0;
+        // The eigenvalues rise, so this keeps the finished columns first and the shortest last.
+        let bound = Array::from(gram.abs()).fold(Binary::Add, &[COLUMNS])?.largest(&[ROWS])?.max(1.0);
+        let vectors = eigenvectors(-(identity * (bound * 2.0)).replace_where(is_taken, gram))?;
+        let vectors = orthonormalised(identity.replace_where(is_taken, vectors).map_parts(Tensor::keep)?)?;
+        let (work, unsettled) = rotations.refined(vectors.matmul(work)?, may_mix.full_like(1.0))?;
 
-    // The small rotations that remain are made all at once, as the series of an exponential.
-    let (gram, _) = gram_and_sizes(work, length)?;
-    let own = matrix.builder().iota(Element::I32, &[1, size, 1], ROWS)?;
-    let squares = Array::from(elements(gram, own, own)?.re);
-    let angles = gram / (squares - squares.transposed_if(true)?);
-    let is_small = angles.abs().lt(epsilon.powf(0.25) / (size as f64).sqrt() / 2.0);
-    let angles = angles.only_where(is_small & gram.triangle(Comparison::Gt)?).map_parts(Tensor::keep)?;
-    let angles = (angles - angles.adjoint()?).map_parts(Tensor::keep)?;
-    Ok(work + (angles + angles.matmul(angles)? * 0.5).matmul(work)?)
+        let squares =
+            work.slice_axis(COLUMNS, 0..rotations.length)?.square_abs().fold(Binary::Add, &[COLUMNS])?;
+        let longest =
+            squares.only_where((Array::from(squares.indices(ROWS)?) - first).re.ge(0.0)).largest(&[ROWS])?;
+        let is_finished = (squares - longest * longest.epsilon().sqrt()).re.gt(0.0);
+        let finished =
+            Array::from(is_finished.convert(Element::I32)).fold(Binary::Add, &[ROWS])?.re.max(first.re);
+        Ok(([work, finished.into(), unsettled.into()], unsettled & finished.lt((size - 1) as f64)))
+    })?;
+    Ok((work, unsettled.re))
 }
 
 /// A step of Newton and Schulz's, since rotations would keep any error in the rows' orthogonality. Where many
@@ -101,11 +125,4 @@ fn orthonormalised(vectors: Array<'_>) -> Result<Array<'_>> {
     let excess =
         (high.matmul(high.adjoint()?)? - vectors.identity(size, size)?) + (small + small.adjoint()?);
     Ok(vectors - excess.matmul(vectors)? * 0.5)
-}
-
-/// The dot products of the work's columns of the matrix, and the products of their lengths.
-fn gram_and_sizes(work: Array<'_>, length: usize) -> Result<(Array<'_>, Tensor<'_>)> {
-    let columns = work.slice_axis(COLUMNS, 0..length)?;
-    let lengths = Array::from(columns.square_abs().fold(Binary::Add, &[COLUMNS])?.re.sqrt());
-    Ok((columns.matmul(columns.adjoint()?)?, (lengths * lengths.transposed_if(true)?).re))
 }

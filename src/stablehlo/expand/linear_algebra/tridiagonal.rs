@@ -10,24 +10,23 @@
 
 use super::Array;
 use super::eigh::{diagonalised, rayleigh_quotients};
-use super::jacobi::{elements, normalised, sorted};
+use super::jacobi::{diagonal, normalised, sorted};
 use super::matrices::{COLUMNS, ROWS, repeat};
 use super::qr::{Reflection, Reflectors};
 use crate::error::Result;
 use crate::ir::linear_algebra::{Routine, pole_spacing};
-use crate::ir::{Binary, Comparison, Element, Tensor};
+use crate::ir::{Binary, Comparison, Tensor};
 
 /// The most rows that one kernel reduces.
 const MOST_ROWS: usize = 384;
 /// The most rows of the blocks that Jacobi's method solves.
 const LARGEST_LEAF: usize = 16;
 
-/// Each row of the result is an eigenvector. They are in no order.
+/// Each row of the result is an eigenvector. Their eigenvalues rise.
 pub fn eigenvectors(matrix: Array<'_>) -> Result<Array<'_>> {
     let size = matrix.shape()[ROWS];
     let [factors, taus, subdiagonal] = reduce(matrix)?;
-    let own = matrix.builder().iota(Element::I32, &[1, size, 1], ROWS)?;
-    let bands = Array::from(elements(factors, own, own)?.re).join(subdiagonal.re.into(), COLUMNS)?;
+    let bands = diagonal(factors)?.join(subdiagonal.re.into(), COLUMNS)?;
     let vectors = divide_and_conquer(normalised(bands)?.0)?.convert(matrix.element()).transposed_if(true)?;
     let reflectors =
         Reflectors { factors: factors.slice_axis(ROWS, 1..size)?, taus: taus.slice_axis(ROWS, 0..size - 1)? };
@@ -97,7 +96,7 @@ fn divide_and_conquer<'b>(bands: Array<'b>) -> Result<Array<'b>> {
         .replace_where(depth.equal(0.0), torn)
         .replace_where(depth.equal(1.0), above)
         .replace_where(depth.equal(-1.0), beside);
-    let work = diagonalised(blocks)?;
+    let work = diagonalised(blocks, blocks.builder().scalar(blocks.element(), blocks.re.epsilon() / 16.0))?;
     let (mut values, mut vectors) = (rayleigh_quotients(work)?, work.slice_axis(COLUMNS, leaf..2 * leaf)?);
     while let [blocks, half, _] = vectors.shape()
         && blocks > batch
