@@ -101,7 +101,10 @@ impl<'s, 'c> Control<'s, 'c> {
             holds.get().not_equal(0)
         };
         let is_entered = self.is_running() | self.seeks_one_of(loops.clone());
-        code.when(is_entered, || code.repeat_while(1, goes_on, || self.stages(&it.body, false)));
+        // The test always holds. Lavapipe goes through the body once more with no lane active, and after no trips
+        // it would load from addresses that it never computed. A branch it skips.
+        let body = || code.when(self.seeks.get().not_equal(NOWHERE), || self.stages(&it.body, false));
+        code.when(is_entered, || code.repeat_while(1, goes_on, body));
     }
 
     fn branch(&self, index: BufferId, branches: &[Vec<Stage<'_>>]) {
