@@ -254,11 +254,32 @@ def test_batches_take_one_kernel_for_each_step(batch, size):
     assert [names.count(name) for name in ("lu", "triangular-solve", "cholesky", "qr")] == [1, 2, 1, 1]
 
 
+@pytest.mark.parametrize("size", [3, 12])
+def test_factorisations_inside_a_loop(size):
+    def step(a, _):
+        values, vectors = jnp.linalg.eigh(a)
+        root = jnp.linalg.cholesky(vectors * values @ vectors.T)
+        return jnp.linalg.solve(a, root @ root.T) + abs(jnp.linalg.qr(a, "r")[0, 0]) ** -1 * a, None
+
+    def compute(a):
+        return lax.scan(step, a, length=5)[0]
+
+    a = random((size, size))
+    a = a @ a.T / size + np.eye(size, dtype=np.float32)
+    assert_matches_cpu(compute, a)
+    assert "persistent kernel" in Dump(compute, a).plan
+
+
 @parent_only
 @pytest.mark.parametrize("setting", ["gpu", "mesa22"])
 def test_elsewhere(setting):
     variables = {"VKPJRT_SCHEDULE": "gpu"} | (driver(setting) if setting != "gpu" else {})
-    run_tests(__file__, "-k", "batches_take and (70-3 or 40) or eigh_of_hard and 41", **variables)
+    run_tests(
+        __file__,
+        "-k",
+        "batches_take and (70-3 or 40) or eigh_of_hard and 41 or inside_a_loop and 12",
+        **variables,
+    )
 
 
 def test_the_largest_kernels_stay_within_the_loop_limit_of_mesa_22(monkeypatch):

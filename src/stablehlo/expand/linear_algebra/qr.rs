@@ -56,7 +56,7 @@ fn factor<'b>(matrix: Array<'b>, width: usize) -> Result<[Array<'b>; 2]> {
     } else {
         let right = reflected(
             matrix.slice_axis(COLUMNS, done..columns)?,
-            Reflectors { factors, taus }.vectors()?,
+            Reflectors { factors, taus }.vectors(0)?,
             taus,
         )?;
         factors = factors.join(right, COLUMNS)?;
@@ -105,21 +105,21 @@ impl<'b> Reflectors<'b> {
 
     /// The first columns of `Q`.
     pub fn product(self, columns: usize) -> Result<Array<'b>> {
-        let vectors = self.vectors()?;
+        let vectors = self.vectors(0)?;
         let overlaps = vectors.slice_axis(ROWS, 0..columns)?.adjoint()?;
         Ok(vectors.identity(vectors.shape()[ROWS], columns)?
             - reflection(vectors, self.taus, overlaps, false)?)
     }
 
-    /// `Q` times the matrix.
-    pub fn times(self, matrix: Array<'b>) -> Result<Array<'b>> {
-        let vectors = self.vectors()?;
+    /// `Q` times the matrix, where the first `v` begins in this row.
+    pub fn times(self, matrix: Array<'b>, start: usize) -> Result<Array<'b>> {
+        let vectors = self.vectors(start)?;
         Ok(matrix - reflection(vectors, self.taus, vectors.adjoint()?.matmul(matrix)?, false)?)
     }
 
-    fn vectors(self) -> Result<Array<'b>> {
+    fn vectors(self, start: usize) -> Result<Array<'b>> {
         let used = self.factors.slice_axis(COLUMNS, 0..self.taus.shape()[ROWS])?;
-        vectors(used, used.builder().scalar(Element::I32, 0.0))
+        vectors(used, used.builder().scalar(Element::I32, start as f64))
     }
 }
 

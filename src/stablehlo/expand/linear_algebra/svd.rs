@@ -41,7 +41,7 @@ pub fn svd(matrix: Array<'_>, with_vectors: bool, full: bool) -> Result<Vec<Arra
     let mut results = svd(top.only_where(top.triangle(Comparison::Le)?), with_vectors, full)?;
     if let [_, left, _] = &mut results[..] {
         let rest = matrix.identity(rows, width)?.slice_axis(COLUMNS, columns..width)?;
-        *left = reflectors.times(left.pad_to(ROWS, rows)?.join(rest, COLUMNS)?)?;
+        *left = reflectors.times(left.pad_to(ROWS, rows)?.join(rest, COLUMNS)?, 0)?;
     }
     Ok(results)
 }

@@ -24,14 +24,10 @@ const LARGEST_LEAF: usize = 16;
 
 /// Each row of the result is an eigenvector. Their eigenvalues rise.
 pub fn eigenvectors(matrix: Array<'_>) -> Result<Array<'_>> {
-    let size = matrix.shape()[ROWS];
     let [factors, taus, subdiagonal] = reduce(matrix)?;
     let bands = diagonal(factors)?.join(subdiagonal.re.into(), COLUMNS)?;
     let vectors = divide_and_conquer(normalised(bands)?.0)?.convert(matrix.element()).transposed_if(true)?;
-    let reflectors =
-        Reflectors { factors: factors.slice_axis(ROWS, 1..size)?, taus: taus.slice_axis(ROWS, 0..size - 1)? };
-    let rest = reflectors.times(vectors.slice_axis(ROWS, 1..size)?)?;
-    vectors.slice_axis(ROWS, 0..1)?.join(rest, ROWS)?.transposed_if(true)?.map_parts(Tensor::keep)
+    Reflectors { factors, taus }.times(vectors, 1)?.transposed_if(true)?.map_parts(Tensor::keep)
 }
 
 /// Gives the diagonal with the reflectors below the subdiagonal, and a column each of taus and of the
