@@ -29,6 +29,8 @@ pub struct Shader<'c> {
     pub workgroup_size: usize,
     /// Whether one workgroup does several tasks in turn.
     pub is_persistent: bool,
+    /// How many it has begun.
+    stage: Cell<u32>,
     /// Whether several tasks share out the workgroups, and how many they have taken.
     pub is_bundle: bool,
     bundled_workgroups: Cell<u32>,
@@ -47,6 +49,7 @@ impl<'c> Shader<'c> {
             code,
             workgroup_size,
             is_persistent: false,
+            stage: Cell::new(0),
             is_bundle: false,
             bundled_workgroups: Cell::new(0),
             written,
@@ -84,6 +87,16 @@ impl<'c> Shader<'c> {
         self.bundled_workgroups.set(all);
         self.launch([all.min(width), all.div_ceil(width), 1]);
         code.workgroup_id(1) * width + code.workgroup_id(0) - first
+    }
+
+    pub fn begin_stage(&self) {
+        self.stage.update(|count| count + 1);
+        self.code.begin_stage();
+    }
+
+    /// With the stage's number added, a driver does not keep one stage's test alive for another's.
+    pub fn is_below(&self, thread: Value<'c>, count: usize) -> Value<'c> {
+        (thread + self.stage.get()).lt(count as u32 + self.stage.get())
     }
 
     /// From now on, the buffer is these words of shared memory.

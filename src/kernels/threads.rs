@@ -10,8 +10,11 @@ impl<'t, 'c> Emitter<'t, 'c> {
         let size = self.shader.workgroup_size;
         let guarded = |batch: Index<'t>| {
             let thread = self.number(batch) * size as u32 + self.code.local_index();
-            let inside =
-                if count.is_multiple_of(size) { self.code.bool(true) } else { thread.lt(count as u32) };
+            let inside = if count.is_multiple_of(size) {
+                self.code.bool(true)
+            } else {
+                self.shader.is_below(thread, count)
+            };
             self.when(inside, || body(self.index(thread, count)));
         };
         self.workgroups(count.div_ceil(size), guarded);

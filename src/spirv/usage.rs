@@ -7,12 +7,15 @@ use rspirv::spirv::{CooperativeMatrixUse, Op as Core};
 
 use super::Builder;
 use super::code::{BlockId, Code, Id, Node, Op, ROOT, Type};
+use super::emit::with_late_conditions;
 use super::liveness::Liveness;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     /// The most 32-bit values that a thread holds at once, if the driver keeps the instructions in order.
     pub registers: usize,
+    /// The most of them that are booleans, which some GPUs keep in a few registers of their own.
+    pub conditions: usize,
     pub instructions: usize,
     /// The most that one thread makes, in all its loops.
     pub loop_trips: u64,
@@ -29,16 +32,19 @@ impl Builder {
             by_intervals: self.target().costs.allocates_by_intervals(),
             usage: Usage { loop_trips: self.iterations(), ..Usage::default() },
             lives: vec![None; code.nodes.len()],
-            changes: vec![0; code.nodes.len() + 2],
+            changes: vec![[0; 2]; code.nodes.len() + 2],
             loops: Vec::new(),
         };
         walk.block(ROOT);
         code.iter().for_each(|(id, _)| walk.close(id));
-        let alive = walk.changes.iter().scan(0, |alive, change| {
-            *alive += change;
-            Some(*alive)
+        let [registers, conditions] = [0, 1].map(|kind| {
+            let alive = walk.changes.iter().scan(0, |alive, changes| {
+                *alive += changes[kind];
+                Some(*alive)
+            });
+            alive.max().unwrap_or(0) as usize
         });
-        Usage { registers: alive.max().unwrap_or(0) as usize, ..walk.usage }
+        Usage { registers, conditions, ..walk.usage }
     }
 }
 
@@ -52,18 +58,16 @@ struct Walk<'a> {
     usage: Usage,
     /// When each value was made and last used.
     lives: Vec<Option<(usize, usize)>>,
-    /// How many registers are taken or freed at each time.
-    changes: Vec<isize>,
+    /// How many registers, and how many conditions, are taken or freed at each time.
+    changes: Vec<[isize; 2]>,
     /// The open loops, outermost first, each with the older values that it uses.
     loops: Vec<(Id, usize, Vec<Id>)>,
 }
 
 impl Walk<'_> {
     fn block(&mut self, block: BlockId) {
-        for &id in &self.code[block].nodes {
-            if self.liveness.is_live(id) {
-                self.node(id, &self.code[id]);
-            }
+        for id in with_late_conditions(self.code, &self.liveness, block) {
+            self.node(id, &self.code[id]);
         }
     }
 
@@ -133,8 +137,10 @@ impl Walk<'_> {
             Op::Load(_) if node.lanes > 1 => 0,
             _ => (usize::from(node.lanes) * self.words(node.kind)) as isize,
         };
-        self.changes[made] += words;
-        self.changes[used] -= words;
+        for (kind, count) in [words, isize::from(node.kind == Type::Bool)].into_iter().enumerate() {
+            self.changes[made][kind] += count;
+            self.changes[used][kind] -= count;
+        }
     }
 
     fn words(&self, kind: Type) -> usize {

@@ -139,6 +139,11 @@ impl Costs {
         matches!(self.architecture, Architecture::IntelXe | Architecture::IntelXe2)
     }
 
+    /// The booleans that a thread can hold. NVIDIA has seven registers for them, and a driver takes two.
+    pub fn conditions(&self) -> usize {
+        if self.architecture == Architecture::Nvidia { 5 } else { usize::MAX }
+    }
+
     fn units(&self) -> f64 {
         self.compute_units.into()
     }

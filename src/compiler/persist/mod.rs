@@ -7,7 +7,7 @@ mod stages;
 
 use super::print::loop_label;
 use super::schedule::{Buffer, Item, Loop, Persistent, Role, Schedule};
-use super::select::Feedback;
+use super::select::{Feedback, roomiest_subgroup_size, subgroup_sizes_dividing};
 use crate::ir::{Literal, Packing};
 use crate::kernels::BufferId;
 use crate::kernels::persistent::{self, Config, FUEL, Frame, MOST_LOOPS};
@@ -67,6 +67,8 @@ impl Persistence<'_> {
         let room =
             (self.target.capabilities.shared_memory_bytes as usize).checked_sub(usage.shared_bytes + 64)?;
         (is_within_limit && loops <= MOST_LOOPS).then_some(())?;
+        let sizes = subgroup_sizes_dividing(self.target, workgroup_size, 1);
+        config.dialect.subgroup_size = roomiest_subgroup_size(self.target, usage, &sizes);
         config.frame = self.frame(&whole, &it.state, room);
 
         let mut first = None;

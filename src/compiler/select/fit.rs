@@ -58,6 +58,12 @@ pub fn fits(
         && (!may_not_fit(target) || excess(target, usage(), subgroup_size) == 0)
 }
 
+/// The first of these sizes that leaves a thread the registers that it needs, or else the nearest to that.
+pub fn roomiest_subgroup_size(target: &Target, usage: Usage, sizes: &[u32]) -> Option<u32> {
+    let lack = |size| registers_needed(usage.registers).saturating_sub(target.costs.registers(size));
+    sizes.iter().copied().min_by_key(|&size| lack(size))
+}
+
 fn excess(target: &Target, usage: Usage, subgroup_size: Option<u32>) -> usize {
     let is_legal = usage.shared_bytes <= target.capabilities.shared_memory_bytes as usize
         && target.quirks.iteration_limit.is_none_or(|limit| usage.loop_trips <= limit.into());
@@ -75,10 +81,19 @@ impl Problem<'_> {
             if config.template.uses_subgroups() {
                 task.config.dialect.subgroup_size = sizes.first().copied();
             }
-            let usage = kernels::measure(&task, target);
-            let needed = registers_needed(usage.registers);
-            let size =
-                sizes.iter().copied().min_by_key(|&size| needed.saturating_sub(target.costs.registers(size)));
+            let mut usage = kernels::measure(&task, target);
+            match config.template {
+                // A driver loads a turn's values before its softmax, in vectors of four registers.
+                Template::Attention(attention::Config {
+                    tiling: attention::Tiling::Subgroup(tile), ..
+                }) => usage.registers += 4 * tile.keys * tile.columns_each / tile.vector,
+                // A reduction loses little by being rolled up, where a tile would lose much by being smaller.
+                Template::Reduce(_) => {
+                    fit.excess += usage.conditions.saturating_sub(target.costs.conditions())
+                }
+                _ => {}
+            }
+            let size = roomiest_subgroup_size(target, usage, &sizes);
             if config.template.uses_subgroups() {
                 config.dialect.subgroup_size = size;
             }
@@ -106,12 +121,16 @@ impl Problem<'_> {
     }
 
     pub fn sizes_dividing(self, workgroup_size: usize, least: usize) -> Vec<u32> {
-        let capabilities = &self.target.capabilities;
-        let suits = |&size: &u32| {
-            size as usize >= least
-                && workgroup_size.is_multiple_of(size as usize)
-                && workgroup_size as u32 / size <= capabilities.max_workgroup_subgroups
-        };
-        capabilities.subgroup_sizes.iter().copied().filter(suits).collect()
+        subgroup_sizes_dividing(self.target, workgroup_size, least)
     }
+}
+
+pub fn subgroup_sizes_dividing(target: &Target, workgroup_size: usize, least: usize) -> Vec<u32> {
+    let capabilities = &target.capabilities;
+    let suits = |&size: &u32| {
+        size as usize >= least
+            && workgroup_size.is_multiple_of(size as usize)
+            && workgroup_size as u32 / size <= capabilities.max_workgroup_subgroups
+    };
+    capabilities.subgroup_sizes.iter().copied().filter(suits).collect()
 }

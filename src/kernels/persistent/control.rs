@@ -70,7 +70,7 @@ impl<'s, 'c> Control<'s, 'c> {
 
     fn stage(&self, stage: &Stage<'_>) {
         let shader = self.shader;
-        shader.code.begin_stage();
+        shader.begin_stage();
         match *stage {
             Stage::Task(task) => {
                 write_template(task, shader);
@@ -121,7 +121,6 @@ impl<'s, 'c> Control<'s, 'c> {
     /// Every thread has read it before any goes on to overwrite it.
     fn read(&self, buffer: BufferId, element: Element) -> Value<'c> {
         let code = self.shader.code;
-        code.begin_stage();
         let value =
             self.shader.buffer(buffer, &TensorType::new(element, &[]), true).load(code.u32(0), 0, false);
         self.barrier_after([buffer]);

@@ -104,6 +104,6 @@ pub(super) fn copy<'c>(shader: &Shader<'c>, from: Buffer<'c>, to: Buffer<'c>, wo
     let (code, words, size) = (shader.code, words as u32, shader.workgroup_size as u32);
     code.repeat(words.div_ceil(size), |turn| {
         let word = turn * size + code.local_index();
-        code.when(word.lt(words), || to.store(word, 0, from.load(word, 0, false)));
+        code.when(shader.is_below(word, words as usize), || to.store(word, 0, from.load(word, 0, false)));
     });
 }

@@ -69,7 +69,7 @@ pub fn measure_stage(task: &Task<'_>, target: &Target) -> Usage {
     let code = Builder::with_dialect(target, task.config.dialect);
     let mut shader = Shader::new(&code, task.written().collect(), task.config.workgroup_size);
     shader.is_persistent = true;
-    code.begin_stage();
+    shader.begin_stage();
     super::write_template(task, &shader);
     code.usage()
 }
@@ -86,6 +86,7 @@ fn write<'c>(whole: &Stage<'_>, config: &Config, code: &'c Builder) -> Shader<'c
 
     frame.take_over(&shader);
     let stop = Control::write(&shader, &config.frame, whole, resumes_at);
+    shader.begin_stage();
     frame.save(&shader, config.saved_frame);
     code.when(code.local_index().equal(0), || {
         stopped_at.store(code.u32(0), 0, Scalar::from_value(Element::U32, stop))

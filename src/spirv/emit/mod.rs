@@ -16,7 +16,7 @@ use rspirv::spirv::{
 use smallvec::SmallVec;
 
 use self::buffers::Buffers;
-use self::order::with_late_conditions;
+pub(super) use self::order::with_late_conditions;
 use self::writer::{IdRef, Writer};
 use super::Dialect;
 use super::buffer::Binding;

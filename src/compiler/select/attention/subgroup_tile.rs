@@ -21,7 +21,7 @@ impl Attention<'_> {
         let teams = [256, 64, 16].map(|team| team.max(sharers));
         let mut tiles = Vec::new();
         for team in teams.into_iter().filter(|&team| self.has_subgroups(team.max(64), sharers)) {
-            let sizes = [[8, 8], [4, 8], [8, 4], [4, 4], [2, 4], [1, 4], [1, 1]];
+            let sizes = [[8, 8], [4, 8], [8, 4], [4, 4], [4, 2], [2, 4], [1, 4], [1, 1]];
             for tile in sizes.map(|size| self.subgroup_tile(size, sharers, team)) {
                 if !tiles.contains(&tile) {
                     tiles.push(tile);
