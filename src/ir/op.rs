@@ -99,6 +99,11 @@ pub enum Op {
         block: usize,
         comparator: Arc<Graph>,
     },
+    /// From `[rows, columns]`: the function takes a column's scalars, and gives those of the result's column.
+    MapColumns {
+        rows: usize,
+        function: Arc<Graph>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -200,6 +205,7 @@ impl Op {
             Self::Sort { comparator, .. }
             | Self::SortBlocks { comparator, .. }
             | Self::Merge { comparator, .. } => vec![comparator],
+            Self::MapColumns { function, .. } => vec![function],
             Self::While { condition, body } => vec![condition, body],
             Self::Case { branches } => branches.iter().collect(),
             _ => Vec::new(),
@@ -237,6 +243,7 @@ impl Op {
             Self::Update(_) => "update",
             Self::Reduce { .. } => "reduce",
             Self::Scan { .. } => "scan",
+            Self::MapColumns { .. } => "map columns",
             Self::Matmul(_) => "matmul",
             Self::Scatter { .. } => "scatter",
             Self::Sort { .. } => "sort",

@@ -61,6 +61,17 @@ pub(super) fn check(op: &Op, operands: &[&TensorType], results: &[TensorType]) -
         (Op::Reduce { .. } | Op::Scan { .. } | Op::Scatter { .. }, _, [_, ..]) => {
             combining(op, operands, results)
         }
+        (&Op::MapColumns { rows, ref function }, &[input], [ty]) => {
+            let (scalar, made) = (TensorType::new(ty.element, &[]), function.results().len());
+            whole_rows(ty.count(), made)?;
+            let agrees =
+                input.element == ty.element && input.count() == (ty.count() / made).saturating_mul(rows);
+            rule(agrees, "the operand must have the result's columns")?;
+            rule(
+                fits(function, &vec![&scalar; rows], &vec![scalar.clone(); made]),
+                "the function must take and give a column",
+            )
+        }
         (Op::Sort { length, comparator }, _, [_, ..]) => sorting(*length, comparator, operands, results),
         (Op::SortBlocks { length, block, comparator }, _, [_, ..]) => {
             rule(block == length || block.is_power_of_two(), "a block must be a row, or a power of two")?;

@@ -27,6 +27,9 @@ pub enum Template {
         vector: usize,
     },
     Scatter(scatter::Method),
+    MapColumns {
+        vector: usize,
+    },
     Scan {
         vector: usize,
     },
@@ -93,6 +96,7 @@ impl Display for Template {
             Self::Transpose(_) => write!(f, "transpose 4x4"),
             Self::Update { vector } => write!(f, "update x{vector}"),
             Self::Scatter(method) => write!(f, "scatter {method}"),
+            Self::MapColumns { vector } => write!(f, "map columns x{vector}"),
             Self::Scan { vector } => write!(f, "scan x{vector}"),
             Self::Sort(config) => config.fmt(f),
             Self::Merge => write!(f, "merge"),

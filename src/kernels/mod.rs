@@ -7,6 +7,7 @@
 
 pub mod attention;
 pub mod bundle;
+mod columns;
 mod config;
 pub mod decision;
 mod emitter;
@@ -67,6 +68,7 @@ fn write_template(task: &Task<'_>, shader: &Shader<'_>) {
         Template::Transpose(blocks) => map::transpose(emitter, blocks),
         &Template::Update { vector } => map::update(emitter, vector),
         &Template::Scatter(method) => scatter::emit(emitter, method),
+        &Template::MapColumns { vector } => columns::emit(emitter, vector),
         &Template::Scan { vector } => scan::emit(emitter, vector),
         Template::Sort(config) => sort::emit(emitter, config),
         Template::Merge => merge::emit(emitter),

@@ -14,6 +14,7 @@ mod sort;
 mod sparse_sums;
 mod transposes;
 mod unroll;
+mod winograd;
 
 use std::borrow::Cow;
 
@@ -30,6 +31,7 @@ pub fn expand<'g>(graph: Cow<'g, Graph>, target: &Target, feedback: &Feedback) -
     let graph = rewrite(graph, &sparse_sums::SparseSums)?;
     let graph = rewrite(graph, &unroll::Unroll)?;
     let graph = in_pieces(graph, target)?;
+    let graph = rewrite(graph, &winograd::Winograd(target))?;
     let graph = rewrite(graph, &convolution::Im2col)?;
     let graph = rewrite(graph, &transposes::FoldTransposes)?;
     rewrite(graph, &IntoKernels(target))

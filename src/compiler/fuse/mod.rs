@@ -131,6 +131,7 @@ impl Fusion<'_, '_> {
             | Op::Scatter { .. }
             | Op::Scan { .. }
             | Op::SortBlocks { .. }
+            | Op::MapColumns { .. }
             | Op::Merge { .. } => {
                 self.start_single(id, node);
                 self.load(id, &readers);

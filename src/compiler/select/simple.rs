@@ -24,10 +24,20 @@ impl Problem<'_> {
             Op::LinearAlgebra(problem) => self.linear_algebra_candidates(problem),
             Op::Update(_) => self.by_vectors(|vector| Template::Update { vector }),
             Op::Scatter { collisions, ref combiner } => self.scatter_candidates(collisions, combiner),
-            Op::Scan { length, inner, .. } => only(
-                Template::Scan { vector: if inner == 1 && length.is_multiple_of(4) { 4 } else { 1 } },
-                count / length,
-            ),
+            Op::Scan { length, inner: 1, .. } => {
+                only(Template::Scan { vector: if length.is_multiple_of(4) { 4 } else { 1 } }, count / length)
+            }
+            Op::Scan { length, inner, .. } => {
+                let fills = count / length >= 4 * self.target.costs.threads_to_fill();
+                let vector = if inner.is_multiple_of(4) && fills { 4 } else { 1 };
+                only(Template::Scan { vector }, count / (length * vector))
+            }
+            Op::MapColumns { ref function, .. } => {
+                // Four columns would not fit a GPU thread's registers.
+                let columns = count / function.results().len();
+                let vector = if self.on_cpu() && columns.is_multiple_of(4) { 4 } else { 1 };
+                only(Template::MapColumns { vector }, columns / vector)
+            }
             Op::SortBlocks { length, block, ref comparator } => {
                 self.sort_candidates(length, block, comparator)
             }
