@@ -80,6 +80,13 @@ def test_an_infinity_stays_in_its_ragged_group():
     assert_close(result[::2], np.stack(expected), **EXACT)
 
 
+def test_large_ragged_sums_take_turns():
+    function, sizes = ragged(([0], [0]), ([], []), 0, []), np.int32([2, 0, 5])
+    x, y = whole(7, 2500), whole(7, 2500, seed=1)
+    assert "repeat" in Dump(function, x, y, sizes).plan
+    assert_matches_cpu(function, x, y, sizes, **EXACT)
+
+
 def test_ragged_dot_costs_about_one_expert_a_row():
     def gradients(x, w, sizes):
         return jax.grad(lambda x, w: jnp.square(lax.ragged_dot(x, w, sizes)).sum(), (0, 1))(x, w)

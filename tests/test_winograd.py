@@ -1,5 +1,7 @@
 """Winograd's convolution: who gets it, and how large its error is."""
 
+import os
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,9 +9,14 @@ import pytest
 from jax import lax
 
 from dumps import Dump
-from helpers import assert_matches_cpu, random, run_on
+from helpers import assert_matches_cpu, parent_only, random, run_on, run_tests
 
 NHWC, NCHW = ("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")
+
+
+# A GPU multiplies so much faster than it loads that only a larger convolution gains.
+on_a_processor = pytest.mark.skipif(os.environ.get("VKPJRT_SCHEDULE") == "gpu", reason="too small for a GPU")
+on_a_gpu = pytest.mark.skipif(os.environ.get("VKPJRT_SCHEDULE") != "gpu", reason="test_on_a_gpu runs it")
 
 
 def convolution(padding="SAME", layout=NHWC, precision=None):
@@ -25,9 +32,12 @@ def transforms(function, *arguments):
 @pytest.mark.parametrize(
     ("layout", "image", "kernel", "padding"),
     [
-        (NHWC, (2, 37, 30, 128), (3, 3, 128, 132), "SAME"),
-        (NCHW, (2, 161, 30, 33), (127, 161, 3, 3), [(0, 3), (-1, 2)]),
-        (NHWC, (1, 31, 32, 256), (5, 5, 256, 224), "VALID"),
+        pytest.param(NHWC, (2, 37, 30, 64), (3, 3, 64, 68), "SAME", marks=on_a_processor),
+        pytest.param(NHWC, (1, 14, 14, 256), (3, 3, 256, 256), "SAME", marks=on_a_processor),
+        pytest.param(NCHW, (2, 81, 30, 33), (63, 81, 3, 3), [(0, 3), (-1, 2)], marks=on_a_processor),
+        pytest.param(NHWC, (1, 31, 32, 96), (4, 4, 96, 96), "VALID", marks=on_a_processor),
+        pytest.param(NHWC, (1, 31, 32, 96), (5, 5, 96, 96), "VALID", marks=on_a_processor),
+        pytest.param(NHWC, (1, 63, 64, 320), (3, 3, 320, 320), "SAME", marks=on_a_gpu),
     ],
 )
 def test_error_is_within_the_documented_bound(layout, image, kernel, padding):
@@ -38,6 +48,7 @@ def test_error_is_within_the_documented_bound(layout, image, kernel, padding):
     assert np.abs(run_on("vulkan", function, x, w) - exact).max() < 1e-5 * np.abs(exact).max()
 
 
+@on_a_processor
 def test_the_gradient_reverses_the_kernel():
     def gradient(x, w):
         return jax.vjp(lambda x: convolution()(x, w), x)[1](x)[0]
@@ -54,3 +65,8 @@ def test_the_gradient_reverses_the_kernel():
 def test_other_convolutions_stay_plain(precision, dtype, features):
     x, w = np.zeros((2, 37, 30, features), dtype), np.zeros((3, 3, features, 132), dtype)
     assert transforms(convolution(precision=precision), x, w) == 0
+
+
+@parent_only
+def test_on_a_gpu():
+    run_tests(__file__, "-k", "documented", VKPJRT_SCHEDULE="gpu")

@@ -12,7 +12,9 @@ use crate::ir::{Binary, Collisions, Element, element_count};
 /// What a tile costs besides its multiplications, in rows: it loads its group's matrix.
 const ROWS_TO_LOAD_A_MATRIX: usize = 24;
 /// The same for a tile of depths, which stores a matrix and adds it to its group's.
-const DEPTHS_TO_ADD_A_MATRIX: usize = 96;
+const DEPTHS_TO_ADD_A_MATRIX: usize = 192;
+/// The most elements that such tiles store at once. More of them take turns.
+const MOST_PARTIAL_SUMS: usize = 1 << 24;
 /// The longest tile is 2 to this power.
 const MOST_DOUBLINGS: usize = 12;
 
@@ -181,31 +183,44 @@ impl<'b> Tiles<'b> {
         batch: usize,
         element: Element,
     ) -> Result<Tensor<'b>> {
-        let (builder, [lines, tiles, _], groups) = (self.builder, self.dims, self.ends.dims()[1]);
-        let is_unused =
-            self.sources.ge(self.ends.take_in_lines(self.groups)?.broadcast(&self.dims, &[0, 1])?);
-        // Both sides are masked, so that an infinity in one group stays out of the others.
-        let [left, right] = operands.map(|operand| {
-            let tiled = operand.take_in_lines(self.sources)?;
-            tiled.replace_where(is_unused.broadcast(&tiled.dims(), &[0, 1, 2])?, 0.0).keep()
-        });
-        let dimensions =
-            DotDimensions { batching: [vec![0, 1], vec![0, 1]], contracting: [vec![2, 3], vec![2, 3]] };
-        let product = left?.dot_general(right?, &dimensions, element)?;
-
-        let matrix = product.count() / (lines * tiles);
-        let dims = [batch, lines / batch * tiles, matrix];
-        let owners = self.groups.reshape(&dims[..2])?;
-        let starts = (owners * batch as f64 + builder.iota(Element::I32, &dims[..2], 0)?) * matrix as f64;
-        let within = builder.iota(Element::I32, &dims, 2)?;
-        let positions = (starts.broadcast(&dims, &[0, 1])? + within)
-            .replace_where(owners.ge(groups as f64).broadcast(&dims, &[0, 1])?, -1.0);
-        let sums = builder.scatter_at(
+        let (builder, [lines, tiles, tile], groups) = (self.builder, self.dims, self.ends.dims()[1]);
+        let matrix = operands[0].dims()[3] * operands[1].dims()[3];
+        let turns = tiles.div_ceil((MOST_PARTIAL_SUMS / (lines * matrix)).max(1));
+        let each = tiles.div_ceil(turns);
+        let (zero, spare) = (builder.scalar(Element::I32, 0.0), (turns * each - tiles) as i64);
+        let all_owners = self.groups.pad_axis(builder.scalar(Element::I32, groups as f64), 1, 0, spare)?;
+        let all_sources = self.sources.pad_axis(zero, 1, 0, spare)?;
+        let sums = builder.repeat(
+            turns,
             &[builder.full(element, &[groups, batch, matrix], 0.0)?],
-            positions,
-            &[product.reshape(&dims)?],
-            Collisions::Rows { length: matrix, period: 1 },
-            &builder.binary_combiner(Binary::Add, element)?,
+            |turn, sums| {
+                let (corner, dims) = ([zero, turn * each as f64, zero], [lines, each, tile]);
+                let owners = all_owners.dynamic_slice(&corner[..2], &dims[..2])?;
+                let sources = all_sources.dynamic_slice(&corner, &dims)?;
+                let is_unused = sources.ge(self.ends.take_in_lines(owners)?.broadcast(&dims, &[0, 1])?);
+                // Both sides are masked, so that an infinity in one group stays out of the others.
+                let [left, right] = operands.map(|operand| {
+                    let tiled = operand.take_in_lines(sources)?;
+                    tiled.replace_where(is_unused.broadcast(&tiled.dims(), &[0, 1, 2])?, 0.0).keep()
+                });
+                let dimensions = DotDimensions {
+                    batching: [vec![0, 1], vec![0, 1]],
+                    contracting: [vec![2, 3], vec![2, 3]],
+                };
+                let product = left?.dot_general(right?, &dimensions, element)?;
+
+                let dims = [batch, lines / batch * each, matrix];
+                let owners = owners.reshape(&dims[..2])?;
+                let starts =
+                    (owners * batch as f64 + builder.iota(Element::I32, &dims[..2], 0)?) * matrix as f64;
+                let positions = (starts.broadcast(&dims, &[0, 1])? + builder.iota(Element::I32, &dims, 2)?)
+                    .replace_where(owners.ge(groups as f64).broadcast(&dims, &[0, 1])?, -1.0);
+                let (rows, add) = (
+                    Collisions::Rows { length: matrix, period: 1 },
+                    builder.binary_combiner(Binary::Add, element)?,
+                );
+                builder.scatter_at(sums, positions, &[product.reshape(&dims)?], rows, &add)
+            },
         )?;
         Ok(sums[0])
     }
