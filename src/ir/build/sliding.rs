@@ -10,8 +10,10 @@ use crate::error::Result;
 use crate::ir::{Binary, Element, Op, element_count};
 
 /// A window is reduced as it stands if each element is in fewer than this many, or all have this few elements.
-const LEAST_OVERLAP: usize = 32;
+const LEAST_OVERLAP: usize = 16;
 const LEAST_WORK: usize = 1 << 16;
+/// Along one axis, from here on two scans are faster.
+const LEAST_OVERLAP_TO_SCAN: usize = 8;
 
 impl Builder {
     pub fn reduce_window<'b>(
@@ -109,7 +111,7 @@ impl<'b> Sliding<'_, 'b> {
         for axis in (0..rank).rev().filter(|&axis| window[axis] != WindowAxis::default()) {
             let mut alone = vec![WindowAxis::default(); rank];
             alone[axis] = window[axis];
-            totals = match overlap(axis) < LEAST_OVERLAP as f64 {
+            totals = match overlap(axis) < LEAST_OVERLAP_TO_SCAN as f64 {
                 true => self.without_holes(&totals, &alone)?,
                 false => self.by_scans(&totals, &alone, axis, places[axis])?,
             };
