@@ -124,10 +124,10 @@ def test_colliding_scatters(method, dtype, places, count, row):
     with jax.enable_x64():
         assert_matches_cpu(run, x, at, updates, **EXACT)
         dump = Dump(run, x, at, updates)
-    if dump.is_gpu_family and method == "multiply":
-        assert any("by segments" in kernel for kernel in dump.kernels), dump.kernels
-    elif not dump.is_gpu_family and (dtype, method) != (np.complex64, "add"):
-        assert any("by columns" in kernel for kernel in dump.kernels), dump.kernels
+    if not dump.is_gpu_family or method == "multiply":
+        # Too many rows for one thread take turns, in a loop that may be one kernel.
+        path = "by segments" if dump.is_gpu_family else "by columns"
+        assert any(path in kernel or "persistent" in kernel for kernel in dump.kernels), dump.kernels
     assert flops(run, x, at, updates) < 300 * updates.size
 
 
