@@ -124,7 +124,9 @@ def test_colliding_scatters(method, dtype, places, count, row):
     with jax.enable_x64():
         assert_matches_cpu(run, x, at, updates, **EXACT)
         dump = Dump(run, x, at, updates)
-    if not dump.is_gpu_family or method == "multiply":
+    if (method, dtype) == ("add", np.complex64):
+        assert sum(kernel.startswith("scatter") for kernel in dump.kernels) == 2, dump.kernels
+    elif not dump.is_gpu_family or method == "multiply":
         # Too many rows for one thread take turns, in a loop that may be one kernel.
         path = "by segments" if dump.is_gpu_family else "by columns"
         assert any(path in kernel or "persistent" in kernel for kernel in dump.kernels), dump.kernels
