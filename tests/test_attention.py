@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from random import Random
 
 import jax
 import jax.numpy as jnp
@@ -151,6 +152,32 @@ def test_shapes(queries, keys, width, count, dtype):
     arguments = (*heads(queries, keys, width, count, 2, dtype), np.int32(keys // 3))
     uses_matrix_units = PROFILE == "h100" and dtype == np.float16 and queries > 8
     assert_fused(attend, *arguments, kernel="cooperative" * uses_matrix_units, atol=TOLERANCES[dtype])
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("VKPJRT_TEST_PROGRAMS", 36)) // 6))
+def test_any_layout(seed):
+    """Batch, key head, group, query, key and width, in any order."""
+    chance = Random(seed)
+    choices = {
+        "b": [1, 2],
+        "k": [1, 3],
+        "g": [1, 2, 5],
+        "q": [2, 9, 35],
+        "s": [17, 64, 90],
+        "d": [3, 16],
+        "e": [5, 8],
+    }
+    sizes = {axis: chance.choice(options) for axis, options in choices.items()}
+    q, k, v, logits, result = (
+        "".join(chance.sample(it, len(it))) for it in ["bkgqd", "bksd", "bkse", "bkgqs", "bkgqe"]
+    )
+
+    def attend(queries, keys, values, visible):
+        scores = jnp.where(visible, jnp.einsum(f"{k},{q}->{logits}", keys, queries), -1e9)
+        return jnp.einsum(f"{logits},{v}->{result}", jax.nn.softmax(scores, logits.index("s")), values)
+
+    arguments = [random([sizes[axis] for axis in axes], seed=seed) for axes in (q, k, v)]
+    assert_fused(attend, *arguments, random([sizes[axis] if axis in "bqs" else 1 for axis in logits], bool))
 
 
 def test_any_length():

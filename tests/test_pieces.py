@@ -1,5 +1,9 @@
 """Values that are too large to store, or far larger than their sources, are computed a piece at a time."""
 
+import functools
+import os
+from random import Random
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -90,3 +94,51 @@ def test_a_slice_of_a_long_iota():
     with jax.enable_x64():
         got = run_on("vulkan", lambda k: (jnp.arange(2**33 + 5) * k)[-2:], np.int64(3))
     np.testing.assert_array_equal(got, [3 * (2**33 + 3), 3 * (2**33 + 4)])
+
+
+def random_region(seed, x, w):
+    """Moves a large product about, and makes small results of it. All values are small whole numbers."""
+    chance, y = Random(seed), x @ w
+
+    def axis(y):
+        return chance.randrange(y.ndim)
+
+    def longest(y):
+        return int(np.argmax(y.shape))
+
+    steps = [
+        lambda y: y.transpose(chance.sample(range(y.ndim), y.ndim)),
+        lambda y: (
+            y.reshape(chance.choice([2, 3, 4]), -1, *y.shape[-1:]) if y.size // y.shape[-1] % 12 == 0 else y
+        ),
+        lambda y: y.reshape(-1, y.shape[-1]),
+        lambda y: y - y.max(axis(y), keepdims=True),
+        lambda y: y * (jnp.arange(y.shape[-1]) % 3),
+        lambda y: y[..., 1:],
+        lambda y: jnp.flip(y, axis(y)),
+        lambda y: jnp.concatenate([y, -y], axis(y)),
+        lambda y: jnp.pad(y, [(0, int(number == y.ndim - 1)) for number in range(y.ndim)]),
+    ]
+    sinks = [
+        lambda y: y.sum(longest(y)),
+        lambda y: y.argmax(longest(y)),
+        lambda y: y.min(tuple(range(1, y.ndim))),
+        lambda y: jnp.moveaxis(y, longest(y), -1) @ (jnp.arange(3 * max(y.shape)).reshape(-1, 3) % 2.0),
+        lambda y: y.take(y.shape[longest(y)] // 2, longest(y)),
+    ]
+    results = []
+    for _ in range(3):
+        y = chance.choice(steps)(y)
+        results.append(chance.choice(sinks)(y))
+    return results
+
+
+def test_random_regions():
+    arguments, pieced = [np.round(it) for it in randoms((6, 700, 3), (3, 1010))], 0
+    count = int(os.environ.get("VKPJRT_TEST_PROGRAMS", 36)) // 6
+    for seed in range(count):
+        run = functools.partial(random_region, seed)
+        assert_matches_cpu(run, *arguments, rtol=0, atol=0)
+        pieced += "repeat" in Dump(run, *arguments).plan
+    # The rest have no axis that all their steps keep, and are stored whole.
+    assert pieced >= count // 3
