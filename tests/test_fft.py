@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(
     ("name", "settings", "selection"),
     [
-        ("mesa26", {"VKPJRT_PROFILE": "adreno740"}, "fuse or strided or loop or 49152 and complex64"),
+        ("mesa26", {"VKPJRT_PROFILE": "adreno740"}, "fuse or strided or loop or 4096 and complex64"),
         ("mesa22", {"VKPJRT_SCHEDULE": "gpu"}, "loop or 360"),
     ],
     ids=["adreno740", "mesa22"],
@@ -32,7 +32,7 @@ def check(name, x, **options):
 
 
 # One butterfly, a prime one, mixed radices, Bluestein, and both of those in several passes.
-@pytest.mark.parametrize("length", [1, 2, 15, 31, 360, 1024, 67, 2 * 1009, 3 * 2**14, 40009])
+@pytest.mark.parametrize("length", [1, 2, 15, 31, 360, 1024, 4096, 67, 2 * 1009, 3 * 2**14, 10007, 70001])
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_lengths(length, dtype):
     check("fft", random((2, length), dtype))
@@ -46,7 +46,7 @@ def test_kinds_and_dimensions(shape):
     check("irfftn", random((2, *shape[:-1], shape[-1] // 2 + 1), np.complex64), s=shape, axes=axes)
 
 
-@pytest.mark.parametrize("length", [12, 45, 96, 134, 2400])
+@pytest.mark.parametrize("length", [12, 45, 134, 1024, 2400])
 def test_a_strided_axis(length):
     check("fft", random((2, length, 5), np.complex64), axis=1)
     check("rfft", random((length, 3)), axis=0)
@@ -67,7 +67,7 @@ def filtered_image(x):
     [
         (lambda x: jnp.fft.ifft(x * x) * x, (37, 360), np.complex64, 1),
         (lambda x: jnp.fft.fft(x, axis=0), (256, 37), np.complex64, 1),
-        (jnp.fft.fft, (3, 211), np.complex64, 2),
+        (jnp.fft.fft, (3, 211), np.complex64, 1),
         (windowed_power, (37, 400), np.float32, 1),
         (filtered_image, (48, 64), np.float32, 4),
     ],

@@ -38,14 +38,42 @@ pub struct FftPass {
     pub kept: usize,
     /// What the results are divided by.
     pub divisor: usize,
-    /// Whether the operand is a real signal, twice as long, and the results are the first half of its transform.
-    pub is_real: bool,
+    pub form: PassForm,
+}
+
+/// What a pass that has the whole axis may do besides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum PassForm {
+    Plain,
+    /// The operand is a real signal, twice as long, and the results are the first half of its transform.
+    Real,
+    /// The transform is multiplied by a filter's, and transformed back with no division.
+    Convolution,
 }
 
 impl FftPass {
-    /// The entries of its table of roots of unity.
+    /// A plain one over a whole axis.
+    pub fn whole(length: usize, inner: usize) -> Self {
+        Self {
+            done: 1,
+            length,
+            rest: 1,
+            inner,
+            given: length,
+            kept: length,
+            divisor: 1,
+            form: PassForm::Plain,
+        }
+    }
+
+    /// How many roots of unity its table starts with.
     pub fn order(self) -> usize {
-        if self.is_real { 2 * self.length } else { self.length }
+        if self.form == PassForm::Real { 2 * self.length } else { self.length }
+    }
+
+    /// In a convolution, the filter's transform follows the roots.
+    pub fn table_length(self) -> usize {
+        if self.form == PassForm::Plain { self.length } else { 2 * self.length }
     }
 
     /// How many lines it transforms, for results of this many elements.

@@ -23,7 +23,7 @@ pub use build::{
     Builder, Convolution, ConvolutionDimensions, DotDimensions, Function, IndexDimensions, Operand, Padding,
     RaggedDimensions, Tensor, WindowAxis, elements_of, other_axes, pick, types_of,
 };
-pub use fft::{FftKind, FftPass, root_of_unity};
+pub use fft::{FftKind, FftPass, PassForm, root_of_unity};
 pub use float::{Float, FloatLayout, Specials};
 pub use graph::{Graph, Location, Merge, Node, NodeId, Precision, Program, Value};
 pub use literal::{Digest, Literal, little_endian};

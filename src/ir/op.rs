@@ -91,7 +91,7 @@ pub enum Op {
         length: usize,
         inner: usize,
     },
-    /// `(real parts, imaginary parts unless it is real, roots of unity in pairs)`, which gives both parts.
+    /// `(real parts, imaginary parts unless it is real, its table in pairs)`, which gives both parts.
     FftPass(FftPass),
     /// The start of a sort: sorts each `block` of each row by itself. A row's last block may be shorter.
     SortBlocks {

@@ -2,7 +2,9 @@
 //!
 //! The builder checks each node as it is made, so every graph that exists has passed.
 
-use super::{Element, FftPass, Graph, MAX_ELEMENTS, MatmulShape, Op, TensorType, View, element_count};
+use super::{
+    Element, FftPass, Graph, MAX_ELEMENTS, MatmulShape, Op, PassForm, TensorType, View, element_count,
+};
 
 /// The error is the rule that is broken.
 type Checked = Result<(), &'static str>;
@@ -84,17 +86,7 @@ pub(super) fn check(op: &Op, operands: &[&TensorType], results: &[TensorType]) -
         (&Op::Fft { kind, length, inner }, _, [_, ..]) => {
             transform(kind.sides(length), inner, operands, results)
         }
-        (&Op::FftPass(pass), [data @ .., roots], [ty, _]) => {
-            let FftPass { done, length, rest, inner, given, kept, is_real, .. } = pass;
-            let total = element_count(&[done, length, rest]);
-            let is_whole = (total, given, kept) == (length, 2 * length, length + 1);
-            rule(if is_real { is_whole } else { given.max(kept) <= total }, "the pass must cover the axis")?;
-            rule(
-                **roots == TensorType::new(ty.element, &[pass.order(), 2]),
-                "the roots must be of its order",
-            )?;
-            transform([(2 - usize::from(is_real), given), (2, kept)], inner, data, results)
-        }
+        (&Op::FftPass(pass), [data @ .., table], [_, _]) => fft_pass(pass, data, table, results),
         (Op::While { condition, body }, ..) if operands.len() >= count => {
             same_types(&operands[..count], results)?;
             rule(
@@ -162,6 +154,20 @@ fn sorting(length: usize, comparator: &Graph, inputs: &[&TensorType], results: &
         fits(comparator, &parameters, &predicate()),
         "the comparator must take a pair of each input and give a boolean",
     )
+}
+
+fn fft_pass(pass: FftPass, data: &[&TensorType], table: &TensorType, results: &[TensorType]) -> Checked {
+    let FftPass { done, length, rest, inner, given, kept, form, .. } = pass;
+    let total = element_count(&[done, length, rest]);
+    let covers = match form {
+        PassForm::Plain => given.max(kept) <= total,
+        PassForm::Real => (total, given, kept) == (length, 2 * length, length + 1),
+        PassForm::Convolution => total == length && given.max(kept) <= total,
+    };
+    rule(covers, "the pass must cover the axis")?;
+    let pairs = TensorType::new(results[0].element, &[pass.table_length(), 2]);
+    rule(*table == pairs, "the table must suit the pass")?;
+    transform([(if form == PassForm::Real { 1 } else { 2 }, given), (2, kept)], inner, data, results)
 }
 
 /// Each side is how many tensors it has, and how long their axis is.

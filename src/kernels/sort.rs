@@ -4,6 +4,8 @@
 //! shared memory to the other. Only the operands that the comparator reads take part, with each element's
 //! first column. The other operands are fetched from that column at the end.
 
+use std::cell::RefCell;
+use std::convert::Infallible;
 use std::fmt::{self, Display, Formatter};
 
 use super::emitter::Emitter;
@@ -104,29 +106,67 @@ impl<'t, 'c> Sort<'_, 't, 'c> {
         (row * self.length, in_row * self.block)
     }
 
-    fn precedes(&self, a: &[Scalar<'c>], b: &[Scalar<'c>]) -> Value<'c> {
-        let mut pairs: Vec<_> =
-            self.node.types.iter().map(|ty| [self.emitter.code.constant(ty.element, 0); 2]).collect();
+    /// The comparator's arguments for two records.
+    fn arguments(&self, a: &[Scalar<'c>], b: &[Scalar<'c>]) -> Vec<Scalar<'c>> {
+        let unread = |ty: &TensorType| [self.emitter.code.constant(ty.element, 0); 2];
+        let mut pairs: Vec<_> = self.node.types.iter().map(unread).collect();
         self.record.keys.iter().enumerate().for_each(|(part, &key)| pairs[key] = [a[part], b[part]]);
-        self.emitter.call(self.comparator, pairs.as_flattened())[0].value()
+        pairs.into_flattened()
+    }
+
+    fn precedes(&self, a: &[Scalar<'c>], b: &[Scalar<'c>]) -> Value<'c> {
+        self.emitter.call(self.comparator, &self.arguments(a, b))[0].value()
+    }
+
+    /// As [`Self::precedes`], with the result of each of the comparator's steps. `known` may give a step, from its
+    /// number and from which of the two records it depends on.
+    fn compare_by_steps(
+        &self,
+        [a, b]: [&[Scalar<'c>]; 2],
+        known: impl Fn(usize, [bool; 2]) -> Option<Scalar<'c>>,
+    ) -> (Value<'c>, Vec<Scalar<'c>>) {
+        let sides = [[true, false], [false, true]].into_iter().cycle();
+        let arguments: Vec<_> = self.arguments(a, b).into_iter().zip(sides).collect();
+        let steps = RefCell::new(Vec::new());
+        let constant = |element, bits| (self.emitter.code.constant(element, bits), [false; 2]);
+        let Ok(results) = self.comparator.evaluate(&arguments, constant, |op, operands| {
+            let sides = [0, 1].map(|side| operands.iter().any(|operand| operand.1[side]));
+            let scalars: Vec<_> = operands.iter().map(|operand| operand.0).collect();
+            let step = known(steps.borrow().len(), sides).unwrap_or_else(|| Scalar::apply(op, &scalars));
+            steps.borrow_mut().push(step);
+            Ok::<_, Infallible>((step, sides))
+        });
+        (results[0].0.value(), steps.into_inner())
     }
 
     /// Only neighbours change places, which keeps equal elements in order and loses none, whatever the comparator.
+    /// What that computes from one record alone, such as a canonical float, is computed once and moves with it.
     fn sorted_run(&self, block: Index<'t>, first: Index<'t>, count: usize) -> Vec<Vec<Scalar<'c>>> {
         let (emitter, (row, start)) = (self.emitter, self.locate(block));
+        let parts = self.record.elements.len();
         let load = |place: usize| {
             let (column, exists) = (start + first + place).confine(self.length);
             let keys =
                 self.record.keys.iter().map(|&key| emitter.element(self.node.operands[key], row + column));
-            let parts = keys.chain([Scalar::from_value(Element::U32, emitter.number(column))]);
-            (parts.take(self.record.elements.len()).collect::<Vec<_>>(), emitter.all_hold(exists))
+            let record = keys.chain([Scalar::from_value(Element::U32, emitter.number(column))]);
+            (record.take(parts).collect::<Vec<_>>(), emitter.all_hold(exists))
         };
         let (mut records, exists): (Vec<_>, Vec<_>) = (0..count).map(load).unzip();
+        for record in &mut records {
+            let (_, steps) = self.compare_by_steps([&record[..]; 2], |_, _| None);
+            record.extend(steps);
+        }
         for right in (0..count).flat_map(|round| (1 + round % 2..count).step_by(2)) {
             let (a, b) = (&records[right - 1], &records[right]);
-            let swaps = exists[right] & self.precedes(b, a);
+            let carried = |step: usize, sides: [bool; 2]| match sides {
+                [true, false] => Some(b[parts + step]),
+                [false, true] => Some(a[parts + step]),
+                _ => None,
+            };
+            let swaps = exists[right] & self.compare_by_steps([b, a], carried).0;
             (records[right - 1], records[right]) = (choose(swaps, b, a), choose(swaps, a, b));
         }
+        records.iter_mut().for_each(|record| record.truncate(parts));
         records
     }
 

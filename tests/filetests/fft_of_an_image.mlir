@@ -1,4 +1,4 @@
-// The columns are strided, so a workgroup takes four or more. With 32 KiB of shared memory they need two passes.
+// The columns are strided, so a workgroup takes four or more. Four fill 32 KiB of shared memory, with no padding.
 func.func @main(%image: tensor<1024x1024xf32>) -> tensor<1024x513xcomplex<f32>> {
   %y = stablehlo.fft %image, type = RFFT, length = [1024, 1024] : (tensor<1024x1024xf32>) -> tensor<1024x513xcomplex<f32>>
   return %y : tensor<1024x513xcomplex<f32>>
@@ -14,6 +14,4 @@ func.func @main(%image: tensor<1024x1024xf32>) -> tensor<1024x513xcomplex<f32>> 
 // check: * = fft pass of *
 // check:     fft 8x8x8, *
 // check: * = fft pass of *
-// check:     fft 8x4, *
-// check: * = fft pass of *
-// check:     fft 8x4, *
+// check:     fft 16x8x8, 4 lines in swizzled shared memory, 256 threads

@@ -5,7 +5,7 @@ use super::{Fusion, Reader};
 use crate::index::Index;
 use crate::index::access::access;
 use crate::ir::linear_algebra::{LinearAlgebra, Routine};
-use crate::ir::{Element, FftPass, MatmulShape, Node, NodeId, Op, Value};
+use crate::ir::{Element, FftPass, MatmulShape, Node, NodeId, Op, PassForm, Value};
 use crate::kernels::{Anchor, Reads};
 
 impl Fusion<'_, '_> {
@@ -55,14 +55,15 @@ impl Fusion<'_, '_> {
     }
 
     fn compute_fft(&mut self, node: &Node, pass: FftPass, reader: Reader) {
-        let points = pass.lines(node.types[0].count()) * pass.length;
+        let transforms = if pass.form == PassForm::Convolution { 2 } else { 1 };
+        let points = transforms * pass.lines(node.types[0].count()) * pass.length;
         self.drafts[reader.group].group.flops += 5 * points as u64 * u64::from(pass.length.ilog2());
-        let (parts, roots) = node.operands.split_at(node.operands.len() - 1);
+        let (parts, table) = node.operands.split_at(node.operands.len() - 1);
         // Both parts are read at one position, so what they have in common is computed once.
         let count = self.graph.ty(parts[0]).count();
         let point = self.indices.variable(count);
         parts.iter().for_each(|&part| self.read(part, point, Reader { evaluations: count as u64, ..reader }));
-        self.read_freely(roots[0], reader, 1);
+        self.read_freely(table[0], reader, 1);
     }
 
     fn compute_reduction(&mut self, id: NodeId, node: &Node, columns: usize, reader: Reader) {

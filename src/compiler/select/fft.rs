@@ -4,9 +4,9 @@
 
 use super::fit::most_registers;
 use super::{Candidate, Problem};
-use crate::ir::{Element, FftPass, NodeId, Op};
+use crate::ir::{Element, FftPass, NodeId, Op, PassForm};
 use crate::kernels::Template;
-use crate::kernels::fft::Config;
+use crate::kernels::fft::{Config, Layout};
 use crate::target::{Family, Target};
 
 /// A prime butterfly takes the square of its length in instructions.
@@ -25,26 +25,27 @@ pub struct FftLimits {
     pub largest_prime: usize,
     point_bytes: usize,
     shared_points: usize,
-    is_padded: bool,
 }
 
 impl FftLimits {
     pub fn of(target: &Target, element: Element) -> Self {
         let point_bytes = 2 * element.bytes();
         Self {
-            // A butterfly holds its points and its results.
-            largest_prime: (2 * most_registers(target) / point_bytes).min(LARGEST_PRIME),
+            // A butterfly holds its points, its results, and some of its roots.
+            largest_prime: (most_registers(target) / (5 * element.bytes() / 4)).min(LARGEST_PRIME),
             point_bytes,
             shared_points: (target.capabilities.shared_memory_bytes as usize).min(MOST_SHARED_BYTES)
                 / point_bytes,
-            is_padded: target.family == Family::Gpu,
         }
     }
 
     /// The longest pass whose lines are contiguous in memory, or are not.
     pub fn longest(&self, is_contiguous: bool) -> usize {
-        let lines = if is_contiguous { 1 } else { SECTOR_BYTES / self.point_bytes };
-        self.shared_points / lines - if self.is_padded { LARGEST_RADIX + 1 } else { 0 }
+        self.shared_points / self.fewest_lines(is_contiguous)
+    }
+
+    fn fewest_lines(&self, is_contiguous: bool) -> usize {
+        if is_contiguous { 1 } else { SECTOR_BYTES / self.point_bytes }
     }
 }
 
@@ -93,19 +94,26 @@ impl Problem<'_> {
         radices: &[usize],
         limits: &FftLimits,
     ) -> Candidate {
-        let mut config = Config::new(radices, limits.is_padded);
-        let stages = radices.len() + usize::from(pass.is_real);
-        if stages == 1 {
-            return self.streaming(Template::Fft(config), self.workgroup_size(all_lines));
+        let (mut config, is_contiguous) = (Config::new(radices), pass.is_contiguous()[1]);
+        let stages = match pass.form {
+            PassForm::Plain if radices.len() == 1 => {
+                return self.streaming(Template::Fft(config), self.workgroup_size(all_lines));
+            }
+            PassForm::Plain => radices.len(),
+            PassForm::Real => radices.len() + 1,
+            PassForm::Convolution => 2 * radices.len() - 1,
+        };
+        let (butterflies, fewest) = (pass.length / radices[0], limits.fewest_lines(is_contiguous));
+        if fewest * config.pitch() > limits.shared_points {
+            let has_conflicts = !self.on_cpu() && pass.length.is_power_of_two();
+            config.layout = if has_conflicts { Layout::Swizzled } else { Layout::Dense };
         }
-        let butterflies = pass.length / radices[0];
         let usual = match self.target.family {
             Family::Cpu => CPU_POINTS.div_ceil(pass.length).next_power_of_two(),
             Family::Gpu => GPU_THREADS / butterflies,
         };
-        let neighbours = |bytes: usize| if pass.is_contiguous()[1] { 1 } else { bytes / limits.point_bytes };
-        let to_fill = (all_lines / self.target.costs.compute_units as usize).max(neighbours(SECTOR_BYTES));
-        let wanted = usual.max(neighbours(CACHE_LINE_BYTES));
+        let wanted = usual.max(if is_contiguous { 1 } else { CACHE_LINE_BYTES / limits.point_bytes });
+        let to_fill = (all_lines / self.target.costs.compute_units as usize).max(fewest);
         let lines =
             wanted.min(1 << to_fill.min(limits.shared_points / config.pitch()).ilog2()).min(all_lines);
         config.lines = Some(lines);

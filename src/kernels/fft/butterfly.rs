@@ -53,6 +53,11 @@ impl<'c> Complex<'c> {
         Self { re: self.re, im: -self.im }
     }
 
+    /// The inverse transform is the forward one between two of these.
+    pub fn swapped(self) -> Self {
+        Self { re: self.im, im: self.re }
+    }
+
     pub fn times_i(self) -> Self {
         Self { re: -self.im, im: self.re }
     }

@@ -4,7 +4,7 @@
 
 use super::butterfly::Complex;
 use crate::index::Index;
-use crate::ir::{Element, FftPass, NodeId, Op, Value};
+use crate::ir::{Element, FftPass, NodeId, Op, PassForm, Value};
 use crate::kernels::Anchor;
 use crate::kernels::emitter::Emitter;
 use crate::spirv::Scalar;
@@ -57,9 +57,9 @@ impl<'a, 't, 'c> Ends<'a, 't, 'c> {
             emitter.all_hold(exists).select(emitter.element(self.operands[operand], at).value(), zero)
         };
         let place = (line.done * pass.length + place) * pass.rest + line.rest;
-        match pass.is_real {
-            true => Complex { re: element(0, place * 2), im: element(0, place * 2 + 1) },
-            false => Complex { re: element(0, place), im: element(1, place) },
+        match pass.form {
+            PassForm::Real => Complex { re: element(0, place * 2), im: element(0, place * 2 + 1) },
+            _ => Complex { re: element(0, place), im: element(1, place) },
         }
     }
 
@@ -67,6 +67,10 @@ impl<'a, 't, 'c> Ends<'a, 't, 'c> {
         let table = self.operands[self.operands.len() - 1];
         let [re, im] = [0, 1].map(|part| self.emitter.element(table, exponent * 2 + part).value());
         Complex { re, im }
+    }
+
+    pub fn filter(&self, frequency: Index<'t>) -> Complex<'c> {
+        self.root(frequency + self.pass.order())
     }
 
     pub fn store(&self, line: Line<'t>, frequency: Index<'t>, value: Complex<'c>) {

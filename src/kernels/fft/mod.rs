@@ -4,66 +4,21 @@
 //! roots of unity, and leaves them in shared memory. That makes 16 transforms of 64, which the next two stages
 //! do in the same way. A butterfly writes the slots that it read, so a stage needs one barrier and any number
 //! of threads. The last stage reads in digit-reversed order, so that neighbours store neighbouring frequencies.
+//!
+//! A convolution then goes back through the stages, which undoes the digit reversal.
 
 mod butterfly;
+mod config;
 mod ends;
 
-use std::fmt::{self, Display, Formatter};
+pub use config::{Config, Layout};
 
 use super::emitter::Emitter;
 use crate::index::Index;
+use crate::ir::PassForm;
 use crate::spirv::SharedPairs;
 use butterfly::{Complex, butterfly};
 use ends::{Ends, Line};
-
-const MOST_STAGES: usize = 16;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Config {
-    /// That of each stage, and then zeros.
-    radices: [u8; MOST_STAGES],
-    /// How many lines a workgroup takes. Without it a thread takes one, and keeps it in registers.
-    pub lines: Option<usize>,
-    /// Whether strides in shared memory are made odd, so that neighbouring threads use different banks.
-    pub is_padded: bool,
-}
-
-impl Config {
-    pub fn new(radices: &[usize], is_padded: bool) -> Self {
-        let radices = std::array::from_fn(|stage| radices.get(stage).map_or(0, |&radix| radix as u8));
-        Self { radices, lines: None, is_padded }
-    }
-
-    pub fn radices(&self) -> Vec<usize> {
-        self.radices.iter().take_while(|&&radix| radix > 0).map(|&radix| radix.into()).collect()
-    }
-
-    /// The slots of shared memory from one line to the next.
-    pub fn pitch(&self) -> usize {
-        (self.radices()[0] * self.stride(0)) | usize::from(self.is_padded)
-    }
-
-    /// The slots between the points of one butterfly.
-    fn stride(&self, stage: usize) -> usize {
-        self.radices()[stage + 1..].iter().product::<usize>() | usize::from(self.is_padded && stage == 0)
-    }
-
-    /// Takes the digits of the first stages from a number. Gives their slot, and what is left of the number.
-    fn slot<'t>(&self, number: Index<'t>, stages: usize) -> (Index<'t>, Index<'t>) {
-        let radices = self.radices().into_iter().take(stages).enumerate();
-        radices.fold((number * 0, number), |(slot, rest), (stage, radix)| {
-            let (rest, digit) = rest.divide(radix);
-            (slot + digit * self.stride(stage), rest)
-        })
-    }
-}
-
-impl Display for Config {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "fft {}", self.radices().iter().map(usize::to_string).collect::<Vec<_>>().join("x"))?;
-        self.lines.iter().try_for_each(|lines| write!(f, ", {lines} lines in shared memory"))
-    }
-}
 
 pub(super) fn emit(emitter: &Emitter<'_, '_>, config: &Config) {
     let ends = &Ends::of(emitter);
@@ -77,15 +32,7 @@ pub(super) fn emit(emitter: &Emitter<'_, '_>, config: &Config) {
     let memory = emitter.code.shared_pairs(ends.element, (lines * config.pitch()) as u32);
     emitter.workgroups(ends.lines.div_ceil(lines), |number| {
         let workgroup = Workgroup { emitter, config, ends, memory, lines, first: number * lines };
-        workgroup.stage(0);
-        for stage in 1..config.radices().len() {
-            emitter.code.barrier();
-            workgroup.stage(stage);
-        }
-        if ends.pass.is_real {
-            emitter.code.barrier();
-            workgroup.untangle();
-        }
+        workgroup.run();
         emitter.release_shared_memory();
     });
 }
@@ -100,27 +47,83 @@ struct Workgroup<'a, 't, 'c> {
     first: Index<'t>,
 }
 
+struct Point<'t> {
+    slot: Index<'t>,
+    /// In the first stage its place in the line, and in the last its frequency.
+    place: Index<'t>,
+}
+
 impl<'t, 'c> Workgroup<'_, 't, 'c> {
-    fn stage(&self, stage: usize) {
-        let (radices, pass) = (self.config.radices(), self.ends.pass);
-        let (radix, stride) = (radices[stage], self.config.stride(stage));
-        let (butterflies, span) = (pass.length / radix, radices[stage..].iter().product::<usize>());
-        self.for_each(butterflies, pass.is_contiguous()[stage.min(1)], |line, start, number| {
-            let (block, place) = self.config.slot(number, stage);
-            let slot = |j: usize| start + block + place + j * stride;
-            let load = |j| match stage {
-                0 => self.ends.load(line, number + j * butterflies),
-                _ => self.load(slot(j)),
-            };
-            for (k, result) in butterfly(&(0..radix).map(load).collect::<Vec<_>>()).into_iter().enumerate() {
-                match span == radix {
-                    false => {
-                        self.store(slot(k), self.twiddled(result, place * (pass.order() / span), k, radix))
-                    }
-                    true if pass.is_real => self.store(slot(k), result),
-                    true => self.ends.store(line, number + k * butterflies, result),
+    fn run(&self) {
+        let (code, last) = (self.emitter.code, self.config.radices().len() - 1);
+        for stage in 0..last {
+            self.forward(stage);
+            code.barrier();
+        }
+        self.forward(last);
+        match self.ends.pass.form {
+            PassForm::Plain => {}
+            PassForm::Real => {
+                code.barrier();
+                self.untangle();
+            }
+            PassForm::Convolution => (0..last).rev().for_each(|stage| {
+                code.barrier();
+                self.backward(stage);
+            }),
+        }
+    }
+
+    fn forward(&self, stage: usize) {
+        let (ends, is_last) = (self.ends, stage + 1 == self.config.radices().len());
+        self.butterflies(stage, |line, points, exponent| {
+            let load =
+                |it: &Point<'t>| if stage == 0 { ends.load(line, it.place) } else { self.load(it.slot) };
+            let results = butterfly(&points.iter().map(load).collect::<Vec<_>>());
+            if is_last && ends.pass.form == PassForm::Convolution {
+                let filtered =
+                    results.iter().zip(points).map(|(&it, at)| (it * ends.filter(at.place)).swapped());
+                return self.put_back(stage, line, points, &filtered.collect::<Vec<_>>());
+            }
+            for (k, (result, point)) in results.into_iter().zip(points).enumerate() {
+                match (is_last, ends.pass.form) {
+                    (true, PassForm::Plain) => ends.store(line, point.place, result),
+                    (true, _) => self.store(point.slot, result),
+                    _ => self.store(point.slot, self.twiddled(result, exponent, k, points.len())),
                 }
             }
+        });
+    }
+
+    /// The same steps in the opposite order. A transform is its own transpose, so the roots are the same.
+    fn backward(&self, stage: usize) {
+        self.butterflies(stage, |line, points, exponent| {
+            let load = |k: usize| self.twiddled(self.load(points[k].slot), exponent, k, points.len());
+            self.put_back(stage, line, points, &(0..points.len()).map(load).collect::<Vec<_>>());
+        });
+    }
+
+    /// Ends a stage on the way back, where each value's parts have changed places.
+    fn put_back(&self, stage: usize, line: Line<'t>, points: &[Point<'t>], values: &[Complex<'c>]) {
+        for (result, point) in butterfly(values).into_iter().zip(points) {
+            match stage {
+                0 => self.ends.store(line, point.place, result.swapped()),
+                _ => self.store(point.slot, result),
+            }
+        }
+    }
+
+    /// Shares out a stage's butterflies. Gives the points of each, and the exponent of its first root.
+    fn butterflies(&self, stage: usize, body: impl FnOnce(Line<'t>, &[Point<'t>], Index<'t>)) {
+        let (radices, pass) = (self.config.radices(), self.ends.pass);
+        let (count, span) = (pass.length / radices[stage], radices[stage..].iter().product::<usize>());
+        self.for_each(count, pass.is_contiguous()[stage.min(1)], |line, start, number| {
+            let (block, within) = self.config.slot(number, stage);
+            let point = |j: usize| Point {
+                slot: start + block + within + j * self.config.stride(stage),
+                place: number + j * count,
+            };
+            body(line, &(0..radices[stage]).map(point).collect::<Vec<_>>(), within * (pass.order() / span));
         });
     }
 
@@ -159,11 +162,11 @@ impl<'t, 'c> Workgroup<'_, 't, 'c> {
     }
 
     fn load(&self, slot: Index<'t>) -> Complex<'c> {
-        let [re, im] = self.memory.load(self.emitter.number(slot));
+        let [re, im] = self.memory.load(self.config.address(self.emitter.number(slot)));
         Complex { re, im }
     }
 
     fn store(&self, slot: Index<'t>, value: Complex<'c>) {
-        self.memory.store(self.emitter.number(slot), [value.re, value.im]);
+        self.memory.store(self.config.address(self.emitter.number(slot)), [value.re, value.im]);
     }
 }

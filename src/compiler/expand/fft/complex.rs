@@ -54,7 +54,7 @@ impl<'b> Complex<'b> {
     }
 
     /// A constant vector with its element type.
-    pub fn table(self, entries: impl ExactSizeIterator<Item = [f64; 2]>) -> Result<Self> {
+    pub fn table(self, entries: impl IntoIterator<Item = [f64; 2]>) -> Result<Self> {
         Self::from_pairs(table(self.0[0], entries)?, 1)
     }
 
@@ -69,11 +69,12 @@ impl<'b> Complex<'b> {
 }
 
 /// A constant of `[entries, 2]`, with the element type of `like`.
-pub fn table<'b>(like: Tensor<'b>, entries: impl ExactSizeIterator<Item = [f64; 2]>) -> Result<Tensor<'b>> {
-    let (element, dims) = (like.element(), [entries.len(), 2]);
-    let bytes =
-        entries.flatten().flat_map(|it| element.encode(it).to_le_bytes().into_iter().take(element.bytes()));
-    like.builder().constant(TensorType::new(element, &dims), Literal::generated(bytes.collect::<Vec<_>>()))
+pub fn table<'b>(like: Tensor<'b>, entries: impl IntoIterator<Item = [f64; 2]>) -> Result<Tensor<'b>> {
+    let (element, numbers) = (like.element(), entries.into_iter().flatten());
+    let bytes: Vec<_> =
+        numbers.flat_map(|it| element.encode(it).to_le_bytes().into_iter().take(element.bytes())).collect();
+    let ty = TensorType::new(element, &[bytes.len() / (2 * element.bytes()), 2]);
+    like.builder().constant(ty, Literal::generated(bytes))
 }
 
 impl Add for Complex<'_> {

@@ -64,9 +64,9 @@ impl<'b> Expander<'b, '_> {
                 data = self.twiddled(data.interleaved()?, done, length)?;
             }
             let (kept, divisor) = if rest == 1 { (kept, divisor) } else { (total, 1) };
-            let given = data.dims()[1];
-            data = self
-                .pass(&data.0, FftPass { done, length, rest, inner, given, kept, divisor, is_real: false })?;
+            let pass =
+                FftPass { done, rest, given: data.dims()[1], kept, divisor, ..FftPass::whole(length, inner) };
+            data = self.pass(&data.0, pass, &[])?;
             done *= length;
         }
         Ok(data)
@@ -79,11 +79,17 @@ impl<'b> Expander<'b, '_> {
         even_factors(length, if is_one_pass { length } else { limits.longest(false) }, limits.largest_prime)
     }
 
-    fn pass(&self, operands: &[Tensor<'b>], pass: FftPass) -> Result<Complex<'b>> {
+    fn takes_one_pass(&self, like: Tensor<'b>, length: usize) -> bool {
+        self.pass_lengths(like, length).is_some_and(|lengths| lengths.len() == 1)
+    }
+
+    /// Only a convolution has a filter.
+    fn pass(&self, operands: &[Tensor<'b>], pass: FftPass, filter: &[[f64; 2]]) -> Result<Complex<'b>> {
         let (like, order) = (operands[0], pass.order());
-        let roots = table(like, (0..order).map(|at| root_of_unity(at, order)))?;
+        let roots = (0..order).map(|at| root_of_unity(at, order));
+        let table = table(like, roots.chain(filter.iter().copied()))?;
         let ty = TensorType::new(like.element(), &[like.dims()[0], pass.kept, pass.inner]);
-        let results = self.builder.node(Op::FftPass(pass), &[operands, &[roots]].concat(), vec![ty; 2])?;
+        let results = self.builder.node(Op::FftPass(pass), &[operands, &[table]].concat(), vec![ty; 2])?;
         Ok(Complex([results[0], results[1]]))
     }
 

@@ -6,7 +6,7 @@
 use super::complex::{Complex, LONGEST_TABLE};
 use super::{Expander, Transform, times_vector};
 use crate::error::Result;
-use crate::ir::{Element, FftPass, Tensor, root_of_unity};
+use crate::ir::{Element, FftPass, PassForm, Tensor, root_of_unity};
 
 /// Up to this length, one thread's butterfly costs less than untangling the pairs.
 const LONGEST_UNPACKED: usize = 16;
@@ -18,11 +18,10 @@ impl<'b> Expander<'b, '_> {
         if !packs(length) {
             return self.transform(Complex::real(signal), Transform { length, kept: half + 1, divisor: 1 });
         }
-        if self.pass_lengths(signal, half).is_some_and(|lengths| lengths.len() == 1) {
-            let (given, kept) = (length, half + 1);
-            let pass =
-                FftPass { done: 1, length: half, rest: 1, inner, given, kept, divisor: 2, is_real: true };
-            return self.pass(&[signal], pass);
+        if self.takes_one_pass(signal, half) {
+            let whole = FftPass::whole(half, inner);
+            let pass = FftPass { given: length, kept: half + 1, divisor: 2, form: PassForm::Real, ..whole };
+            return self.pass(&[signal], pass, &[]);
         }
         let pairs = Complex::from_pairs(signal.reshape(&[dims[0], half, 2, inner])?, 2)?;
         let packed =
