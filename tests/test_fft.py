@@ -68,10 +68,11 @@ def filtered_image(x):
         (lambda x: jnp.fft.ifft(x * x) * x, (37, 360), np.complex64, 1),
         (lambda x: jnp.fft.fft(x, axis=0), (256, 37), np.complex64, 1),
         (jnp.fft.fft, (3, 211), np.complex64, 1),
+        (jnp.fft.fft, (900, 2 * 37), np.complex64, 1),
         (windowed_power, (37, 400), np.float32, 1),
         (filtered_image, (48, 64), np.float32, 4),
     ],
-    ids=["products", "columns", "bluestein", "power", "image"],
+    ids=["products", "columns", "bluestein", "prime", "power", "image"],
 )
 def test_loads_and_stores_fuse(function, shape, dtype, passes):
     x = random(shape, dtype)

@@ -9,9 +9,12 @@ use crate::kernels::Template;
 use crate::kernels::fft::{Config, Layout};
 use crate::target::{Family, Target};
 
-/// A prime butterfly takes the square of its length in instructions.
-const LARGEST_PRIME: usize = 31;
-const LARGEST_RADIX: usize = 32;
+/// Large butterflies save trips through memory but take long to compile, so only this many points get them.
+const MANY_POINTS: usize = 1 << 16;
+/// A prime butterfly takes the square of its length in instructions. Bluestein's method needs the least of these.
+const LARGEST_PRIME: usize = 61;
+const USUAL_PRIME: usize = 31;
+const LEAST_PRIME: usize = 5;
 const MOST_SHARED_BYTES: usize = 64 << 10;
 /// Of strided lines, a workgroup takes neighbours that fill a sector of memory, and better a cache line.
 const SECTOR_BYTES: usize = 32;
@@ -21,8 +24,8 @@ const GPU_THREADS: usize = 128;
 const CPU_POINTS: usize = 1024;
 
 pub struct FftLimits {
-    /// Of a pass's length.
-    pub largest_prime: usize,
+    /// Of a butterfly whose points and results are all in registers.
+    longest_butterfly: usize,
     point_bytes: usize,
     shared_points: usize,
 }
@@ -31,12 +34,17 @@ impl FftLimits {
     pub fn of(target: &Target, element: Element) -> Self {
         let point_bytes = 2 * element.bytes();
         Self {
-            // A butterfly holds its points, its results, and some of its roots.
-            largest_prime: (most_registers(target) / (5 * element.bytes() / 4)).min(LARGEST_PRIME),
+            longest_butterfly: most_registers(target) / (5 * element.bytes() / 4),
             point_bytes,
             shared_points: (target.capabilities.shared_memory_bytes as usize).min(MOST_SHARED_BYTES)
                 / point_bytes,
         }
+    }
+
+    /// The largest factor of a pass's length, for data of this many points.
+    pub fn largest_prime(&self, points: usize) -> usize {
+        self.longest_butterfly
+            .clamp(LEAST_PRIME, if points >= MANY_POINTS { LARGEST_PRIME } else { USUAL_PRIME })
     }
 
     /// The longest pass whose lines are contiguous in memory, or are not.
@@ -77,8 +85,9 @@ impl Problem<'_> {
         };
         let (limits, lines) = (FftLimits::of(self.target, ty.element), pass.lines(ty.count()));
         let largest = match self.target.family {
-            // Large butterflies save trips through memory, but take long to compile.
-            Family::Cpu if lines * pass.length >= 1 << 16 => LARGEST_RADIX,
+            // A convolution goes through each stage twice.
+            Family::Cpu if lines * pass.length >= 8 * MANY_POINTS && pass.form == PassForm::Convolution => 64,
+            Family::Cpu if lines * pass.length >= MANY_POINTS => 32,
             // Several threads share a contiguous line, so that they fill a sector.
             Family::Gpu if pass.is_contiguous()[1] => (pass.length / 4).clamp(4, 16),
             _ => 16,

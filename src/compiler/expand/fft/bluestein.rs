@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::ir::{Element, FftPass, PassForm, root_of_unity};
 
 /// The padded length is one of these times a power of two.
-const ODD_PARTS: [usize; 4] = [1, 3, 5, 9];
+const ODD_PARTS: [usize; 7] = [1, 3, 5, 9, 15, 25, 27];
 
 impl<'b> Expander<'b, '_> {
     pub(super) fn bluestein(&self, data: Complex<'b>, transform: Transform) -> Result<Complex<'b>> {

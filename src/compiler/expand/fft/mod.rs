@@ -76,7 +76,11 @@ impl<'b> Expander<'b, '_> {
     fn pass_lengths(&self, like: Tensor<'b>, length: usize) -> Option<Vec<usize>> {
         let limits = FftLimits::of(self.target, like.element());
         let is_one_pass = length <= limits.longest(like.dims()[2] == 1);
-        even_factors(length, if is_one_pass { length } else { limits.longest(false) }, limits.largest_prime)
+        even_factors(
+            length,
+            if is_one_pass { length } else { limits.longest(false) },
+            limits.largest_prime(like.count()),
+        )
     }
 
     fn takes_one_pass(&self, like: Tensor<'b>, length: usize) -> bool {
