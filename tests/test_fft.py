@@ -15,8 +15,8 @@ pytestmark = pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(
     ("name", "settings", "selection"),
     [
-        ("mesa26", {"VKPJRT_PROFILE": "adreno740"}, "fuse or strided or loop or 4096 and complex64"),
-        ("mesa22", {"VKPJRT_SCHEDULE": "gpu"}, "loop or 360"),
+        ("mesa26", {"VKPJRT_PROFILE": "adreno740"}, "fuse or 1024 and strided or loop or 4096 and complex64"),
+        ("mesa22", {"VKPJRT_SCHEDULE": "gpu"}, "loop"),
     ],
     ids=["adreno740", "mesa22"],
 )

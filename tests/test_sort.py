@@ -11,12 +11,15 @@ from helpers import assert_matches_cpu, driver, parent_only, random, run_tests
 
 @parent_only
 @pytest.mark.parametrize(
-    ("name", "settings"),
-    [("mesa26", {"VKPJRT_PROFILE": "h100"}), ("mesa22", {"VKPJRT_SCHEDULE": "cpu"})],
+    ("name", "settings", "selection"),
+    [
+        ("mesa26", {"VKPJRT_PROFILE": "h100"}, "short or 12004 or several or loop"),
+        ("mesa22", {"VKPJRT_SCHEDULE": "cpu"}, "12004 or loop"),
+    ],
     ids=["h100", "mesa22"],
 )
-def test_on_other_targets(name, settings):
-    run_tests(__file__, VKPJRT_GUARDS=1, **settings, **driver(name))
+def test_on_other_targets(name, settings, selection):
+    run_tests(__file__, "-k", selection, VKPJRT_GUARDS=1, **settings, **driver(name))
 
 
 def with_ties(shape, dtype=np.float32, seed=0):

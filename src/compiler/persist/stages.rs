@@ -4,7 +4,7 @@ use super::LARGEST_IN_FRAME;
 use crate::compiler::schedule::{Buffer, Item, Loop};
 use crate::compiler::select::{CACHE_SPEEDUP, Problem, one_workgroup_size};
 use crate::kernels::persistent::{FUEL, measure_stage};
-use crate::kernels::{Anchor, Task};
+use crate::kernels::{Anchor, Task, Template};
 use crate::target::{Cost, Family, Target};
 
 /// A dispatch cannot be cut in slices, so it must end well before any watchdog: 20 ms.
@@ -79,19 +79,15 @@ impl<'a> Staging<'a> {
                 task.config = Problem { group, target: self.target }
                     .for_one_workgroup(task.config, self.workgroup_size);
                 let arithmetic = costs.operations(4 * task.flops(), group.slowest_element);
-                self.add(
-                    work,
-                    *cost,
-                    arithmetic,
-                    group.bytes(),
-                    measure_stage(&task, self.target).loop_trips,
-                );
+                let (trips, bytes) = (measure_stage(&task, self.target).loop_trips, group.bytes());
+                let is_shared = matches!(task.config.template, Template::Sort(_));
+                self.add(work, *cost, arithmetic, bytes, trips, is_shared);
                 Some(Item::Kernel(task, *cost))
             }
             &Item::Copy { from, to } => {
                 let bytes = self.buffers[to.0].bytes;
                 let trips = bytes.div_ceil(4 * self.workgroup_size as u64);
-                self.add(work, costs.bytes(2 * bytes), Cost(0.0), 2 * bytes, trips + 1);
+                self.add(work, costs.bytes(2 * bytes), Cost(0.0), 2 * bytes, trips + 1, false);
                 Some(Item::Copy { from, to })
             }
             Item::Loop(inner) => self.repetition(inner).map(Item::Loop),
@@ -105,11 +101,19 @@ impl<'a> Staging<'a> {
     }
 
     /// One unit does all of a stage, and each trip of a thread waits for memory: for the cache that the units
-    /// share, or for shared memory if the stage is small enough for the frame.
-    fn add(&self, work: &mut Work, alone: Cost, arithmetic: Cost, bytes: u64, loop_trips: u64) {
+    /// share, or for shared memory if the stage works there or is small enough for the frame.
+    fn add(
+        &self,
+        work: &mut Work,
+        alone: Cost,
+        arithmetic: Cost,
+        bytes: u64,
+        loop_trips: u64,
+        is_shared: bool,
+    ) {
         let costs = &self.target.costs;
         let busy = arithmetic.max(costs.bytes(bytes / CACHE_SPEEDUP)) * f64::from(costs.compute_units);
-        let nearness = if bytes <= 3 * LARGEST_IN_FRAME { 0.1 } else { 0.5 };
+        let nearness = if is_shared || bytes <= 3 * LARGEST_IN_FRAME { 0.1 } else { 0.5 };
         work.as_stages = work.as_stages + busy.max(costs.round_trips(1 + loop_trips) * nearness);
         work.as_dispatches = work.as_dispatches + alone + costs.dispatch();
         work.loop_trips += loop_trips;

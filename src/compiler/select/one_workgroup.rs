@@ -32,6 +32,7 @@ impl Problem<'_> {
                 Template::Gemm(self.gemm_config(it.arrangement, Tiling::Gemv(tile)))
             }
             (Template::LinearAlgebra(it), _) => Template::LinearAlgebra(it.in_workgroup_of(threads)),
+            (Template::Sort(it), _) => Template::Sort(self.sort_in_workgroup_of(threads, it)),
             (template, _) => template,
         };
         self.config(template, threads)

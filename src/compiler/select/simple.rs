@@ -38,9 +38,7 @@ impl Problem<'_> {
                 let vector = if self.on_cpu() && columns.is_multiple_of(4) { 4 } else { 1 };
                 only(Template::MapColumns { vector }, columns / vector)
             }
-            Op::SortBlocks { length, block, ref comparator } => {
-                self.sort_candidates(length, block, comparator)
-            }
+            Op::SortBlocks { .. } => self.sort_candidates(),
             Op::Merge { length, tile, .. } => only(Template::Merge, count / length * length.div_ceil(tile)),
             _ => unreachable!("no template computes {}", self.group),
         }
