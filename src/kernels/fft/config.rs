@@ -54,7 +54,7 @@ impl Config {
     /// Takes the digits of the first stages from a number. Gives their slot, and what is left of the number.
     pub(super) fn slot<'t>(&self, number: Index<'t>, stages: usize) -> (Index<'t>, Index<'t>) {
         let radices = self.radices().into_iter().take(stages).enumerate();
-        radices.fold((number * 0, number), |(slot, rest), (stage, radix)| {
+        radices.fold((number.arena().constant(0), number), |(slot, rest), (stage, radix)| {
             let (rest, digit) = rest.divide(radix);
             (slot + digit * self.stride(stage), rest)
         })
