@@ -72,7 +72,7 @@ def compile_on(command, gpu, source, folder):
         ("anv:bmg", "bf16", "dpas"),
     ],
 )
-@pytest.mark.parametrize("workload", ["matmul_odd", "conv3x3"])
+@pytest.mark.parametrize("workload", ["matmul_odd", "conv3x3", "attention"])
 def test_narrow_products_reach_the_matrix_units(command, gpu, element, instruction, workload, tmp_path):
     compile_on(command, gpu, stablehlo(f"{workload}_{element}"), tmp_path)
     assert any(instruction.encode() in report.read_bytes() for report in tmp_path.glob("*/kernel-*.txt"))
@@ -104,6 +104,20 @@ def test_a_bf16_matrix_kernel_is_the_f16_one_with_other_types(command, tmp_path)
     f16, bf16 = (listing[listing.index("OpLabel") :] for listing in listings)
     assert "OpCooperativeMatrixMulAddKHR" in f16
     assert f16 == bf16
+
+
+def test_bf16_attention_has_the_matrix_instructions_of_f16(command, tmp_path):
+    """Between them, the two round their weights in different ways."""
+    listings = []
+    for element in ("f16", "bf16"):
+        compile_on(command, "radv:gfx1201", stablehlo(f"attention_{element}"), tmp_path / element)
+        (kernel,) = (tmp_path / element).glob("*/kernel-0.spv")
+        run("spirv-val", "--target-env", "vulkan1.2", kernel)
+        listings.append(
+            re.findall(r"Op(?:CooperativeMatrix\w+|ControlBarrier)", run("spirv-dis", kernel).stdout)
+        )
+    assert "OpCooperativeMatrixMulAddKHR" in listings[0]
+    assert listings[0] == listings[1]
 
 
 def test_the_sweep_reports_a_failed_compile(command):

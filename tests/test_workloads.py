@@ -59,24 +59,19 @@ def test_memory_of_awkward_shapes(name):
 
 
 def assert_memory_is_within_bounds(name, function, arguments):
-    is_within = is_memory_within_bounds(name, function, arguments)
-    if not is_within and name in MAY_GET_WINOGRAD:
-        with jax.default_matmul_precision("highest"):
-            assert is_memory_within_bounds(name, function, arguments)
-        pytest.xfail("Winograd's transformed operands are over the bound, which the plain form keeps")
-    assert is_within
+    def taken(platform):
+        memory = compile_for(platform, function, arguments).memory_analysis()
+        return memory.temp_size_in_bytes + memory.output_size_in_bytes
 
-
-def is_memory_within_bounds(name, function, arguments):
-    ours, xla = (
-        compile_for(platform, function, arguments).memory_analysis() for platform in ("vulkan", "cpu")
-    )
-    allowed = (
-        3 * ours.argument_size_in_bytes
-        if name == "sort"
-        else 1.25 * (xla.temp_size_in_bytes + xla.output_size_in_bytes)
-    )
-    return ours.temp_size_in_bytes + ours.output_size_in_bytes <= allowed
+    sizes = [argument.nbytes for argument in jax.tree.leaves(arguments)]
+    allowed = 3 * sum(sizes) if name == "sort" else 1.25 * taken("cpu")
+    if name not in MAY_GET_WINOGRAD:
+        assert taken("vulkan") <= allowed
+        return
+    with jax.default_matmul_precision("highest"):
+        assert (plain := taken("vulkan")) <= allowed
+    # One convolution's transformed operands and result are alive at a time.
+    assert taken("vulkan") <= plain + 4 * (plain + max(sizes))
 
 
 @pytest.mark.parametrize("family", ["cpu", "gpu"])
