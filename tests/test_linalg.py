@@ -271,15 +271,11 @@ def test_factorisations_inside_a_loop(size):
 
 
 @parent_only
-@pytest.mark.parametrize("setting", ["gpu", "mesa22"])
-def test_elsewhere(setting):
-    variables = {"VKPJRT_SCHEDULE": "gpu"} | (driver(setting) if setting != "gpu" else {})
-    run_tests(
-        __file__,
-        "-k",
-        "batches_take and (70-3 or 40) or eigh_of_hard and 41 or inside_a_loop and 12",
-        **variables,
-    )
+@pytest.mark.parametrize(("name", "schedule"), [("mesa26", "gpu"), ("mesa22", "cpu"), ("swiftshader", "cpu")])
+def test_elsewhere(name, schedule):
+    chosen = "batches_take and 40 or eigh_of_hard and 13 or pivoted_qr and shape1"
+    chosen += " or eigh_of_hard and 41" if schedule == "gpu" else ""
+    run_tests(__file__, "-k", chosen, VKPJRT_SCHEDULE=schedule, **driver(name))
 
 
 def test_the_largest_kernels_stay_within_the_loop_limit_of_mesa_22(monkeypatch):

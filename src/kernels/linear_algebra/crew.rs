@@ -112,39 +112,45 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
 
     /// One member makes each trip.
     pub fn share(&self, span: Span<'c>, body: impl Fn(Value<'c>)) {
-        self.stride(span.starting(span.from + self.rank), self.config.crew as u32, body);
+        self.share_among(span, self.config.crew as u32, self.rank, body);
     }
 
     /// One member of each team makes each trip.
     pub fn share_in_team(&self, span: Span<'c>, body: impl Fn(Value<'c>)) {
-        let first = span.from + self.emitter.number(self.teammate.rank);
-        self.stride(span.starting(first), self.config.team as u32, body);
+        self.share_among(span, self.config.team as u32, self.emitter.number(self.teammate.rank), body);
     }
 
     /// As [`Self::steps`], several at a time.
     pub fn runs(&self, span: Span<'c>, body: impl Fn(&[Value<'c>])) {
-        self.strided_runs(span, 1, body);
+        self.runs_among(span, 1, self.code.u32(0), body);
     }
 
     /// As [`Self::share`], several at a time.
     pub fn share_runs(&self, span: Span<'c>, body: impl Fn(&[Value<'c>])) {
-        self.strided_runs(span.starting(span.from + self.rank), self.config.crew as u32, body);
+        self.runs_among(span, self.config.crew as u32, self.rank, body);
     }
 
-    pub fn strided_runs(&self, span: Span<'c>, stride: u32, body: impl Fn(&[Value<'c>])) {
-        if self.config.storage == Storage::Registers || span.most < (RUN * stride) as usize {
-            return self.stride(span, stride, |at| body(&[at]));
+    /// All members leave the loop together. SwiftShader spoils the totals of those that leave a loop early.
+    fn share_among(&self, span: Span<'c>, members: u32, rank: Value<'c>, body: impl Fn(Value<'c>)) {
+        self.stride(span, members, |first| match members {
+            1 => body(first),
+            _ => self.emitter.when((first + rank).lt(span.to), || body(first + rank)),
+        });
+    }
+
+    fn runs_among(&self, span: Span<'c>, members: u32, rank: Value<'c>, body: impl Fn(&[Value<'c>])) {
+        let (mut rest, length) = (span, RUN * members);
+        if self.config.storage != Storage::Registers && span.most >= length as usize {
+            let end = span.from + (span.to.max(span.from) - span.from) / length * length;
+            self.stride(span.before(end), length, |first| {
+                body(&Vec::from_iter((0..RUN).map(|place| first + rank + place * members)));
+            });
+            rest = Span { from: end, to: span.to, most: length as usize - 1 };
         }
-        let count = (span.to.max(span.from) - span.from + (stride - 1)) / stride;
-        let rest = span.from + count / RUN * (RUN * stride);
-        self.stride(span.before(rest), RUN * stride, |first| {
-            body(&Vec::from_iter((0..RUN).map(|place| first + place * stride)));
-        });
-        self.stride(Span { from: rest, to: span.to, most: ((RUN - 1) * stride) as usize }, stride, |at| {
-            body(&[at]);
-        });
+        self.share_among(rest, members, rank, |at| body(&[at]));
     }
 
+    /// Every member makes every trip.
     pub fn stride(&self, span: Span<'c>, stride: u32, body: impl Fn(Value<'c>)) {
         let trips = (span.most as u32).div_ceil(stride);
         if let Some((from, to)) = span.from.as_constant().zip(span.to.as_constant())

@@ -38,7 +38,8 @@ pub fn rotate<'c>(crew: &Crew<'_, '_, 'c>, jacobi: Jacobi) {
             crew.steps(crew.span(pairs.div_ceil(teams)), |turn| {
                 let pair = turn * teams as u32 + crew.team;
                 let two = partners(round, pair);
-                let exists = pair.lt(pairs as u32) & two[1].lt(rows as u32);
+                let has_gaps = !rows.is_multiple_of(2 * teams);
+                let exists = crew.code.bool(!has_gaps) | pair.lt(pairs as u32) & two[1].lt(rows as u32);
                 if exists.as_constant() != Some(0) {
                     unsettled.set(unsettled.get().unless(rotator.rotate(two, exists), crew.real(1.0)));
                 }
@@ -125,12 +126,17 @@ impl<'c> Rotator<'_, '_, 'c> {
 
     /// A member has the same places in `w` and in `v`, so that it alone reads what it changes.
     fn each_place(&self, count: usize, body: impl Fn(&[Value<'c>])) {
-        let (crew, length) = (self.crew, self.jacobi.length);
+        let (crew, length, team) = (self.crew, self.jacobi.length, self.crew.config.team);
         let rank = crew.emitter.number(crew.teammate.rank);
-        let halves = if crew.config.team == 1 { [0..count, 0..0] } else { [0..length, length..count] };
-        for half in halves.into_iter().filter(|half| !half.is_empty()) {
-            let span = crew.span(half.len()).starting(rank + half.start as u32);
-            crew.strided_runs(span.before(crew.code.u32(half.end as u32)), crew.config.team as u32, &body);
+        let halves = if length.is_multiple_of(team) { [0..count, 0..0] } else { [0..length, length..count] };
+        for half in halves {
+            // Every member makes the same trips, which leaves one test where a GPU would hold several.
+            let (trips, rest) = (half.len() / team, (half.len() % team) as u32);
+            let place = |trip: Value<'c>| trip * team as u32 + rank + half.start as u32;
+            crew.runs(crew.span(trips), |run| body(&Vec::from_iter(run.iter().map(|&trip| place(trip)))));
+            if rest > 0 {
+                crew.emitter.when(rank.lt(rest), || body(&[place(crew.code.u32(trips as u32))]));
+            }
         }
     }
 }

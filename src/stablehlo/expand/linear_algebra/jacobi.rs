@@ -63,7 +63,11 @@ impl<'b> Rotations<'b> {
                 // It is stricter than a sweep, whose last rotations follow its test.
                 let unsettled =
                     self.couplings(work, self.routine(Sweeps::One).tolerance().max(8.0) / 2.0, 1.0)?.1;
-                let unsettled = Array::from(unsettled).fold(Binary::Or, &[ROWS, COLUMNS])?.re & wanted;
+                let unsettled = Array::from(unsettled.convert(Element::I32))
+                    .fold(Binary::Max, &[ROWS, COLUMNS])?
+                    .re
+                    .gt(0.0)
+                    & wanted;
                 Ok(([work, unsettled.into()], unsettled))
             })?;
         Ok((work, unsettled.re))
