@@ -21,6 +21,7 @@ GPUS = {
     "navi21": "radv:navi21",
     "navi31": "radv:navi31",
     "gfx1201": "radv:gfx1201",
+    "gfx1201-matrix2": "radv:gfx1201",
     "ampere-nvk": "nvk:172",
     "tgl": "anv:tgl",
     "dg2": "anv:dg2",
@@ -29,6 +30,8 @@ GPUS = {
     "adreno740": "turnip:740",
     "mali-g610": "panvk:a867",
 }
+#: The driver's own setting that a profile was reported with.
+OPTIONS = {"gfx1201-matrix2": "radv_cooperative_matrix2_nv=true"}
 #: Where the driver's count is the shim's invention or the host's, the one to store and whose it is.
 UNITS = {
     "ampere-nvk": (82, "an RTX 3090's"),
@@ -53,6 +56,8 @@ def ask_driver(command: Path, name: str) -> dict[str, Any]:
         words = [str(ROOT / "scripts/on-gpu.sh"), GPUS[name], *words]
     else:
         words = ["env", f"VK_ICD_FILENAMES={os.environ[CPUS[name]]}", *words]
+    if name in OPTIONS:
+        words = ["env", OPTIONS[name], *words]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "p.mlir").write_text(PROGRAM)
         subprocess.run(words, cwd=folder, check=True, timeout=60, stdout=subprocess.DEVNULL)
@@ -70,6 +75,8 @@ def stored(name: str, profile: dict[str, Any]) -> dict[str, Any]:
     elif profile["architecture"] in UNCOUNTED:
         ours.append("compute_units, which is that of the chip's class")
     how = f"Reported over a shim, as {GPUS[name]}" if name in GPUS else "Reported by the driver"
+    if name in OPTIONS:
+        how += f" with {OPTIONS[name]}"
     profile["source"] = f"{how}: {profile['source']}. Not reported: {'; '.join(ours)}"
     profile["quirks"] = {quirk: value for quirk, value in profile["quirks"].items() if value}
     return profile

@@ -20,7 +20,10 @@ validate_kernels() {
     count=$(find "$VKPJRT_DUMP_DIR" -name '*.spv' | wc -l)
     echo "$count kernels"
     [ "$count" -gt 0 ]
-    find "$VKPJRT_DUMP_DIR" -name '*.spv' -print0 | xargs -0 -n 1 -P "$(nproc)" spirv-val --target-env vulkan1.2
+    # Only kernels with this extension may need Vulkan 1.3.
+    local search=(-rZ --include '*.spv' SPV_NV_cooperative_matrix2 "$VKPJRT_DUMP_DIR")
+    { grep -L "${search[@]}" || true; } | xargs -0 -n 1 -P "$(nproc)" spirv-val --target-env vulkan1.2
+    { grep -l "${search[@]}" || true; } | xargs -0 -r -n 1 -P "$(nproc)" spirv-val --target-env vulkan1.3
 }
 
 export VKPJRT_DUMP_DIR=$PWD/.tools/dump

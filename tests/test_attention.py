@@ -15,6 +15,13 @@ from helpers import assert_close, assert_matches_cpu, driver, parent_only, rando
 
 PROFILE = os.environ.get("VKPJRT_PROFILE")
 on_a_large_gpu = pytest.mark.skipif(PROFILE != "h100", reason="test_on_other_targets runs it")
+#: How each profile's matrix units do attention on Mesa 26, which has `VK_NV_cooperative_matrix2`.
+MATRIX_TILINGS = {
+    "h100": r"cooperative [^,]*, scores in registers",
+    "gfx1201-matrix2": r"cooperative [^,]*, transposed scores in registers",
+    "ampere-nvk": r"cooperative [^,]*, \d+ columns",
+}
+on_matrix_units = pytest.mark.skipif(PROFILE not in MATRIX_TILINGS, reason="test_on_other_targets runs it")
 TOLERANCES = {np.float32: 5e-5, np.float16: 4e-3, jnp.bfloat16: 3e-2}
 
 
@@ -23,6 +30,12 @@ TOLERANCES = {np.float32: 5e-5, np.float16: 4e-3, jnp.bfloat16: 3e-2}
     ("name", "settings", "selection"),
     [
         ("mesa26", {"VKPJRT_PROFILE": "h100"}, "test_"),
+        ("mesa26", {"VKPJRT_PROFILE": "gfx1201-matrix2"}, "matrix_units and (dropout or not written)"),
+        (
+            "mesa26",
+            {"VKPJRT_PROFILE": "ampere-nvk"},
+            "(matrix_units and (dropout or not written)) or (no_key and 40-float16)",
+        ),
         ("mesa26", {"VKPJRT_PROFILE": "adreno740"}, "shapes or no_key"),
         ("mesa26", {"VKPJRT_SCHEDULE": "gpu", "LP_NATIVE_VECTOR_WIDTH": 128}, "shapes and float32"),
         ("mesa26", {"VKPJRT_SCHEDULE": "gpu", "LP_NATIVE_VECTOR_WIDTH": 512}, "shapes and float32"),
@@ -100,6 +113,36 @@ def test_written_by_hand(softmax):
     assert_fused(attend, *heads(37, 70, 16), kernel="skips hidden keys")
 
 
+@on_matrix_units
+@pytest.mark.parametrize("softmax", ["zeroed", "safe", "dropout"])
+def test_written_for_matrix_units(softmax):
+    def attend(q, k, v):
+        visible = jnp.arange(70) < 2 * jnp.arange(37)[:, None] - 5
+        scores = jnp.einsum("qhd,khd->hqk", q, k, preferred_element_type=np.float32)
+        return jnp.einsum("hqk,khd->qhd", SOFTMAXES[softmax](scores / 4, visible).astype(v.dtype), v)
+
+    arguments = heads(37, 70, 16, dtype=np.float16)
+    assert_fused(attend, *arguments, kernel=MATRIX_TILINGS[PROFILE], atol=TOLERANCES[np.float16])
+
+
+@on_matrix_units
+@pytest.mark.parametrize(("keys", "width", "is_masked"), [(45, 20, True), (64, 16, False), (1001, 22, True)])
+def test_matrix_units_with_stored_logits_of_any_size(keys, width, is_masked):
+    def attend(q, k, v, bias, mask, scale):
+        logits = jnp.einsum("qhd,khd->hqk", q, k, preferred_element_type=np.float32) * scale + bias
+        weights = jax.nn.softmax(jnp.where(mask, logits, -1e9) if is_masked else logits)
+        return jnp.einsum("hqk,khd->qhd", weights.astype(v.dtype), v)
+
+    q, k, v = heads(35, keys, width, dtype=np.float16)
+    bias, mask = random((35, keys)), random((35, keys), bool)
+    bias[0], bias[1, 1:], bias[2, 5], bias[3, 7], bias[4, -1] = -np.inf, -np.inf, np.nan, np.inf, 3e38
+    mask[:5], mask[5] = True, False
+    # The sum of these is far over the largest f16.
+    v[..., 0] = 60_000
+    kernel = MATRIX_TILINGS[PROFILE] + ".* keys split" * (keys > 1000)
+    assert_fused(attend, q, k, v, bias, mask, np.float32(0.2), kernel=kernel, atol=TOLERANCES[np.float16])
+
+
 @pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16])
 def test_written_with_a_16_bit_softmax(dtype):
     def attend(q, k, v):
@@ -150,7 +193,7 @@ def test_shapes(queries, keys, width, count, dtype):
         return plain_attention(q, k, v, jnp.arange(keys) <= start + jnp.arange(queries)[:, None]) + 1
 
     arguments = (*heads(queries, keys, width, count, 2, dtype), np.int32(keys // 3))
-    uses_matrix_units = PROFILE == "h100" and dtype == np.float16 and queries > 8
+    uses_matrix_units = PROFILE in MATRIX_TILINGS and dtype == np.float16 and queries > 8
     assert_fused(attend, *arguments, kernel="cooperative" * uses_matrix_units, atol=TOLERANCES[dtype])
 
 

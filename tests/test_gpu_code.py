@@ -120,6 +120,16 @@ def test_bf16_attention_has_the_matrix_instructions_of_f16(command, tmp_path):
     assert listings[0] == listings[1]
 
 
+@pytest.mark.parametrize(("gpu", "element"), [("radv:navi31", "f16"), ("radv:gfx1201", "bf16")])
+def test_scores_stay_in_registers_without_spills(command, gpu, element, tmp_path, monkeypatch):
+    monkeypatch.setenv("radv_cooperative_matrix2_nv", "true")
+    compile_on(command, gpu, stablehlo(f"attention_{element}"), tmp_path)
+    (plan,) = tmp_path.glob("*/plan.txt")
+    assert "transposed scores in registers" in plan.read_text()
+    run("spirv-val", "--target-env", "vulkan1.3", plan.with_name("kernel-0.spv"))
+    assert not sweep.spills(gpu, plan.with_name("kernel-0.txt").read_text(errors="replace"))
+
+
 def test_the_sweep_reports_a_failed_compile(command):
     assert "expected a type" in sweep.fault(command, "anv:dg2", "func.func @main(")
 

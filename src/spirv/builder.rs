@@ -255,7 +255,7 @@ impl Builder {
         Value { builder: self, id, kind }
     }
 
-    fn block<T>(&self, conditional: bool, fill: impl FnOnce() -> T) -> (BlockId, T) {
+    pub(super) fn block<T>(&self, conditional: bool, fill: impl FnOnce() -> T) -> (BlockId, T) {
         let block = self.code.borrow_mut().open(conditional);
         let result = fill();
         self.code.borrow_mut().close();

@@ -11,7 +11,7 @@ use rspirv::spirv::{CooperativeMatrixUse, GlslStd450Op, Op as Core};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use super::{Layout, fold};
+use super::{Layout, Line, fold};
 use crate::ir::Element;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -100,8 +100,16 @@ pub enum Op {
     /// Takes a shared array, an index and a stride.
     MatrixLoad(Layout),
     /// Takes the same, then the matrix.
-    MatrixStore,
+    MatrixStore(Layout),
     MatrixMultiplyAdd,
+    /// Takes matrices, then the result of the block, which is called for each element.
+    MatrixMap(BlockId),
+    /// Takes a matrix, then the result of the block, which combines two elements.
+    MatrixReduce(BlockId, Line),
+    /// Rounds sums to an operand.
+    MatrixConvert,
+    /// Of a block that is called. They are its first nodes.
+    Parameter,
     Barrier {
         buffers: bool,
     },
@@ -137,7 +145,7 @@ impl Node {
 
 pub struct Block {
     pub nodes: Vec<Id>,
-    /// The `If` or `Loop` that runs it.
+    /// The node that runs it.
     pub owner: Option<Id>,
     /// Its place among the open blocks, while it is one.
     depth: Option<usize>,
@@ -269,8 +277,13 @@ impl Code {
     /// Adds the `If` or `Loop` that runs two closed blocks.
     pub fn control(&mut self, op: fn(BlockId, BlockId) -> Op, blocks: [BlockId; 2], condition: Id) {
         let id = self.ordered(Node::statement(op(blocks[0], blocks[1]), &[]));
-        debug_assert!(self.depth(condition).is_some() || self.homes[condition.0 as usize] == blocks[0]);
-        self.nodes[id.0 as usize].operands.push(condition);
+        self.adopt(id, &blocks, condition);
+    }
+
+    /// Makes a node the owner of closed blocks, and gives it a last operand that the first of them may make.
+    pub fn adopt(&mut self, id: Id, blocks: &[BlockId], operand: Id) {
+        debug_assert!(self.depth(operand).is_some() || self.homes[operand.0 as usize] == blocks[0]);
+        self.nodes[id.0 as usize].operands.push(operand);
         for block in blocks {
             self.blocks[block.0 as usize].owner = Some(id);
         }

@@ -18,7 +18,7 @@ impl Liveness {
             match node.op {
                 Op::Atomic(Core::AtomicLoad) => {}
                 Op::Store { .. } | Op::Atomic(_) | Op::Barrier { .. } => pending.push((id, WHOLE)),
-                Op::Write | Op::SharedAtomic(_) | Op::MatrixStore => {
+                Op::Write | Op::SharedAtomic(_) | Op::MatrixStore(_) => {
                     writes.entry(node.operands[0]).or_default().push(id)
                 }
                 _ => {}

@@ -27,11 +27,11 @@ pub struct MatrixMemory<'b> {
 
 /// A tile that has been loaded as the left or the right operand.
 #[derive(Clone, Copy)]
-pub struct MatrixOperand<'b>(Value<'b>);
+pub struct MatrixOperand<'b>(pub(super) Value<'b>);
 
 /// A mutable `[rows, columns]` tile of sums.
 #[derive(Clone, Copy)]
-pub struct MatrixAccumulator<'b>(Register<'b>);
+pub struct MatrixAccumulator<'b>(pub(super) Register<'b>);
 
 impl Builder {
     /// Room for `4 * quads` elements of the operands' type.
@@ -45,7 +45,7 @@ impl Builder {
         MatrixAccumulator(self.register(self.literal(self.matrix_type(input, Role::MatrixAccumulatorKHR), 0)))
     }
 
-    fn matrix_type(&self, input: Element, role: Role) -> Type {
+    pub(super) fn matrix_type(&self, input: Element, role: Role) -> Type {
         let shape = self.target().capabilities.matrix_unit(input);
         let Some(shape) = shape else { unreachable!("the target has no cooperative matrices of {input}") };
         let (rows, columns) = match role {
@@ -83,6 +83,20 @@ impl<'b> MatrixMemory<'b> {
         self.load(Role::MatrixBKHR, start, stride, layout)
     }
 
+    /// Reuses the memory of a 16-bit type for a tile of f32 sums, which `start` and `stride` count.
+    pub fn store_sums(self, sums: MatrixAccumulator<'b>, start: Value<'b>, stride: u32, layout: Layout) {
+        debug_assert_eq!(self.input.bytes(), 2);
+        let operands = [self.quads.id, (start / 2).id, start.like(stride / 2).id, sums.0.get().id];
+        start.builder.ordered(Node::statement(Op::MatrixStore(layout), &operands));
+    }
+
+    /// Reads sums `2 * pair` and `2 * pair + 1`, after a barrier.
+    pub fn load_sums(self, pair: Value<'b>) -> [Value<'b>; 2] {
+        let words =
+            pair.builder.ordered(Node::new(Op::Read, Type::U32, &[self.quads.id, pair.id]).with_lanes(2));
+        [0, 1].map(|word| words.component(word).bits_to_f32())
+    }
+
     fn load(self, role: Role, start: Value<'b>, stride: u32, layout: Layout) -> MatrixOperand<'b> {
         let builder = start.builder;
         let operands = [self.quads.id, (start / 4).id, builder.u32(stride / 4).id];
@@ -117,6 +131,6 @@ impl<'b> MatrixAccumulator<'b> {
     /// Writes the sums, row-major, to an array of f32 or i32. Read them after a barrier.
     pub fn store(self, to: Shared<'b>, start: Value<'b>, stride: u32) {
         let operands = [to.array().id, start.id, start.like(stride).id, self.0.get().id];
-        start.builder.ordered(Node::statement(Op::MatrixStore, &operands));
+        start.builder.ordered(Node::statement(Op::MatrixStore(Layout::RowMajor), &operands));
     }
 }

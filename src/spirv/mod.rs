@@ -22,7 +22,8 @@
 //! widens it with integer instructions, the sum is rounded back to f16, and the store is a pair of atomics.
 //!
 //! [`Builder`] records a small scalar program (`code`), which is simplified as it grows (`fold`).
-//! [`Builder::finish`] drops what has no effect (`liveness`) and writes SPIR-V 1.5 (`emit`).
+//! [`Builder::finish`] drops what has no effect (`liveness`) and writes SPIR-V 1.5 (`emit`), or 1.6
+//! for a kernel with a [`Matrix`].
 //! A [`Value`] is one register, and a [`Scalar`] is one element of any type, with StableHLO's arithmetic.
 
 mod bounds;
@@ -35,6 +36,7 @@ mod fold;
 mod liveness;
 mod math;
 mod matrix;
+mod matrix_operations;
 mod only_fma;
 mod real;
 mod scalar;
@@ -48,6 +50,7 @@ mod value;
 pub use buffer::{Access, Buffer};
 pub use builder::{Builder, Dialect, Variable};
 pub use matrix::{Layout, MatrixAccumulator, MatrixMemory, MatrixOperand};
+pub use matrix_operations::{Line, Matrix};
 pub use scalar::Scalar;
 pub use shared::{Shared, SharedPairs, SharedQuads};
 pub use skew::with_skewed_texels;

@@ -94,6 +94,10 @@ impl Walk<'_> {
                 let carried = self.loops.pop().map(|(.., carried)| carried).unwrap_or_default();
                 carried.into_iter().for_each(|value| self.extend(value));
             }
+            Op::MatrixMap(callback) | Op::MatrixReduce(callback, _) => {
+                self.block(callback);
+                self.lives[id.0 as usize] = Some((now, self.usage.instructions));
+            }
             Op::Constant(_) | Op::Variable => {}
             _ if self.holder(id) != id => {}
             // A loaded vector is counted by its parts, which arrive together.

@@ -51,6 +51,8 @@ pub struct Capabilities {
     pub float_controls2: bool,
     /// The dot product of two words of signed bytes is fast. A CPU driver's counts too, for the GPU family's tests.
     pub integer_dot_product: bool,
+    /// Cooperative matrices have the reductions, conversions and per-element operations of `VK_NV_cooperative_matrix2`.
+    pub matrix_operations: bool,
     /// The best of each type is first. They come with its arithmetic and the Vulkan memory model.
     pub matrix_units: Vec<MatrixUnit>,
 }
@@ -94,6 +96,7 @@ impl Capabilities {
             ties_subnormals: false,
             float_controls2: false,
             integer_dot_product: false,
+            matrix_operations: false,
             matrix_units: Vec::new(),
         }
     }

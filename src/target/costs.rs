@@ -144,6 +144,12 @@ impl Costs {
         if self.architecture == Architecture::Nvidia { 5 } else { usize::MAX }
     }
 
+    /// On AMD's matrix units a lane holds part of one column of the sums.
+    /// On NVIDIA's, the sums lie as the left operand does.
+    pub fn holds_sums_by_columns(&self) -> bool {
+        self.architecture == Architecture::AmdRdna
+    }
+
     fn units(&self) -> f64 {
         self.compute_units.into()
     }

@@ -28,7 +28,7 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files! {
-    "polaris10" "navi21" "navi31" "gfx1201"
+    "polaris10" "navi21" "navi31" "gfx1201" "gfx1201-matrix2"
     "ampere-nvk" "rtx4090" "h100"
     "tgl" "dg2" "bmg"
     "m1-honeykrisp" "m1-moltenvk"
@@ -120,6 +120,7 @@ fn shared_capabilities(profile: &Capabilities, device: &Capabilities) -> Capabil
         preserves_subnormals16: profile.preserves_subnormals16 && device.preserves_subnormals16,
         float_controls2: profile.float_controls2 && device.float_controls2,
         integer_dot_product: profile.integer_dot_product && device.integer_dot_product,
+        matrix_operations: profile.matrix_operations && device.matrix_operations,
         matrix_units,
     }
 }

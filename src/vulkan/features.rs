@@ -5,11 +5,12 @@ use std::ffi::CStr;
 use ash::{amd, arm, ext, khr, nv, vk};
 
 use super::result::Translate;
-use super::{Instance, bfloat16};
+use super::{Instance, bfloat16, cooperative_matrix2};
 use crate::error::Result;
 
-const ENABLED: [&CStr; 12] = [
+const ENABLED: [&CStr; 13] = [
     bfloat16::NAME,
+    cooperative_matrix2::NAME,
     ext::external_memory_host::NAME,
     ext::memory_budget::NAME,
     ext::pipeline_creation_feedback::NAME,
@@ -42,6 +43,7 @@ pub struct Features {
     pub atomics: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
     pub subgroups: vk::PhysicalDeviceSubgroupSizeControlFeatures<'static>,
     pub matrices: vk::PhysicalDeviceCooperativeMatrixFeaturesKHR<'static>,
+    pub matrices2: cooperative_matrix2::Features,
     pub bfloat16: bfloat16::Features,
     pub float_controls: vk::PhysicalDeviceShaderFloatControls2FeaturesKHR<'static>,
     pub dot_products: vk::PhysicalDeviceShaderIntegerDotProductFeatures<'static>,
@@ -85,6 +87,7 @@ impl Features {
             subgroups: only!(offered.subgroups, PhysicalDeviceSubgroupSizeControlFeatures:
                 subgroup_size_control, compute_full_subgroups),
             matrices: only!(offered.matrices, PhysicalDeviceCooperativeMatrixFeaturesKHR: cooperative_matrix),
+            matrices2: cooperative_matrix2::Features::new(offered.matrices2.has_operations()),
             bfloat16: bfloat16::Features::new(
                 offered.bfloat16.shader_type,
                 offered.bfloat16.cooperative_matrix,
@@ -113,8 +116,9 @@ impl Features {
             .features(self.core)
             .push_next(&mut self.core11)
             .push_next(&mut self.core12);
-        let optional: [(_, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 7] = [
+        let optional: [(_, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 8] = [
             (bfloat16::NAME, &mut self.bfloat16),
+            (cooperative_matrix2::NAME, &mut self.matrices2),
             (ext::shader_atomic_float::NAME, &mut self.atomics),
             (ext::subgroup_size_control::NAME, &mut self.subgroups),
             (khr::cooperative_matrix::NAME, &mut self.matrices),

@@ -59,8 +59,9 @@ impl Instance {
             .of("vkEnumerateInstanceExtensionProperties")
             .map_err(advise)?;
 
+        // Devices of 1.2 still work. Only kernels with `matrix_operations` need more.
         let application =
-            vk::ApplicationInfo::default().engine_name(c"vkpjrt").api_version(vk::API_VERSION_1_2);
+            vk::ApplicationInfo::default().engine_name(c"vkpjrt").api_version(vk::API_VERSION_1_3);
         let mut info = vk::InstanceCreateInfo::default().application_info(&application);
         let portability = [khr::portability_enumeration::NAME.as_ptr()];
         if offered

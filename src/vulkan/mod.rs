@@ -13,6 +13,7 @@ mod budget;
 mod buffer;
 mod chunk;
 mod commands;
+mod cooperative_matrix2;
 mod device;
 mod enumerate;
 mod families;

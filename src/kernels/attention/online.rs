@@ -45,7 +45,7 @@ impl<'c> OnlineSoftmax<'c> {
         let before = self.statistics();
         let largest = among_lanes(sharers, logits.iter().copied().fold(before.largest, larger), larger);
         let weigh = |logit| match self.is_rough {
-            true => below(largest, logit).rough_exp(),
+            true => rough_weight(logit, largest),
             false => weight(logit, largest),
         };
         let (decay, weights) = (weigh(before.largest), logits.iter().copied().map(weigh).collect::<Vec<_>>());
@@ -69,6 +69,11 @@ impl<'c> Statistics<'c> {
         weight(self.largest, whole.largest) * inverse_power_above(whole.sum) * power_above(self.sum)
     }
 
+    /// What plain sums of weighted values are multiplied by, to give its totals.
+    pub fn scale_of_totals(self) -> Value<'c> {
+        inverse_power_above(self.sum)
+    }
+
     /// What its totals are divided by, to give averages.
     pub fn scaled_sum(self) -> Value<'c> {
         self.sum * inverse_power_above(self.sum)
@@ -82,6 +87,10 @@ pub(super) fn larger<'c>(a: Value<'c>, b: Value<'c>) -> Value<'c> {
 
 pub(super) fn weight<'c>(logit: Value<'c>, largest: Value<'c>) -> Value<'c> {
     float(below(largest, logit)).unary(Unary::Exp).value()
+}
+
+pub(super) fn rough_weight<'c>(logit: Value<'c>, largest: Value<'c>) -> Value<'c> {
+    below(largest, logit).rough_exp()
 }
 
 /// `logit - largest`. While every key is hidden that would be NaN, so it is minus infinity.

@@ -65,9 +65,14 @@ impl<'e, 't, 'c> Panel<'e, 't, 'c> {
 
     /// The unit's tile from this line and depth.
     pub fn matrix(&self, line: Index<'t>, depth: Index<'t>) -> MatrixOperand<'c> {
-        let is_by_rows = self.is_along_depth() == (self.side == LEFT);
+        self.matrix_on(self.side, line, depth)
+    }
+
+    /// The same as an operand on either side. In the transposed product, the sides are swapped.
+    pub fn matrix_on(&self, side: usize, line: Index<'t>, depth: Index<'t>) -> MatrixOperand<'c> {
+        let is_by_rows = self.is_along_depth() == (side == LEFT);
         let layout = if is_by_rows { Layout::RowMajor } else { Layout::ColumnMajor };
-        let load = if self.side == LEFT { MatrixMemory::load_left } else { MatrixMemory::load_right };
+        let load = if side == LEFT { MatrixMemory::load_left } else { MatrixMemory::load_right };
         load(self.memory, self.product.emitter.number(self.place(line, depth)), self.pitch() as u32, layout)
     }
 

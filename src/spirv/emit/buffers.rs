@@ -25,7 +25,7 @@ pub struct Buffers {
     pub texel_bindings: Vec<u32>,
     /// The address of the table of addresses, as two words.
     pub table: Word,
-    bases: FxHashMap<u32, Word>,
+    pub bases: FxHashMap<u32, Word>,
     images: FxHashMap<u32, Word>,
     /// The types of pointers to an array of units and to one of them.
     pointers: FxHashMap<(Word, Option<Decoration>), (Word, Word)>,
@@ -67,8 +67,20 @@ impl Emitter<'_> {
         }
     }
 
+    pub(super) fn base(&mut self, binding: u32) -> Word {
+        self.buffers.bases.get(&binding).copied().unwrap_or_else(|| self.read_base(binding))
+    }
+
+    pub(super) fn address_type(&mut self) -> Word {
+        if self.target.capabilities.int64 {
+            self.writer.unsigned(64)
+        } else {
+            self.writer.value_type(Type::U32, 2)
+        }
+    }
+
     pub(super) fn address(&mut self, binding: u32, node: &Node) -> Word {
-        let base = self.buffers.bases.get(&binding).copied().unwrap_or_else(|| self.read_base(binding));
+        let base = self.base(binding);
         let [low, high] = [0, 1].map(|word| self.result(node.operands[word]));
         let [low_is_zero, high_is_zero] =
             [0, 1].map(|word| self.code.as_constant(node.operands[word]) == Some(0));
@@ -171,9 +183,8 @@ impl Emitter<'_> {
     }
 
     fn read_base(&mut self, binding: u32) -> Word {
-        let (mut content, mut table) = (self.writer.value_type(Type::U32, 2), self.buffers.table);
+        let (content, mut table) = (self.address_type(), self.buffers.table);
         if self.target.capabilities.int64 {
-            content = self.writer.unsigned(64);
             table = self.writer.compute(Core::Bitcast, content, &[table]);
         }
         let entry =

@@ -10,7 +10,9 @@ use crate::spirv::code::{Node, Op, Type};
 impl Emitter<'_> {
     pub(super) fn declare_float_modes(&mut self) {
         let offers = &self.target.capabilities;
-        let (has_f64, narrows) = (self.writer.has(Capability::Float64), self.uses(Op::NarrowToF16));
+        let has_f64 = self.writer.has(Capability::Float64);
+        let narrows_matrices = self.uses(Op::MatrixConvert) && self.writer.has(Capability::Float16);
+        let narrows = self.uses(Op::NarrowToF16) || narrows_matrices && offers.rounds_to_even16;
         let reads_f16 = self.writer.has(Capability::Float16) || self.uses(Op::Glsl(Glsl::UnpackHalf2x16));
         // A width that is tied to f16 takes its mode, even in a kernel that has no such type.
         let is_tied = narrows && offers.ties_rounding;

@@ -17,8 +17,8 @@ impl Emitter<'_> {
         self.writer.instruction(Core::CooperativeMatrixLoadKHR, result_type, operands)
     }
 
-    pub(super) fn store_matrix(&mut self, node: &Node) {
-        let [pointer, layout, stride] = self.tile(node, Layout::RowMajor);
+    pub(super) fn store_matrix(&mut self, node: &Node, layout: Layout) {
+        let [pointer, layout, stride] = self.tile(node, layout);
         let operands = [pointer, self.result(node.operands[3]), layout, stride].map(IdRef);
         let access = MemoryAccess::NON_PRIVATE_POINTER.into();
         self.writer.statement(Core::CooperativeMatrixStoreKHR, operands.into_iter().chain([access]));

@@ -1,6 +1,7 @@
 //! Writes the live nodes of a scalar program as a SPIR-V module.
 
 mod buffers;
+mod callbacks;
 mod float_modes;
 pub(super) mod glsl;
 mod inputs;
@@ -131,7 +132,11 @@ impl Emitter<'_> {
             Op::Read => return Some(self.read(node, &operands)),
             Op::MatrixLoad(layout) => return Some(self.load_matrix(node, layout)),
             Op::MatrixMultiplyAdd => return Some(self.multiply_matrices(node.kind, &operands)),
-            Op::MatrixStore => self.store_matrix(node),
+            Op::MatrixMap(callback) => return Some(self.map_matrices(node, callback)),
+            Op::MatrixReduce(callback, line) => return Some(self.reduce_matrix(node, callback, line)),
+            Op::MatrixConvert => return Some(self.convert_matrix(node.kind, operands[0])),
+            Op::Parameter => return Some(self.result(id)),
+            Op::MatrixStore(layout) => self.store_matrix(node, layout),
             Op::Write => self.write(node, &operands),
             Op::Store { offset, bytes } => self.store(node, offset, bytes),
             Op::Barrier { buffers } => self.barrier(buffers),

@@ -14,7 +14,9 @@ pub fn with_late_conditions(code: &Code, liveness: &Liveness, block: BlockId) ->
         match code[id].op {
             Op::Core(_) if code[id].kind == Type::Bool => _ = waiting.insert(id),
             // The inner blocks may use any of them.
-            Op::If(..) | Op::Loop(..) => order.extend(std::mem::take(&mut waiting).into_iter().chain([id])),
+            Op::If(..) | Op::Loop(..) | Op::MatrixMap(_) => {
+                order.extend(std::mem::take(&mut waiting).into_iter().chain([id]))
+            }
             _ => push_after_operands(code, id, &mut waiting, &mut order),
         }
     }

@@ -1,5 +1,7 @@
 //! Owns a module's ids, capabilities, types and constants, each of which is declared once.
 
+use std::mem::{replace, take};
+
 use rspirv::binary::Assemble;
 use rspirv::dr::{Instruction, Module, ModuleHeader, Operand};
 use rspirv::spirv::{
@@ -22,8 +24,12 @@ pub struct Writer {
     module: Module,
     annotations: Section,
     declarations: Section,
+    /// The finished ones. They follow `main`, since RADV takes the first function for the entry point.
+    functions: Section,
+    /// Of the function that is being written.
     locals: Section,
     body: Section,
+    minor_version: u8,
     next_id: Word,
     declared: FxHashMap<(Op, Option<Word>, Vec<Operand>), Word>,
     /// A short cut into `declared` for the types that nearly every instruction has.
@@ -33,6 +39,13 @@ pub struct Writer {
 
 #[derive(Default)]
 struct Section(Vec<Word>);
+
+/// One that is being written, with what there is so far of its caller.
+pub struct Function {
+    id: Word,
+    locals: Section,
+    body: Section,
+}
 
 impl Section {
     /// `results` is the result's type and then its id, as far as the instruction has them.
@@ -51,8 +64,10 @@ impl Writer {
             module: Module::new(),
             annotations: Section::default(),
             declarations: Section::default(),
+            functions: Section::default(),
             locals: Section::default(),
             body: Section::default(),
+            minor_version: 5,
             next_id: FIRST_BLOCK + 1,
             declared: FxHashMap::default(),
             value_types: FxHashMap::default(),
@@ -83,9 +98,35 @@ impl Writer {
             .entry_points
             .push(plain(Op::EntryPoint, entry.into_iter().chain(self.globals.into_iter().map(IdRef))));
         let mut header = ModuleHeader::new(self.next_id);
-        header.set_version(1, 5);
+        header.set_version(1, self.minor_version);
         module.header = Some(header);
-        [module.assemble(), self.annotations.0, self.declarations.0, self.locals.0, self.body.0].concat()
+        let sections = [self.annotations, self.declarations, self.locals, self.body, self.functions];
+        [module.assemble(), sections.map(|section| section.0).concat()].concat()
+    }
+
+    /// Gives its parameters too. Instructions go into it until [`Writer::end_function`].
+    pub fn begin_function(&mut self, result_type: Word, parameter_types: &[Word]) -> (Function, Vec<Word>) {
+        let types: Vec<_> = [result_type].iter().chain(parameter_types).copied().map(IdRef).collect();
+        let (signature, id, label) = (self.declare(Op::TypeFunction, types), self.id(), self.id());
+        let function = Function { id, locals: take(&mut self.locals), body: take(&mut self.body) };
+        self.body.push(Op::Function, &[result_type, id], [FunctionControl::NONE.into(), IdRef(signature)]);
+        let parameters =
+            parameter_types.iter().map(|&it| self.compute(Op::FunctionParameter, it, &[])).collect();
+        self.begin_block(label);
+        self.locals = take(&mut self.body);
+        (function, parameters)
+    }
+
+    pub fn end_function(&mut self, function: Function, result: Word) -> Word {
+        self.statement(Op::ReturnValue, [IdRef(result)]);
+        self.statement(Op::FunctionEnd, []);
+        self.functions.0.extend(replace(&mut self.locals, function.locals).0);
+        self.functions.0.extend(replace(&mut self.body, function.body).0);
+        function.id
+    }
+
+    pub fn require_version(&mut self, minor: u8) {
+        self.minor_version = self.minor_version.max(minor);
     }
 
     pub fn id(&mut self) -> Word {

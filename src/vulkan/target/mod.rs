@@ -51,6 +51,10 @@ fn capabilities(features: &Features, properties: &Properties) -> Capabilities {
         && on(core12.shader_denorm_preserve_float64);
     Capabilities {
         matrix_units: if subgroup_sizes.is_empty() { Vec::new() } else { matrix_units(features, properties) },
+        // They need SPIR-V 1.6, in which a subgroup's size may vary unless the pipeline requires one.
+        matrix_operations: features.matrices2.has_operations()
+            && properties.core.api_version >= vk::API_VERSION_1_3
+            && (properties.can_require_subgroup_size(features) || properties.has_one_subgroup_size()),
         subgroup_sizes,
         max_workgroup_subgroups,
         max_workgroup_size,

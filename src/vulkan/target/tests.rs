@@ -172,6 +172,18 @@ fn bf16_matrix_units_need_their_feature() {
 }
 
 #[test]
+fn matrix_operations_need_their_features_and_vulkan_1_3() {
+    let has_them = |has_features, version| {
+        let mut geforce = gpu(NVIDIA, DriverId::NVIDIA_PROPRIETARY, [32; 3]).offering(F16, [16; 3]);
+        geforce.features.matrices2 = crate::vulkan::cooperative_matrix2::Features::new(has_features);
+        geforce.properties.core.api_version = version;
+        geforce.target().capabilities.matrix_operations
+    };
+    assert!(has_them(true, vk::API_VERSION_1_3));
+    assert!(!has_them(true, vk::API_VERSION_1_2) && !has_them(false, vk::API_VERSION_1_3));
+}
+
+#[test]
 fn matrix_units_are_slow_before_xe2_and_where_amd_emulates_them() {
     let is_slow = |mock: Mock| mock.offering(F16, [16; 3]).target().quirks.slow_matrix_units;
     assert!(is_slow(gpu(INTEL, DriverId::INTEL_OPEN_SOURCE_MESA, [8, 32, 32])));

@@ -123,7 +123,7 @@ impl Attention<'_> {
         let mut scalar = self.subgroup_tiles();
         if self.shape.rows > FEW_QUERIES {
             scalar.extend(self.shared_tiles());
-            return [self.cooperative_tiles(), scalar].into_iter().flat_map(ranked).collect();
+            return self.cooperative_tiles().into_iter().chain([scalar]).flat_map(ranked).collect();
         }
         // The estimates count on the cache. Queries that go together are sure to read each key once.
         let (together, apart) =
