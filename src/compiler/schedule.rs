@@ -26,7 +26,6 @@ pub enum Role {
     Constant(Literal, Packing),
 }
 
-#[expect(clippy::large_enum_variant, reason = "most items are kernels")]
 pub enum Item<'g> {
     /// With the cost model's estimate of its time.
     Kernel(Task<'g>, Cost),

@@ -15,4 +15,6 @@ pub struct Quirks {
     /// MoltenVK turns each `NoContraction` sum or product into a call that is never optimised, and the
     /// product into `fma(a, b, 0)`, which loses -0. See `spvFMul` in SPIRV-Cross's `spirv_msl.cpp`.
     pub mistranslates_no_contraction: bool,
+    /// SwiftShader takes minutes to compile a kernel with hundreds of barriers.
+    pub slow_to_compile_barriers: bool,
 }

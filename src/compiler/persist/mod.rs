@@ -19,6 +19,9 @@ use stages::{LONGEST_DISPATCH, Staging};
 /// A larger buffer gains little from shared memory, and its loads could not be vectors there.
 const LARGEST_IN_FRAME: u64 = 2048;
 
+/// Lavapipe takes about half a second to compile each thousand.
+const MOST_INSTRUCTIONS: usize = 30_000;
+
 pub fn persist<'g>(mut schedule: Schedule<'g>, target: &Target, feedback: &Feedback) -> Schedule<'g> {
     Persistence { buffers: &mut schedule.buffers, target, feedback }.visit(&mut schedule.items);
     schedule
@@ -66,7 +69,9 @@ impl Persistence<'_> {
             self.target.quirks.iteration_limit.is_none_or(|limit| usage.loop_trips <= u64::from(limit) / 4);
         let room =
             (self.target.capabilities.shared_memory_bytes as usize).checked_sub(usage.shared_bytes + 64)?;
-        (is_within_limit && loops <= MOST_LOOPS).then_some(())?;
+        let most_instructions =
+            MOST_INSTRUCTIONS / if self.target.quirks.slow_to_compile_barriers { 10 } else { 1 };
+        (is_within_limit && loops <= MOST_LOOPS && usage.instructions <= most_instructions).then_some(())?;
         let sizes = subgroup_sizes_dividing(self.target, workgroup_size, 1);
         config.dialect.subgroup_size = roomiest_subgroup_size(self.target, usage, &sizes);
         config.frame = self.frame(&whole, &it.state, room);

@@ -9,7 +9,7 @@ use crate::target::{Cost, Family, Target};
 
 /// A dispatch cannot be cut in slices, so it must end well before any watchdog: 20 ms.
 pub const LONGEST_DISPATCH: Cost = Cost(20e6);
-/// Bounds the time that a driver takes to compile the kernel.
+/// More would be too many instructions, so they are not measured.
 const MOST_STAGES: usize = 1500;
 /// No larger stage could be worth it, so it is not measured.
 const MOST_FLOPS: u64 = 1 << 21;
