@@ -31,6 +31,7 @@ pub fn rotate<'c>(crew: &Crew<'_, '_, 'c>, jacobi: Jacobi) {
         }
     };
 
+    // A count, since a flag would hold one of NVIDIA's seven predicate registers through every rotation.
     let (unsettled, sweeps) = (crew.real(0.0).register(), Number::index(first).register());
     let sweep = || {
         unsettled.set(crew.real(0.0));
@@ -41,7 +42,8 @@ pub fn rotate<'c>(crew: &Crew<'_, '_, 'c>, jacobi: Jacobi) {
                 let has_gaps = !rows.is_multiple_of(2 * teams);
                 let exists = crew.code.bool(!has_gaps) | pair.lt(pairs as u32) & two[1].lt(rows as u32);
                 if exists.as_constant() != Some(0) {
-                    unsettled.set(unsettled.get().unless(rotator.rotate(two, exists), crew.real(1.0)));
+                    let is_far = rotator.rotate(two, exists);
+                    unsettled.set(unsettled.get() + crew.real(0.0).unless(is_far, crew.real(1.0)));
                 }
             });
             crew.wait();
@@ -56,7 +58,8 @@ pub fn rotate<'c>(crew: &Crew<'_, '_, 'c>, jacobi: Jacobi) {
     }
     matrix.finish();
     let flag = crew.matrix(crew.problem.parts(), false);
-    crew.lead(|| flag.set(first, first, Number::index(unsettled.get().value().gt(0.0).to_u32())));
+    // Repeating the loop's own test would let a driver keep its outcome in such a register too.
+    crew.lead(|| flag.set(first, first, Number::index(unsettled.get().value().ge(1.0).to_u32())));
     crew.wait();
     flag.finish();
 }
