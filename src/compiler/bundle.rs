@@ -15,6 +15,8 @@ use crate::target::{Cost, Target};
 const MOST_MEMBERS: usize = 6;
 /// How many places an item may move. Further would keep its buffers alive for longer.
 const REACH: usize = 12;
+/// Nothing holds back the copy of an argument, so several layers' caches would be copied at once.
+const COPY_REACH: usize = 4;
 /// An item is small if it takes no longer than starting this many dispatches.
 const MOST_DISPATCHES: f64 = 16.0;
 
@@ -54,7 +56,8 @@ impl Bundler<'_> {
         let mut places: Vec<Vec<Item<'g>>> = Vec::new();
         for members in given {
             let (item, moves) = (&members[0], members.len() == 1 && self.is_small(&members[0]));
-            let passed = places.iter_mut().rev().take(REACH);
+            let reach = if matches!(item, Item::Copy { .. }) { COPY_REACH } else { REACH };
+            let passed = places.iter_mut().rev().take(reach);
             let passed =
                 passed.take_while(|others| moves && others.iter().all(|other| are_independent(other, item)));
             match passed.filter(|others| self.can_join(others, item)).last() {

@@ -10,6 +10,7 @@ pub struct Arena {
     pub limit: u64,
     /// The moment from which its memory is needed for something else.
     pub until: usize,
+    pub is_for_small: bool,
     /// The gaps, as offset to size and as (size, offset).
     gaps: BTreeMap<u64, u64>,
     gaps_by_size: BTreeSet<(u64, u64)>,
@@ -17,7 +18,15 @@ pub struct Arena {
 
 impl Arena {
     pub fn new(space: Space, limit: u64, until: usize) -> Self {
-        Self { space, size: 0, limit, until, gaps: BTreeMap::new(), gaps_by_size: BTreeSet::new() }
+        Self {
+            space,
+            size: 0,
+            limit,
+            until,
+            is_for_small: false,
+            gaps: BTreeMap::new(),
+            gaps_by_size: BTreeSet::new(),
+        }
     }
 
     /// Takes the smallest gap that fits, or else grows.

@@ -40,11 +40,27 @@ pub fn allocate<'s>(schedule: &'s Schedule<'s>, target: &Target) -> Allocation<'
         };
         Range { space, offset, size: buffer.bytes }
     };
-    let mut ranges: Vec<_> = schedule.buffers.iter().zip(&spans).map(place).collect();
+    let ranges: Vec<_> = schedule.buffers.iter().zip(&spans).map(place).collect();
 
+    // A small buffer can split the gap that the next large one needs. Keeping them apart costs another arena.
+    let [mixed, apart] =
+        [false, true].map(|apart| place_temporaries(schedule, &spans, ranges.clone(), target, apart));
+    let total = |(_, arenas): &(_, Vec<u64>)| arenas.iter().sum::<u64>();
+    let (ranges, arenas) = if total(&apart) < total(&mixed) / 8 * 7 { apart } else { mixed };
+    Allocation { schedule, ranges, arenas, constants: constants.finish() }
+}
+
+/// Gives the ranges, with the temporaries' filled in, and the arenas' sizes.
+fn place_temporaries(
+    schedule: &Schedule<'_>,
+    spans: &[Option<Span>],
+    mut ranges: Vec<Range>,
+    target: &Target,
+    keeps_small_apart: bool,
+) -> (Vec<Range>, Vec<u64>) {
     // At each moment the buffers that start are placed, largest first, and then those that end are freed.
     let mut events = Vec::new();
-    for (index, (buffer, span)) in schedule.buffers.iter().zip(&spans).enumerate() {
+    for (index, (buffer, span)) in schedule.buffers.iter().zip(spans).enumerate() {
         if let (Role::Temporary, Some((first, last))) = (&buffer.role, span) {
             events.extend(
                 [(*first, false), (*last, true)]
@@ -53,7 +69,7 @@ pub fn allocate<'s>(schedule: &'s Schedule<'s>, target: &Target) -> Allocation<'
         }
     }
     events.sort_unstable();
-    let mut arenas = spare_results(schedule, &spans);
+    let mut arenas = spare_results(schedule, spans);
     let (borrowed, mut homes) = (arenas.len(), vec![0; ranges.len()]);
     for (_, ends, _, index) in events {
         let range = &mut ranges[index];
@@ -64,19 +80,20 @@ pub fn allocate<'s>(schedule: &'s Schedule<'s>, target: &Target) -> Allocation<'
         }
         let last = spans[index].map_or(0, |(_, last)| last);
         let skipped = if size < LEAST_TO_BORROW { borrowed } else { 0 };
-        let mut open = arenas.iter_mut().enumerate().skip(skipped).filter(|(_, arena)| last < arena.until);
+        let is_apart = keeps_small_apart && size < LEAST_TO_BORROW;
+        let is_open = |arena: &Arena| last < arena.until && arena.is_for_small == is_apart;
+        let mut open = arenas.iter_mut().enumerate().skip(skipped).filter(|(_, arena)| is_open(arena));
         let fit = open.find_map(|(number, arena)| Some((number, arena.take(size)?)));
         (homes[index], range.offset) = fit.unwrap_or_else(|| {
             let space = Space::Arena((arenas.len() - borrowed) as u32);
             let mut arena = Arena::new(space, target.capabilities.max_allocation_bytes, usize::MAX);
-            arena.size = size;
+            (arena.size, arena.is_for_small) = (size, is_apart);
             arenas.push(arena);
             (arenas.len() - 1, 0)
         });
         range.space = arenas[homes[index]].space;
     }
-    let arenas = arenas[borrowed..].iter().map(|arena| arena.size).collect();
-    Allocation { schedule, ranges, arenas, constants: constants.finish() }
+    (ranges, arenas[borrowed..].iter().map(|arena| arena.size).collect())
 }
 
 /// The largest results as arenas, with those that are written soonest first.
