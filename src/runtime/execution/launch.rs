@@ -6,7 +6,7 @@ use super::run_memory::RunMemory;
 use super::runnable::Run;
 use crate::error::{Result, ensure};
 use crate::ir::{Element, Port};
-use crate::runtime::handles::{Contents, Memory, class_of};
+use crate::runtime::handles::{Contents, Lease, Memory, class_of};
 use crate::runtime::load::ParameterSource;
 use crate::runtime::queue::{BufferCopy, JobThread, JobUsage, Scheduler};
 use crate::runtime::{Backing, Buffer, Event, LoadedExecutable};
@@ -103,7 +103,7 @@ impl LoadedExecutable {
     }
 
     /// The memory of each of the plan's parameters, and the events that the run must follow.
-    fn lease(&self, arguments: &[Buffer]) -> Result<(Vec<Arc<Memory>>, Vec<Event>)> {
+    fn lease(&self, arguments: &[Buffer]) -> Result<(Vec<Arc<Lease>>, Vec<Event>)> {
         let (name, ports) = (self.name(), &self.signature().parameters);
         let given = arguments.len();
         ensure!(
@@ -149,12 +149,12 @@ fn allocate(scheduler: &Scheduler, port: &Port) -> Result<Arc<Block>> {
 }
 
 /// Deletes a donated argument, and returns its block if nobody else has yet to read that.
-fn take(argument: &Buffer, lease: &mut Arc<Memory>, result: &Port) -> Option<Arc<Block>> {
+fn take(argument: &Buffer, lease: &mut Arc<Lease>, result: &Port) -> Option<Arc<Block>> {
     if argument.backing() != Backing::Owned {
         return None;
     }
     argument.delete();
-    match Arc::get_mut(lease)? {
+    match lease.sole()? {
         Memory::Owned(block)
             if argument.memory() == result.memory && block.size() == result.ty.device_bytes() =>
         {

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use crate::error::{Result, error};
 use crate::plan::{Range, Space};
-use crate::runtime::handles::Memory;
+use crate::runtime::handles::{Lease, Memory};
 use crate::vulkan::{Block, Region, Writable};
 
 pub struct RunMemory {
     pub arguments: Vec<Memory>,
     pub results: Vec<Arc<Block>>,
     pub arenas: Vec<Arc<Block>>,
-    pub constants: Arc<[Arc<Memory>]>,
+    pub constants: Arc<[Arc<Lease>]>,
     /// The slot's, once the run has one, if the plan has gates.
     pub gates: Option<Arc<Block>>,
 }
@@ -25,7 +25,7 @@ impl RunMemory {
             .try_for_each(|block| block.check_guards())?;
         self.arguments
             .iter()
-            .chain(self.constants.iter().map(|memory| &**memory))
+            .chain(self.constants.iter().map(|memory| &***memory))
             .try_for_each(Memory::check_guards)
     }
 

@@ -10,14 +10,14 @@ use super::segments::Segments;
 use super::slot::Slot;
 use crate::error::Result;
 use crate::runtime::HostCallbacks;
-use crate::runtime::handles::Memory;
+use crate::runtime::handles::Lease;
 use crate::runtime::load::Compiled;
 use crate::runtime::queue::{Job, JobThread, Pace, Scheduler, contain};
 use crate::vulkan::{Block, Class};
 
 pub struct Runnable {
     pub compiled: Arc<Compiled>,
-    pub constants: Arc<[Arc<Memory>]>,
+    pub constants: Arc<[Arc<Lease>]>,
     state: Mutex<State>,
     /// Runs that callers submit, and that are in flight together, use the same arenas, one after another.
     shared_arenas: Mutex<Vec<Weak<Block>>>,
@@ -43,7 +43,7 @@ pub struct Run {
 }
 
 impl Runnable {
-    pub fn new(compiled: Arc<Compiled>, constants: Arc<[Arc<Memory>]>) -> Self {
+    pub fn new(compiled: Arc<Compiled>, constants: Arc<[Arc<Lease>]>) -> Self {
         let (state, shared_arenas, turn) = Default::default();
         Self { compiled, constants, state, shared_arenas, turn }
     }

@@ -66,7 +66,7 @@ impl Buffer {
         );
         HostArray::dense(&bytes).check(&ty)?;
         let contents = device.scheduler()?.adopt(&bytes, device.settings())?;
-        let backing = match *contents.lease {
+        let backing = match **contents.lease {
             Memory::Imported(_) => Backing::Imported,
             Memory::Owned(_) => Backing::Copied,
         };

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::memory::Memory;
+use super::memory::Lease;
 use crate::error::Result;
 use crate::ir::{Digest, Packing};
 use crate::os::Abandonable;
@@ -35,7 +35,7 @@ pub(in crate::runtime) struct DeviceState {
     pub scheduler: Arc<Scheduler>,
     pub library: Library,
     /// Weights on the device, by their digest, the host's address that they came from, and their size.
-    pub tensors: WeakMap<(Digest, usize, usize, Packing), Memory>,
+    pub tensors: WeakMap<(Digest, usize, usize, Packing), Lease>,
     pub identity: OnceLock<DriverIdentity>,
 }
 

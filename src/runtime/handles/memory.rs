@@ -1,6 +1,7 @@
 //! What a buffer's bytes lie in.
 
-use std::sync::Arc;
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
 
 use crate::error::Result;
 use crate::ir::MemoryKind;
@@ -13,12 +14,43 @@ pub enum Memory {
     Imported(Arc<Import>),
 }
 
+/// Whoever has yet to read the memory's present content holds this, so a writer must be its sole holder or
+/// wait for its end. Commands in the compute queue hold a plain [`Memory`]: the queue puts them before any later writer.
+pub struct Lease {
+    memory: Memory,
+    /// Set once a writer is waiting.
+    ended: OnceLock<Event>,
+}
+
 #[derive(Clone)]
 pub struct Contents {
-    /// Whoever has yet to read the memory holds this lease, so only its sole holder may write. Commands
-    /// in the compute queue hold a plain [`Memory`]: the queue puts them before any later writer.
-    pub lease: Arc<Memory>,
+    pub lease: Arc<Lease>,
     pub ready: Event,
+}
+
+impl Lease {
+    pub fn new(memory: Memory) -> Arc<Self> {
+        Arc::new(Self { memory, ended: OnceLock::new() })
+    }
+
+    /// The memory, if nobody else has yet to read or write it.
+    pub fn sole<'a>(self: &'a mut Arc<Self>) -> Option<&'a Memory> {
+        Arc::get_mut(self).filter(|lease| lease.ended.get().is_none()).map(|lease| &lease.memory)
+    }
+}
+
+impl Deref for Lease {
+    type Target = Memory;
+
+    fn deref(&self) -> &Memory {
+        &self.memory
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.ended.get().into_iter().for_each(|ended| ended.resolve(Ok(())));
+    }
 }
 
 impl Memory {
@@ -53,7 +85,7 @@ impl Memory {
 
 impl Contents {
     pub fn new(block: Arc<Block>, ready: Event) -> Self {
-        Self { lease: Arc::new(Memory::Owned(block)), ready }
+        Self { lease: Lease::new(Memory::Owned(block)), ready }
     }
 }
 

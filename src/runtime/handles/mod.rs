@@ -18,4 +18,4 @@ pub use host_array::HostArray;
 
 pub(super) use event::Follower;
 pub(super) use executable::{ExecutableParts, SourceProgram};
-pub(super) use memory::{Contents, Memory, class_of};
+pub(super) use memory::{Contents, Lease, Memory, class_of};

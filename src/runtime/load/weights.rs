@@ -8,14 +8,14 @@ use crate::error::{Result, ensure, error};
 use crate::ir::{Donation, Literal, Packing, Port, Signature};
 use crate::plan::{Constant, Plan};
 use crate::runtime::Device;
-use crate::runtime::handles::Memory;
+use crate::runtime::handles::Lease;
 use crate::store::BoundWeight;
 use crate::vulkan::Class;
 
 /// What supplies a parameter of the plan.
 pub enum ParameterSource {
     Argument(usize),
-    Weight(Arc<Memory>),
+    Weight(Arc<Lease>),
 }
 
 /// Also checks the bindings, which may come from a blob.
@@ -59,7 +59,7 @@ pub fn inputs(device: &Device, plan: &Plan, bindings: &[BoundWeight]) -> Result<
     plan.signature.parameters.iter().enumerate().map(input).collect()
 }
 
-pub fn constants(device: &Device, plan: &Plan, literals: &[Literal]) -> Result<Vec<Arc<Memory>>> {
+pub fn constants(device: &Device, plan: &Plan, literals: &[Literal]) -> Result<Vec<Arc<Lease>>> {
     let literals: FxHashMap<_, _> = literals.iter().map(|literal| (literal.digest(), literal)).collect();
     let constant = |constant: &Constant| match constant {
         Constant::Packed(bytes) => {
@@ -78,7 +78,7 @@ pub fn constants(device: &Device, plan: &Plan, literals: &[Literal]) -> Result<V
 }
 
 /// Executables that take a tensor from the same mapping share one import or copy of it.
-fn place(device: &Device, tensor: &Literal, packing: Packing) -> Result<Arc<Memory>> {
+fn place(device: &Device, tensor: &Literal, packing: Packing) -> Result<Arc<Lease>> {
     let (tensors, bytes) = (&device.state().tensors, tensor.bytes());
     let key = (*tensor.digest(), bytes.as_ptr().addr(), bytes.len(), packing);
     if let Some(placed) = tensors.get(&key) {

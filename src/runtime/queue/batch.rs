@@ -12,7 +12,7 @@ use super::job::{BufferCopy, Job, JobUsage};
 use super::scheduler::{JobThread, Scheduler};
 use crate::error::Result;
 use crate::runtime::Event;
-use crate::runtime::handles::Memory;
+use crate::runtime::handles::{Lease, Memory};
 use crate::vulkan::{Block, QueueKind};
 
 /// A larger copy takes far longer than its submission.
@@ -24,7 +24,7 @@ const FULL_COUNT: usize = 256;
 #[derive(Default)]
 pub struct Batch {
     copies: Vec<BufferCopy>,
-    leases: Vec<Arc<Memory>>,
+    leases: Vec<Arc<Lease>>,
     bytes: u64,
 }
 
@@ -50,7 +50,7 @@ impl Batch {
     }
 
     /// Fills the block with the source's bytes from the offset on.
-    pub fn reading(source: Arc<Memory>, offset: u64, to: Arc<Block>) -> Self {
+    pub fn reading(source: Arc<Lease>, offset: u64, to: Arc<Block>) -> Self {
         let copy = BufferCopy { from: (Memory::clone(&source), offset), size: to.size(), to: (to, 0) };
         Self { leases: vec![source], ..Self::of(copy) }
     }

@@ -15,7 +15,7 @@ use super::job::{BufferCopy, Job, JobUsage};
 use super::scheduler::{JobThread, Scheduler};
 use super::threads::contain;
 use crate::error::Result;
-use crate::runtime::handles::{Contents, Memory};
+use crate::runtime::handles::{Contents, Lease, Memory};
 use crate::runtime::{Event, LogLevel, Settings};
 use crate::vulkan::{Block, Class, Import, QueueKind};
 
@@ -81,7 +81,7 @@ impl Scheduler {
         if self.heap.unified {
             match Import::new(&self.device, bytes.clone()) {
                 Ok(import) => {
-                    let lease = Arc::new(Memory::Imported(Arc::new(import)));
+                    let lease = Lease::new(Memory::Imported(Arc::new(import)));
                     return Ok(Contents { lease, ready: Event::ready(Ok(())) });
                 }
                 Err(cause) => {
@@ -207,7 +207,7 @@ impl Scheduler {
     }
 
     /// Reads memory whose writers precede the new work of the transfer queue.
-    fn unstage(&self, source: &Arc<Memory>, size: u64, mut sink: impl FnMut(usize, &[u8])) -> Result<()> {
+    fn unstage(&self, source: &Arc<Lease>, size: u64, mut sink: impl FnMut(usize, &[u8])) -> Result<()> {
         let (mut pieces, mut ahead) = (pieces(size), VecDeque::new());
         loop {
             for (offset, size) in pieces.by_ref().take(MAX_PIECES_AHEAD - ahead.len()) {
