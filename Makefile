@@ -22,7 +22,7 @@ all: $(LIBRARY)
 
 $(LIBRARY): $(SOURCES)
 	scripts/setup.sh compiler
-	cargo build --locked --release --features command
+	cargo build --locked --release --features command -p vkpjrt -p vkpjrt-static
 	touch "$@"
 
 # A dependency group of pyproject.toml.

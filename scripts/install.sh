@@ -16,6 +16,11 @@ fill_in() {
     sed "s/@VERSION@/$version/" "$root/packaging/$1" | install -D -m 644 /dev/stdin "$to/lib/$2/$1"
 }
 fill_in vkpjrt.pc pkgconfig
+# A plain `cargo build` makes no archive.
+if [ -e "$build/libvkpjrt_static.a" ]; then
+    install -m 644 "$build/libvkpjrt_static.a" "$to/lib/libvkpjrt.a"
+    fill_in vkpjrt-static.pc pkgconfig
+fi
 fill_in vkpjrt-config.cmake cmake/vkpjrt
 fill_in vkpjrt-config-version.cmake cmake/vkpjrt
 echo "Installed vkpjrt $version in $to. If that is a system folder, run ldconfig."
