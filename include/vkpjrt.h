@@ -11,7 +11,7 @@
 //            accepts NULL. Handles may be freed in any order: each keeps alive what it needs.
 //            A `const` pointer that you get from a handle is valid until you free that handle.
 // Arguments  They are only read during the call. Strings end with a null byte. An array may be NULL
-//            when it is empty. `options` may be NULL for the defaults.
+//            when it is empty. `options` may be NULL for the defaults. On Windows, paths are UTF-8.
 // Structs    Where the first member is `struct_size`, zero the struct and set that to its sizeof.
 //            Later releases may add members, whose zero is their default.
 // Enums      Later releases may add values.
@@ -489,10 +489,12 @@ void vkpjrt_executable_free(vkpjrt_executable *executable);
 // Copies the bytes.
 vkpjrt_error *vkpjrt_blob_from_memory(const void *data, size_t size, vkpjrt_blob **blob);
 
-// Maps the file, which must not change while anything made from it lives. Replacing it is safe.
+// Maps the file, which must not change while anything made from it lives. Replacing it is safe,
+// though Windows may refuse to.
 vkpjrt_error *vkpjrt_blob_from_file(const char *path, vkpjrt_blob **blob);
 
 // Maps a regular file from its first byte, or reads a pipe to its end. The descriptor stays yours.
+// On Windows it is one of the shared C runtime, ucrtbase.dll, as `_open` gives in a build with /MD.
 vkpjrt_error *vkpjrt_blob_from_descriptor(int descriptor, vkpjrt_blob **blob);
 
 // A mask of vkpjrt_part.

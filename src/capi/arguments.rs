@@ -1,13 +1,13 @@
 //! Reading a C caller's arguments and writing its outputs.
 
-use std::ffi::{CStr, CString, OsStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::error::{Failure, fallible};
 use crate::boundary::{array, give, guard};
 use crate::error::{Result, ensure, error};
+use crate::os;
 
 /// The body of a function that makes a handle. Nothing is made when there is nowhere to put it.
 pub fn create<T>(output: Option<&mut MaybeUninit<*mut T>>, make: impl FnOnce() -> Result<T>) -> *mut Failure {
@@ -46,7 +46,8 @@ pub unsafe fn text<'a>(start: *const c_char, name: &str) -> Result<&'a str> {
 pub unsafe fn file_path<'a>(start: *const c_char) -> Result<&'a Path> {
     ensure!(!start.is_null(), InvalidArgument, "`path` is null");
     // SAFETY: the caller's promise.
-    Ok(Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(start) }.to_bytes())))
+    let path = unsafe { CStr::from_ptr(start) };
+    os::path_from_c(path).ok_or_else(|| error!(InvalidArgument, "`path` is not UTF-8"))
 }
 
 /// Reads options that may come from an older or a newer header. What the caller lacks is zero.

@@ -1,9 +1,7 @@
 //! `vkpjrt_blob`: a serialized executable, in memory or in a file.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::fs::File;
 use std::mem::MaybeUninit;
-use std::os::fd::BorrowedFd;
 
 use bytes::Bytes;
 
@@ -11,6 +9,7 @@ use super::arguments::{create, file_path, free, query};
 use super::error::{Failure, fallible};
 use crate::boundary::{array, required};
 use crate::error::{Result, ensure, error};
+use crate::os;
 use crate::runtime::{Blob, Parts};
 
 /// A serialized executable.
@@ -53,7 +52,8 @@ pub unsafe extern "C" fn vkpjrt_blob_from_memory(
     })
 }
 
-/// Maps the file, which must not change while anything made from it lives. Replacing it is safe.
+/// Maps the file, which must not change while anything made from it lives. Replacing it is safe,
+/// though Windows may refuse to.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkpjrt_blob_from_file(
     path: *const c_char,
@@ -64,6 +64,7 @@ pub unsafe extern "C" fn vkpjrt_blob_from_file(
 }
 
 /// Maps a regular file from its first byte, or reads a pipe to its end. The descriptor stays yours.
+/// On Windows it is one of the shared C runtime, ucrtbase.dll, as `_open` gives in a build with /MD.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkpjrt_blob_from_descriptor(
     descriptor: c_int,
@@ -71,11 +72,9 @@ pub unsafe extern "C" fn vkpjrt_blob_from_descriptor(
 ) -> *mut Failure {
     create(blob, || {
         ensure!(descriptor >= 0, InvalidArgument, "{descriptor} is not a file descriptor");
-        // SAFETY: it is only duplicated, which fails cleanly if it is not open.
-        let copy = unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned();
-        let copy =
-            copy.map_err(|cause| error!(InvalidArgument, "cannot use descriptor {descriptor}: {cause}"))?;
-        Blob::from_file(&File::from(copy)).map(BlobHandle)
+        let file = os::file_from_descriptor(descriptor)
+            .map_err(|cause| error!(InvalidArgument, "cannot use descriptor {descriptor}: {cause}"))?;
+        Blob::from_file(&file).map(BlobHandle)
     })
 }
 

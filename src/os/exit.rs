@@ -1,7 +1,8 @@
 //! Runs hooks when the process exits, before a driver's own destructors pull its state from under it.
 //!
-//! Exit handlers run latest first, and a driver adds some as it works. So ours is added again from the
-//! destructor of a thread's local, which `exit` runs before any handler.
+//! Exit handlers run latest first, and on Unix a driver adds some as it works. So ours is added again from
+//! the destructor of a thread's local, which `exit` runs before any handler. On Windows a driver's
+//! destructors run when its DLL is detached, which is after every handler.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, Weak};
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use parking_lot::{RwLock, RwLockReadGuard};
 
-use super::Process;
+use super::{Process, family};
 
 /// Threads that merely end add the handler too, and the C library never frees one.
 const MAX_HANDLERS: u32 = 10_000;
@@ -47,7 +48,9 @@ pub fn watch_thread() {
         }
     }
     thread_local!(static WATCH: Watch = const { Watch });
-    _ = WATCH.try_with(|_| ());
+    if cfg!(unix) {
+        _ = WATCH.try_with(|_| ());
+    }
 }
 
 /// Keeps the driver's destructors from running while it is held. `None` if it is too late for that.
@@ -55,17 +58,10 @@ pub(super) fn delay_exit() -> Option<RwLockReadGuard<'static, ()>> {
     Some(DELAYS.read_recursive()).filter(|_| !IS_EXITING.load(Relaxed))
 }
 
-/// Names the calling thread, even after its locals have been destroyed.
-pub fn thread_id() -> usize {
-    // SAFETY: `pthread_self` has no preconditions.
-    unsafe { libc::pthread_self() as usize }
-}
-
 fn add_handler() {
     static ADDED: AtomicU32 = AtomicU32::new(0);
     if ADDED.fetch_add(1, Relaxed) < MAX_HANDLERS {
-        // SAFETY: the handler takes no arguments, and the library is linked so that its code stays mapped.
-        unsafe { libc::atexit(run_hooks) };
+        family::add_exit_handler(run_hooks);
     }
 }
 

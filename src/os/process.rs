@@ -1,13 +1,11 @@
-//! Tells a forked child from its parent.
+//! Tells when the threads that served a handle are gone: in a forked child, or late in a Windows exit.
 //!
-//! A child has none of our threads and none of the driver's, so any lock may be held for ever.
+//! The driver's threads are gone too, so any lock may be held for ever.
 
 use std::sync::Once;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use super::family;
 use crate::error::{Result, ensure};
-
-static FORKS: AtomicU32 = AtomicU32::new(0);
 
 /// The process in which something was made.
 #[derive(Clone, Copy)]
@@ -15,30 +13,17 @@ pub struct Process(u32);
 
 impl Process {
     pub fn current() -> Self {
-        extern "C" fn count_fork() {
-            FORKS.fetch_add(1, Relaxed);
-        }
-        static WATCH: Once = Once::new();
-        // SAFETY: the handler touches only an atomic, and the library's code stays mapped.
-        WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(count_fork)) });
-        Self(FORKS.load(Relaxed))
+        static PREPARE: Once = Once::new();
+        PREPARE.call_once(family::prepare_process);
+        Self(family::thread_losses())
     }
 
     pub fn is_current(self) -> bool {
-        self.0 == FORKS.load(Relaxed)
+        self.0 == family::thread_losses()
     }
 
     pub fn check(self) -> Result<()> {
-        ensure!(
-            self.is_current(),
-            FailedPrecondition,
-            "this handle was made before fork() and cannot be used in the child; start the child with spawn or exec"
-        );
+        ensure!(self.is_current(), FailedPrecondition, "{}", family::THREADS_ARE_LOST);
         Ok(())
     }
-}
-
-pub fn physical_memory() -> u64 {
-    // SAFETY: `sysconf` has no preconditions.
-    (unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64).saturating_mul(super::page_size())
 }

@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use etcetera::BaseStrategy;
-
 use super::{CachePolicy, LogCallback, LogLevel};
 use crate::error::{Result, error};
 use crate::ir::Element;
+use crate::os;
 use crate::target::{Family, Profile};
 
 #[derive(Clone)]
@@ -146,9 +145,9 @@ impl Settings {
 
     /// `cache_dir`, or our folder in the user's cache directory.
     pub fn cache_root(&self) -> Result<PathBuf> {
-        let default = || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("vkpjrt"));
-        let root = self.cache_dir.clone().or_else(default);
-        root.ok_or_else(|| error!(NotFound, "there is no home directory; set cache_dir"))
+        let default = || os::cache_directory().map(|directory| directory.join("vkpjrt"));
+        let root = self.cache_dir.clone().map_or_else(default, Ok);
+        root.map_err(|reason| error!(NotFound, "{reason}; set cache_dir"))
     }
 
     pub fn names() -> impl Iterator<Item = &'static str> {

@@ -90,8 +90,8 @@ impl Blob {
 
     /// Maps a regular file from its start, and reads anything else to its end.
     pub fn from_file(mut file: &File) -> Result<Self> {
-        let bytes = file.metadata().and_then(|metadata| {
-            if metadata.is_file() {
+        let bytes = os::is_regular_file(file).and_then(|is_regular| {
+            if is_regular {
                 return os::map_file(file);
             }
             let mut bytes = Vec::new();

@@ -69,12 +69,12 @@ impl DiskCache {
     pub fn read<T: DeserializeOwned>(&self, key: &Digest) -> Result<T, String> {
         let read = || {
             let (mut file, mut bytes) = (File::open(self.path(key))?, Vec::new());
-            if !os::is_own(&file.metadata()?) {
+            if !os::is_own(&file)? {
                 return Err(io::Error::other("the entry belongs to another user"));
             }
             file.read_to_end(&mut bytes)?;
             // Eviction goes by this time; a read-only cache evicts nothing.
-            _ = file.set_modified(SystemTime::now());
+            _ = open_to_change(&self.path(key)).and_then(|file| file.set_modified(SystemTime::now()));
             io::Result::Ok(bytes)
         };
         let bytes = read().map_err(|cause| match cause.kind() {
@@ -97,14 +97,15 @@ impl DiskCache {
         // The user may have cleared the cache since it was opened.
         os::make_private_directory(&self.directory)?;
         // Counted first, so that what a killed writer leaves behind is counted too.
-        let mut usage = File::options().create(true).append(true).open(self.directory.join(USAGE))?;
+        let usage_path = self.directory.join(USAGE);
+        let mut usage = File::options().create(true).append(true).open(&usage_path)?;
         usage.write_all(&vec![0; pages as usize])?;
         files::replace(&self.path(key), |file| {
             file.write_all(blake3::keyed_hash(key, &content).as_bytes())?;
             file.write_all(&content)
         })?;
         if usage.metadata()?.len() * PAGE > self.limit {
-            usage.set_len(self.evict()?)?;
+            open_to_change(&usage_path)?.set_len(self.evict()?)?;
         }
         Ok(())
     }
@@ -112,12 +113,14 @@ impl DiskCache {
     /// Call it before a driver reads the entry, and keep the result until it has.
     pub fn mark_reading(&self, key: &Digest) -> Reading {
         let path = self.path(key).with_extension("reading");
-        let Ok(file) = File::options().create(true).append(true).open(&path) else {
+        let Ok(file) = File::options().write(true).create(true).truncate(false).open(&path) else {
             return Reading::Unmarked;
         };
-        if file.try_lock().is_err() {
+        match os::try_lock(&file) {
+            Ok(true) => {}
             // A live process is reading the same entry, and its mark stands for both.
-            return Reading::Marked(None);
+            Ok(false) => return Reading::Marked(None),
+            Err(_) => return Reading::Unmarked,
         }
         let mark = Mark { file, path };
         if mark.file.metadata().is_ok_and(|left_behind| left_behind.len() > 0) {
@@ -152,4 +155,9 @@ impl DiskCache {
     fn path(&self, key: &Digest) -> PathBuf {
         self.directory.join(hex(key))
     }
+}
+
+/// Windows sets no time or length through a file that was opened to read or to append.
+fn open_to_change(path: &Path) -> io::Result<File> {
+    File::options().write(true).open(path)
 }

@@ -8,6 +8,9 @@ use crate::ir::Digest;
 use crate::os::{self, Library};
 use crate::vulkan::Device;
 
+const UNIDENTIFIED: &str =
+    "the driver's library could not be identified; cache_policy=trust_driver accepts that";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum CachePolicy {
     /// Only for the same driver binary.
@@ -51,6 +54,11 @@ impl DriverIdentity {
         self.binaries.is_some()
     }
 
+    /// Why the policy saves no cache of this driver, where that is the driver's doing.
+    pub fn obstacle(&self, policy: CachePolicy) -> Option<&'static str> {
+        (policy == CachePolicy::Auto && !self.knows_binary()).then_some(UNIDENTIFIED)
+    }
+
     pub fn digest(&self) -> Digest {
         digest_of(&(&self.reported, self.binaries))
     }
@@ -89,8 +97,7 @@ impl DriverCache {
                 writer.name, reader.name
             )),
             CachePolicy::Auto if reader.binaries.is_none() || writer.binaries.is_none() => {
-                Err("the driver's library could not be identified; cache_policy=trust_driver accepts that"
-                    .into())
+                Err(UNIDENTIFIED.into())
             }
             CachePolicy::Auto if writer.binaries != reader.binaries => Err(format!(
                 "another build of {} wrote it, or other drivers were loaded under a layer; save it again here, \

@@ -43,7 +43,9 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> 
     // Opened as any new file is, so that it gets the usual permissions.
     let mut temporary = tempfile::Builder::new().make_in(directory, |name| File::create_new(name))?;
     write(temporary.as_file_mut())?;
-    temporary.persist(path)?;
+    let mut temporary = temporary.into_temp_path();
+    os::rename_over(&temporary, path)?;
+    temporary.disable_cleanup(true);
     Ok(())
 }
 

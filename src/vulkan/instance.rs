@@ -1,5 +1,6 @@
 //! Opens the Vulkan loader at run time and lists its devices.
 
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use ash::{khr, vk};
@@ -9,11 +10,7 @@ use super::enumerate::enumerate;
 use super::result::Translate;
 use super::{Adapter, DeviceKind};
 use crate::error::{Code, Error, Result, error};
-use crate::os::Process;
-
-const INSTALL_DRIVER: &str = "install your GPU's Vulkan driver, or Mesa's, which include one for the CPU \
-    (Debian and Ubuntu: apt install mesa-vulkan-drivers; Fedora: dnf install mesa-vulkan-drivers). \
-    NVIDIA's driver also needs libegl1 and libxext6, and in a container NVIDIA_DRIVER_CAPABILITIES=all";
+use crate::os::{self, INSTALL_DRIVER, INSTALL_LOADER, Process};
 
 /// The process that first opened Vulkan. A forked child stays away from the locks below, which may be held.
 static OWNER: LazyLock<Process> = LazyLock::new(Process::current);
@@ -32,12 +29,17 @@ pub(super) fn lifecycle_lock() -> Option<MutexGuard<'static, ()>> {
 /// Every physical device, or why it cannot be used. There is at least one. They come from the system's
 /// loader unless another is given.
 pub fn adapters(loader: Option<ash::Entry>) -> Result<Vec<Result<Adapter>>> {
-    if loader.is_some() || !OWNER.is_current() {
+    if let Some(loader) = loader {
         return Instance::new(loader)?.adapters();
     }
+    if !OWNER.is_current() {
+        return first_with_a_device(&os::vulkan_loaders()).map(|(_, adapters)| adapters);
+    }
     let mut kept = KEPT.lock();
-    let instance = kept.clone().map_or_else(|| Instance::new(None), Ok)?;
-    let adapters = instance.adapters()?;
+    if let Some(instance) = &*kept {
+        return instance.adapters();
+    }
+    let (instance, adapters) = first_with_a_device(&os::vulkan_loaders())?;
     if adapters.iter().flatten().any(|adapter| adapter.kind != DeviceKind::Cpu) {
         *kept = Some(instance);
     }
@@ -50,9 +52,8 @@ pub struct Instance {
 }
 
 impl Instance {
-    fn new(loader: Option<ash::Entry>) -> Result<Arc<Self>> {
+    fn new(entry: ash::Entry) -> Result<Arc<Self>> {
         let _alone = lifecycle_lock();
-        let entry = loader.map_or_else(system_loader, Ok)?;
         let list = entry.fp_v1_0().enumerate_instance_extension_properties;
         // SAFETY: the loader is open, and there is room for `count` items.
         let offered = enumerate(|count, to| unsafe { list(std::ptr::null(), count, to) })
@@ -99,20 +100,42 @@ impl Drop for Instance {
     }
 }
 
-fn system_loader() -> Result<ash::Entry> {
-    // SAFETY: the entry keeps the library open for as long as its functions can be called.
-    unsafe { ash::Entry::load() }.map_err(|cause| {
-        error!(
-            Unavailable,
-            "the Vulkan loader is missing ({cause}): install it (Debian and Ubuntu: apt install libvulkan1; \
-             Fedora: dnf install vulkan-loader), and {INSTALL_DRIVER}"
-        )
-    })
+/// If none has a device, the error is that of the first loader that opens.
+fn first_with_a_device(loaders: &[PathBuf]) -> Result<(Arc<Instance>, Vec<Result<Adapter>>)> {
+    let (mut missing, mut failure) = (None, None);
+    for path in loaders {
+        let alone = lifecycle_lock();
+        // SAFETY: the entry keeps the library open for as long as its functions can be called.
+        let opened = unsafe { ash::Entry::load_from(path) };
+        drop(alone);
+        match opened.map(|entry| Instance::new(entry).and_then(|it| Ok((it.clone(), it.adapters()?)))) {
+            Ok(Ok(found)) => return Ok(found),
+            Ok(Err(cause)) => _ = failure.get_or_insert(cause),
+            Err(cause) => _ = missing.get_or_insert_with(|| cause.to_string()),
+        }
+    }
+    Err(failure.unwrap_or_else(|| {
+        let cause = missing.unwrap_or_default();
+        error!(Unavailable, "the Vulkan loader is missing ({cause}): {INSTALL_LOADER} {INSTALL_DRIVER}")
+    }))
 }
 
 fn advise(cause: Error) -> Error {
     match cause.code {
         Code::Unavailable => error!(Unavailable, "no Vulkan device was found: {cause}; {INSTALL_DRIVER}"),
         _ => cause,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loaders_that_are_missing_are_passed_over() {
+        let absent = vec![PathBuf::from("absent/first"), PathBuf::from("absent/second")];
+        let message = first_with_a_device(&absent).err().unwrap().message;
+        assert!(message.contains("loader is missing") && message.ends_with(INSTALL_DRIVER), "{message}");
+        assert!(!first_with_a_device(&[absent, os::vulkan_loaders()].concat()).unwrap().1.is_empty());
     }
 }

@@ -73,6 +73,48 @@ fn a_module_imports_only_from_rows_above_its_own() {
 }
 
 #[test]
+fn only_os_knows_the_operating_system() {
+    const SIGNS: &[&str] = &[
+        "std::os",
+        " os::unix",
+        " os::windows",
+        " os::fd",
+        "libc::",
+        "windows_sys",
+        "etcetera",
+        "memmap2",
+        "cfg(unix",
+        "cfg!(unix",
+        "cfg(windows",
+        "cfg!(windows",
+        "not(unix",
+        "not(windows",
+        "target_os",
+        "target_family",
+        "\"/proc",
+        "\"/dev",
+        "\"/tmp",
+        "\"/sys",
+        "\"HOME\"",
+        "home_dir",
+        ".so\"",
+        ".dll\"",
+        ".dylib\"",
+        "Entry::load()",
+        "fs::rename",
+        ".persist(",
+        "unsafe extern \"C\" {",
+        "unsafe extern \"system\" {",
+    ];
+    let (inside, outside): (Vec<_>, Vec<_>) = sources().into_iter().partition(|source| source.1 == "os");
+    let sign_in = |text: &str| SIGNS.iter().find(|sign| text.contains(**sign));
+    assert!(inside.iter().filter(|(_, _, text)| sign_in(text).is_some()).count() > 5);
+    for (path, _, text) in outside {
+        assert_eq!(sign_in(&text), None, "{} does what belongs in src/os", path.display());
+    }
+}
+
+#[test]
 fn every_file_opens_with_its_purpose() {
     for (path, _, text) in sources() {
         assert!(text.starts_with("//! "), "{}", path.display());

@@ -114,7 +114,9 @@ impl Device {
             let mark = disk.mark_reading(&key);
             let driver = match &mark {
                 Reading::Marked(_) => driver.ok_or("the cache policy left it out of the disk cache"),
-                Reading::Unmarked => Err("the disk cache is not writable, so a crash could not be recorded"),
+                Reading::Unmarked => {
+                    Err("the disk cache is not writable or has no locks, so a crash could not be recorded")
+                }
                 Reading::SetAside => {
                     Err("a process died while its driver read this entry, so it was set aside")
                 }
@@ -196,10 +198,12 @@ impl Device {
         driver: Result<DriverCache, String>,
         source: &str,
     ) -> Result<PlanLookup, String> {
-        let allowed = driver
-            .as_ref()
-            .map_err(String::clone)
-            .and_then(|cache| cache.kernels_for(self.settings().cache_policy, self.identity()));
+        let policy = self.settings().cache_policy;
+        let allowed = match &driver {
+            Ok(cache) => cache.kernels_for(policy, self.identity()),
+            Err(reason) if policy == CachePolicy::Never => Err(reason.clone()),
+            Err(reason) => Err(self.identity().obstacle(policy).unwrap_or(reason).to_owned()),
+        };
         let (compiled, built) = self
             .build(plan, allowed.as_deref().unwrap_or_default())
             .map_err(|cause| format!("the saved plan could not be built: {cause}"))?;

@@ -1,61 +1,39 @@
-//! Finds shared libraries that are loaded in this process, and what identifies their code.
+//! The loaded libraries of a system whose format is ELF.
 
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::fs::{self, File};
-use std::ops::Range;
 use std::slice;
 
-pub struct Library {
-    name: CString,
-    segments: Vec<Range<usize>>,
-    pub build_id: Option<Vec<u8>>,
-}
+use super::Library;
+use super::unix::LoadedLibrary;
 
 /// The loaded libraries that define one of the symbols themselves.
 pub fn libraries_exporting(symbols: &[&CStr]) -> Vec<Library> {
-    let mut libraries = Vec::<Library>::new();
+    let mut libraries = Vec::<(CString, Library)>::new();
     // SAFETY: `collect` gets the vector that it expects, which outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(collect), (&raw mut libraries).cast()) };
-    libraries.retain(|library| symbols.iter().any(|symbol| library.exports(symbol)));
-    libraries
+    let exports = |(name, library): &(CString, Library)| {
+        LoadedLibrary::named(name)
+            .is_some_and(|loaded| symbols.iter().any(|symbol| library.contains(loaded.find(symbol).addr())))
+    };
+    libraries.into_iter().filter(exports).map(|(_, library)| library).collect()
 }
 
-impl Library {
-    pub fn contains(&self, address: usize) -> bool {
-        self.segments.iter().any(|segment| segment.contains(&address))
-    }
-
-    /// The file that it was loaded from, unless that has been replaced since.
-    pub fn file(&self) -> Option<File> {
-        let address = self.segments.first()?.start;
-        let maps = fs::read_to_string("/proc/self/maps").ok()?;
-        let covers = |line: &str| {
-            let (start, end) = line.split(' ').next()?.split_once('-')?;
-            let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-            Some(range.contains(&address))
-        };
-        let line = maps.lines().find(|line| covers(line) == Some(true))?;
-        // The kernel appends " (deleted)" to the path of a replaced file, so that does not open.
-        File::open(&line[line.find('/')?..]).ok()
-    }
-
-    fn exports(&self, symbol: &CStr) -> bool {
-        // SAFETY: both strings end in NUL, `RTLD_NOLOAD` runs no code, and the handle is closed once.
-        unsafe {
-            let handle = libc::dlopen(self.name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-            if handle.is_null() {
-                return false;
-            }
-            let address = libc::dlsym(handle, symbol.as_ptr());
-            libc::dlclose(handle);
-            self.contains(address.addr())
-        }
-    }
+pub fn file_loaded_at(address: usize) -> Option<File> {
+    let maps = fs::read_to_string("/proc/self/maps").ok()?;
+    let covers = |line: &str| {
+        let (start, end) = line.split(' ').next()?.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        Some(range.contains(&address))
+    };
+    let line = maps.lines().find(|line| covers(line) == Some(true))?;
+    // The kernel appends " (deleted)" to the path of a replaced file, so that does not open.
+    File::open(&line[line.find('/')?..]).ok()
 }
 
 unsafe extern "C" fn collect(info: *mut libc::dl_phdr_info, _: usize, libraries: *mut c_void) -> c_int {
     // SAFETY: the linker describes an object that stays loaded during this call, and `libraries` is ours.
-    let (info, libraries) = unsafe { (&*info, &mut *libraries.cast::<Vec<Library>>()) };
+    let (info, libraries) = unsafe { (&*info, &mut *libraries.cast::<Vec<(CString, Library)>>()) };
     if info.dlpi_name.is_null() || info.dlpi_phdr.is_null() {
         return 0;
     }
@@ -77,7 +55,7 @@ unsafe extern "C" fn collect(info: *mut libc::dl_phdr_info, _: usize, libraries:
             let notes = unsafe { slice::from_raw_parts(notes.start as *const u8, notes.len()) };
             find_build_id(notes, alignment.max(4))
         });
-    libraries.push(Library { name: name.to_owned(), segments, build_id });
+    libraries.push((name.to_owned(), Library { segments, build_id }));
     0
 }
 
