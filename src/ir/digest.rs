@@ -48,7 +48,7 @@ impl Hash for Graph {
     }
 }
 
-fn digest_of(value: impl Hash) -> Digest {
+pub fn digest_of(value: impl Hash) -> Digest {
     let mut bytes = Encoding(Vec::with_capacity(256));
     value.hash(&mut bytes);
     blake3::hash(&bytes.0).into()

@@ -23,6 +23,7 @@ pub use build::{
     Builder, Convolution, ConvolutionDimensions, DotDimensions, Function, IndexDimensions, Operand, Padding,
     RaggedDimensions, Tensor, WindowAxis, elements_of, other_axes, pick, types_of,
 };
+pub use digest::digest_of;
 pub use fft::{FftKind, FftPass, PassForm, root_of_unity};
 pub use float::{Float, FloatLayout, Specials};
 pub use graph::{Graph, Location, Merge, Node, NodeId, Precision, Program, Value};
@@ -32,4 +33,7 @@ pub use packing::Packing;
 pub use print::Commas;
 pub use scalar_op::{Binary, Comparison, ScalarOp, Unary};
 pub use signature::{Donation, MemoryKind, Port, Signature};
-pub use types::{Element, MAX_ELEMENTS, MAX_STORED_ELEMENTS, TensorType, element_count, row_major_strides};
+pub use types::{
+    Element, MAX_ELEMENTS, MAX_STORED_ELEMENTS, Shape, TensorType, UNKNOWN_SIZE, element_count,
+    row_major_strides,
+};

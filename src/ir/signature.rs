@@ -45,3 +45,10 @@ pub struct Signature {
     /// No parameter and no result appears twice.
     pub donations: Vec<Donation>,
 }
+
+impl Signature {
+    /// Whether the program can be lowered without its arguments. Its results' sizes may still be unknown.
+    pub fn is_static(&self) -> bool {
+        self.parameters.iter().all(|port| port.ty.is_static())
+    }
+}

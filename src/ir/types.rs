@@ -13,6 +13,9 @@ pub const MAX_STORED_ELEMENTS: usize = (1 << 32) - (1 << 16);
 /// The most elements whose positions a program can compute with, as scatters, sorts and iotas do, in `i32`.
 pub const MAX_ELEMENTS: usize = i32::MAX as usize;
 
+/// A size that is known only once a program meets its arguments, written `?`. No graph or buffer has one.
+pub const UNKNOWN_SIZE: usize = usize::MAX;
+
 /// `Complex` and `Token` appear only in signatures and buffers. Inside a graph a complex tensor is
 /// two real ones, and a token is an empty tensor.
 ///
@@ -139,6 +142,18 @@ impl TensorType {
         Self { element, dims: dims.to_vec() }
     }
 
+    pub fn is_static(&self) -> bool {
+        !self.dims.contains(&UNKNOWN_SIZE)
+    }
+
+    /// Whether `actual` is this type, with any size in place of each unknown one.
+    pub fn admits(&self, actual: &Self) -> bool {
+        let fits = |(&size, &actual): (&usize, &usize)| size == actual || size == UNKNOWN_SIZE;
+        self.element == actual.element
+            && self.dims.len() == actual.dims.len()
+            && self.dims.iter().zip(&actual.dims).all(fits)
+    }
+
     /// The number of elements. It saturates, so a check against a limit cannot be fooled.
     pub fn count(&self) -> usize {
         element_count(&self.dims)
@@ -159,9 +174,19 @@ impl fmt::Display for TensorType {
         if self.element == Element::Token {
             return self.element.fmt(f);
         }
-        f.write_str("tensor<")?;
-        self.dims.iter().try_for_each(|size| write!(f, "{size}x"))?;
-        write!(f, "{}>", self.element)
+        write!(f, "tensor<{}{}>", Shape(&self.dims), self.element)
+    }
+}
+
+/// Sizes as they stand in a tensor's type: `2x?x`.
+pub struct Shape<'a>(pub &'a [usize]);
+
+impl fmt::Display for Shape<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|&size| match size {
+            UNKNOWN_SIZE => f.write_str("?x"),
+            size => write!(f, "{size}x"),
+        })
     }
 }
 

@@ -29,6 +29,7 @@ impl Dense {
     }
 
     pub fn new(ty: Arc<TensorType>, data: Literal) -> Result<Self> {
+        ensure!(ty.is_static(), InvalidArgument, "a constant cannot have the unknown sizes of {ty}");
         let length = data.bytes().len();
         ensure!(
             ty.element != Element::Token && (length as u64 == ty.bytes() || length == ty.element.bytes()),

@@ -17,7 +17,7 @@ mod text;
 
 use bytes::Bytes;
 
-pub use lower::lower;
+pub use lower::{Interface, LowerOptions, digest, entries, interface, lower, lower_with};
 pub use syntax::Module;
 
 use crate::error::{Result, ensure};

@@ -1,6 +1,6 @@
 //! Writes a module as generic StableHLO text, which the text reader and MLIR's own tools both take.
 //!
-//! Locations, shardings and layouts are left out: none of them changes a result.
+//! Shardings, layouts and locations are left out, but for the names of functions' arguments: none changes a result.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::{self, Write};
@@ -17,7 +17,7 @@ use crate::ir::{Commas, Element, Literal, TensorType};
 const LONGEST_INLINE_CONSTANT: usize = 64;
 
 /// A custom call's attributes that say how its buffers are laid out.
-const MEMORY_HINTS: [&str; 4] =
+pub const MEMORY_HINTS: [&str; 4] =
     ["operand_layouts", "output_operand_aliases", "result_layouts", "result_tilings"];
 
 impl Module {
@@ -57,14 +57,19 @@ struct Printer<'a> {
     written_bytes: usize,
 }
 
+/// `None` for an operation that is left out.
+pub fn printed_name(op: &Operation) -> Option<&str> {
+    match &*op.name {
+        // In a function that is never called, nothing has checked that these define no value.
+        "sdy.mesh" | "sdy.sharding_group" if op.results.len() == 0 => None,
+        "sdy.sharding_constraint" | "sdy.reshard" => Some("builtin.unrealized_conversion_cast"),
+        name => Some(name),
+    }
+}
+
 impl Printer<'_> {
     fn operation(&mut self, op: &Operation, indent: usize) -> fmt::Result {
-        let name = match &*op.name {
-            // In a function that is never called, nothing has checked that these define no value.
-            "sdy.mesh" | "sdy.sharding_group" if op.results.len() == 0 => return Ok(()),
-            "sdy.sharding_constraint" | "sdy.reshard" => "builtin.unrealized_conversion_cast",
-            name => name,
-        };
+        let Some(name) = printed_name(op) else { return Ok(()) };
         write!(self.body, "{:indent$}", "")?;
         if op.results.len() > 0 {
             write!(self.body, "{} = ", Commas(&op.results.iter().collect::<Vec<_>>()))?;
@@ -72,7 +77,7 @@ impl Printer<'_> {
         write!(self.body, "{}({})", Quoted(name), Commas(&op.operands))?;
         for (index, region) in op.regions.iter().enumerate() {
             self.body += if index == 0 { " (" } else { ", " };
-            self.region(region, indent)?;
+            self.region(region, name == "func.func", indent)?;
         }
         self.body += if op.regions.is_empty() { " {" } else { ") {" };
         let dialect = if name.starts_with("chlo.") { "chlo" } else { "stablehlo" };
@@ -82,10 +87,13 @@ impl Printer<'_> {
         writeln!(self.body, "}} : ({}) -> ({})", Commas(&operand_types), Commas(values.types_of(&op.results)))
     }
 
-    fn region(&mut self, region: &Region, indent: usize) -> fmt::Result {
-        let values = &self.module.values;
-        let arguments: Vec<_> =
-            region.arguments.iter().map(|id| format!("{id}: {}", values.type_of(id))).collect();
+    fn region(&mut self, region: &Region, keeps_names: bool, indent: usize) -> fmt::Result {
+        let Module { values, names, .. } = self.module;
+        let argument = |id| match names.get(&id).filter(|_| keeps_names) {
+            Some(name) => format!("{id}: {} loc({})", values.type_of(id), Quoted(name)),
+            None => format!("{id}: {}", values.type_of(id)),
+        };
+        let arguments: Vec<_> = region.arguments.iter().map(argument).collect();
         self.body += "{\n";
         if !arguments.is_empty() {
             writeln!(self.body, "{:indent$}^bb0({}):", "", Commas(&arguments))?;

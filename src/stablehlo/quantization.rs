@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::syntax::Type;
 use crate::error::{Result, bail, ensure};
-use crate::ir::{Element, Float, TensorType};
+use crate::ir::{Element, Float, Shape, TensorType, UNKNOWN_SIZE};
 
 #[derive(Debug, PartialEq)]
 pub struct Quantization {
@@ -103,6 +103,7 @@ impl QuantizedType {
                     dims.len()
                 )
             };
+            ensure!(size != UNKNOWN_SIZE, Unimplemented, "the quantized dimension {axis} needs a known size");
             ensure!(
                 size == count,
                 InvalidArgument,
@@ -143,8 +144,6 @@ impl fmt::Display for Quantization {
 
 impl fmt::Display for QuantizedType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("tensor<")?;
-        self.stored.dims.iter().try_for_each(|size| write!(f, "{size}x"))?;
-        write!(f, "{}>", self.quantization)
+        write!(f, "tensor<{}{}>", Shape(&self.stored.dims), self.quantization)
     }
 }

@@ -3,6 +3,7 @@
 //! The readers guarantee only that each operand is defined before its use, in the same region or one
 //! around it. What the operations mean, and whether their types fit, is for the lowering.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use super::attribute::Attributes;
 use super::limits::check_rank;
 use super::quantization::{Quantization, QuantizedType};
 use crate::error::{Result, error};
-use crate::ir::{Commas, Element, Float, Location, TensorType};
+use crate::ir::{Commas, Element, Float, Location, TensorType, UNKNOWN_SIZE};
 
 /// A program as it was written.
 #[derive(Debug)]
@@ -22,6 +23,8 @@ pub struct Module {
     /// Indexed by [`Operation::location`]: the innermost file and line of the code that made the program,
     /// or else a line of the program's own text.
     pub(super) locations: Vec<Location>,
+    /// Of the regions' arguments whose location is a name, as in `loc("weights")`.
+    pub(super) names: HashMap<ValueId, String>,
 }
 
 #[derive(Debug)]
@@ -43,7 +46,7 @@ pub struct Region {
 }
 
 /// Unique in its module.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ValueId(pub usize);
 
 /// Values that were defined together.
@@ -71,6 +74,10 @@ impl Values {
         ValueRange(first..self.0.len())
     }
 
+    pub fn map(&self, each: impl FnMut(&Type) -> Type) -> Self {
+        Self(self.0.iter().map(each).collect())
+    }
+
     pub fn count(&self) -> usize {
         self.0.len()
     }
@@ -86,15 +93,14 @@ impl Values {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Type {
-    /// Also a token.
+    /// Also a token. A size may be [`UNKNOWN_SIZE`].
     Tensor(Arc<TensorType>),
     Tuple(Vec<Type>),
     Function(Vec<Type>, Vec<Type>),
     Scalar(Element),
     Quantized(QuantizedType),
     QuantizedScalar(Arc<Quantization>),
-    // The rest are read, so that the error can point at the operation that uses them.
-    Dynamic,
+    /// It is read, so that the error can point at the operation that uses it.
     Other(Arc<str>),
 }
 
@@ -103,19 +109,20 @@ impl Type {
         Self::Tensor(Arc::new(TensorType::new(Element::Token, &[])))
     }
 
-    /// A negative size is a dynamic one.
+    /// A negative size is an unknown one.
     pub fn tensor(sizes: &[i64], element: Type) -> Result<Self> {
         check_rank(sizes.len())?;
-        let dims = sizes.iter().map(|&size| usize::try_from(size)).collect();
-        match (element, dims) {
-            (Self::Scalar(element), Ok(dims)) => Ok(Self::Tensor(Arc::new(TensorType { element, dims }))),
-            (Self::QuantizedScalar(element), Ok(dims)) => {
-                QuantizedType::new(dims, element).map(Self::Quantized)
-            }
-            (Self::Scalar(_) | Self::QuantizedScalar(_), Err(_)) => Ok(Self::Dynamic),
-            (unsupported @ Self::Other(_), _) => Ok(unsupported),
-            (element, _) => Err(error!(InvalidArgument, "a tensor cannot have elements of type {element}")),
+        let dims = sizes.iter().map(|&size| usize::try_from(size).unwrap_or(UNKNOWN_SIZE)).collect();
+        match element {
+            Self::Scalar(element) => Ok(Self::Tensor(Arc::new(TensorType { element, dims }))),
+            Self::QuantizedScalar(element) => QuantizedType::new(dims, element).map(Self::Quantized),
+            Self::Other(_) => Ok(element),
+            _ => Err(error!(InvalidArgument, "a tensor cannot have elements of type {element}")),
         }
+    }
+
+    pub fn unranked(element: &Type) -> Self {
+        Self::Other(format!("tensor<*x{element}>").into())
     }
 
     pub fn complex(part: Type) -> Self {
@@ -131,6 +138,39 @@ impl Type {
         if let Self::Quantized(ty) = self { Self::Tensor(ty.stored.clone()) } else { self.clone() }
     }
 
+    /// Whether `actual` is this type, with any size in place of each unknown one.
+    pub fn admits(&self, actual: &Self) -> bool {
+        match (self, actual) {
+            (Self::Tensor(ty), Self::Tensor(actual)) => ty.admits(actual),
+            (Self::Quantized(ty), Self::Quantized(actual)) => {
+                ty.stored.admits(&actual.stored) && ty.quantization == actual.quantization
+            }
+            (Self::Tuple(types), Self::Tuple(actual)) => {
+                types.len() == actual.len() && types.iter().zip(actual).all(|(ty, actual)| ty.admits(actual))
+            }
+            _ => false,
+        }
+    }
+
+    /// What is in it once its tuples are taken apart, in order.
+    pub fn leaves(&self) -> Vec<&Self> {
+        match self {
+            Self::Tuple(types) => types.iter().flat_map(Self::leaves).collect(),
+            _ => vec![self],
+        }
+    }
+
+    /// The tensor that holds a value of this type. That of a number such as an `index` has no dimensions.
+    pub fn storage(&self) -> Option<TensorType> {
+        match self {
+            Self::Tensor(ty) | Self::Quantized(QuantizedType { stored: ty, .. }) => {
+                Some(TensorType::clone(ty))
+            }
+            Self::Scalar(element) => Some(TensorType::new(*element, &[])),
+            _ => None,
+        }
+    }
+
     /// Roughly how many items it takes to write the type down.
     pub fn size(&self) -> usize {
         1 + match self {
@@ -140,7 +180,7 @@ impl Type {
             Self::Other(name) => name.len(),
             Self::Quantized(ty) => ty.stored.dims.len() + ty.quantization.scales.len(),
             Self::QuantizedScalar(element) => element.scales.len(),
-            Self::Scalar(_) | Self::Dynamic => 0,
+            Self::Scalar(_) => 0,
         }
     }
 
@@ -169,8 +209,6 @@ impl fmt::Display for Type {
             Self::Scalar(element) => element.fmt(f),
             Self::Quantized(ty) => ty.fmt(f),
             Self::QuantizedScalar(element) => element.fmt(f),
-            // Its details were not kept, so one type of the kind stands for all.
-            Self::Dynamic => f.write_str("tensor<*xf32>"),
             Self::Other(name) => f.write_str(name),
         }
     }

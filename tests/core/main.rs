@@ -7,4 +7,5 @@ mod pjrt_layout;
 mod quantized;
 mod runtime;
 mod stablehlo_errors;
+mod stablehlo_interface;
 mod stablehlo_reading;

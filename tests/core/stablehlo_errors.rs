@@ -84,7 +84,7 @@ fn unsupported_features_are_named() {
         ("%0 = stablehlo.new %x : tensor<4xf32> loc(\"f\"(\"a.py\":7:1))", "stablehlo.new at a.py:7: this operation"),
         ("scf.for %i = %x to %x step %x {}", "`scf.for` is not supported"),
         ("stablehlo.custom_call @lapack_sgetrf(%x) : (tensor<4xf32>) -> ()", "`lapack_sgetrf` is not supported"),
-        ("%0 = stablehlo.dynamic_iota %n, dim = 0 : (tensor<1xi32>) -> tensor<?xf32>", "dynamic shapes"),
+        ("%0 = stablehlo.dynamic_iota %n, dim = 0 : (tensor<1xi32>) -> tensor<?xf32>", "depends on the data"),
         ("%0 = stablehlo.constant dense<1> : tensor<4x!quant.any<i8:f32>>", "the type !quant.any"),
         ("%0 = stablehlo.convert %x : (tensor<4xf32>) -> tensor<4xf80>", "the type f80"),
         (
@@ -97,6 +97,8 @@ fn unsupported_features_are_named() {
         check(around(statement), Unimplemented, expected);
     }
     check(TEXT.replace("num_partitions = 1", "num_partitions = 8"), Unimplemented, "has 8 partitions");
+    let renamed = TEXT.replace("mhlo.num_partitions = 1", "stablehlo.num_partitions = 8");
+    check(renamed, Unimplemented, "has 8 partitions");
     check(b"ML\xefR\x01StableHLO_v0.9.0\0", Unimplemented, "from StableHLO_v0.9.0");
 }
 

@@ -10,6 +10,7 @@ mod elementwise;
 mod function;
 mod holes;
 mod indexing;
+mod known;
 mod movement;
 mod ragged;
 mod reduction;

@@ -1,9 +1,7 @@
 //! Identities and constant folding, applied as nodes are made. No rule changes a result's bits.
 
 use super::Tensor;
-use crate::ir::{
-    Binary, Comparison, Element, Op, ScalarOp, TensorType, Unary, little_endian, row_major_strides,
-};
+use crate::ir::{Binary, Comparison, Element, Op, ScalarOp, TensorType, Unary};
 
 /// Something simpler that equals the elementwise operation.
 pub(super) fn map<'b>(op: ScalarOp, operands: &[Tensor<'b>], ty: &TensorType) -> Option<Tensor<'b>> {
@@ -48,7 +46,7 @@ fn keeps_its_operand_beside_zero(op: Binary) -> bool {
 }
 
 /// Evaluates the operations that shapes, indices and loop bounds are made of.
-fn fold(op: ScalarOp, element: Element, bits: &[u64]) -> Option<u64> {
+pub(super) fn fold(op: ScalarOp, element: Element, bits: &[u64]) -> Option<u64> {
     if let Element::Float(format) = element {
         let value = format.decode(bits[0]);
         return match op {
@@ -74,11 +72,15 @@ fn fold(op: ScalarOp, element: Element, bits: &[u64]) -> Option<u64> {
         }
         ScalarOp::Unary(Unary::Not) => !a,
         ScalarOp::Unary(Unary::Negate) => -a,
+        ScalarOp::Unary(Unary::Abs) => a.abs(),
+        ScalarOp::Unary(Unary::Sign) => a.signum(),
         ScalarOp::Binary(Binary::Add) if element == Element::Bool => a | b,
         ScalarOp::Binary(Binary::Add) => a + b,
         ScalarOp::Binary(Binary::Subtract) => a - b,
         ScalarOp::Binary(Binary::Multiply) => a.wrapping_mul(b),
         ScalarOp::Binary(Binary::Divide) => a.checked_div(b)?,
+        ScalarOp::Binary(Binary::Remainder) => a.checked_rem(b)?,
+        ScalarOp::Binary(Binary::Power) => a.wrapping_pow(u32::try_from(b).ok()?),
         ScalarOp::Binary(Binary::Max) => a.max(b),
         ScalarOp::Binary(Binary::Min) => a.min(b),
         ScalarOp::Binary(Binary::And) => a & b,
@@ -93,48 +95,5 @@ impl Tensor<'_> {
     /// The bits of every element, when they are known to be the same.
     pub fn as_splat(self) -> Option<u64> {
         self.inspect(|node, _| if let Op::Splat(bits) = node.op { Some(bits) } else { None })
-    }
-
-    /// The elements of a short integer tensor that is computed from constants, such as a shape.
-    pub fn as_integers(self) -> Option<Vec<i128>> {
-        let element = self.element();
-        let evaluate = |position| self.bits_at(position, &mut 256).map(|bits| element.integer(bits));
-        (!element.is_float() && self.count() <= 256).then(|| (0..self.count()).map(evaluate).collect())?
-    }
-
-    fn bits_at(self, position: usize, fuel: &mut usize) -> Option<u64> {
-        *fuel = fuel.checked_sub(1)?;
-        let (op, operands) =
-            self.definition_if(|node| node.operands.len() <= 256 && node.op.graphs().is_empty())?;
-        let ty = self.ty();
-        let strides = row_major_strides(&ty.dims);
-        let coordinate = |axis: usize| position / strides[axis] as usize % ty.dims[axis];
-        match op {
-            Op::Splat(bits) => Some(bits),
-            Op::Iota => Some(position as u64),
-            Op::Constant(literal) => {
-                literal.bytes().chunks(ty.element.bytes()).nth(position).map(little_endian)
-            }
-            Op::View(view) if view.shifts.is_empty() => {
-                let steps =
-                    view.strides.iter().enumerate().map(|(axis, stride)| coordinate(axis) as i64 * stride);
-                operands[0].bits_at((view.offset + steps.sum::<i64>()) as usize, fuel)
-            }
-            Op::Concatenate { axis: 0 } => {
-                let mut rest = position;
-                let part = operands
-                    .iter()
-                    .find(|part| rest.checked_sub(part.count()).map(|left| rest = left).is_none())?;
-                part.bits_at(rest, fuel)
-            }
-            Op::Map(op) => {
-                let bits = operands
-                    .iter()
-                    .map(|operand| operand.bits_at(position, fuel))
-                    .collect::<Option<Vec<_>>>()?;
-                fold(op, operands[0].element(), &bits)
-            }
-            _ => None,
-        }
     }
 }

@@ -10,6 +10,8 @@ use crate::stablehlo::dense::Dense;
 use crate::stablehlo::limits::MAX_NESTING;
 use crate::stablehlo::syntax::Type;
 
+const NAMED_LOCATION: u64 = 14;
+
 /// VHLO's enumerations: the attribute's code, StableHLO's name for it, and its cases in order.
 const ENUMERATIONS: &[(u64, &str, &[&str])] = &[
     (3, "comparison_direction", &["EQ", "NE", "GE", "GT", "LE", "LT"]),
@@ -108,12 +110,18 @@ impl Reader<'_> {
         Ok(index)
     }
 
+    /// Reads a location's index, and gives the name that the location is, if it is one.
+    pub(super) fn location_name(&mut self, from: &mut Cursor<'_>) -> Result<Option<String>> {
+        let mut entry = *from.entry(&self.tables.attributes, "location")?;
+        let is_name = entry.dialect == Builtin && entry.is_binary && entry.data.number()? == NAMED_LOCATION;
+        is_name.then(|| self.name(&mut entry.data)).transpose()
+    }
+
     fn decode_location(&mut self, data: &mut Cursor<'_>, depth: usize) -> Result<Location> {
         const CALL_SITE: u64 = 10;
         const POINT: u64 = 11;
         const FUSED: u64 = 12;
         const FUSED_WITH_METADATA: u64 = 13;
-        const NAMED: u64 = 14;
         const RANGE: u64 = 22;
         let parts = match data.number()? {
             code @ (POINT | RANGE) => {
@@ -123,7 +131,7 @@ impl Reader<'_> {
             }
             CALL_SITE => 2,
             FUSED | FUSED_WITH_METADATA => data.number()?,
-            NAMED => data.number().map(|_name| 1)?,
+            NAMED_LOCATION => data.number().map(|_name| 1)?,
             _ => 0,
         };
         for _ in 0..parts {

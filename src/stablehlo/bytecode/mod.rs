@@ -19,7 +19,7 @@ use self::tables::Tables;
 use super::OLDEST_VERSION;
 use super::dense::Dense;
 use super::limits::Meter;
-use super::syntax::{Module, Type, Values};
+use super::syntax::{Module, Type, ValueId, Values};
 use crate::error::{Result, ensure};
 use crate::ir::Location;
 
@@ -46,13 +46,14 @@ pub fn read(source: &Bytes) -> Result<Module> {
         tables: &tables,
         meter: Meter::new(source.len()),
         values: Values::default(),
+        names: HashMap::new(),
         locations: vec![None; tables.attributes.len()],
         tensor_types: vec![None; tables.types.len()],
         constants: HashMap::new(),
     };
     let root = reader.root()?;
     let locations = reader.locations.into_iter().map(Option::flatten).collect();
-    Ok(Module { root, values: reader.values, locations })
+    Ok(Module { root, values: reader.values, locations, names: reader.names })
 }
 
 struct Reader<'a> {
@@ -60,6 +61,7 @@ struct Reader<'a> {
     tables: &'a Tables<'a>,
     meter: Meter,
     values: Values,
+    names: HashMap<ValueId, String>,
     // What has been decoded already, by its index in the file's table.
     locations: Vec<Option<Location>>,
     tensor_types: Vec<Option<Type>>,

@@ -59,13 +59,11 @@ impl Reader<'_> {
 
     fn block(&mut self, data: &mut Cursor<'_>, scope: &mut Scope) -> Result<Region> {
         let (count, has_arguments) = data.flagged()?;
-        let mut types = Vec::new();
+        let (mut types, mut names) = (Vec::new(), Vec::new());
         if has_arguments {
             types = data.list(|data| {
                 let (ty, has_location) = data.flagged()?;
-                if has_location {
-                    data.number()?;
-                }
+                names.push(if has_location { self.location_name(data)? } else { None });
                 self.type_at(data, ty)
             })?;
             if data.byte()? != 0 {
@@ -73,6 +71,7 @@ impl Reader<'_> {
             }
         }
         let arguments = self.define(data, scope, types)?;
+        self.names.extend(arguments.iter().zip(names).filter_map(|(id, name)| Some((id, name?))));
         let operations = (0..count).map(|_| self.operation(data, scope)).collect::<Result<_>>()?;
         Ok(Region { arguments, operations })
     }

@@ -70,7 +70,7 @@ impl Reader<'_> {
                 Type::tensor(&data.list(Cursor::signed)?, self.ty(data)?)?
             }
             (Builtin, 15) | (Vhlo, 23) => Type::Tuple(self.types(data)?),
-            (Builtin, 18) | (Vhlo, 25) => Type::Dynamic,
+            (Builtin, 18) | (Vhlo, 25) => Type::unranked(&self.ty(data)?),
             (Vhlo, 22) => Type::token(),
             (Vhlo, code @ (24 | 30)) => self.quantized_type(data, code == 30)?,
             (_, code) => {

@@ -14,7 +14,7 @@ mod special;
 mod top_k;
 mod trigonometry;
 
-pub use array::{Array, ArrayOperand};
+pub use array::{Array, ArrayOperand, broadcast_dims};
 pub use chlo::{broadcast_pair, chlo};
 pub use elementwise::elementwise;
 pub use fft::fft;

@@ -52,9 +52,9 @@ pub fn expansion<'b>(
 /// Gives the operands one shape, and goes on as the operation of that name without `broadcast_`.
 fn broadcasting<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
     let operands = if name == "select" {
-        let dims = &step.result()?.dims;
-        let spread =
-            step.all_arrays()?.into_iter().map(|array| array.map_parts(|part| part.broadcast_to(dims)));
+        let arrays = step.all_arrays()?;
+        let dims = arrays.iter().fold(Vec::new(), |dims, array| expand::broadcast_dims(&dims, &array.dims()));
+        let spread = arrays.into_iter().map(|array| array.map_parts(|part| part.broadcast_to(&dims)));
         spread.collect::<Result<Vec<_>>>()?
     } else {
         let axes = step.attributes.sizes("broadcast_dimensions")?;

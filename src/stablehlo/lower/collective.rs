@@ -10,8 +10,9 @@ pub const SEVERAL_DEVICES: &str = "programs over several devices are not support
 
 /// Looks at the module's attributes.
 pub fn check_one_device(attributes: &Attributes) -> Result<()> {
-    for (name, unit) in [("mhlo.num_replicas", "replicas"), ("mhlo.num_partitions", "partitions")] {
-        let count = attributes.integer_or(name, 1)?;
+    for unit in ["replicas", "partitions"] {
+        let count = |dialect| attributes.integer_or(&format!("{dialect}.num_{unit}"), 1);
+        let count = count("mhlo")?.max(count("stablehlo")?);
         ensure!(count <= 1, Unimplemented, "{SEVERAL_DEVICES}, and this one has {count} {unit}");
     }
     Ok(())

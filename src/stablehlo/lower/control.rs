@@ -26,7 +26,7 @@ pub fn while_loop<'b>(step: &Step<'_, 'b>) -> Results<'b> {
 }
 
 pub fn case<'b>(step: &Step<'_, 'b>) -> Results<'b> {
-    let branches: Vec<_> = step.op.regions.iter().collect();
+    let branches = step.lowering.platforms.branches(step.op, &step.lowering.functions);
     branch(step, only_scalar(&step.operands, Element::I32)?, &branches)
 }
 

@@ -1,9 +1,10 @@
 //! StableHLO's elementwise operations.
 
 use super::dispatch::unknown_operation;
+use super::doubles;
 use super::step::{Results, Step, one};
 use super::value::{Value, stored_type};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::ir::{Binary, Comparison, Element, ScalarOp, Unary};
 use crate::stablehlo::expand::{self, Array};
 
@@ -41,6 +42,21 @@ pub fn lower<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
 /// Between complex types, the bits are those of the parts as they lie in memory.
 fn bitcast<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let ([operand], ty) = (step.arrays()?, step.result()?);
+    let narrows = |id| {
+        step.lowering.module.values.type_of(id).storage().is_some_and(|ty| step.lowering.narrows(ty.element))
+    };
+    let (from_f64, to_f64) =
+        (step.op.operands.iter().copied().any(narrows), step.op.results.iter().any(narrows));
+    if from_f64 || to_f64 {
+        let is_real = !operand.is_complex() && !matches!(ty.element, Element::Complex(_));
+        ensure!(is_real, Unimplemented, "complex numbers cannot be bitcast while f64 is computed as f32");
+        let bits = if from_f64 { doubles::to_bits(operand.re)? } else { operand.re };
+        return one(if to_f64 {
+            doubles::from_bits(bits.bitcast(Element::U64)?)?
+        } else {
+            bits.bitcast(ty.element)?
+        });
+    }
     if !operand.is_complex() || !matches!(ty.element, Element::Complex(_)) {
         return one(operand.bitcast(ty.element)?);
     }

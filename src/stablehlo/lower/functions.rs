@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::Lowering;
 use super::step::Results;
 use super::value::{Value, check_types};
+use super::{Lowering, computed_type};
 use crate::error::{Result, bail, ensure, error};
 use crate::stablehlo::attribute::Attribute;
 use crate::stablehlo::limits::{MAX_CALL_DEPTH, MAX_INLINED_SIZE};
@@ -28,24 +28,39 @@ type Extents<'m> = HashMap<&'m str, Option<Extent>>;
 impl<'m> Functions<'m> {
     pub fn new(module: &'m Module) -> Result<Self> {
         let mut by_name = HashMap::new();
-        let top = module.root.regions.iter().flat_map(|region| &region.operations);
-        for function in top.filter(|op| &*op.name == "func.func") {
+        for function in top_level(module) {
             let name = function.attributes.text("sym_name")?;
             ensure!(by_name.insert(name, function).is_none(), InvalidArgument, "@{name} is defined twice");
         }
         Ok(Self { module, by_name })
     }
 
-    /// `main`, or else the only function that is not private.
-    pub fn entry(&self) -> Result<&'m Operation> {
-        let is_public = |function: &Operation| function.attributes.text("sym_visibility") != Ok("private");
-        let mut public =
-            self.by_name.iter().filter(|(_, function)| self.by_name.len() == 1 || is_public(function));
-        let name = match (public.next(), public.next()) {
-            _ if self.by_name.contains_key("main") => "main",
-            (Some((name, _)), None) => name,
-            _ if self.by_name.is_empty() => bail!(InvalidArgument, "the program has no function"),
-            _ => bail!(InvalidArgument, "the program has several functions, and none is named @main"),
+    /// In the order that they are written. `main` is always among them, and so is a function that is alone.
+    pub fn public(&self) -> Vec<&'m str> {
+        let name = |function: &'m Operation| {
+            let name = function.attributes.text("sym_name").ok()?;
+            let is_private = function.attributes.text("sym_visibility") == Ok("private");
+            (!is_private || name == "main" || self.by_name.len() == 1).then_some(name)
+        };
+        top_level(self.module).filter_map(name).collect()
+    }
+
+    /// The public function of this name. Without a name it is `main`, or else the only one.
+    pub fn entry(&self, wanted: Option<&str>) -> Result<&'m Operation> {
+        ensure!(!self.by_name.is_empty(), InvalidArgument, "the program has no function");
+        let public = self.public();
+        let listed = || public.iter().map(|name| format!("@{name}")).collect::<Vec<_>>().join(", ");
+        let name = match (public.iter().find(|&&name| name == wanted.unwrap_or("main")), wanted, &public[..])
+        {
+            (Some(name), ..) | (None, None, [name]) => name,
+            (None, Some(wanted), _) => {
+                bail!(NotFound, "the program has no public function @{wanted:.200}, only {:.500}", listed())
+            }
+            _ => bail!(
+                InvalidArgument,
+                "the program has several functions, and none is named @main: choose an entry among {:.500}",
+                listed()
+            ),
         };
         self.measure_function(name, 0, &mut Extents::new())?;
         self.get(name)
@@ -81,7 +96,7 @@ impl<'m> Functions<'m> {
         };
         add(Extent::default(), 0)?;
         // Every call is inside a function's region, which is what bounds this recursion.
-        for callee in callees(op).filter(|_| &*op.name != "func.func") {
+        for callee in callees(op) {
             add(self.measure_function(callee, depth, known)?, 0)?;
         }
         for inner in op.regions.iter().flat_map(|region| &region.operations) {
@@ -91,9 +106,14 @@ impl<'m> Functions<'m> {
     }
 }
 
-fn callees(op: &Operation) -> impl Iterator<Item = &str> {
+fn top_level(module: &Module) -> impl Iterator<Item = &Operation> {
+    module.root.regions.iter().flat_map(|region| &region.operations).filter(|op| &*op.name == "func.func")
+}
+
+pub fn callees(op: &Operation) -> impl Iterator<Item = &str> {
     let direct = ["callee", "decomposition"].into_iter().filter_map(|name| op.attributes.get(name));
-    direct.chain(op.attributes.list("called_computations").unwrap_or_default()).filter_map(Attribute::as_text)
+    let listed = op.attributes.list("called_computations").unwrap_or_default();
+    direct.chain(listed).filter(|_| &*op.name != "func.func").filter_map(Attribute::as_text)
 }
 
 fn check(extent: Extent) -> Result<()> {
@@ -113,10 +133,16 @@ fn check(extent: Extent) -> Result<()> {
 impl<'b> Lowering<'b> {
     pub(super) fn call(&self, function: &Operation, arguments: Vec<Value<'b>>) -> Results<'b> {
         let (inputs, outputs) = function_type(function)?;
-        check_types("argument", &arguments, inputs)?;
-        let results = self.region(body(function)?, arguments)?;
-        check_types("returned value", &results, outputs)?;
+        check_types("argument", &arguments, &self.computed_types(inputs))?;
+        let body = body(function)?;
+        self.platforms.enter(function, body);
+        let results = self.region(body, arguments)?;
+        check_types("returned value", &results, &self.computed_types(outputs))?;
         Ok(results)
+    }
+
+    pub(super) fn computed_types(&self, declared: &[Type]) -> Vec<Type> {
+        declared.iter().map(|ty| computed_type(ty, self.f64_as_f32)).collect()
     }
 }
 

@@ -1,9 +1,9 @@
 //! Reads and writes at indices that are known only at run time.
 
 use super::reduction::{combiner, promote};
-use super::step::{Results, Step, known_sizes, many, one, real};
-use crate::error::{Result, ensure};
-use crate::ir::IndexDimensions;
+use super::step::{Results, Step, known_sizes, many, one, real, size_depends_on_data};
+use crate::error::{Result, ensure, error};
+use crate::ir::{IndexDimensions, Tensor, UNKNOWN_SIZE};
 use crate::stablehlo::attribute::Attributes;
 use crate::stablehlo::expand::Array;
 
@@ -35,10 +35,21 @@ pub fn dynamic_update_slice<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     one(Array::zip_parts(&operand_and_update, |parts| parts[0].dynamic_update_slice(parts[1], &starts))?)
 }
 
-/// The result's type gives the sizes, so only the strides need to be known.
+/// It may start anywhere, as long as the distance to its limit is known.
 pub fn real_dynamic_slice<'b>(step: &Step<'_, 'b>) -> Results<'b> {
-    let [operand, starts, _limits, strides] = step.arrays()?;
-    let (starts, strides, dims) = (starts.expect_real()?, known_sizes(strides)?, &step.result()?.dims);
+    let [operand, starts, limits, strides] = step.arrays()?;
+    let (starts, limits, strides) = (starts.expect_real()?, limits.expect_real()?, known_sizes(strides)?);
+    let mut dims = step.result()?.dims.clone();
+    let are_lists = [starts.dims(), limits.dims(), vec![strides.len()]].iter().all(|it| *it == [dims.len()]);
+    ensure!(
+        are_lists && !strides.contains(&0),
+        InvalidArgument,
+        "expected {} starts, limits and positive strides",
+        dims.len()
+    );
+    for (axis, size) in dims.iter_mut().enumerate().filter(|(_, size)| **size == UNKNOWN_SIZE) {
+        *size = slice_span(operand, [starts, limits], axis)?.div_ceil(strides[axis]);
+    }
     let starts = (0..dims.len()).map(|axis| starts.take(0, axis)).collect::<Result<Vec<_>>>()?;
     let span = |(&size, &stride): (&usize, &usize)| {
         size.checked_sub(1).map_or(0, |gaps| gaps.saturating_mul(stride).saturating_add(1))
@@ -47,6 +58,21 @@ pub fn real_dynamic_slice<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     one(operand.map_parts(|part| {
         part.dynamic_slice(&starts, &spans)?.slice(&vec![0; dims.len()], &spans, &strides)
     })?)
+}
+
+fn slice_span(operand: Array<'_>, [starts, limits]: [Tensor<'_>; 2], axis: usize) -> Result<usize> {
+    let span = limits.excess_over(starts, axis).ok_or_else(size_depends_on_data)?;
+    // A start that is known only at run time is clamped then.
+    let start = starts.take(0, axis)?.as_integers().map_or(0, |start| start[0]);
+    let size = operand.dims().get(axis).map_or(0, |&size| size as i128);
+    usize::try_from(span).ok().filter(|_| start >= 0 && start + span <= size).ok_or_else(|| {
+        error!(
+            InvalidArgument,
+            "cannot slice [{start}:{}] from dimension {axis} of {}",
+            start + span,
+            operand.ty()
+        )
+    })
 }
 
 pub fn gather<'b>(step: &Step<'_, 'b>) -> Results<'b> {

@@ -2,19 +2,25 @@
 //!
 //! Calls are inlined, and complex numbers, tuples and tokens are taken apart, since the IR has none of
 //! them. The builder checks shapes; every operation's results are then compared with its declared types.
+//!
+//! Every tensor here has a shape, so lowering a program with unknown sizes for its arguments specialises it.
 
 mod chlo;
 mod collective;
 mod contraction;
 mod control;
 mod custom_call;
+mod digest;
 mod dispatch;
+mod doubles;
 mod elementwise;
 mod functions;
 mod indexing;
+mod interface;
 mod movement;
 mod normalization;
 mod numerical;
+mod platforms;
 mod precision;
 mod quantized;
 mod reduction;
@@ -25,29 +31,62 @@ mod value;
 
 use std::cell::{Cell, RefCell};
 
+pub use self::digest::digest;
 use self::functions::Functions;
+pub use self::interface::{Interface, entries, interface};
+use self::platforms::Platforms;
 use self::step::Step;
 use self::value::{Value, check_supported, check_types};
-use super::syntax::{Module, Operation, Region, ValueId, ValueRange};
+use super::syntax::{Module, Operation, Region, Type, ValueId, ValueRange, Values};
 use crate::error::{Error, Result, bail, error};
-use crate::ir::{Builder, Program};
+use crate::ir::{Builder, Program, TensorType};
+
+#[derive(Clone, Copy, Default)]
+pub struct LowerOptions<'a> {
+    /// A public function. Without one it is `@main`, or else the only one.
+    pub entry: Option<&'a str>,
+    /// One for each parameter of the [`Interface`]. Only a program with unknown sizes needs them.
+    pub arguments: Option<&'a [TensorType]>,
+    /// Parameters, results and constants stay `f64` in memory, and all arithmetic on them is in `f32`.
+    pub f64_as_f32: bool,
+}
 
 pub fn lower(module: &Module) -> Result<Program> {
-    collective::check_one_device(&module.root.attributes)?;
+    lower_with(module, LowerOptions::default())
+}
+
+pub fn lower_with(module: &Module, options: LowerOptions<'_>) -> Result<Program> {
     let functions = Functions::new(module)?;
-    let main = functions.entry()?;
+    let main = functions.entry(options.entry)?;
+    let interface = Interface::of(module, main)?;
+    let parameters = interface.parameters_for(options.arguments)?;
     let builder = Builder::default();
     let lowering = Lowering {
         module,
         builder: &builder,
         functions,
+        f64_as_f32: options.f64_as_f32,
+        types: module.values.map(|ty| computed_type(ty, options.f64_as_f32)),
         values: RefCell::new(vec![None; module.values.count()]),
+        platforms: Platforms::default(),
         random_streams: Cell::new(0),
         error_has_context: Cell::new(false),
     };
-    let (signature, results) = lowering.main(main).map_err(|error| lowering.blame(main, error))?;
-    let name = module.root.attributes.text_or("sym_name", "main")?;
-    builder.finish_program(name.to_owned(), signature, &results)
+    let (signature, results) =
+        lowering.main(main, &interface.signature, parameters).map_err(|error| lowering.blame(main, error))?;
+    builder.finish_program(interface.name, signature, &results)
+}
+
+/// The type of the [`Value`] that stands for one that is declared so.
+fn computed_type(ty: &Type, f64_as_f32: bool) -> Type {
+    match ty {
+        Type::Scalar(element) => {
+            computed_type(&Type::Tensor(TensorType::new(*element, &[]).into()), f64_as_f32)
+        }
+        Type::Tensor(ty) if f64_as_f32 => Type::Tensor(doubles::narrowed(ty).into()),
+        Type::Tuple(types) => Type::Tuple(types.iter().map(|ty| computed_type(ty, f64_as_f32)).collect()),
+        _ => ty.clone(),
+    }
 }
 
 /// It is shared by the closures that build loop bodies and branches, hence the cells.
@@ -55,8 +94,12 @@ struct Lowering<'b> {
     module: &'b Module,
     builder: &'b Builder,
     functions: Functions<'b>,
+    f64_as_f32: bool,
+    /// The [`computed_type`] of each value.
+    types: Values,
     /// By [`ValueId`]. One table serves every call, because no function calls itself.
     values: RefCell<Vec<Option<Value<'b>>>>,
+    platforms: Platforms<'b>,
     /// How many `rng` operations there have been.
     random_streams: Cell<u32>,
     error_has_context: Cell<bool>,
@@ -83,7 +126,7 @@ impl<'b> Lowering<'b> {
     }
 
     fn operation(&self, op: &Operation) -> Result<()> {
-        let declared = self.module.values.types_of(&op.results);
+        let declared = self.types.types_of(&op.results);
         declared.iter().try_for_each(check_supported)?;
         let operands = self.look_up(&op.operands)?;
         let step = Step {
@@ -97,11 +140,12 @@ impl<'b> Lowering<'b> {
         let results =
             if quantized::applies(&step) { quantized::lower(&step) } else { dispatch::lower(&step) }?;
         self.builder.check()?;
+        self.platforms.follow(op);
         self.define("result", &op.results, results)
     }
 
     fn define(&self, role: &str, ids: &ValueRange, values: Vec<Value<'b>>) -> Result<()> {
-        check_types(role, &values, self.module.values.types_of(ids))?;
+        check_types(role, &values, self.types.types_of(ids))?;
         let mut table = self.values.borrow_mut();
         ids.iter().zip(values).for_each(|(id, value)| table[id.0] = Some(value));
         Ok(())
@@ -115,16 +159,17 @@ impl<'b> Lowering<'b> {
 
     /// Names the innermost operation that failed, and not each of the calls and loops around it.
     fn blame(&self, op: &Operation, error: Error) -> Error {
-        if self.error_has_context.replace(true) {
-            return error;
-        }
-        let mut place = format!("{:.200}", op.name);
-        if let ("func.func", Ok(name)) = (&*op.name, op.attributes.text("sym_name")) {
-            place = format!("function @{name:.200}");
-        }
-        match &self.module.locations[op.location] {
-            Some(location) => error.context(format_args!("{place} at {location:.500}")),
-            None => error.context(place),
-        }
+        if self.error_has_context.replace(true) { error } else { at_operation(self.module, op, error) }
+    }
+}
+
+fn at_operation(module: &Module, op: &Operation, error: Error) -> Error {
+    let mut place = format!("{:.200}", op.name);
+    if let ("func.func", Ok(name)) = (&*op.name, op.attributes.text("sym_name")) {
+        place = format!("function @{name:.200}");
+    }
+    match &module.locations[op.location] {
+        Some(location) => error.context(format_args!("{place} at {location:.500}")),
+        None => error.context(place),
     }
 }

@@ -1,10 +1,9 @@
 //! Constants, and operations that rearrange elements in a pattern that is known when compiling.
 //!
-//! The `dynamic_` forms of broadcast, iota and reshape take a shape as their last operand. Their result's
-//! type is static here, so it says the same.
+//! The `dynamic_` forms of broadcast, iota and reshape take a shape as their last operand. It is read
+//! only where their result's type has unknown sizes.
 
-use super::step::{Results, Step, known_integers, known_sizes, one};
-use super::value::{Value, stored_type};
+use super::step::{Results, Step, known_integers, known_size, known_sizes, one};
 use crate::error::{Result, ensure, error};
 use crate::ir::{Element, Literal, Padding, Tensor, TensorType};
 use crate::stablehlo::expand::Array;
@@ -12,20 +11,29 @@ use crate::stablehlo::expand::Array;
 pub fn constant<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let dense = step.attributes.dense("value")?;
     let ty = &*dense.ty;
+    let load = |ty: &TensorType, data| step.lowering.load(ty, |stored| step.builder.constant(stored, data));
     if let (Element::Complex(part), true) = (ty.element, dense.is_splat()) {
         let (bytes, part) = (dense.data.bytes(), TensorType::new(Element::Float(part), &ty.dims));
-        let splat = |range| step.builder.constant(part.clone(), Literal::new(bytes.slice(range)));
+        let splat = |range| load(&part, Literal::new(bytes.slice(range)))?.array()?.expect_real();
         return one(Array::complex(splat(0..bytes.len() / 2)?, splat(bytes.len() / 2..bytes.len())?)?);
     }
-    one(Value::from_stored(step.builder.constant(stored_type(ty), dense.data.clone())?, ty)?)
+    one(load(ty, dense.data.clone())?)
 }
 
 pub fn iota<'b>(step: &Step<'_, 'b>) -> Results<'b> {
-    let ty = step.result()?;
+    let dims = new_dims(step)?;
     let counter =
-        if ty.dims.iter().all(|&size| size <= i32::MAX as usize) { Element::I32 } else { Element::I64 };
-    let counts = step.builder.iota(counter, &ty.dims, step.attributes.size("iota_dimension")?)?;
-    one(Array::from(counts).convert(ty.element))
+        if dims.iter().all(|&size| size <= i32::MAX as usize) { Element::I32 } else { Element::I64 };
+    let counts = step.builder.iota(counter, &dims, step.attributes.size("iota_dimension")?)?;
+    one(Array::from(counts).convert(step.result()?.element))
+}
+
+fn new_dims(step: &Step<'_, '_>) -> Result<Vec<usize>> {
+    step.result_dims(0, step.all_arrays()?.pop().filter(|_| has_shape_operand(step)))
+}
+
+fn has_shape_operand(step: &Step<'_, '_>) -> bool {
+    step.op.name.starts_with("stablehlo.dynamic_")
 }
 
 pub fn broadcast<'b>(step: &Step<'_, 'b>) -> Results<'b> {
@@ -34,13 +42,13 @@ pub fn broadcast<'b>(step: &Step<'_, 'b>) -> Results<'b> {
 }
 
 pub fn broadcast_in_dim<'b>(step: &Step<'_, 'b>) -> Results<'b> {
-    let (dims, axes) = (&step.result()?.dims, step.attributes.sizes("broadcast_dimensions")?);
-    rearrange(step, |part| part.broadcast(dims, &axes))
+    let (dims, axes) = (new_dims(step)?, step.attributes.sizes("broadcast_dimensions")?);
+    rearrange(step, |part| part.broadcast(&dims, &axes))
 }
 
 pub fn reshape<'b>(step: &Step<'_, 'b>) -> Results<'b> {
-    let dims = &step.result()?.dims;
-    rearrange(step, |part| part.reshape(dims))
+    let dims = new_dims(step)?;
+    rearrange(step, |part| part.reshape(&dims))
 }
 
 pub fn transpose<'b>(step: &Step<'_, 'b>) -> Results<'b> {
@@ -61,8 +69,7 @@ pub fn slice<'b>(step: &Step<'_, 'b>) -> Results<'b> {
 
 /// Applies a function to each part of the first operand.
 fn rearrange<'b>(step: &Step<'_, 'b>, each: impl FnMut(Tensor<'b>) -> Result<Tensor<'b>>) -> Results<'b> {
-    let has_shape = step.op.name.starts_with("stablehlo.dynamic_");
-    let operand = if has_shape { step.arrays::<2>()?[0] } else { step.arrays::<1>()?[0] };
+    let operand = if has_shape_operand(step) { step.arrays::<2>()?[0] } else { step.arrays::<1>()?[0] };
     one(operand.map_parts(each)?)
 }
 
@@ -92,14 +99,19 @@ fn padded<'b>(operands: [Array<'b>; 2], low: &[i64], high: &[i64], interior: &[u
 
 pub fn dimension_size<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let [operand] = step.arrays()?;
-    one(step.builder.scalar(Element::I32, size_along(step, operand)? as f64))
+    let size = size_along(step, operand)?;
+    ensure!(
+        size <= i32::MAX as usize,
+        ResourceExhausted,
+        "the size {size} does not fit in its result, an i32"
+    );
+    one(step.builder.scalar(Element::I32, size as f64))
 }
 
+/// Keeps the first elements along a dimension.
 pub fn set_dimension_size<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let [operand, size] = step.arrays()?;
-    let unchanged = known_sizes(size)? == [size_along(step, operand)?];
-    ensure!(unchanged, Unimplemented, "dynamic shapes are not supported: this changes a dimension's size");
-    one(operand)
+    one(operand.slice_axis(step.attributes.size("dimension")?, 0..known_size(size)?)?)
 }
 
 fn size_along(step: &Step<'_, '_>, operand: Array<'_>) -> Result<usize> {

@@ -1,7 +1,7 @@
 //! Reads the attributes of the operations that [`expand`] has algorithms for.
 
 use super::step::{Results, Step, many, one};
-use crate::ir::FftKind;
+use crate::ir::{FftKind, TensorType};
 use crate::stablehlo::expand::{self, Algorithm, Distribution, Transpose, TriangularSolve};
 
 pub fn fft<'b>(step: &Step<'_, 'b>) -> Results<'b> {
@@ -39,18 +39,23 @@ pub fn triangular_solve<'b>(step: &Step<'_, 'b>) -> Results<'b> {
 pub fn rng<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let distributions = [("UNIFORM", Distribution::Uniform), ("NORMAL", Distribution::Normal)];
     let distribution = step.attributes.choice("rng_distribution", &distributions)?;
-    let [first, second, _shape] = step.tensors()?;
+    let [first, second, shape] = step.tensors()?;
+    let dims = step.result_dims(0, Some(shape.into()))?;
     let streams = &step.lowering.random_streams;
-    one(expand::rng(first, second, &step.result()?.dims, distribution, streams.replace(streams.get() + 1))?)
+    one(expand::rng(first, second, &dims, distribution, streams.replace(streams.get() + 1))?)
 }
 
+/// Its dynamic form has the shape of the bits as a second operand.
 pub fn rng_bit_generator<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let algorithms =
         [("DEFAULT", Algorithm::Default), ("THREE_FRY", Algorithm::Threefry), ("PHILOX", Algorithm::Philox)];
-    let [state] = step.tensors()?;
+    let (state, shape) = match &*step.op.name {
+        "stablehlo.custom_call" => step.tensors().map(|[state, shape]| (state, Some(shape.into())))?,
+        _ => (step.tensors::<1>()?[0], None),
+    };
     many(expand::rng_bit_generator(
         step.attributes.choice("rng_algorithm", &algorithms)?,
         state,
-        step.result_at(1)?,
+        &TensorType { element: step.result_at(1)?.element, dims: step.result_dims(1, shape)? },
     )?)
 }

@@ -2,24 +2,48 @@
 
 use super::indexing::wrapped_axis;
 use super::quantized;
-use super::step::{Results, Step, many, one};
+use super::step::{Results, Step, known_integers, many, one};
 use super::value::{Value, as_declared, flatten, unflatten};
 use crate::error::{Result, bail, ensure};
-use crate::ir::{Function, Tensor, WindowAxis};
-use crate::stablehlo::attribute::Attributes;
+use crate::ir::{Element, Function, Tensor, WindowAxis};
+use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::expand::Array;
 use crate::stablehlo::syntax::{Region, Type};
 
 pub fn reduce<'b>(step: &Step<'_, 'b>) -> Results<'b> {
-    let (inputs, initial, combiner) = reduction(step)?;
+    let [body] = step.regions()?;
+    let (inputs, initial, combiner) = reduction(step, body, &step.operands)?;
     let axes = step.attributes.sizes("dimensions")?;
     let results = combiner.reduce(&Array::flatten(&inputs), &Array::flatten(&initial), &axes)?;
     many(Array::regroup(&results, &inputs))
 }
 
 pub fn reduce_window<'b>(step: &Step<'_, 'b>) -> Results<'b> {
-    let (inputs, initial, combiner) = reduction(step)?;
-    let window = pooling_window(step.attributes)?;
+    let [body] = step.regions()?;
+    reduce_windows(step, body, &step.operands, step.attributes)
+}
+
+/// Its last operands are what `reduce_window` has as attributes.
+pub fn dynamic_reduce_window<'b>(step: &Step<'_, 'b>, body: &Region) -> Results<'b> {
+    let Some((operands, lists)) = step.operands.split_last_chunk::<5>() else {
+        return Err(step.wrong_operand_count(7));
+    };
+    let names = ["window_dimensions", "window_strides", "base_dilations", "window_dilations", "padding"];
+    let mut attributes = Attributes::default();
+    for (name, list) in names.into_iter().zip(lists) {
+        attributes.push(name, Attribute::Array(known_integers(list.array()?)?, Element::I64));
+    }
+    reduce_windows(step, body, operands, &attributes)
+}
+
+fn reduce_windows<'b>(
+    step: &Step<'_, 'b>,
+    body: &Region,
+    operands: &[Value<'b>],
+    attributes: &Attributes,
+) -> Results<'b> {
+    let (inputs, initial, combiner) = reduction(step, body, operands)?;
+    let window = pooling_window(attributes)?;
     let results = step.builder.reduce_window(
         &Array::flatten(&inputs),
         &Array::flatten(&initial),
@@ -30,8 +54,12 @@ pub fn reduce_window<'b>(step: &Step<'_, 'b>) -> Results<'b> {
 }
 
 /// The inputs, their initial values, and the combiner.
-fn reduction<'b>(step: &Step<'_, 'b>) -> Result<(Vec<Array<'b>>, Vec<Array<'b>>, Function<'b>)> {
-    let ([body], (inputs, initial)) = (step.regions()?, step.operands.split_at(step.operands.len() / 2));
+fn reduction<'b>(
+    step: &Step<'_, 'b>,
+    body: &Region,
+    operands: &[Value<'b>],
+) -> Result<(Vec<Array<'b>>, Vec<Array<'b>>, Function<'b>)> {
+    let (inputs, initial) = operands.split_at(operands.len() / 2);
     let (inputs, initial) = (promote(step, body, inputs)?, promote(step, body, initial)?);
     let combiner = combiner(step, body, &inputs)?;
     Ok((inputs, initial, combiner))
@@ -67,7 +95,7 @@ pub fn map<'b>(step: &Step<'_, 'b>) -> Results<'b> {
 
 /// Converts values to the element types of a region's first arguments, which may be wider than theirs.
 pub fn promote<'b>(step: &Step<'_, 'b>, region: &Region, values: &[Value<'b>]) -> Result<Vec<Array<'b>>> {
-    let types = step.lowering.module.values.types_of(&region.arguments);
+    let types = step.lowering.types.types_of(&region.arguments);
     let convert = |(index, value): (usize, &Value<'b>)| match types.get(index) {
         Some(ty @ (Type::Tensor(_) | Type::Quantized(_))) => quantized::convert(value, ty)?.array(),
         _ => bail!(InvalidArgument, "the body must take a scalar tensor for operand {index}"),
@@ -103,7 +131,7 @@ fn run_on_scalars<'b>(
     region: &Region,
     scalars: Vec<Value<'b>>,
 ) -> Result<Vec<Tensor<'b>>> {
-    let arguments = as_declared(scalars, step.lowering.module.values.types_of(&region.arguments));
+    let arguments = as_declared(scalars, step.lowering.types.types_of(&region.arguments));
     Ok(flatten(&step.lowering.region(region, arguments)?))
 }
 

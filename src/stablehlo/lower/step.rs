@@ -2,10 +2,11 @@
 
 use super::Lowering;
 use super::value::Value;
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Error, Result, bail, ensure, error};
 use crate::ir::{Builder, Element, Tensor, TensorType};
 use crate::stablehlo::attribute::Attributes;
 use crate::stablehlo::expand::Array;
+use crate::stablehlo::limits::check_rank;
 use crate::stablehlo::syntax::{Operation, Region, Type};
 
 pub struct Step<'s, 'b> {
@@ -54,7 +55,7 @@ impl<'s, 'b> Step<'s, 'b> {
         error!(InvalidArgument, "expected {expected} operands, got {}", self.operands.len())
     }
 
-    /// The declared type of the first result.
+    /// The declared type of the first result, whose sizes may be unknown.
     pub fn result(&self) -> Result<&'s TensorType> {
         self.result_at(0)
     }
@@ -63,6 +64,15 @@ impl<'s, 'b> Step<'s, 'b> {
         match self.declared.get(index) {
             Some(Type::Tensor(ty)) if ty.element != Element::Token => Ok(ty),
             _ => bail!(InvalidArgument, "result {index} must be a tensor"),
+        }
+    }
+
+    /// The sizes of a result. Where its type leaves some unknown, they are in the operand `shape`.
+    pub fn result_dims(&self, index: usize, shape: Option<Array<'_>>) -> Result<Vec<usize>> {
+        match (self.result_at(index)?, shape) {
+            (ty, _) if ty.is_static() => Ok(ty.dims.clone()),
+            (_, Some(shape)) => known_shape(shape),
+            (ty, None) => bail!(InvalidArgument, "nothing gives the sizes of its result, {ty}"),
         }
     }
 
@@ -80,12 +90,27 @@ pub fn real<'b>(arrays: &[Array<'b>]) -> Result<Vec<Tensor<'b>>> {
 pub fn known_integers(operand: Array<'_>) -> Result<Vec<i64>> {
     let known = operand.expect_real()?.as_integers();
     let known = known.and_then(|values| values.into_iter().map(|value| i64::try_from(value).ok()).collect());
-    known.ok_or_else(|| {
-        error!(Unimplemented, "dynamic shapes are not supported: a size is known only at run time")
-    })
+    known.ok_or_else(|| size_depends_on_data())
+}
+
+pub fn size_depends_on_data() -> Error {
+    error!(
+        Unimplemented,
+        "a size depends on the data in a tensor, and only the arguments' shapes may decide one"
+    )
+}
+
+pub fn known_shape(operand: Array<'_>) -> Result<Vec<usize>> {
+    check_rank(operand.re.count())?;
+    known_sizes(operand)
 }
 
 pub fn known_sizes(operand: Array<'_>) -> Result<Vec<usize>> {
     let size = |value| usize::try_from(value).map_err(|_| error!(InvalidArgument, "{value} is not a size"));
     known_integers(operand)?.into_iter().map(size).collect()
+}
+
+pub fn known_size(operand: Array<'_>) -> Result<usize> {
+    ensure!(operand.re.count() == 1, InvalidArgument, "expected one size, got {}", operand.ty());
+    Ok(known_sizes(operand)?[0])
 }

@@ -2,14 +2,18 @@
 
 use super::collective::SEVERAL_DEVICES;
 use super::step::{Results, Step, one};
-use super::value::{Value, stored_type};
-use crate::error::{Result, ensure};
+use super::value::Value;
+use crate::error::{Result, bail, ensure};
 use crate::ir::{Element, TensorType};
+use crate::stablehlo::syntax::Type;
 
 pub fn send<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let channel = host_channel(step)?;
-    for data in step.operands.iter().flat_map(Value::leaves).filter(|leaf| !matches!(leaf, Value::Token)) {
-        step.builder.send(channel, data.to_stored(step.builder)?)?;
+    let types = step.op.operands.iter().flat_map(|&id| step.lowering.module.values.type_of(id).leaves());
+    for (data, ty) in step.operands.iter().flat_map(Value::leaves).zip(types.filter_map(Type::storage)) {
+        if ty.element != Element::Token {
+            step.builder.send(channel, step.lowering.store(data, ty.element)?)?;
+        }
     }
     one(Value::Token)
 }
@@ -18,9 +22,11 @@ pub fn receive<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let channel = host_channel(step)?;
     let mut receive = |ty: &TensorType| match ty.element {
         Element::Token => Ok(Value::Token),
-        _ => Value::from_stored(step.builder.receive(channel, stored_type(ty))?, ty),
+        _ if !ty.is_static() => bail!(Unimplemented, "what the host sends must have known sizes, not {ty}"),
+        _ => step.lowering.load(ty, |stored| step.builder.receive(channel, stored)),
     };
-    step.declared.iter().map(|ty| Value::assemble(ty, &mut receive)).collect()
+    let written = step.lowering.module.values.types_of(&step.op.results);
+    written.iter().map(|ty| Value::assemble(ty, &mut receive)).collect()
 }
 
 fn host_channel(step: &Step<'_, '_>) -> Result<i64> {

@@ -156,7 +156,7 @@ pub fn check_types(role: &str, values: &[Value<'_>], declared: &[Type]) -> Resul
     );
     for (index, (value, declared)) in values.iter().zip(declared).enumerate() {
         let actual = value.ty();
-        if actual != *declared {
+        if !declared.admits(&actual) {
             check_supported(declared)?;
             // A type that is quantized per axis lists every scale.
             let (actual, declared) = (actual.to_string(), declared.to_string());
@@ -175,10 +175,5 @@ pub fn check_supported(ty: &Type) -> Result<()> {
 }
 
 pub fn unsupported(ty: &Type) -> Error {
-    match ty {
-        Type::Dynamic => {
-            error!(Unimplemented, "dynamic shapes are not supported: export the program with fixed sizes")
-        }
-        _ => error!(Unimplemented, "the type {ty} is not supported"),
-    }
+    error!(Unimplemented, "the type {:.300} is not supported", ty.to_string())
 }

@@ -9,6 +9,7 @@ use super::{Alias, Parser};
 use crate::error::Result;
 use crate::ir::Location;
 use crate::stablehlo::limits::MAX_NESTING;
+use crate::stablehlo::syntax::ValueId;
 
 /// Where an operation begins in the text, and where its `loc(...)` does.
 pub struct Mention {
@@ -52,6 +53,30 @@ impl Parser<'_> {
             locations.push(source.flatten().or_else(|| Some(format!("line {line}").into())));
         }
         Ok(locations)
+    }
+
+    pub(super) fn resolve_names(&mut self) -> Result<HashMap<ValueId, String>> {
+        let mut names = HashMap::new();
+        for (argument, position) in std::mem::take(&mut self.argument_locations) {
+            let name = self.revisit(position, |parser| parser.location_name(true))?;
+            names.extend(name.map(|name| (argument, name)));
+        }
+        Ok(names)
+    }
+
+    /// `loc("name")` or `loc("name"(...))`, which may stand behind an alias. `loc("file":1:2)` names nothing.
+    fn location_name(&mut self, follows_alias: bool) -> Result<Option<String>> {
+        if !self.scanner.eat_word("loc") || !self.scanner.eat("(") {
+            return Ok(None);
+        }
+        match self.scanner.peek() {
+            Some(b'"') => Ok(Some(self.scanner.string()?).filter(|_| !self.scanner.sees(":"))),
+            Some(b'#') if follows_alias => match self.aliases.get(self.scanner.prefixed(b'#')?) {
+                Some(&Alias::At(alias)) => self.revisit(alias, |parser| parser.location_name(false)),
+                _ => Ok(None),
+            },
+            _ => Ok(None),
+        }
     }
 
     /// The first file and line in a `loc(...)`, which in a chain of calls is the innermost.

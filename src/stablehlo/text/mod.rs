@@ -23,7 +23,7 @@ use self::scanner::Scanner;
 use super::attribute::{Attribute, Attributes};
 use super::dense::Dense;
 use super::limits::Meter;
-use super::syntax::{Module, Operation, Region, Type, Values};
+use super::syntax::{Module, Operation, Region, Type, ValueId, Values};
 use crate::error::Result;
 use crate::ir::Literal;
 
@@ -31,7 +31,8 @@ pub fn read(text: &str, resources: &dyn Fn(&str) -> Option<Literal>) -> Result<M
     let mut parser = Parser::new(text, resources);
     let root = parser.file()?;
     let locations = parser.resolve_locations()?;
-    Ok(Module { root, values: parser.values, locations })
+    let names = parser.resolve_names()?;
+    Ok(Module { root, values: parser.values, locations, names })
 }
 
 /// Bytecode holds a type as text when the type has no binary encoding.
@@ -48,6 +49,8 @@ struct Parser<'a> {
     aliases: HashMap<&'a str, Alias>,
     /// One for each operation, in the order that they begin.
     mentions: Vec<Mention>,
+    /// Arguments of regions, and where their `loc(...)` stands.
+    argument_locations: Vec<(ValueId, usize)>,
     /// The blobs at the end of the file, read when the first one is needed.
     embedded_resources: Option<HashMap<String, Literal>>,
     external_resources: &'a dyn Fn(&str) -> Option<Literal>,
@@ -70,6 +73,7 @@ impl<'a> Parser<'a> {
             scopes: Scopes::default(),
             aliases: HashMap::new(),
             mentions: Vec::new(),
+            argument_locations: Vec::new(),
             embedded_resources: None,
             external_resources,
         }

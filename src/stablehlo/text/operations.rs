@@ -21,6 +21,8 @@ pub struct Draft {
 pub struct Definition<'a> {
     pub name: &'a str,
     pub position: usize,
+    /// Where an argument's `loc(...)` stands.
+    pub location: Option<usize>,
 }
 
 /// The value names in sight.
@@ -135,6 +137,7 @@ impl<'a> Parser<'a> {
         let mut region = Region { arguments: self.values.define(types), operations: Vec::new() };
         for (definition, id) in definitions.into_iter().zip(region.arguments.iter()) {
             self.bind(definition, id, 1)?;
+            self.argument_locations.extend(definition.location.map(|position| (id, position)));
         }
         while !self.scanner.eat("}") {
             if self.scanner.sees("^") {
@@ -159,17 +162,20 @@ impl<'a> Parser<'a> {
         let definition = self.definition()?;
         self.scanner.expect(":")?;
         let ty = self.ty()?;
-        self.skip_location()?;
-        Ok((definition, ty))
+        Ok((Definition { location: self.skip_location()?, ..definition }, ty))
     }
 
     pub(super) fn definition(&mut self) -> Result<Definition<'a>> {
-        Ok(Definition { position: self.scanner.position(), name: self.scanner.prefixed(b'%')? })
+        Ok(Definition {
+            position: self.scanner.position(),
+            name: self.scanner.prefixed(b'%')?,
+            location: None,
+        })
     }
 
     /// `%name` or `%name#index`
     pub(super) fn operand(&mut self) -> Result<ValueId> {
-        let Definition { name, position } = self.definition()?;
+        let Definition { name, position, .. } = self.definition()?;
         let index = if self.scanner.eat("#") { self.scanner.integer()? as usize } else { 0 };
         let value = match self.scopes.names.get(name) {
             Some(binding) if index < binding.count => ValueId(binding.first.0 + index),
@@ -191,7 +197,7 @@ impl<'a> Parser<'a> {
 
     fn bind(
         &mut self,
-        Definition { name, position }: Definition<'a>,
+        Definition { name, position, .. }: Definition<'a>,
         first: ValueId,
         count: usize,
     ) -> Result<()> {

@@ -28,16 +28,16 @@ impl<'a> Parser<'a> {
         let inputs = self.between("(", ")", |parser| {
             // A declaration has types without names.
             if !parser.scanner.sees("%") {
-                return parser.annotated_type();
+                return parser.unnamed_type();
             }
             let definition = parser.definition()?;
             parser.scanner.expect(":")?;
             let (ty, attributes) = parser.annotated_type()?;
-            arguments.push((definition, ty.clone()));
+            arguments.push((Definition { location: parser.skip_location()?, ..definition }, ty.clone()));
             Ok((ty, attributes))
         })?;
         let outputs = match self.scanner.eat("->") {
-            true if self.scanner.eat("(") => self.until(")", Self::annotated_type)?,
+            true if self.scanner.eat("(") => self.until(")", Self::unnamed_type)?,
             true => vec![(self.ty()?, Attribute::Dictionary(Attributes::default()))],
             false => Vec::new(),
         };
@@ -154,11 +154,17 @@ impl<'a> Parser<'a> {
     }
 
     /// `type {attributes} loc(...)`
+    fn unnamed_type(&mut self) -> Result<(Type, Attribute)> {
+        let annotated = self.annotated_type()?;
+        self.skip_location()?;
+        Ok(annotated)
+    }
+
+    /// `type {attributes}`
     fn annotated_type(&mut self) -> Result<(Type, Attribute)> {
         let ty = self.ty()?;
         let mut attributes = Attributes::default();
         self.optional_dictionary(&mut attributes)?;
-        self.skip_location()?;
         Ok((ty, Attribute::Dictionary(attributes)))
     }
 

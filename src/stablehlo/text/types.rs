@@ -56,11 +56,15 @@ impl Parser<'_> {
         const DYNAMIC: i64 = -1;
         let start = self.scanner.position();
         self.scanner.expect("<")?;
+        let is_unranked = self.scanner.eat("*");
+        if is_unranked {
+            self.scanner.expect("x")?;
+        }
         let mut sizes = Vec::new();
         loop {
             sizes.push(match self.scanner.sees_digit() {
                 true => self.scanner.integer()?,
-                false if self.scanner.eat("?") || self.scanner.eat("*") => DYNAMIC,
+                false if self.scanner.eat("?") => DYNAMIC,
                 false => break,
             });
             self.scanner.expect("x")?;
@@ -70,6 +74,9 @@ impl Parser<'_> {
             let _encoding = self.attribute()?;
         }
         self.scanner.expect(">")?;
+        if is_unranked {
+            return Ok(Type::unranked(&element));
+        }
         Type::tensor(&sizes, element).map_err(|error| self.scanner.locate_at(start, error))
     }
 

@@ -58,7 +58,7 @@ pub fn lower<'b>(step: &Step<'_, 'b>) -> Results<'b> {
         | "torch_index_select"
         | "transpose" => {
             let results = on_storage(step)?;
-            movement::check(name, step).map(|()| results)
+            movement::check(name, step, &results).map(|()| results)
         }
         "all_reduce" | "collective_reduce" | "map" | "reduce" | "reduce_scatter" | "reduce_window"
         | "scatter" | "select_and_scatter" | "sort" => {

@@ -3,14 +3,14 @@
 use crate::error::{Result, bail, ensure};
 use crate::ir::element_count;
 use crate::stablehlo::lower::step::Step;
-use crate::stablehlo::lower::value::Value;
+use crate::stablehlo::lower::value::{Value, check_types};
 use crate::stablehlo::quantization::Quantization;
 use crate::stablehlo::syntax::Type;
 
 const CHANGES: &str = "it cannot change a tensor's quantization: use `uniform_quantize` for that";
 
 /// For an operation that has been lowered, so that its shapes and attributes are known to fit.
-pub fn check(name: &str, step: &Step<'_, '_>) -> Result<()> {
+pub fn check(name: &str, step: &Step<'_, '_>, results: &[Value<'_>]) -> Result<()> {
     let data = match name {
         "concatenate" => step.operands.len(),
         "dynamic_pad" | "dynamic_update_slice" | "pad" => 2,
@@ -19,8 +19,9 @@ pub fn check(name: &str, step: &Step<'_, '_>) -> Result<()> {
     let (data, indices) = step.operands.split_at(data.min(step.operands.len()));
     let has_quantized_index = indices.iter().any(|index| matches!(index, Value::Quantized(..)));
     ensure!(!has_quantized_index, InvalidArgument, "indices and sizes cannot be quantized");
-    let [Type::Quantized(result)] = step.declared else { bail!(InvalidArgument, "{CHANGES}") };
-    let (to, to_dims) = (&*result.quantization, &result.stored.dims);
+    check_types("result", results, step.declared)?;
+    let [Value::Quantized(result, to)] = results else { bail!(InvalidArgument, "{CHANGES}") };
+    let to_dims = result.dims();
     for operand in data {
         let Value::Quantized(stored, from) = operand else { bail!(InvalidArgument, "{CHANGES}") };
         let stays_with_its_slices = match (name, from.axis, to.axis) {

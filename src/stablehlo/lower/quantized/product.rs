@@ -12,7 +12,8 @@
 use super::conversion::{along, store};
 use crate::error::Result;
 use crate::ir::{
-    ConvolutionDimensions, DotDimensions, Element, Tensor, WindowAxis, element_count, other_axes, pick,
+    ConvolutionDimensions, DotDimensions, Element, Tensor, TensorType, WindowAxis, element_count, other_axes,
+    pick,
 };
 use crate::stablehlo::lower::contraction::{convolution_geometry, dot_dimensions};
 use crate::stablehlo::lower::step::Step;
@@ -48,7 +49,7 @@ pub fn of_integers<'b>(name: &str, step: &Step<'_, 'b>) -> Result<Option<Value<'
     if of_left.axis.is_some()
         || axis.is_some() != of_right.axis.is_some()
         || to.axis.is_some_and(|_| to.axis != axis)
-        || dims != result.stored.dims
+        || !result.stored.admits(&TensorType::new(result.stored.element, &dims))
         || element_count(&dims) == 0
         || largest == 0.0
         || largest >= 2f64.powi(62)

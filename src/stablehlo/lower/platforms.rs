@@ -1,0 +1,77 @@
+//! Programs that `jax.export` made for several platforms.
+//!
+//! They take the platform's index as an argument, and branch on it where the platforms' rules differ.
+//! A branch that calls another platform's library cannot be compiled, so one that can stands in for it.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+
+use super::custom_call::is_foreign;
+use super::functions::{Functions, callees};
+use crate::stablehlo::attribute::Attribute;
+use crate::stablehlo::syntax::{Operation, Region, ValueId};
+
+#[derive(Default)]
+pub struct Platforms<'m> {
+    /// The platform's index, and the numbers of rules that are looked up from it.
+    choices: RefCell<HashSet<ValueId>>,
+    /// By a function's name.
+    calls_foreign: RefCell<HashMap<&'m str, bool>>,
+}
+
+impl<'m> Platforms<'m> {
+    pub fn enter(&self, function: &Operation, body: &Region) {
+        let attributes = function.attributes.list("arg_attrs").unwrap_or_default();
+        for (argument, attributes) in body.arguments.iter().zip(attributes) {
+            let role = attributes.as_fields().and_then(|fields| fields.get("jax.global_constant"));
+            if role.and_then(Attribute::as_text) == Some("_platform_index") {
+                self.choices.borrow_mut().insert(argument);
+            }
+        }
+    }
+
+    /// Notes the results of an operation that depends on nothing but the platform.
+    pub fn follow(&self, op: &Operation) {
+        let is_fixed = |op: &Operation| matches!(&*op.name, "stablehlo.constant" | "stablehlo.return");
+        let is_number = || op.regions.iter().flat_map(|region| &region.operations).all(is_fixed);
+        if self.decides(op) && matches!(&*op.name, "stablehlo.convert" | "stablehlo.case") && is_number() {
+            self.choices.borrow_mut().extend(op.results.iter());
+        }
+    }
+
+    /// The branches to compile for a `case`.
+    pub fn branches<'o>(&self, case: &'o Operation, functions: &Functions<'m>) -> Vec<&'o Region> {
+        if !self.decides(case) {
+            return case.regions.iter().collect();
+        }
+        let is_ours = |branch: &&Region| !self.is_foreign(branch, functions);
+        let stand_in = case.regions.iter().find(is_ours);
+        case.regions
+            .iter()
+            .map(|branch| Some(branch).filter(is_ours).or(stand_in).unwrap_or(branch))
+            .collect()
+    }
+
+    fn decides(&self, op: &Operation) -> bool {
+        matches!(&op.operands[..], [operand] if self.choices.borrow().contains(operand))
+    }
+
+    fn is_foreign(&self, region: &Region, functions: &Functions<'m>) -> bool {
+        region.operations.iter().any(|op| {
+            op.attributes.get("call_target_name").and_then(Attribute::as_text).is_some_and(is_foreign)
+                || op.regions.iter().any(|inner| self.is_foreign(inner, functions))
+                || callees(op)
+                    .filter_map(|name| functions.get(name).ok())
+                    .any(|it| self.calls_foreign(it, functions))
+        })
+    }
+
+    fn calls_foreign(&self, function: &'m Operation, functions: &Functions<'m>) -> bool {
+        let name = function.attributes.text("sym_name").unwrap_or_default();
+        let known = self.calls_foreign.borrow().get(name).copied();
+        let found =
+            known.unwrap_or_else(|| function.regions.iter().any(|body| self.is_foreign(body, functions)));
+        self.calls_foreign.borrow_mut().insert(name, found);
+        found
+    }
+}
