@@ -55,11 +55,7 @@ fn new_client() -> Result<Client> {
 
 fn compile(client: &Client, folder: &Path) -> Result<LoadedExecutable> {
     let options = CompileOptions {
-        bound: fs::read_to_string(folder.join("weights.txt"))?
-            .lines()
-            .map(str::to_owned)
-            .enumerate()
-            .collect(),
+        bind_by_name: true,
         weights: Some(Weights::open(&folder.join("model.safetensors"))?),
         ..CompileOptions::default()
     };

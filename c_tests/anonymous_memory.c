@@ -46,7 +46,8 @@ int main(void) {
     vkpjrt_weights *weights;
     OK(vkpjrt_weights_open("large.safetensors", &weights));
     const vkpjrt_binding binding = {0, "w"};
-    const vkpjrt_compile_options options = {sizeof options, weights, &binding, 1};
+    const vkpjrt_compile_options options = {
+        .struct_size = sizeof options, .weights = weights, .bindings = &binding, .binding_count = 1};
     vkpjrt_executable *sum_rows = compile(client, SUM_ROWS, &options);
     vkpjrt_buffer *result;
     static float sums[ROWS];

@@ -40,7 +40,8 @@ int main(void) {
     write_weights("weights.safetensors", 256);
     OK(vkpjrt_weights_open("weights.safetensors", &weights));
     const vkpjrt_binding binding = {1, "y"};
-    const vkpjrt_compile_options options = {sizeof options, weights, &binding, 1};
+    const vkpjrt_compile_options options = {
+        .struct_size = sizeof options, .weights = weights, .bindings = &binding, .binding_count = 1};
     vkpjrt_executable *add = compile(client, ADD, &options);
     const char *fingerprint = vkpjrt_executable_fingerprint(add);
     CHECK(strlen(fingerprint) == 64 && vkpjrt_executable_parameter_count(add) == 1);

@@ -9,7 +9,8 @@ static void free_in_order(int order) {
     vkpjrt_weights *weights;
     OK(vkpjrt_weights_open("weights.safetensors", &weights));
     const vkpjrt_binding binding = {1, "y"};
-    const vkpjrt_compile_options options = {sizeof options, weights, &binding, 1};
+    const vkpjrt_compile_options options = {
+        .struct_size = sizeof options, .weights = weights, .bindings = &binding, .binding_count = 1};
     vkpjrt_executable *add = compile(client, ADD, &options);
     vkpjrt_buffer *x, *sum;
     OK(vkpjrt_weights_get(weights, vkpjrt_client_device(client, 0), "x", &x));

@@ -27,7 +27,10 @@
 #include <stdint.h>
 
 // Grows by one with each release that adds to this header. Nothing is ever changed or removed.
-#define VKPJRT_API_VERSION 1
+#define VKPJRT_API_VERSION 2
+
+// In an executable's types, a size that is known only at run time.
+#define VKPJRT_UNKNOWN_SIZE -1
 
 enum vkpjrt_code
 #ifdef __cplusplus
@@ -233,12 +236,23 @@ typedef struct {
     const char *name;
 } vkpjrt_binding;
 
+// Is told the fraction of the work that is done. It never falls, and is 1 at the end. Return true to go
+// on, or false to make the call fail with VKPJRT_CODE_CANCELLED. No two calls overlap.
+typedef bool (*vkpjrt_progress)(void *progress_data, double fraction);
+
 typedef struct {
     size_t struct_size;
     const vkpjrt_weights *weights;
     // A bound parameter is no longer a parameter of the executable; the others keep their order.
     const vkpjrt_binding *bindings;
     size_t binding_count;
+    // Also binds each parameter whose name matches a tensor of `weights`, as `params['norm']['bias']`
+    // matches "norm.bias".
+    bool bind_by_name;
+    // The function to compile. NULL is "main", or the only public one.
+    const char *entry;
+    vkpjrt_progress progress;
+    void *progress_data;
 } vkpjrt_compile_options;
 
 typedef struct {
@@ -248,9 +262,27 @@ typedef struct {
     // Compiles the program again. Digests detect damage but not forgery, so set this for a blob
     // that you do not trust. The weights are then always checked.
     bool ignore_program_cache;
-    // The bound weights, for a blob that was saved without VKPJRT_PART_TENSORS.
+    // The bound weights, for a blob that was saved without VKPJRT_PART_TENSORS. If the blob holds
+    // its own, these must be equal to them.
     const vkpjrt_weights *weights;
+    // The function to load. NULL is "main", or the only one.
+    const char *entry;
+    vkpjrt_progress progress;
+    void *progress_data;
 } vkpjrt_load_options;
+
+// A tensor's type. Its elements are dense, row-major and little-endian.
+typedef struct {
+    vkpjrt_element element;
+    size_t rank;
+    const int64_t *dims;
+} vkpjrt_type;
+
+typedef struct {
+    size_t struct_size;
+    vkpjrt_progress progress;
+    void *progress_data;
+} vkpjrt_specialize_options;
 
 typedef struct {
     size_t struct_size;
@@ -260,13 +292,6 @@ typedef struct {
     uint64_t bytes_pooled;
     uint64_t bytes_limit;
 } vkpjrt_memory_statistics;
-
-// A tensor's type. Its elements are dense, row-major and little-endian.
-typedef struct {
-    vkpjrt_element element;
-    size_t rank;
-    const int64_t *dims;
-} vkpjrt_type;
 
 typedef struct {
     size_t struct_size;
@@ -315,7 +340,8 @@ const char *vkpjrt_error_message(const vkpjrt_error *error);
 
 void vkpjrt_error_free(vkpjrt_error *error);
 
-// Fails with VKPJRT_CODE_UNAVAILABLE when there is no usable Vulkan device.
+// Fails with VKPJRT_CODE_UNAVAILABLE when there is no usable Vulkan device, and with
+// VKPJRT_CODE_NOT_FOUND when none matches the setting `devices`.
 vkpjrt_error *vkpjrt_client_create(const vkpjrt_client_options *options, vkpjrt_client **client);
 
 // At least one. When there is a GPU, drivers that run on the CPU are left out unless a setting asks.
@@ -323,6 +349,9 @@ size_t vkpjrt_client_device_count(const vkpjrt_client *client);
 
 // The best device comes first.
 const vkpjrt_device *vkpjrt_client_device(const vkpjrt_client *client, size_t index);
+
+// Freeing the last of a client, its buffers and its executables waits for work in flight.
+void vkpjrt_client_free(vkpjrt_client *client);
 
 // Compiles StableHLO, as text or as portable bytecode, for one of the client's devices.
 vkpjrt_error *vkpjrt_client_compile(const vkpjrt_client *client,
@@ -340,8 +369,23 @@ vkpjrt_error *vkpjrt_client_deserialize(const vkpjrt_client *client,
                                         const vkpjrt_load_options *options,
                                         vkpjrt_executable **executable);
 
-// Freeing the last of a client, its buffers and its executables waits for work in flight.
-void vkpjrt_client_free(vkpjrt_client *client);
+// Compiles an executable with unknown sizes for arguments of these types, one for each parameter.
+// `specialized` takes just those, knows the types of its results, and shares the weights and the
+// fingerprint. `executable` also keeps it among its 64 most recent sizes, so you may free it at once.
+// Sizes that break one of the program's constraints are VKPJRT_CODE_INVALID_ARGUMENT.
+vkpjrt_error *vkpjrt_executable_specialize(const vkpjrt_executable *executable,
+                                           const vkpjrt_type *types,
+                                           size_t type_count,
+                                           const vkpjrt_specialize_options *options,
+                                           vkpjrt_executable **specialized);
+
+// Makes the blob that compiling and serializing would, with no client and no Vulkan. `parts` is a mask
+// of vkpjrt_part without VKPJRT_PART_PROGRAM_CACHE.
+vkpjrt_error *vkpjrt_blob_from_source(const void *source,
+                                      size_t size,
+                                      const vkpjrt_compile_options *options,
+                                      uint32_t parts,
+                                      vkpjrt_blob **blob);
 
 const char *vkpjrt_device_name(const vkpjrt_device *device);
 
@@ -428,6 +472,21 @@ void vkpjrt_buffer_free(vkpjrt_buffer *buffer);
 vkpjrt_error *vkpjrt_weights_open(const char *path,
                                   vkpjrt_weights **weights);
 
+// Maps one whole safetensors or GGUF file that is `size` bytes at `offset` in another, such as an
+// uncompressed asset of an archive. The descriptor is as for vkpjrt_blob_from_descriptor.
+vkpjrt_error *vkpjrt_weights_from_descriptor_range(int descriptor,
+                                                   uint64_t offset,
+                                                   uint64_t size,
+                                                   vkpjrt_weights **weights);
+
+// Uses one whole safetensors or GGUF file in your memory, with `release` as for
+// vkpjrt_buffer_from_borrowed. It is needed until the weights and everything made from them are freed.
+vkpjrt_error *vkpjrt_weights_from_borrowed(const void *data,
+                                           size_t size,
+                                           void (*release)(void *release_data),
+                                           void *release_data,
+                                           vkpjrt_weights **weights);
+
 size_t vkpjrt_weights_count(const vkpjrt_weights *weights);
 
 // The tensors are sorted by name.
@@ -448,8 +507,12 @@ const vkpjrt_device *vkpjrt_executable_device(const vkpjrt_executable *executabl
 
 size_t vkpjrt_executable_parameter_count(const vkpjrt_executable *executable);
 
+// A size that is known only at run time is VKPJRT_UNKNOWN_SIZE, here and in a result's type.
 const vkpjrt_type *vkpjrt_executable_parameter_type(const vkpjrt_executable *executable,
                                                     size_t index);
+
+// The name that the program gives it, such as "tokens", or NULL if it has none.
+const char *vkpjrt_executable_parameter_name(const vkpjrt_executable *executable, size_t index);
 
 // Whether the program reuses this parameter's memory for a result.
 bool vkpjrt_executable_parameter_is_donated(const vkpjrt_executable *executable, size_t index);
@@ -458,9 +521,13 @@ size_t vkpjrt_executable_result_count(const vkpjrt_executable *executable);
 
 const vkpjrt_type *vkpjrt_executable_result_type(const vkpjrt_executable *executable, size_t index);
 
+// The name that the program gives it, such as "result['logits']", or NULL if it has none.
+const char *vkpjrt_executable_result_name(const vkpjrt_executable *executable, size_t index);
+
 // Queues a run and returns at once, with a new buffer for each result. If the run fails later,
 // waiting for a result gives the error. The arguments must be on the executable's device.
 // A donated argument loses its value and can only be freed, unless it is mapped or borrowed.
+// An executable with unknown sizes is first compiled for sizes that it has not met lately.
 vkpjrt_error *vkpjrt_executable_execute(const vkpjrt_executable *executable,
                                         vkpjrt_buffer *const *arguments,
                                         size_t argument_count,
@@ -469,10 +536,12 @@ vkpjrt_error *vkpjrt_executable_execute(const vkpjrt_executable *executable,
                                         size_t result_count);
 
 // 64 hexadecimal digits that identify the program and its weights, on every device and in every
-// process. They are stored, so asking costs nothing.
+// process. They are stored, so asking costs nothing. The exception is weights that were supplied
+// with `skip_weight_check`, which the first call reads.
 const char *vkpjrt_executable_fingerprint(const vkpjrt_executable *executable);
 
-// Makes a blob of the program and of `parts`, a mask of vkpjrt_part.
+// Makes a blob of the program and of `parts`, a mask of vkpjrt_part. With unknown sizes, the program
+// cache holds the sizes that the executable has met lately.
 vkpjrt_error *vkpjrt_executable_serialize(const vkpjrt_executable *executable,
                                           uint32_t parts,
                                           vkpjrt_blob **blob);
@@ -497,7 +566,35 @@ vkpjrt_error *vkpjrt_blob_from_file(const char *path, vkpjrt_blob **blob);
 // On Windows it is one of the shared C runtime, ucrtbase.dll, as `_open` gives in a build with /MD.
 vkpjrt_error *vkpjrt_blob_from_descriptor(int descriptor, vkpjrt_blob **blob);
 
-// A mask of vkpjrt_part.
+// Maps `size` bytes at `offset` in a regular file, such as an uncompressed asset of an archive. The rest is
+// as for vkpjrt_blob_from_descriptor. Weights can be used in place if `offset` is a multiple of 16.
+vkpjrt_error *vkpjrt_blob_from_descriptor_range(int descriptor,
+                                                uint64_t offset,
+                                                uint64_t size,
+                                                vkpjrt_blob **blob);
+
+// Uses your memory in place, with `release` as for vkpjrt_buffer_from_borrowed. It is needed until the blob
+// and everything made from it are freed. Weights can be used in place if `data` is aligned to 16 bytes.
+vkpjrt_error *vkpjrt_blob_from_borrowed(const void *data,
+                                        size_t size,
+                                        void (*release)(void *release_data),
+                                        void *release_data,
+                                        vkpjrt_blob **blob);
+
+// Makes one blob with the entries of all of `blobs`, and one copy of each tensor. `entries[i]` renames the
+// only entry of `blobs[i]`. It may be NULL to keep that blob's names, and so may `entries` itself.
+vkpjrt_error *vkpjrt_blob_merge(vkpjrt_blob *const *blobs,
+                                const char *const *entries,
+                                size_t count,
+                                vkpjrt_blob **merged);
+
+// How many functions it holds: at least one.
+size_t vkpjrt_blob_entry_count(const vkpjrt_blob *blob);
+
+// What the `entry` of vkpjrt_load_options chooses a function by.
+const char *vkpjrt_blob_entry_name(const vkpjrt_blob *blob, size_t index);
+
+// A mask of vkpjrt_part, for the first entry.
 uint32_t vkpjrt_blob_parts(const vkpjrt_blob *blob);
 
 // The blob as one array. That takes a copy of its weights, which vkpjrt_blob_write does not.

@@ -4,7 +4,7 @@ set -eu
 build=$1 prefix=$2
 root=$(dirname "$0")/..
 to=${DESTDIR:-}$prefix
-version=$(sed -n 's/^version = "\(.*\)"/\1/p' "$root/Cargo.toml")
+version=$(sed -n 's/^version = "\(.*\)"/\1/p' "$root/Cargo.toml" | head -n 1)
 
 install -D -m 644 "$root/include/vkpjrt.h" "$to/include/vkpjrt.h"
 install -D "$build/vkpjrt" "$to/bin/vkpjrt"

@@ -8,7 +8,7 @@ import pytest
 import vkpjrt
 from helpers import ROOT, driver, run
 
-LINKED = ["arguments", "blobs", "mapping", "ownership"]
+LINKED = ["arguments", "blobs", "entries", "mapping", "ownership", "sizes"]
 HEADER = ROOT / "include/vkpjrt.h"
 
 

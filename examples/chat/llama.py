@@ -73,7 +73,7 @@ class Model:
 
         The rest of `tokens` is padding. What it leaves in the cache is overwritten before it can be seen.
         """
-        positions = start + jnp.arange(len(tokens))
+        positions = start + jnp.arange(tokens.shape[0])
         x = dense(jax.tree.map(lambda rows: rows[tokens], weights[f"{EMBEDDING}.weight"]))
         new_cache = []
         for layer, ((keys, values), window) in enumerate(zip(cache, self.windows, strict=True)):
@@ -88,7 +88,7 @@ class Model:
             normalized = self.normalize(weights, f"{name}.post_attention_layernorm", x)
             gate, up = (linear(weights, f"{name}.mlp.{part}_proj", normalized) for part in ("gate", "up"))
             x += linear(weights, f"{name}.mlp.down_proj", jax.nn.silu(gate) * up)
-        last = self.normalize(weights, "model.norm", x[count - 1] if len(tokens) > 1 else x[0])
+        last = self.normalize(weights, "model.norm", x[0] if tokens.shape == (1,) else x[count - 1])
         output = dense(weights[f"{EMBEDDING if self.tied else 'lm_head'}.weight"])
         return jnp.matmul(output, last, preferred_element_type=np.float32), new_cache
 
@@ -96,7 +96,8 @@ class Model:
         self, weights: Weights, name: str, x: jax.Array, positions: jax.Array
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         query, key, value = (
-            linear(weights, f"{name}.{part}_proj", x).reshape(len(x), -1, self.head_size) for part in "qkv"
+            linear(weights, f"{name}.{part}_proj", x).reshape(x.shape[0], -1, self.head_size)
+            for part in "qkv"
         )
         if self.head_norms:
             query = self.normalize(weights, f"{name}.q_norm", query)
@@ -134,4 +135,4 @@ def attend(
     visible = slots <= positions[:, None]
     if window is not None:
         visible &= slots > positions[:, None] - window
-    return jax.nn.dot_product_attention(query, keys, values, mask=visible[None]).reshape(len(query), -1)
+    return jax.nn.dot_product_attention(query, keys, values, mask=visible[None]).reshape(query.shape[0], -1)

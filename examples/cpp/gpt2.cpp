@@ -82,10 +82,10 @@ class Generator {
   private:
     Owned<vkpjrt_executable> compile(const vkpjrt_client *client, const std::string &folder) const {
         const auto weights = make(API(weights_free), API(weights_open), (folder + "/model.safetensors").c_str());
-        const auto names = read_pieces(folder + "/weights.txt", '\n');
-        std::vector<vkpjrt_binding> bindings;
-        for (const auto &name : names) bindings.push_back({bindings.size(), name.c_str()});
-        const vkpjrt_compile_options options{sizeof options, weights.get(), bindings.data(), bindings.size()};
+        vkpjrt_compile_options options{};
+        options.struct_size = sizeof options;
+        options.weights = weights.get();
+        options.bind_by_name = true;
         const std::string source = read_pieces(folder + "/step.mlir", '\0')[0];
         return make(API(executable_free), API(client_compile), client, device_, source.data(), source.size(), &options);
     }

@@ -62,7 +62,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument(
-        "--model", default="sentence-transformers/all-MiniLM-L6-v2", help="a name on the model hub, or a folder"
+        "--model",
+        default="sentence-transformers/all-MiniLM-L6-v2",
+        help="a name on the model hub, or a folder",
     )
     arguments = parser.parse_args()
     model, folder = arguments.model, arguments.folder

@@ -21,14 +21,13 @@ def main() -> None:
     checkpoint = load(arguments.model)
     model, tokenizer, folder = checkpoint.model, checkpoint.tokenizer, arguments.folder
 
-    # The program takes the weights by sorted name, the cache, one token, and its position.
+    # The program takes the weights, the cache, one token, and its position. Its debug info has their names.
     step = jax.jit(model.step, donate_argnames="cache", keep_unused=True)
     cache = jax.eval_shape(lambda: model.empty_cache(arguments.positions))
     traced = step.trace(checkpoint.weights, cache, np.zeros(1, np.int32), np.int32(0))
 
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "step.mlir").write_text(traced.lower(lowering_platforms=("vulkan",)).as_text())
-    (folder / "weights.txt").write_text("\n".join(sorted(checkpoint.weights)))
+    (folder / "step.mlir").write_text(traced.lower(lowering_platforms=("vulkan",)).as_text(debug_info=True))
     (folder / "model.safetensors").unlink(missing_ok=True)
     (folder / "model.safetensors").symlink_to(checkpoint.weights_file.resolve())
     (folder / "prompt.txt").write_text(" ".join(map(str, tokenizer.encode(arguments.prompt).ids)))

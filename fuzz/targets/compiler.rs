@@ -16,7 +16,7 @@ fuzz_target!(|source: &[u8]| on_compile_stack(|| {
     let Some(program) = lower(source) else { return };
     let targets = targets();
     let target = &targets[usize::from(blake3::hash(source).as_bytes()[0]) % targets.len()];
-    accepted(vkpjrt::compiler::compile(&program, target, &Default::default(), &mut |_, _| ()));
+    accepted(vkpjrt::compiler::compile(&program, target, &Default::default(), &mut |_, _| Ok(())));
 }));
 
 fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {

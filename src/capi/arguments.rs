@@ -43,6 +43,13 @@ pub unsafe fn text<'a>(start: *const c_char, name: &str) -> Result<&'a str> {
 
 /// # Safety
 /// As for [`text`].
+pub unsafe fn optional_text<'a>(start: *const c_char, name: &str) -> Result<Option<&'a str>> {
+    // SAFETY: the caller's promise.
+    (!start.is_null()).then(|| unsafe { text(start, name) }).transpose()
+}
+
+/// # Safety
+/// As for [`text`].
 pub unsafe fn file_path<'a>(start: *const c_char) -> Result<&'a Path> {
     ensure!(!start.is_null(), InvalidArgument, "`path` is null");
     // SAFETY: the caller's promise.

@@ -4,14 +4,13 @@ use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::arguments::{create, file_path, free, query};
 use super::device::DeviceHandle;
 use super::enums::{Backing, Memory, RawMemory, read_memory};
 use super::error::{Failure, fallible};
+use super::loan::Loan;
 use super::tensor_type::{OwnedType, Type, read_type};
-use crate::boundary::{UserData, array, array_mut, host_array, required};
+use crate::boundary::{array, array_mut, host_array, required};
 use crate::error::{Result, ensure};
 use crate::ir::TensorType;
 use crate::runtime::{Buffer, Device, HostArray};
@@ -88,13 +87,12 @@ pub unsafe extern "C" fn vkpjrt_buffer_from_borrowed(
     release_data: *mut c_void,
     buffer: Option<&mut MaybeUninit<*mut BufferHandle>>,
 ) -> *mut Failure {
-    let mut loan = Loan { bytes: &[], release, release_data: UserData(release_data) };
+    let loan = Loan::new(release, release_data);
     create(buffer, move || {
         // SAFETY: the header's rule for arrays. The bytes are ours until the loan is dropped.
-        let (ty, bytes) = unsafe { (read_type(r#type)?, array(data.cast(), size, "data")?) };
+        let (ty, bytes) = unsafe { (read_type(r#type)?, loan.of(data, size)?) };
         check_size(&ty, size)?;
-        loan.bytes = bytes;
-        BufferHandle::new(device, |device| Buffer::borrowing(device, ty, Bytes::from_owner(loan)))
+        BufferHandle::new(device, |device| Buffer::borrowing(device, ty, bytes))
     })
 }
 
@@ -195,25 +193,4 @@ fn check_size(ty: &TensorType, size: usize) -> Result<()> {
         ty.bytes()
     );
     Ok(())
-}
-
-/// The caller's memory, which goes back to it on drop.
-struct Loan {
-    bytes: &'static [u8],
-    release: Option<extern "C" fn(*mut c_void)>,
-    release_data: UserData,
-}
-
-impl AsRef<[u8]> for Loan {
-    fn as_ref(&self) -> &[u8] {
-        self.bytes
-    }
-}
-
-impl Drop for Loan {
-    fn drop(&mut self) {
-        if let Some(release) = self.release {
-            release(self.release_data.pointer());
-        }
-    }
 }

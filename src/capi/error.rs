@@ -8,7 +8,7 @@ use crate::boundary::{give, guard};
 use crate::error::Result;
 
 /// Grows by one with each release that adds to this header. Nothing is ever changed or removed.
-pub const VKPJRT_API_VERSION: u32 = 1;
+pub const VKPJRT_API_VERSION: u32 = 2;
 
 /// Why a call failed.
 pub struct Failure {

@@ -17,21 +17,25 @@ use crate::runtime::{Buffer, ExecuteOptions, LoadedExecutable};
 
 /// A compiled program, loaded on one device.
 pub struct ExecutableHandle {
-    core: LoadedExecutable,
-    device: Arc<DeviceHandle>,
+    pub(super) core: LoadedExecutable,
+    pub(super) device: Arc<DeviceHandle>,
     parameters: Vec<OwnedType>,
     results: Vec<OwnedType>,
-    fingerprint: CString,
+    parameter_names: Vec<Option<CString>>,
+    result_names: Vec<Option<CString>>,
     load_report: CString,
 }
 
 impl ExecutableHandle {
     pub(super) fn new(core: LoadedExecutable, device: Arc<DeviceHandle>) -> Result<Self> {
         let types = |ports: &[Port]| ports.iter().map(|port| OwnedType::new(&port.ty)).collect::<Result<_>>();
+        let names =
+            |names: &[Option<String>]| names.iter().map(|name| name.as_deref().map(c_string)).collect();
         Ok(Self {
             parameters: types(&core.signature().parameters)?,
             results: types(&core.signature().results)?,
-            fingerprint: c_string(core.fingerprint_hex()),
+            parameter_names: names(&core.interface().parameter_names),
+            result_names: names(&core.interface().result_names),
             load_report: c_string(&core.load_report().to_string()),
             core,
             device,
@@ -82,12 +86,22 @@ pub extern "C" fn vkpjrt_executable_parameter_count(executable: Option<&Executab
     query(executable, |executable| executable.parameters.len())
 }
 
+/// A size that is known only at run time is VKPJRT_UNKNOWN_SIZE, here and in a result's type.
 #[unsafe(no_mangle)]
 pub extern "C" fn vkpjrt_executable_parameter_type(
     executable: Option<&ExecutableHandle>,
     index: usize,
 ) -> Option<&Type> {
     query(executable, |executable| Some(&executable.parameters.get(index)?.view))
+}
+
+/// The name that the program gives it, such as "tokens", or NULL if it has none.
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_executable_parameter_name(
+    executable: Option<&ExecutableHandle>,
+    index: usize,
+) -> *const c_char {
+    query(executable, |executable| name(&executable.parameter_names, index))
 }
 
 /// Whether the program reuses this parameter's memory for a result.
@@ -114,9 +128,19 @@ pub extern "C" fn vkpjrt_executable_result_type(
     query(executable, |executable| Some(&executable.results.get(index)?.view))
 }
 
+/// The name that the program gives it, such as "result['logits']", or NULL if it has none.
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_executable_result_name(
+    executable: Option<&ExecutableHandle>,
+    index: usize,
+) -> *const c_char {
+    query(executable, |executable| name(&executable.result_names, index))
+}
+
 /// Queues a run and returns at once, with a new buffer for each result. If the run fails later,
 /// waiting for a result gives the error. The arguments must be on the executable's device.
 /// A donated argument loses its value and can only be freed, unless it is mapped or borrowed.
+/// An executable with unknown sizes is first compiled for sizes that it has not met lately.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkpjrt_executable_execute(
     executable: Option<&ExecutableHandle>,
@@ -156,20 +180,24 @@ pub unsafe extern "C" fn vkpjrt_executable_execute(
 }
 
 /// 64 hexadecimal digits that identify the program and its weights, on every device and in every
-/// process. They are stored, so asking costs nothing.
+/// process. They are stored, so asking costs nothing. The exception is weights that were supplied
+/// with `skip_weight_check`, which the first call reads.
 #[unsafe(no_mangle)]
 pub extern "C" fn vkpjrt_executable_fingerprint(executable: Option<&ExecutableHandle>) -> *const c_char {
-    query(executable, |executable| executable.fingerprint.as_ptr())
+    query(executable, |executable| executable.core.fingerprint_c_string().as_ptr())
 }
 
-/// Makes a blob of the program and of `parts`, a mask of vkpjrt_part.
+/// Makes a blob of the program and of `parts`, a mask of vkpjrt_part. With unknown sizes, the program
+/// cache holds the sizes that the executable has met lately.
 #[unsafe(no_mangle)]
 pub extern "C" fn vkpjrt_executable_serialize(
     executable: Option<&ExecutableHandle>,
     parts: u32,
     blob: Option<&mut MaybeUninit<*mut BlobHandle>>,
 ) -> *mut Failure {
-    create(blob, || required(executable, "executable")?.core.serialize(read_parts(parts)?).map(BlobHandle))
+    create(blob, || {
+        required(executable, "executable")?.core.serialize(read_parts(parts)?).map(BlobHandle::new)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -215,6 +243,10 @@ pub unsafe extern "C" fn vkpjrt_executable_run_statistics(
 #[unsafe(no_mangle)]
 pub extern "C" fn vkpjrt_executable_free(executable: Option<Box<ExecutableHandle>>) {
     free(executable);
+}
+
+fn name(names: &[Option<CString>], index: usize) -> *const c_char {
+    names.get(index).and_then(Option::as_ref).map_or(std::ptr::null(), |name| name.as_ptr())
 }
 
 fn cores(arguments: &[Option<&BufferHandle>]) -> Result<Vec<Buffer>> {

@@ -14,5 +14,7 @@ mod device;
 mod enums;
 mod error;
 mod executable;
+mod load;
+mod loan;
 mod tensor_type;
 mod weights;

@@ -2,7 +2,12 @@
 
 use crate::boundary::{array, element, required, signed_dims, tensor_type};
 use crate::error::Result;
-use crate::ir::TensorType;
+use crate::ir::{TensorType, UNKNOWN_SIZE};
+
+/// In an executable's types, a size that is known only at run time.
+pub const VKPJRT_UNKNOWN_SIZE: i64 = -1;
+
+const _: () = assert!(UNKNOWN_SIZE as i64 == VKPJRT_UNKNOWN_SIZE);
 
 /// A tensor's type. Its elements are dense, row-major and little-endian.
 #[repr(C)]

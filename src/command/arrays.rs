@@ -25,7 +25,7 @@ enum Format {
 
 impl Format {
     fn of(path: &Path) -> Result<Self> {
-        match path.extension().and_then(OsStr::to_str) {
+        match path.extension().and_then(OsStr::to_str).map(str::to_ascii_lowercase).as_deref() {
             Some("npy") => Ok(Self::Npy),
             Some("npz") => Ok(Self::Npz),
             Some("safetensors") => Ok(Self::Safetensors),
@@ -34,11 +34,21 @@ impl Format {
     }
 }
 
+/// What one input holds.
+pub struct Arrays {
+    pub buffers: Vec<Buffer>,
+    /// None for an array that has no name, or that the user picked out.
+    pub names: Vec<String>,
+    /// Whether the file has no order of its own, so that they are sorted by name.
+    pub is_sorted: bool,
+}
+
 /// The arrays of `FILE`, or the one of `FILE:NAME`. An npz gives them as stored, safetensors by name.
-pub fn read(device: &Device, input: &Path) -> Result<Vec<Buffer>> {
+pub fn read(device: &Device, input: &Path) -> Result<Arrays> {
     let (path, name) = split_name(input);
     let upload = |file| npy::read(device, file).map_err(|cause| cause.context(input.display()));
-    match Format::of(path)? {
+    let (format, mut names) = (Format::of(path)?, Vec::new());
+    let buffers = match format {
         Format::Npy if name.is_some() => {
             Err(invalid(format!("{} holds one array, with no name", path.display())))
         }
@@ -52,6 +62,9 @@ pub fn read(device: &Device, input: &Path) -> Result<Vec<Buffer>> {
             let indices = chosen.transpose()?.map_or(0..archive.len(), |index| index..index + 1);
             let read_one = |index| {
                 let mut file = Vec::new();
+                let stored_name =
+                    archive.by_index(index).map_err(at(path))?.name().map_err(at(path))?.to_string();
+                names.push(stored_name.strip_suffix(".npy").unwrap_or(&stored_name).to_owned());
                 archive.by_index(index).map_err(at(path))?.read_to_end(&mut file).map_err(at(path))?;
                 upload(file)
             };
@@ -59,10 +72,12 @@ pub fn read(device: &Device, input: &Path) -> Result<Vec<Buffer>> {
         }
         Format::Safetensors => {
             let weights = Weights::open(path)?;
-            let names = name.map_or_else(|| weights.names().to_vec(), |name| vec![name.into()]);
+            names = name.map_or_else(|| weights.names().to_vec(), |name| vec![name.into()]);
             names.iter().map(|name| Buffer::from_weights(device, &weights, name)).collect()
         }
-    }
+    }?;
+    names.retain(|_| name.is_none());
+    Ok(Arrays { buffers, names, is_sorted: format == Format::Safetensors })
 }
 
 /// Both a path and a name may hold colons, so the name starts at the first that follows a known extension.

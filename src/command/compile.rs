@@ -3,35 +3,111 @@
 use std::fs;
 use std::path::PathBuf;
 
-use serde_json::Value;
-use vkpjrt::error::Result;
-use vkpjrt::runtime::{Parts, Settings};
+use serde_json::{Value, json};
+use vkpjrt::error::{Code, Result};
+use vkpjrt::runtime::{Blob, Client, Parts, Settings, blob_interface};
+use vkpjrt::store::hex;
 
 use crate::files::{at, check_output};
-use crate::program::Program;
-use crate::report::progress;
+use crate::invalid;
+use crate::prepare::{Shapes, prepare};
+use crate::program::{Options, Program};
+use crate::report::{add_signature, progress};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// StableHLO, as text or bytecode, or a blob. Several become the entries of one blob, named after their files
+    #[arg(required = true, value_name = "PROGRAM")]
+    programs: Vec<PathBuf>,
+    /// Save just this function of the program; may be repeated
+    #[arg(long = "entry", value_name = "NAME")]
+    entries: Vec<String>,
     #[command(flatten)]
-    program: Program,
+    options: Options,
+    /// Compile for these shapes, one for each parameter with an unknown size, as in 1x128,1x128; may be repeated
+    #[arg(long, value_name = "[ENTRY=]SHAPES", conflicts_with = "no_program_cache")]
+    prepare: Vec<Shapes>,
     /// The blob to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     /// Leave the weights out: bound ones must then be given again at load
     #[arg(long)]
     no_tensors: bool,
-    /// Leave the compiled kernels out: the blob is then compiled at load
+    /// Leave the compiled kernels out: the blob is then compiled at load, and saving it needs no Vulkan device
     #[arg(long)]
     no_program_cache: bool,
 }
 
+/// One function of the new blob.
+struct Entry<'a> {
+    program: &'a Program,
+    /// `None` is the program's default one.
+    function: Option<String>,
+    /// `None` keeps the function's own.
+    name: Option<String>,
+}
+
 pub fn compile(settings: Settings, arguments: &Arguments) -> Result<Value> {
     check_output(&arguments.output)?;
-    let (executable, mut report) = arguments.program.load(settings)?;
-    let _progress = progress("Writing");
+    let programs = arguments.options.open(&arguments.programs)?;
     let parts = Parts { tensors: !arguments.no_tensors, program_cache: !arguments.no_program_cache };
-    executable.serialize(parts)?.write(&arguments.output)?;
+    let (client, entries) = (Client::new(settings), entries(&programs, &arguments.entries));
+    let client = match client {
+        Err(cause) if cause.code == Code::Unavailable && !parts.program_cache => Err(cause),
+        client => Ok(client?),
+    };
+
+    let (entries, mut blobs, mut reports) = (entries?, Vec::new(), Vec::new());
+    let mut unprepared: Vec<_> = arguments.prepare.iter().collect();
+    for Entry { program, function, name } in &entries {
+        let (blob, report) = match &client {
+            Ok(client) => {
+                let (executable, mut report) = program.load(client, function.clone())?;
+                let entry = name.as_ref().unwrap_or(&executable.interface().entry);
+                for shapes in arguments.prepare.iter().filter(|it| it.is_for(entry, &executable)) {
+                    if !prepare(&executable, shapes)?.load_report().plan.used {
+                        report["compiler_ran"] = true.into();
+                    }
+                    unprepared.retain(|&other| other != shapes);
+                }
+                (executable.serialize(parts)?, report)
+            }
+            Err(no_device) => {
+                let blob = program
+                    .save_without_device(function.clone(), parts)
+                    .ok_or_else(|| no_device.clone())??;
+                let mut report = json!({"device": null, "fingerprint": hex(&blob.fingerprint()?)});
+                add_signature(&mut report, &blob_interface(&blob)?);
+                (blob, report)
+            }
+        };
+        reports.push((name.as_deref().unwrap_or(blob.entry()).to_owned(), report));
+        blobs.push((blob, name.as_deref()));
+    }
+    if let Some(shapes) = unprepared.first() {
+        return Err(invalid(format!("--prepare {shapes} names no entry with unknown sizes")));
+    }
+
+    let _progress = progress("Writing");
+    Blob::merge(&blobs)?.write(&arguments.output)?;
+    let mut report = reports[0].1.clone();
     report["blob_bytes"] = fs::metadata(&arguments.output).map_err(at(&arguments.output))?.len().into();
+    if reports.len() > 1 {
+        report["entries"] = reports.into_iter().collect();
+    }
     Ok(report)
+}
+
+fn entries<'a>(programs: &'a [Program], chosen: &[String]) -> Result<Vec<Entry<'a>>> {
+    if programs.len() > 1 && !chosen.is_empty() {
+        return Err(invalid("--entry chooses from one program; several are named after their files"));
+    }
+    let mut entries = Vec::new();
+    for program in programs {
+        let functions =
+            if chosen.is_empty() { program.entries()? } else { chosen.iter().cloned().map(Some).collect() };
+        let name = (programs.len() > 1 && functions.len() == 1).then(|| program.stem());
+        entries.extend(functions.into_iter().map(|function| Entry { program, function, name: name.clone() }));
+    }
+    Ok(entries)
 }

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use vkpjrt::error::Result;
-use vkpjrt::runtime::{Blob, Client, Settings};
+use vkpjrt::ir::{Port, Signature};
+use vkpjrt::plan::Plan;
+use vkpjrt::runtime::{Blob, CachePolicy, Client, Device, Settings, blob_interface};
 use vkpjrt::store::hex;
 use vkpjrt::store::manifest::Section;
 
-use crate::report::progress;
+use crate::report::{add_signature, progress};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,37 +20,74 @@ pub struct Arguments {
 pub fn inspect(settings: Settings, arguments: &Arguments) -> Result<Value> {
     let blob = Blob::open(&arguments.blob)?;
     let _progress = progress("Checking");
-    let (manifest, policy) = (blob.manifest(), settings.cache_policy);
+    let policy = settings.cache_policy;
     let device =
         Client::new(settings).map(|client| client.devices()[0].clone()).map_err(|cause| cause.message);
+    let describe = |function: Blob| Ok((function.entry().to_owned(), describe(&function, &device, policy)?));
+    let entries = blob.functions().map(describe).collect::<Result<Vec<_>>>()?;
 
+    let mut report = entries[0].1.clone();
+    report["bytes"] = blob.bytes().len().into();
+    report["damaged"] = entries.iter().any(|(_, entry)| entry["damaged"] == true).into();
+    if entries.len() > 1 {
+        report["entries"] = entries.into_iter().collect();
+    }
+    Ok(report)
+}
+
+/// One function of a blob. In place of a device there may be the reason why there is none.
+fn describe(blob: &Blob, device: &Result<Device, String>, policy: CachePolicy) -> Result<Value> {
+    let (manifest, caches) = (blob.manifest(), blob.program_caches().collect::<Vec<_>>());
     let mut parts =
         json!({"program": part([&manifest.program], || blob.program().map_err(|cause| cause.message))});
     if manifest.holds_tensors {
         let bound = manifest.bindings.iter().flat_map(|binding| &binding.tensor);
         parts["tensors"] = part(manifest.constants.iter().chain(bound).map(|tensor| &tensor.section), || {
-            blob.constants(true).and_then(|_| blob.bindings(None, true)).map_err(|cause| cause.message)
+            blob.check_tensors().map_err(|cause| cause.message)
         });
     }
-    if let Some(cache) = &manifest.program_cache {
-        parts["plan"] = part([&cache.plan], || blob.plan(device.clone()?.target()));
-        if cache.driver_cache.is_some() {
-            parts["driver_cache"] = part([&cache.driver_cache], || {
-                blob.driver_cache()?.kernels_for(policy, device.clone()?.identity()).map(|_| ())
-            });
-        }
+    let mut plans = Vec::new();
+    if !caches.is_empty() {
+        parts["plan"] = part(caches.iter().map(|cache| &cache.plan), || {
+            caches
+                .iter()
+                .try_for_each(|cache| blob.plan(cache, device.clone()?.target()).map(|plan| plans.push(plan)))
+        });
     }
-    // The other parts are a cache, which is rebuilt when it cannot be used.
-    let is_damaged = ["program", "tensors"].iter().any(|name| parts[name]["valid_here"] == false);
-    Ok(json!({
+    if caches.iter().any(|cache| cache.driver_cache.is_some()) {
+        parts["driver_cache"] = part(caches.iter().map(|cache| &cache.driver_cache), || {
+            caches.iter().try_for_each(|cache| {
+                blob.driver_cache(cache)?.kernels_for(policy, device.clone()?.identity()).map(drop)
+            })
+        });
+    }
+    let mut report = json!({
         "name": manifest.name,
         "written_by": manifest.producer,
         "fingerprint": hex(&blob.fingerprint()?),
-        "bytes": blob.bytes().len(),
         "bound_weights": manifest.bindings.len(),
-        "damaged": is_damaged,
-        "parts": parts,
-    }))
+        // The other parts are a cache, which is rebuilt when it cannot be used.
+        "damaged": (["program", "tensors"].iter().any(|name| parts[name]["valid_here"] == false)),
+    });
+    // If the program cannot be read, its part says why.
+    if let Ok(interface) = blob_interface(blob) {
+        add_signature(&mut report, &interface);
+        if !interface.signature.is_static() {
+            report["prepared"] =
+                plans.iter().map(|plan| prepared_shapes(blob, &interface.signature, plan)).collect();
+        }
+    }
+    report["parts"] = parts;
+    Ok(report)
+}
+
+/// As `compile --prepare` takes them.
+fn prepared_shapes(blob: &Blob, declared: &Signature, plan: &Plan) -> String {
+    let is_bound = |parameter| blob.manifest().bindings.iter().any(|it| it.parameter == parameter);
+    let ports = (0..).zip(&plan.signature.parameters).filter(|&(parameter, _)| !is_bound(parameter));
+    let shapes = ports.zip(&declared.parameters).filter(|(_, declared)| !declared.ty.is_static());
+    let shape = |port: &Port| port.ty.dims.iter().map(usize::to_string).collect::<Vec<_>>().join("x");
+    shapes.map(|((_, port), _)| shape(port)).collect::<Vec<_>>().join(",")
 }
 
 fn part<'a, T>(

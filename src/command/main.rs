@@ -5,8 +5,10 @@ mod cache;
 mod compile;
 mod devices;
 mod files;
+mod inputs;
 mod inspect;
 mod npy;
+mod prepare;
 mod program;
 mod report;
 mod run;
@@ -46,7 +48,7 @@ enum Command {
     Compile(compile::Arguments),
     /// Run StableHLO or a blob, and time it
     Run(run::Arguments),
-    /// Show a blob's parts, and whether each is valid on this machine
+    /// Show a blob's signature and parts, and whether each is valid on this machine
     Inspect(inspect::Arguments),
     /// Show or clear the disk cache
     #[command(subcommand)]

@@ -10,6 +10,12 @@ use vkpjrt::runtime::{Buffer, Device, HostArray};
 use crate::invalid;
 
 pub fn read(device: &Device, mut file: Vec<u8>) -> Result<Buffer> {
+    // npyz knows no `=`, the machine's own byte order.
+    let header_size = file.iter().skip(10).position(|&byte| byte == b'}').map_or(0, |end| end + 10);
+    if let Some(quote) = file[..header_size].windows(2).rposition(|pair| matches!(pair, [b'\'' | b'"', b'=']))
+    {
+        file[quote + 1] = b'<';
+    }
     let mut rest = &file[..];
     // npyz may panic on a shape that overflows.
     let header =
@@ -19,14 +25,16 @@ pub fn read(device: &Device, mut file: Vec<u8>) -> Result<Buffer> {
     let bytes = &mut file[start..];
 
     let description = header.dtype().descr();
-    let little_endian = description.replacen("'>", "'<", 1);
-    let element = Element::all().find(|&element| describe(element).as_ref() == Some(&little_endian));
+    // After the quote and the byte order, which NumPy lets any writer put on a single byte.
+    let is_described =
+        |&element: &Element| describe(element).is_some_and(|own| own.get(2..) == description.get(2..));
+    let element = Element::all().find(is_described);
     let element = element.ok_or_else(|| unsupported(format!("cannot read the dtype {description}")))?;
     let ty = TensorType { element, dims: header.shape().iter().map(|&size| size as usize).collect() };
     if ty.bytes() != bytes.len() as u64 {
         return Err(invalid(format!("{ty} has {} bytes, but the file holds {}", ty.bytes(), bytes.len())));
     }
-    if description != little_endian {
+    if description.starts_with("'>") {
         let numbers = if matches!(element, Element::Complex(_)) { 2 } else { 1 };
         bytes.chunks_mut(element.bytes() / numbers).for_each(<[u8]>::reverse);
     }

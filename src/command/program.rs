@@ -1,23 +1,26 @@
-//! The program that `compile` and `run` are given, with its weights.
+//! The programs that `compile` and `run` are given, with their weights.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
 use serde_json::{Value, json};
-use vkpjrt::error::{Code, Result};
-use vkpjrt::ir::Port;
-use vkpjrt::runtime::{Blob, Client, CompileOptions, LoadOptions, LoadedExecutable, Settings, Weights};
+use vkpjrt::error::{Code, Error, Result};
+use vkpjrt::runtime::{
+    Blob, Client, CompileOptions, LoadOptions, LoadedExecutable, Parts, ProgressCallback, Weights,
+    blob_from_source, source_entries,
+};
 
 use crate::files::at;
-use crate::report::{milliseconds, progress};
+use crate::report::{add_signature, milliseconds, progress};
 use crate::{invalid, pair};
 
 #[derive(clap::Args)]
-pub struct Program {
-    /// StableHLO, as text or bytecode, or a blob
-    program: PathBuf,
-    /// A safetensors file, its shards' index or a GGUF file, with the tensors to bind, or those that a blob was saved without
+pub struct Options {
+    /// A safetensors file, its shards' index or a GGUF file, with the tensors to bind, or those that a blob was
+    /// saved without. They are bound by name, unless --bind or --bind-list is given
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
     /// Bind a parameter, counted from 0, to a tensor of the weights
@@ -31,66 +34,130 @@ pub struct Program {
     ignore_program_cache: bool,
 }
 
-impl Program {
-    /// Loads it on the first device, and starts a report about it.
-    pub fn load(&self, settings: Settings) -> Result<(LoadedExecutable, Value)> {
-        let weights = self.weights.as_deref().map(Weights::open).transpose()?;
-        let (bound, blob) = (self.bindings()?, self.blob()?);
-        let _progress = progress("Loading");
-        let client = Client::new(settings)?;
-        let (device, start) = (&client.devices()[0], Instant::now());
-        let executable = match blob {
-            Some(_) if !bound.is_empty() => {
-                Err(invalid("a blob's parameters were bound when it was compiled"))
-            }
-            Some(blob) => {
-                let ignore_program_cache = self.ignore_program_cache;
-                client.deserialize(
-                    device,
-                    &blob,
-                    &LoadOptions { weights, ignore_program_cache, ..Default::default() },
-                )
-            }
-            None if weights.is_some() && bound.is_empty() => {
-                Err(invalid("no parameter is bound to the weights: give --bind or --bind-list"))
-            }
-            None => {
-                let source = fs::read(&self.program).map_err(at(&self.program))?;
-                client.compile(
-                    device,
-                    source.into(),
-                    &CompileOptions { bound, weights, ..Default::default() },
-                )
-            }
-        };
-        let executable = executable.map_err(|cause| cause.context(self.program.display()))?;
-        let types = |ports: &[Port]| ports.iter().map(|port| port.ty.to_string()).collect::<Vec<_>>();
-        let report = json!({
-            "device": device.name(),
-            "fingerprint": executable.fingerprint_hex(),
-            "parameters": types(&executable.signature().parameters),
-            "results": types(&executable.signature().results),
-            "compiler_ran": !executable.load_report().plan.used,
-            "load_milliseconds": milliseconds(start.elapsed()),
-        });
-        Ok((executable, report))
-    }
+/// One file of StableHLO, or one blob.
+pub struct Program {
+    path: PathBuf,
+    content: Content,
+}
 
-    /// `None` for a file that is not a blob. A pipe is left unread, for the compiler.
-    fn blob(&self) -> Result<Option<Blob>> {
-        if !self.program.is_file() {
-            return Ok(None);
-        }
-        match Blob::open(&self.program) {
-            Err(cause) if cause.code == Code::InvalidArgument => Ok(None),
-            opened => opened.map(Some),
-        }
+enum Content {
+    Source(Bytes, CompileOptions),
+    Blob(Blob, LoadOptions),
+}
+
+impl Options {
+    /// The programs share one mapping of the weights, which is hashed once.
+    pub fn open(&self, paths: &[PathBuf]) -> Result<Vec<Program>> {
+        let weights = self.weights.as_deref().map(Weights::open).transpose()?;
+        let bound = self.bindings()?;
+        let open = |path: &PathBuf| {
+            let (weights, bound) = (weights.clone(), bound.clone());
+            let content = match open_blob(path)? {
+                Some(_) if !bound.is_empty() => {
+                    return Err(invalid("a blob's parameters were bound when it was compiled")
+                        .context(path.display()));
+                }
+                Some(blob)
+                    if weights.is_some() && blob.functions().all(|it| it.manifest().bindings.is_empty()) =>
+                {
+                    return Err(invalid("the blob binds no weights, so --weights cannot replace any")
+                        .context(path.display()));
+                }
+                Some(blob) => {
+                    let ignore_program_cache = self.ignore_program_cache;
+                    Content::Blob(blob, LoadOptions { weights, ignore_program_cache, ..Default::default() })
+                }
+                None => {
+                    let bind_by_name = weights.is_some() && bound.is_empty();
+                    let options = CompileOptions { bound, bind_by_name, weights, ..Default::default() };
+                    Content::Source(fs::read(path).map_err(at(path))?.into(), options)
+                }
+            };
+            Ok(Program { path: path.clone(), content })
+        };
+        paths.iter().map(open).collect()
     }
 
     fn bindings(&self) -> Result<Vec<(usize, String)>> {
         let list =
             self.bind_list.as_deref().map(|path| fs::read_to_string(path).map_err(at(path))).transpose()?;
-        let listed = list.iter().flat_map(|list| list.lines().map(String::from).enumerate());
+        let lines = list.iter().flat_map(|list| list.trim_start_matches('\u{feff}').lines());
+        let listed = lines.map(|line| line.trim().to_owned()).enumerate();
         Ok(listed.filter(|(_, name)| !name.is_empty()).chain(self.bind.iter().cloned()).collect())
+    }
+}
+
+impl Program {
+    /// `model` for `folder/model.mlir`.
+    pub fn stem(&self) -> String {
+        self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// The functions that `compile` saves when no entry is asked for. `None` is the default one.
+    pub fn entries(&self) -> Result<Vec<Option<String>>> {
+        let entries = match &self.content {
+            Content::Blob(blob, _) => blob.functions().map(|it| it.entry().to_owned()).collect(),
+            Content::Source(source, options) => {
+                let entries = source_entries(source.clone()).map_err(|cause| self.blame(cause))?;
+                // Numbers fit one function only. With no weights at all, the blob of @main can load the others.
+                let is_main_enough = !options.bind_by_name && entries.iter().any(|entry| entry == "main");
+                if is_main_enough { Vec::new() } else { entries }
+            }
+        };
+        Ok(if entries.len() > 1 { entries.into_iter().map(Some).collect() } else { vec![None] })
+    }
+
+    /// Loads one function on the first device, and starts a report about it.
+    pub fn load(&self, client: &Client, entry: Option<String>) -> Result<(LoadedExecutable, Value)> {
+        let (device, start, progress) = (&client.devices()[0], Instant::now(), show_progress("Loading"));
+        let executable = match &self.content {
+            Content::Source(source, options) => {
+                client.compile(device, source.clone(), &CompileOptions { entry, progress, ..options.clone() })
+            }
+            Content::Blob(blob, options) => {
+                client.deserialize(device, blob, &LoadOptions { entry, progress, ..options.clone() })
+            }
+        };
+        let executable = executable.map_err(|cause| self.blame(cause))?;
+        let mut report = json!({"device": device.name(), "fingerprint": executable.fingerprint_hex()});
+        add_signature(&mut report, executable.interface());
+        report["compiler_ran"] =
+            (executable.signature().is_static() && !executable.load_report().plan.used).into();
+        report["load_milliseconds"] = milliseconds(start.elapsed()).into();
+        Ok((executable, report))
+    }
+
+    /// `None` for a blob, which must be loaded to be saved again.
+    pub fn save_without_device(&self, entry: Option<String>, parts: Parts) -> Option<Result<Blob>> {
+        let Content::Source(source, options) = &self.content else { return None };
+        let options = CompileOptions { entry, progress: show_progress("Reading"), ..options.clone() };
+        Some(blob_from_source(source.clone(), &options, parts).map_err(|cause| self.blame(cause)))
+    }
+
+    fn blame(&self, mut cause: Error) -> Error {
+        if cause.message.starts_with("no parameter can be bound by name") {
+            cause.message += "; give --bind or --bind-list";
+        }
+        cause.context(self.path.display())
+    }
+}
+
+/// The spinner lasts as long as the callback.
+pub fn show_progress(doing: &'static str) -> Option<ProgressCallback> {
+    let spinner = progress(doing);
+    Some(Arc::new(move |fraction| {
+        spinner.set_message(format!("{:.0}%", 100.0 * fraction));
+        true
+    }))
+}
+
+/// `None` for a file that is not a blob. A pipe is left unread, for the compiler.
+fn open_blob(path: &Path) -> Result<Option<Blob>> {
+    if !path.is_file() {
+        return Ok(None);
+    }
+    match Blob::open(path) {
+        Err(cause) if cause.code == Code::InvalidArgument => Ok(None),
+        opened => opened.map(Some),
     }
 }

@@ -6,6 +6,8 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
 use vkpjrt::error::{Code, Result};
+use vkpjrt::ir::Port;
+use vkpjrt::stablehlo::Interface;
 
 pub fn print(outcome: &Result<Value>, as_json: bool) -> io::Result<()> {
     match outcome {
@@ -28,6 +30,24 @@ pub fn progress(doing: &'static str) -> ProgressBar {
     bar
 }
 
+/// The types, the names, and both as one line: `main(x: tensor<?xf32>) -> (tensor<f32>)`.
+pub fn add_signature(report: &mut Value, interface: &Interface) {
+    let Interface { entry, signature, parameter_names, result_names, .. } = interface;
+    let types = |ports: &[Port]| ports.iter().map(|port| port.ty.to_string()).collect::<Vec<_>>();
+    let (parameters, results) = (types(&signature.parameters), types(&signature.results));
+    let listed = |types: &[String], names: &[Option<String>]| {
+        let named = |(ty, name): (&String, &Option<String>)| {
+            name.as_ref().map_or(ty.clone(), |name| format!("{name}: {ty}"))
+        };
+        types.iter().zip(names).map(named).collect::<Vec<_>>().join(", ")
+    };
+    report["signature"] =
+        format!("{entry}({}) -> ({})", listed(&parameters, parameter_names), listed(&results, result_names))
+            .into();
+    (report["parameters"], report["parameter_names"]) = (parameters.into(), json!(parameter_names));
+    (report["results"], report["result_names"]) = (results.into(), json!(result_names));
+}
+
 /// To the microsecond.
 pub fn milliseconds(time: Duration) -> f64 {
     time.as_micros() as f64 / 1e3
@@ -47,19 +67,27 @@ fn code_name(code: Code) -> String {
 
 fn write_text(out: &mut impl Write, value: &Value, indent: usize) -> io::Result<()> {
     match value {
-        Value::Object(fields) => fields.iter().try_for_each(|(name, field)| {
-            write!(out, "{:indent$}{}:", "", name.replace('_', " "))?;
-            match one_line(field) {
-                Some(line) => writeln!(out, " {line}"),
-                None => writeln!(out).and_then(|()| write_text(out, field, indent + 2)),
-            }
-        }),
+        Value::Object(fields) => {
+            fields.iter().filter(|(name, _)| !is_json_only(name, value)).try_for_each(|(name, field)| {
+                write!(out, "{:indent$}{}:", "", name.replace('_', " "))?;
+                match one_line(field) {
+                    Some(line) => writeln!(out, " {line}"),
+                    None => writeln!(out).and_then(|()| write_text(out, field, indent + 2)),
+                }
+            })
+        }
         Value::Array(items) => items.iter().enumerate().try_for_each(|(index, item)| {
             out.write_all(if index > 0 { b"\n" } else { b"" })?;
             write_text(out, item, indent)
         }),
         _ => writeln!(out, "{:indent$}{value}", ""),
     }
+}
+
+/// A signature says the same in one line, and warnings have gone to standard error.
+fn is_json_only(key: &str, object: &Value) -> bool {
+    let is_in_signature = matches!(key, "parameters" | "parameter_names" | "results" | "result_names");
+    (is_in_signature && object.get("signature").is_some()) || key == "warnings"
 }
 
 fn one_line(value: &Value) -> Option<String> {

@@ -1,22 +1,29 @@
 //! `vkpjrt run`.
 
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
 
 use serde_json::Value;
 use vkpjrt::error::Result;
-use vkpjrt::runtime::{ExecuteOptions, Settings};
+use vkpjrt::runtime::{Client, ExecuteOptions, Settings};
 
-use crate::arrays::{self, Output};
-use crate::program::Program;
-use crate::report::{milliseconds, progress};
+use crate::arrays::Output;
+use crate::inputs;
+use crate::program::{Options, show_progress};
+use crate::report::{add_signature, milliseconds, progress};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// StableHLO, as text or bytecode, or a blob
+    program: PathBuf,
+    /// The function to run, if it is not main or the only one
+    #[arg(long, value_name = "NAME")]
+    entry: Option<String>,
     #[command(flatten)]
-    program: Program,
-    /// The arguments in order: .npy, .npz or .safetensors files. FILE:NAME takes one array of a file
+    options: Options,
+    /// The arguments, by name or else in order: .npy, .npz or .safetensors files. FILE:NAME takes one array of a file
     inputs: Vec<PathBuf>,
     /// Where the results go: a .npy, .npz or .safetensors file
     #[arg(short, long, value_name = "FILE")]
@@ -28,13 +35,23 @@ pub struct Arguments {
 
 pub fn run(settings: Settings, arguments: &Arguments) -> Result<Value> {
     let output = arguments.output.as_deref().map(Output::new).transpose()?;
-    let (executable, mut report) = arguments.program.load(settings)?;
+    let program = arguments.options.open(std::slice::from_ref(&arguments.program))?.remove(0);
+    let (mut executable, mut report) = program.load(&Client::new(settings)?, arguments.entry.clone())?;
     output.iter().try_for_each(|output| output.check_fits(&executable.signature().results))?;
-    let progress = progress("Running");
-    let mut inputs = Vec::new();
-    for input in &arguments.inputs {
-        inputs.extend(arrays::read(executable.device(), input)?);
+    let inputs::Arguments { buffers: inputs, warnings } = inputs::arrange(&executable, &arguments.inputs)?;
+    warnings.iter().for_each(|warning| _ = writeln!(io::stderr(), "warning: {warning}"));
+    if !warnings.is_empty() {
+        report["warnings"] = warnings.into();
     }
+    if !executable.signature().is_static() {
+        let (start, types) =
+            (Instant::now(), inputs.iter().map(|input| input.ty().clone()).collect::<Vec<_>>());
+        executable = executable.specialize(&types, &show_progress("Compiling"))?;
+        add_signature(&mut report, executable.interface());
+        report["compiler_ran"] = (!executable.load_report().plan.used).into();
+        report["specialize_milliseconds"] = milliseconds(start.elapsed()).into();
+    }
+    let progress = progress("Running");
     inputs.iter().try_for_each(|input| input.ready().wait())?;
 
     let run_once = || {

@@ -158,7 +158,7 @@ mod tests {
         let (graph, signature) = program();
         let (program, target) =
             (Program { name: String::new(), signature, graph }, Target::baseline(Family::Gpu));
-        let steps = compile(&program, &target, &Feedback::default(), &mut |_, _| ()).unwrap().steps;
+        let steps = compile(&program, &target, &Feedback::default(), &mut |_, _| Ok(())).unwrap().steps;
         let body = steps.last().unwrap().blocks()[0];
         let barriers: Vec<_> = (0..body.len()).filter(|&index| body[index] == Step::Barrier).collect();
         assert_eq!(barriers.len(), 2);

@@ -41,11 +41,11 @@ use crate::plan::Plan;
 use crate::target::Target;
 use verify::Verify;
 
-/// Is shown a pass's name and its result.
-pub type Dump<'a> = &'a mut dyn FnMut(&str, &dyn Display);
+/// Is shown a pass's name and its result. An error ends the compilation.
+pub type Dump<'a> = &'a mut dyn FnMut(&str, &dyn Display) -> Result<()>;
 
 pub fn compile(program: &Program, target: &Target, feedback: &Feedback, dump: Dump<'_>) -> Result<Plan> {
-    dump("input", program);
+    dump("input", program)?;
     let graph = prepare(program, target, feedback, dump)?;
     let groups = checked("fuse", dump, fuse::fuse(&graph))?;
     let selections = checked("select", dump, select::select(groups, target, feedback))?;
@@ -71,7 +71,7 @@ fn prepare<'g>(
 
 /// Dumps what a pass made, and in a debug build verifies it.
 fn checked<T: Display + Verify>(pass: &str, dump: Dump<'_>, made: T) -> Result<T> {
-    dump(pass, &made);
+    dump(pass, &made)?;
     if cfg!(debug_assertions) {
         made.verify().map_err(|error| error.context(format_args!("after the pass {pass}")))?;
     }

@@ -23,7 +23,7 @@ pub struct Trial<'a> {
 
 /// Visits one trial for each key among the groups that are worth timing.
 pub fn for_each_trial(program: &Program, target: &Target, visit: &mut dyn FnMut(&Trial<'_>)) -> Result<()> {
-    let graph = prepare(program, target, &Feedback::default(), &mut |_, _| ())?;
+    let graph = prepare(program, target, &Feedback::default(), &mut |_, _| Ok(()))?;
     let (groups, mut seen) = (fuse::fuse(&graph), FxHashSet::default());
     for group in groups.all_groups() {
         let (problem, stored) = (Problem { group, target }, group.inputs.keys().chain(&group.outputs));

@@ -14,11 +14,12 @@ pub struct Literal {
     bytes: Bytes,
     digest: Arc<OnceLock<Digest>>,
     is_generated: bool,
+    is_unchecked: bool,
 }
 
 impl Literal {
     pub fn new(bytes: impl Into<Bytes>) -> Self {
-        Self { bytes: bytes.into(), digest: Arc::default(), is_generated: false }
+        Self { bytes: bytes.into(), digest: Arc::default(), is_generated: false, is_unchecked: false }
     }
 
     /// For a table that the compiler makes. The program lacks it, so the plan must hold it.
@@ -27,8 +28,17 @@ impl Literal {
     }
 
     /// For bytes whose digest was stored beside them, so that they need not be read.
-    pub fn with_digest(bytes: Bytes, digest: Digest) -> Self {
-        Self { bytes, digest: Arc::new(digest.into()), is_generated: false }
+    pub fn unchecked(bytes: Bytes, digest: Digest) -> Self {
+        Self { digest: Arc::new(digest.into()), is_unchecked: true, ..Self::new(bytes) }
+    }
+
+    pub fn is_unchecked(&self) -> bool {
+        self.is_unchecked
+    }
+
+    /// The digest, if it has been computed from the bytes already.
+    pub fn computed_digest(&self) -> Option<&Digest> {
+        self.digest.get().filter(|_| !self.is_unchecked)
     }
 
     pub fn is_generated(&self) -> bool {

@@ -51,7 +51,7 @@ fn choose(adapters: Vec<Result<Adapter>>, settings: &Settings) -> Result<Vec<Ada
             bail!(Unavailable, "no Vulkan device can be used; update your driver. Found {found}")
         }
         choice => {
-            bail!(NotFound, "the setting devices ({choice:?}) does not match Vulkan's devices: {found}")
+            bail!(NotFound, "the setting devices={choice} does not match Vulkan's devices: {found}")
         }
     }
 }

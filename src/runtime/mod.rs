@@ -14,10 +14,10 @@ mod weak_map;
 
 pub use execution::{ExecuteOptions, Execution, HostCallbacks};
 pub use handles::{Backing, Buffer, Client, Device, Event, HostArray, LoadedExecutable};
-pub use load::{CompileOptions, LoadOptions};
+pub use load::{CompileOptions, LoadOptions, blob_from_source, blob_interface, match_names, source_entries};
 pub use observe::{Footprint, LogCallback, LogLevel, RunStatistics};
 pub use queue::contain;
 pub use settings::{DeviceChoice, Settings};
 
-pub use crate::store::{BUILD_ID, Blob, CachePolicy, LoadReport, Parts, Use, Weights};
+pub use crate::store::{BUILD_ID, Blob, CachePolicy, LoadReport, Parts, ProgressCallback, Use, Weights};
 pub use crate::vulkan::{DeviceKind, KernelReport, MemoryStatistics};

@@ -1,5 +1,6 @@
 //! A client's settings. One table makes each both a client option and an environment variable.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use super::{CachePolicy, LogCallback, LogLevel};
@@ -45,6 +46,22 @@ pub enum DeviceChoice {
     Indices(Vec<usize>),
     /// Part of a device's or its driver's name, in lower case.
     Name(String),
+}
+
+impl fmt::Display for DeviceChoice {
+    /// As the setting spells it.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::All => f.write_str("all"),
+            Self::Gpu => f.write_str("gpu"),
+            Self::Cpu => f.write_str("cpu"),
+            Self::Indices(indices) => {
+                f.write_str(&indices.iter().map(usize::to_string).collect::<Vec<_>>().join(","))
+            }
+            Self::Name(part) => f.write_str(part),
+        }
+    }
 }
 
 struct Setting {

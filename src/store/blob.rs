@@ -9,7 +9,9 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use prost::Message;
+use rustc_hash::FxHashMap;
 
 use super::files;
 use super::manifest::Manifest;
@@ -17,13 +19,18 @@ use crate::error::{Result, bail, ensure, error};
 use crate::ir::Literal;
 use crate::os;
 
-const MAGIC: &[u8] = b"VKPJRTBL";
-const FORMAT: u32 = 1;
+pub(super) const MAGIC: &[u8] = b"VKPJRTBL";
+const NEWEST_FORMAT: u32 = 2;
 const HEADER_SIZE: usize = 48;
 pub(super) const PAGE: u64 = 4096;
 
+/// A whole blob, and the one of its functions that the methods read.
 #[derive(Clone)]
-pub struct Blob(Arc<Pieces>);
+pub struct Blob {
+    file: Arc<Pieces>,
+    /// The first is 0.
+    function: usize,
+}
 
 struct Pieces {
     manifest: Manifest,
@@ -32,7 +39,11 @@ struct Pieces {
     /// The blob is these, one after another. A new blob points to its weights rather than copy them.
     pieces: Vec<Bytes>,
     whole: OnceLock<Bytes>,
+    /// By offset and size, so that a section which several functions share is hashed once.
+    contents: Mutex<Contents>,
 }
+
+pub(super) type Contents = FxHashMap<(u64, u64), Literal>;
 
 /// The optional parts of a blob.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,17 +82,20 @@ impl Blob {
         };
         let [format, size] = [2, 3].map(|word| u32::from_le_bytes(header.as_chunks().0[word]));
         ensure!(
-            format <= FORMAT,
+            format <= NEWEST_FORMAT,
             FailedPrecondition,
-            "the blob has format {format}, which is newer than this library's {FORMAT}: upgrade vkpjrt"
+            "the blob has format {format}, which is newer than this library's {NEWEST_FORMAT}: upgrade vkpjrt"
         );
         let encoded = files::slice(&bytes, HEADER_SIZE as u64, size.into());
-        let intact = encoded.filter(|encoded| format == FORMAT && blake3::hash(encoded) == header[16..]);
-        let manifest = intact.and_then(|encoded| Manifest::decode(encoded).ok());
+        let intact = encoded.filter(|encoded| blake3::hash(encoded) == header[16..]);
+        let manifest =
+            intact.and_then(|encoded| Manifest::decode(encoded).ok()).filter(|it| format == format_for(it));
         let manifest =
             manifest.ok_or_else(|| error!(DataLoss, "the blob's manifest is damaged or truncated"))?;
         let sections = (HEADER_SIZE as u64 + u64::from(size)).next_multiple_of(PAGE);
-        Ok(Self(Arc::new(Pieces { manifest, sections, pieces: vec![bytes.clone()], whole: bytes.into() })))
+        let (pieces, whole) = (vec![bytes.clone()], bytes.into());
+        let file = Pieces { manifest, sections, pieces, whole, contents: Mutex::default() };
+        Ok(Self { file: Arc::new(file), function: 0 })
     }
 
     pub fn open(path: &Path) -> Result<Self> {
@@ -105,22 +119,24 @@ impl Blob {
         Self::from_bytes(bytes.map_err(|cause| files::translate(&cause).context("cannot read the blob"))?)
     }
 
-    pub(super) fn from_sections(manifest: Manifest, sections: Vec<Bytes>) -> Self {
+    pub(super) fn from_sections(manifest: Manifest, sections: Vec<Bytes>, contents: Contents) -> Self {
         let encoded = manifest.encode_to_vec();
-        let numbers = [FORMAT, encoded.len() as u32].map(u32::to_le_bytes);
+        let numbers = [format_for(&manifest), encoded.len() as u32].map(u32::to_le_bytes);
         let mut head = [MAGIC, numbers.as_flattened(), blake3::hash(&encoded).as_bytes(), &encoded].concat();
         head.resize(head.len().next_multiple_of(PAGE as usize), 0);
         let (start, pieces) = (head.len() as u64, [vec![head.into()], sections].concat());
-        Self(Arc::new(Pieces { manifest, sections: start, pieces, whole: OnceLock::new() }))
+        let file =
+            Pieces { manifest, sections: start, pieces, whole: OnceLock::new(), contents: contents.into() };
+        Self { file: Arc::new(file), function: 0 }
     }
 
     pub fn bytes(&self) -> &Bytes {
-        self.0.whole.get_or_init(|| self.0.pieces.concat().into())
+        self.file.whole.get_or_init(|| self.file.pieces.concat().into())
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
         files::replace(path, |file| {
-            self.0.pieces.iter().try_for_each(|piece| file.write_all(piece))?;
+            self.file.pieces.iter().try_for_each(|piece| file.write_all(piece))?;
             file.sync_data()
         })
         .map_err(|cause| files::translate(&cause).context(format!("cannot write {}", path.display())))
@@ -129,7 +145,7 @@ impl Blob {
     pub fn parts(&self) -> Parts {
         Parts {
             tensors: self.manifest().holds_tensors,
-            program_cache: self.manifest().program_cache.is_some(),
+            program_cache: self.program_caches().next().is_some(),
         }
     }
 
@@ -138,20 +154,32 @@ impl Blob {
     }
 
     pub fn manifest(&self) -> &Manifest {
-        &self.0.manifest
+        let first = &self.file.manifest;
+        self.function.checked_sub(1).map_or(first, |index| &first.other_functions[index])
+    }
+
+    /// There is at least one.
+    pub fn functions(&self) -> impl Iterator<Item = Self> {
+        (0..=self.file.manifest.other_functions.len()).map(|function| Self { function, ..self.clone() })
     }
 
     pub(super) fn size(&self) -> u64 {
-        self.0.pieces.iter().map(|piece| piece.len() as u64).sum()
+        self.file.pieces.iter().map(|piece| piece.len() as u64).sum()
     }
 
-    /// Unchecked bytes at an offset from the first section. No section spans two pieces.
-    pub(super) fn slice(&self, offset: u64, size: u64) -> Option<Bytes> {
+    /// What lies at an offset from the first section.
+    pub(super) fn content(&self, offset: u64, size: u64) -> Option<Literal> {
+        let bytes = self.slice(offset, size)?;
+        Some(self.file.contents.lock().entry((offset, size)).or_insert_with(|| Literal::new(bytes)).clone())
+    }
+
+    /// No section spans two pieces.
+    fn slice(&self, offset: u64, size: u64) -> Option<Bytes> {
         if size == 0 {
             return Some(Bytes::new());
         }
-        let mut offset = self.0.sections.checked_add(offset)?;
-        for piece in &self.0.pieces {
+        let mut offset = self.file.sections.checked_add(offset)?;
+        for piece in &self.file.pieces {
             match offset.checked_sub(piece.len() as u64) {
                 Some(further) => offset = further,
                 None => return files::slice(piece, offset, size),
@@ -159,4 +187,9 @@ impl Blob {
         }
         None
     }
+}
+
+/// The oldest format whose readers take the manifest rightly. One of format 1 would run @main, whatever the symbol.
+fn format_for(manifest: &Manifest) -> u32 {
+    if manifest.symbol.is_empty() { 1 } else { 2 }
 }

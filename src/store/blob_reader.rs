@@ -1,16 +1,14 @@
 //! Takes the parts out of a blob. Damage to the program or the weights is an error; anything wrong
 //! with the program cache is only a reason not to use it.
 
-use std::collections::hash_map::Entry;
-
 use bytes::Bytes;
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
 
 use super::manifest::{self, Section, tensor::Layout};
-use super::{BUILD_ID, Blob, BoundWeight, DriverCache, Weights, digest_of};
-use crate::error::{Error, Result, ensure, error};
+use super::{BUILD_ID, Blob, BoundWeight, DriverCache, Progress, Stage, Weights, digest_of};
+use crate::error::{Code, Error, Result, ensure, error};
 use crate::ir::{Digest, Literal};
 use crate::plan::Plan;
 use crate::target::Target;
@@ -27,25 +25,46 @@ impl Blob {
         program.map(|text| text.bytes().clone()).ok_or_else(|| damaged("program"))
     }
 
+    /// The bytes that [`Blob::constants`] and [`Blob::bindings`] count as they go.
+    pub fn tensor_bytes(&self) -> u64 {
+        let manifest = self.manifest();
+        let tensors = manifest.bindings.iter().flat_map(|binding| &binding.tensor).chain(&manifest.constants);
+        tensors.flat_map(|tensor| &tensor.section).fold(0, |sum, section| sum.saturating_add(section.size))
+    }
+
     /// With `check` off, the constants are not read.
-    pub fn constants(&self, check: bool) -> Result<Vec<Literal>> {
+    pub fn constants(&self, check: bool, stage: &Stage) -> Result<Vec<Literal>> {
         let constants = self.manifest().constants.iter().enumerate();
-        self.tensors(constants.map(|(index, tensor)| (format!("constant {index}"), Some(tensor))), check)
+        self.tensors(
+            constants.map(|(index, tensor)| (format!("constant {index}"), Some(tensor))),
+            check,
+            stage,
+        )
     }
 
     /// The bound weights: the blob's own if it holds them, or else those in `supplied`.
-    pub fn bindings(&self, supplied: Option<&Weights>, check: bool) -> Result<Vec<BoundWeight>> {
+    pub fn bindings(
+        &self,
+        supplied: Option<&Weights>,
+        check: bool,
+        stage: &Stage,
+    ) -> Result<Vec<BoundWeight>> {
         let bindings = &self.manifest().bindings;
         let tensors = if self.manifest().holds_tensors {
-            self.tensors(
-                bindings.iter().map(|it| (format!("weight {:?}", it.name), it.tensor.as_ref())),
-                check,
-            )?
+            if let Some(supplied) = supplied {
+                bindings.par_iter().try_for_each(|binding| {
+                    stage.advance(0)?;
+                    check_replica(supplied, binding)
+                })?;
+            }
+            let named = bindings.iter().map(|it| (format!("weight {:?}", it.name), it.tensor.as_ref()));
+            self.tensors(named, check, stage)?
         } else {
-            bindings
-                .par_iter()
-                .map(|binding| supplied_weight(supplied, binding, check))
-                .collect::<Result<_>>()?
+            let take = |binding| {
+                let tensor = supplied_weight(supplied, binding, check)?;
+                stage.advance(tensor.bytes().len() as u64).map(|()| tensor)
+            };
+            bindings.par_iter().map(take).collect::<Result<_>>()?
         };
         let bind = |(binding, tensor): (&manifest::Binding, _)| BoundWeight {
             parameter: binding.parameter as usize,
@@ -55,11 +74,25 @@ impl Blob {
         Ok(bindings.iter().zip(tensors).map(bind).collect())
     }
 
+    /// Reads every tensor that it holds.
+    pub fn check_tensors(&self) -> Result<()> {
+        let progress = Progress::default();
+        let stage = progress.stage(0.0..1.0, 0);
+        self.constants(true, &stage).and_then(|_| self.bindings(None, true, &stage)).map(drop)
+    }
+
+    /// The digests that the bound weights had when the blob was saved.
+    pub fn weight_digests(&self) -> Vec<Bytes> {
+        let sections = self.manifest().bindings.iter().flat_map(|it| it.tensor.as_ref()?.section.as_ref());
+        sections.map(|section| section.digest.clone()).collect()
+    }
+
+    pub fn program_caches(&self) -> impl Iterator<Item = &manifest::ProgramCache> {
+        self.manifest().program_cache.iter().chain(&self.manifest().specializations)
+    }
+
     /// An error says why the plan cannot be used.
-    pub fn plan(&self, target: &Target) -> Result<Plan, String> {
-        let Some(cache) = &self.manifest().program_cache else {
-            return Err("the blob was saved without its program cache".into());
-        };
+    pub fn plan(&self, cache: &manifest::ProgramCache, target: &Target) -> Result<Plan, String> {
         if cache.compiler_build != BUILD_ID {
             let (producer, build) = (&self.manifest().producer, &cache.compiler_build);
             return Err(format!(
@@ -75,10 +108,10 @@ impl Blob {
     }
 
     /// Call it only after [`Blob::plan`] has succeeded. An error says why there is none.
-    pub fn driver_cache(&self) -> Result<DriverCache, String> {
-        match self.manifest().program_cache.as_ref().and_then(|cache| cache.driver_cache.as_ref()) {
+    pub fn driver_cache(&self, cache: &manifest::ProgramCache) -> Result<DriverCache, String> {
+        match &cache.driver_cache {
             None => Err("the cache policy left it out when the blob was saved".into()),
-            section => self.decode(section),
+            section => self.decode(section.as_ref()),
         }
     }
 
@@ -92,30 +125,33 @@ impl Blob {
         &self,
         named: impl Iterator<Item = (String, Option<&'a manifest::Tensor>)>,
         check: bool,
+        stage: &Stage,
     ) -> Result<Vec<Literal>> {
-        let (mut contents, mut bytes, mut tensors) = (FxHashMap::default(), 0, Vec::new());
+        let (mut seen, mut bytes, mut tensors) = (FxHashSet::default(), 0, Vec::new());
         for (name, tensor) in named {
             let section = row_major(tensor, &name)?;
-            let content = match contents.entry((section.offset, section.size)) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => {
-                    let content = self.slice(section.offset, section.size).ok_or_else(|| damaged(&name))?;
-                    bytes += section.size;
-                    ensure!(bytes <= self.size(), DataLoss, "the blob's tensors overlap, at {name}");
-                    new.insert(Literal::new(content))
-                }
-            };
-            tensors.push((name, section, content.clone()));
+            let content = self.content(section.offset, section.size).ok_or_else(|| damaged(&name))?;
+            if seen.insert((section.offset, section.size)) {
+                bytes += section.size;
+                ensure!(bytes <= self.size(), DataLoss, "the blob's tensors overlap, at {name}");
+            }
+            tensors.push((name, section, content));
         }
-        let checked = |(name, section, content): (String, _, _)| {
-            matching(content, section, check).ok_or_else(|| damaged(&name))
+        let checked = |(name, section, content): (String, &Section, Literal)| {
+            let digest = Digest::try_from(&section.digest[..]).map_err(|_| damaged(&name))?;
+            let tensor = match check {
+                true => matching(content, section).ok_or_else(|| damaged(&name))?,
+                false => Literal::unchecked(content.bytes().clone(), digest),
+            };
+            stage.advance(section.size).map(|()| tensor)
         };
         tensors.into_par_iter().map(checked).collect()
     }
 
-    fn section(&self, section: Option<&Section>) -> Option<Literal> {
+    /// Its content, unless that is damaged.
+    pub(super) fn section(&self, section: Option<&Section>) -> Option<Literal> {
         let section = section?;
-        matching(Literal::new(self.slice(section.offset, section.size)?), section, true)
+        matching(self.content(section.offset, section.size)?, section)
     }
 }
 
@@ -126,7 +162,7 @@ fn row_major<'a>(tensor: Option<&'a manifest::Tensor>, name: &str) -> Result<&'a
     tensor.section.as_ref().ok_or_else(|| damaged(name))
 }
 
-fn damaged(name: &str) -> Error {
+pub(super) fn damaged(name: &str) -> Error {
     error!(DataLoss, "the blob's {name} is damaged or truncated")
 }
 
@@ -140,14 +176,22 @@ fn supplied_weight(weights: Option<&Weights>, binding: &manifest::Binding, check
         )
     })?;
     let (_, content) = weights.tensor(name)?;
-    matching(content, section, check).ok_or_else(|| {
-        error!(InvalidArgument, "the weight {name:?} differs from the one that the blob was made with")
+    let is_same =
+        content.bytes().len() as u64 == section.size && (!check || section.digest == content.digest()[..]);
+    ensure!(is_same, InvalidArgument, "the weight {name:?} differs from the one that the blob was made with");
+    Ok(content)
+}
+
+/// A caller who supplies weights that the blob holds too believes that they are the ones in use.
+fn check_replica(supplied: &Weights, binding: &manifest::Binding) -> Result<()> {
+    supplied_weight(Some(supplied), binding, true).map(drop).map_err(|cause| match cause.code {
+        Code::DataLoss | Code::FailedPrecondition => cause,
+        _ => {
+            error!(InvalidArgument, "{cause}; the blob holds its own weights, and others cannot replace them")
+        }
     })
 }
 
-/// The content, if it is what the section describes. With `check` off only its size is compared.
-fn matching(content: Literal, section: &Section, check: bool) -> Option<Literal> {
-    let digest: Digest = section.digest[..].try_into().ok()?;
-    let matches = content.bytes().len() as u64 == section.size && (!check || *content.digest() == digest);
-    matches.then(|| Literal::with_digest(content.bytes().clone(), digest))
+fn matching(content: Literal, section: &Section) -> Option<Literal> {
+    (section.digest == content.digest()[..]).then_some(content)
 }

@@ -1,5 +1,6 @@
 //! Maps files and replaces them atomically, with errors that name the file.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -10,12 +11,21 @@ use crate::error::{Code, Error, Result, error};
 use crate::os;
 
 pub fn map_range(path: &Path, offset: u64, size: u64) -> Result<Bytes> {
-    let file = map(path)?;
-    slice(&file, offset, size).ok_or_else(|| {
-        let (path, length) = (path.display(), file.len());
+    range(&map(path)?, offset, size, &path.display())
+}
+
+/// A range of an open file, such as one asset of an archive.
+pub fn map_range_of(file: &File, offset: u64, size: u64) -> Result<Bytes> {
+    let mapped = os::map_file(file).map_err(|cause| translate(&cause).context("cannot map the file"))?;
+    range(&mapped, offset, size, &"the file")
+}
+
+fn range(file: &Bytes, offset: u64, size: u64, name: &dyn Display) -> Result<Bytes> {
+    slice(file, offset, size).ok_or_else(|| {
+        let length = file.len();
         error!(
             InvalidArgument,
-            "{size} bytes at offset {offset} reach past the end of {path}, which has {length}"
+            "{size} bytes at offset {offset} reach past the end of {name}, which has {length}"
         )
     })
 }
@@ -30,7 +40,7 @@ pub(super) fn slice(bytes: &Bytes, offset: u64, size: u64) -> Option<Bytes> {
     Some(bytes.slice(offset as usize..end as usize))
 }
 
-/// Readers see the old file or the whole new one. A symbolic link stays, and its target is replaced.
+/// Readers see the old file or the whole new one. The permissions stay, and so does a symbolic link.
 pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
     if path.is_symlink() {
@@ -42,6 +52,10 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> 
     let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     // Opened as any new file is, so that it gets the usual permissions.
     let mut temporary = tempfile::Builder::new().make_in(directory, |name| File::create_new(name))?;
+    if let Ok(old) = path.metadata() {
+        // Before the content, which a private file's readers alone may see.
+        temporary.as_file().set_permissions(old.permissions())?;
+    }
     write(temporary.as_file_mut())?;
     let mut temporary = temporary.into_temp_path();
     os::rename_over(&temporary, path)?;

@@ -1,12 +1,14 @@
 //! What outlives a process: fingerprints, blobs, the disk cache and mapped weights.
 
 mod blob;
+mod blob_functions;
 mod blob_reader;
 mod blob_writer;
 mod disk;
 mod driver_cache;
 mod files;
 mod fingerprint;
+mod progress;
 mod report;
 mod weights;
 
@@ -19,7 +21,8 @@ pub use blob::{Blob, BoundWeight, Parts, constant_name};
 pub use blob_writer::{BlobContents, ProgramCache};
 pub use disk::{DiskCache, Entry, Reading};
 pub use driver_cache::{CachePolicy, DriverCache, DriverIdentity};
-pub use files::{map_range, replace, translate};
+pub use files::{map_range, map_range_of, replace, translate};
 pub use fingerprint::{BUILD_ID, digest_of, fingerprint, hex};
+pub use progress::{Progress, ProgressCallback, Stage};
 pub use report::{LoadReport, Use};
 pub use weights::{Weights, safetensors_dtype};

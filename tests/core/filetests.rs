@@ -65,6 +65,7 @@ fn dump(program: &Program, profile: &str, pass: &str, f32_products: &str) -> Str
         if name == pass {
             dump = Some(made.to_string());
         }
+        Ok(())
     })
     .unwrap();
     dump.unwrap_or_else(|| panic!("no pass is named {pass}"))

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 /// The header has its functions in this order.
-const SOURCES: [&str; 11] = [
+const SOURCES: [&str; 12] = [
     "capi/error.rs",
     "capi/client.rs",
+    "capi/load.rs",
     "capi/device.rs",
     "capi/tensor_type.rs",
     "capi/buffer.rs",

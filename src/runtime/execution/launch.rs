@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::run_memory::RunMemory;
 use super::runnable::Run;
 use crate::error::{Result, ensure};
-use crate::ir::{Element, Port};
+use crate::ir::Port;
 use crate::runtime::handles::{Contents, Lease, Memory, class_of};
 use crate::runtime::load::ParameterSource;
 use crate::runtime::queue::{BufferCopy, JobThread, JobUsage, Scheduler};
@@ -35,11 +35,14 @@ pub struct Execution {
 impl LoadedExecutable {
     /// Returns without waiting for the run, unless the device is far behind.
     pub fn execute(&self, arguments: &[Buffer], options: ExecuteOptions) -> Result<Execution> {
+        if let Some(specialized) = self.specialized_for(arguments)? {
+            return specialized.execute(arguments, options);
+        }
         let (device, loaded) = (self.device(), &**self.0);
         let scheduler = device.scheduler()?;
         scheduler.timeline.queue.check()?;
         let (mut leases, inputs) = self.lease(arguments)?;
-        let runnable = loaded.runnable.clone();
+        let runnable = loaded.runnable().clone();
         let (signature, segments) = (&self.plan().signature, runnable.segments(&scheduler.pace));
         let thread = scheduler.thread_for(segments.thread, segments.credits);
 
@@ -104,21 +107,13 @@ impl LoadedExecutable {
 
     /// The memory of each of the plan's parameters, and the events that the run must follow.
     fn lease(&self, arguments: &[Buffer]) -> Result<(Vec<Arc<Lease>>, Vec<Event>)> {
-        let (name, ports) = (self.name(), &self.signature().parameters);
-        let given = arguments.len();
-        ensure!(
-            given == ports.len(),
-            InvalidArgument,
-            "{name} takes {} arguments, but got {given}",
-            ports.len()
-        );
+        self.check_argument_count(arguments.len())?;
         let mut events = Vec::new();
         let leases = self.0.inputs.iter().map(|input| match *input {
             ParameterSource::Weight(ref memory) => Ok(memory.clone()),
             ParameterSource::Argument(index) => {
-                let contents = self.check_argument(&arguments[index], &ports[index]);
-                let Contents { lease, ready } =
-                    contents.map_err(|it| it.context(format!("argument {index} of {name}")))?;
+                let contents = self.check_argument(index, &arguments[index]);
+                let Contents { lease, ready } = contents.map_err(|it| self.blame_argument(index, it))?;
                 if ready.poll() != Some(Ok(())) {
                     events.push(ready);
                 }
@@ -128,7 +123,7 @@ impl LoadedExecutable {
         Ok((leases.collect::<Result<_>>()?, events))
     }
 
-    fn check_argument(&self, argument: &Buffer, port: &Port) -> Result<Contents> {
+    fn check_argument(&self, index: usize, argument: &Buffer) -> Result<Contents> {
         let (theirs, ours) = (argument.device(), self.device());
         let client = if Arc::ptr_eq(&theirs.core, &ours.core) { "" } else { " of another client" };
         ensure!(
@@ -136,10 +131,7 @@ impl LoadedExecutable {
             InvalidArgument,
             "it is on {theirs}{client}, but the executable is on {ours}"
         );
-        let ty = argument.ty();
-        // Hosts have no token type, and pass any empty array for one.
-        let is_token = [ty, &port.ty].iter().any(|ty| ty.element == Element::Token) && port.ty.bytes() == 0;
-        ensure!(*ty == port.ty || is_token, InvalidArgument, "it is {ty}, but the program takes {}", port.ty);
+        self.check_argument_type(index, argument.ty())?;
         argument.contents()
     }
 }

@@ -2,12 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::memory::Lease;
 use crate::error::Result;
-use crate::ir::{Digest, Packing};
+use crate::ir::Digest;
 use crate::os::Abandonable;
 use crate::runtime::choice::open_devices;
-use crate::runtime::load::Library;
+use crate::runtime::load::{Library, SharedTensor, TensorKey};
 use crate::runtime::observe::{Counters, Trace};
 use crate::runtime::queue::{Role, Scheduler, Threads};
 use crate::runtime::weak_map::WeakMap;
@@ -34,8 +33,7 @@ pub(in crate::runtime) struct ClientState {
 pub(in crate::runtime) struct DeviceState {
     pub scheduler: Arc<Scheduler>,
     pub library: Library,
-    /// Weights on the device, by their digest, the host's address that they came from, and their size.
-    pub tensors: WeakMap<(Digest, usize, usize, Packing), Lease>,
+    pub tensors: WeakMap<TensorKey, SharedTensor>,
     pub identity: OnceLock<DriverIdentity>,
 }
 

@@ -17,5 +17,4 @@ pub use executable::LoadedExecutable;
 pub use host_array::HostArray;
 
 pub(super) use event::Follower;
-pub(super) use executable::{ExecutableParts, SourceProgram};
 pub(super) use memory::{Contents, Lease, Memory, class_of};

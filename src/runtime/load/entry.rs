@@ -1,38 +1,23 @@
 //! Makes executables: from a program's source, or from a blob.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
-use rayon::prelude::*;
 
 use super::dump::Dump;
+use super::fingerprint::Fingerprint;
+use super::function::{Form, Function, Source};
 use super::library::PlanLookup;
-use crate::error::{Result, ensure, error};
-use crate::ir::{Literal, Signature};
-use crate::plan::{Constant, Plan};
-use crate::runtime::handles::{ExecutableParts, SourceProgram};
+use super::sizes::Specializations;
+use super::{CompileOptions, LoadOptions};
+use crate::error::{Result, ensure};
+use crate::ir::{Digest, Program};
+use crate::plan::Plan;
 use crate::runtime::queue::contain;
-use crate::runtime::{Blob, Client, Device, LoadedExecutable, LogLevel, Use, Weights};
-use crate::stablehlo;
-use crate::store::{self, BoundWeight};
-
-#[derive(Clone, Default)]
-pub struct CompileOptions {
-    /// Parameters, and the names in `weights` that they are bound to. Callers no longer pass these.
-    pub bound: Vec<(usize, String)>,
-    pub weights: Option<Weights>,
-    /// Kept in the blob for the host, and not read.
-    pub host_options: Bytes,
-}
-
-#[derive(Clone, Default)]
-pub struct LoadOptions {
-    /// For the bound parameters of a blob that was saved without its tensors.
-    pub weights: Option<Weights>,
-    pub skip_weight_check: bool,
-    /// For a blob that may be forged. The weights are then always checked, and the fingerprint is computed.
-    pub ignore_program_cache: bool,
-}
+use crate::runtime::{Blob, Client, Device, LoadedExecutable, LogLevel, ProgressCallback, Use};
+use crate::stablehlo::Interface;
+use crate::store::{self, Progress};
 
 impl Client {
     /// The source is StableHLO, as bytecode or text.
@@ -42,22 +27,8 @@ impl Client {
         source: Bytes,
         options: &CompileOptions,
     ) -> Result<LoadedExecutable> {
-        self.load(device, || {
-            let host_options = options.host_options.clone();
-            let origin = SourceProgram { source, is_original: true, constants: Vec::new(), host_options };
-            let program = stablehlo::lower(&origin.read()?)?;
-            let bindings = bind(options, &program.signature)?;
-            let digest = program.digest();
-            Dump::new(device.settings(), &program.name, &digest).inspect(|dump| dump.source(&origin.source));
-            Ok(ExecutableParts {
-                found: device.find_or_compile(&program, &digest)?,
-                fingerprint: store::fingerprint(&digest, &bindings),
-                literals: program.literals(),
-                name: program.name,
-                tensors: Use::no("the program was compiled from its source"),
-                bindings,
-                origin,
-            })
+        self.own(device)?.load(&options.progress, |progress| {
+            device.compile(Source::new(source, options.host_options.clone()), options, progress)
         })
     }
 
@@ -67,117 +38,97 @@ impl Client {
         blob: &Blob,
         options: &LoadOptions,
     ) -> Result<LoadedExecutable> {
-        self.load(device, || read_blob(device, blob, options))
+        self.own(device)?.load(&options.progress, |progress| device.deserialize(blob, options, progress))
     }
 
     /// Runs a plan that was made elsewhere, whose constants are all packed. It cannot be serialized.
     pub fn load_plan(&self, device: &Device, plan: Plan) -> Result<LoadedExecutable> {
-        self.load(device, || device.parts_for(plan))
+        self.own(device)?.load(&None, |_| device.load_plan(plan))
     }
 
-    fn load(
-        &self,
-        device: &Device,
-        prepare: impl FnOnce() -> Result<ExecutableParts> + Send,
-    ) -> Result<LoadedExecutable> {
+    fn own<'a>(&self, device: &'a Device) -> Result<&'a Device> {
         ensure!(self.devices().contains(device), InvalidArgument, "{device} belongs to another client");
-        let start = Instant::now();
-        let pool = &device.core.usable()?.compile_pool;
-        let executable = pool.install(|| contain(|| LoadedExecutable::new(device, prepare()?)))?;
-        let (name, report, time) = (executable.name(), executable.load_report(), start.elapsed());
-        device
-            .settings()
-            .log(LogLevel::Info, format_args!("loaded {name} in {time:.1?}; saved plan {}", report.plan));
-        device.settings().log(LogLevel::Debug, format_args!("{:?}\n{report}", executable.footprint()));
-        Ok(executable)
+        Ok(device)
     }
 }
 
 impl Device {
-    pub(in crate::runtime) fn parts_for(&self, plan: Plan) -> Result<ExecutableParts> {
-        let (fingerprint, unused) = (store::digest_of(&plan), Use::no("the plan was given"));
-        let found = PlanLookup {
-            compiled: self.build(plan, &[])?.0,
-            plan: unused.clone(),
-            driver_cache: unused.clone(),
-        };
-        let (name, origin, literals, bindings) = Default::default();
-        Ok(ExecutableParts { name, fingerprint, origin, found, literals, bindings, tensors: unused })
+    /// Makes an executable on the client's compile threads, whose stacks are large enough.
+    pub(super) fn load(
+        &self,
+        callback: &Option<ProgressCallback>,
+        make: impl FnOnce(&Progress) -> Result<LoadedExecutable> + Send,
+    ) -> Result<LoadedExecutable> {
+        let (start, progress) = (Instant::now(), Progress::new(callback.clone()));
+        let executable = self.core.usable()?.compile_pool.install(|| contain(|| make(&progress)))?;
+        progress.reach(1.0)?;
+        let (name, report, time) = (executable.name(), executable.load_report(), start.elapsed());
+        self.settings()
+            .log(LogLevel::Info, format_args!("loaded {name} in {time:.1?}; saved plan {}", report.plan));
+        self.settings().log(LogLevel::Debug, format_args!("{:?}\n{report}", executable.footprint()));
+        Ok(executable)
     }
-}
 
-fn bind(options: &CompileOptions, signature: &Signature) -> Result<Vec<BoundWeight>> {
-    let bind = |&(parameter, ref name): &(usize, String)| {
-        let count = signature.parameters.len();
-        let port = signature.parameters.get(parameter);
-        let port = port
-            .ok_or_else(|| error!(InvalidArgument, "cannot bind parameter {parameter}: there are {count}"))?;
-        let weights = options.weights.as_ref();
-        let weights =
-            weights.ok_or_else(|| error!(InvalidArgument, "no weights were given to bind {name:?} from"))?;
-        let (ty, tensor) = weights.tensor(name)?;
-        ensure!(ty == port.ty, InvalidArgument, "parameter {parameter} is {}, but {name:?} is {ty}", port.ty);
-        // Hashed here, where it is parallel.
-        tensor.digest();
-        Ok(BoundWeight { parameter, name: name.clone(), tensor })
-    };
-    let mut bindings = options.bound.par_iter().map(bind).collect::<Result<Vec<_>>>()?;
-    bindings.sort_by_key(|binding| binding.parameter);
-    Ok(bindings)
-}
-
-fn read_blob(device: &Device, blob: &Blob, options: &LoadOptions) -> Result<ExecutableParts> {
-    // The compiler takes constants with one digest for equal, so a forged digest must not reach it.
-    let check = !options.skip_weight_check || options.ignore_program_cache;
-    let (source, host_options) = (blob.program()?, blob.host_options().clone());
-    let origin =
-        SourceProgram { source, is_original: false, constants: blob.constants(check)?, host_options };
-    let bindings = blob.bindings(options.weights.as_ref(), check)?;
-
-    let mut fingerprint = blob.fingerprint()?;
-    let saved = match options.ignore_program_cache {
-        true => Err("the load options say to ignore the blob's program cache".to_owned()),
-        false => blob
-            .plan(device.target())
-            .and_then(|plan| device.restore(plan, blob.driver_cache(), "from the blob")),
-    };
-    let (found, literals) = match saved {
-        Ok(found) if has_all_constants(&found.compiled.plan, &origin.constants) => {
-            (found, origin.constants.clone())
+    pub(super) fn compile(
+        &self,
+        source: Source,
+        options: &CompileOptions,
+        progress: &Progress,
+    ) -> Result<LoadedExecutable> {
+        let (function, form) = Function::new(source, options, progress)?;
+        let tensors = Use::no("the program was compiled from its source");
+        match form {
+            Form::Static(program, digest) => {
+                let found = self.plan_for(&function.source, &program, &digest, progress)?;
+                LoadedExecutable::with_plan(
+                    self,
+                    function.into(),
+                    found,
+                    &program.literals(),
+                    tensors,
+                    progress,
+                )
+            }
+            Form::Dynamic(module) => {
+                let (sizes, plan) =
+                    (Specializations::new(module), Use::no("each size is compiled when it is met"));
+                LoadedExecutable::with_unknown_sizes(self, function.into(), sizes, plan, tensors, progress)
+            }
         }
-        saved => {
-            let program = stablehlo::lower(&origin.read()?)?;
-            let found = saved.or_else(|reason| {
-                let digest = program.digest();
-                if options.ignore_program_cache {
-                    fingerprint = store::fingerprint(&digest, &bindings);
-                }
-                // Unchecked constants may not be what the digest says, so their plan stays out of the caches.
-                if !check && !origin.constants.is_empty() {
-                    return device.compile_afresh(&program, &digest, &reason);
-                }
-                let mut found = device.find_or_compile(&program, &digest)?;
-                found.plan.reason = format!("{} (not from the blob: {reason})", found.plan.reason);
-                Ok(found)
-            })?;
-            (found, program.literals())
-        }
-    };
-    let (count, checked) =
-        (origin.constants.len() + bindings.len(), if check { "checked" } else { "not checked" });
-    let tensors = match blob.parts().tensors {
-        true => Use::yes(format!("{count} from the blob, {checked}")),
-        false => Use::no(format!("the blob was saved without them; {count} were supplied, {checked}")),
-    };
-    let name = blob.manifest().name.clone();
-    Ok(ExecutableParts { name, fingerprint, origin, found, literals, bindings, tensors })
-}
+    }
 
-/// If so, the program need not even be read.
-fn has_all_constants(plan: &Plan, literals: &[Literal]) -> bool {
-    let known: rustc_hash::FxHashSet<_> = literals.iter().map(Literal::digest).collect();
-    plan.constants.iter().all(|constant| match constant {
-        Constant::Packed(_) => true,
-        Constant::External { digest, .. } => known.contains(digest),
-    })
+    /// `program` was lowered from `source`, and `digest` is its own.
+    pub(super) fn plan_for(
+        &self,
+        source: &Source,
+        program: &Program,
+        digest: &Digest,
+        progress: &Progress,
+    ) -> Result<PlanLookup> {
+        if source.is_original {
+            Dump::new(self.settings(), &program.name, digest).inspect(|dump| dump.source(&source.bytes));
+        }
+        // Unchecked constants may not be what the digest says, so their plan stays out of the caches.
+        match source.constants.iter().any(|constant| constant.is_unchecked()) {
+            true => self.compile_afresh(program, digest, "the blob's constants were not checked", progress),
+            false => self.find_or_compile(program, digest, progress),
+        }
+    }
+
+    pub(super) fn load_plan(&self, plan: Plan) -> Result<LoadedExecutable> {
+        let (progress, unused) = (Progress::default(), Use::no("the plan was given"));
+        let interface = Interface {
+            name: String::new(),
+            entry: String::new(),
+            signature: plan.signature.clone(),
+            parameter_names: vec![None; plan.signature.parameters.len()],
+            result_names: vec![None; plan.signature.results.len()],
+        };
+        let fingerprint = Fingerprint::new(store::digest_of(&plan), &[]);
+        let function =
+            Arc::new(Function { source: Source::default(), interface, bindings: Vec::new(), fingerprint });
+        let compiled = self.build(plan, &[], &progress)?.0;
+        let found = PlanLookup { compiled, plan: unused.clone(), driver_cache: unused.clone() };
+        LoadedExecutable::with_plan(self, function, found, &[], unused, &progress)
+    }
 }

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::dump::Dump;
+use super::stages::{PASS_COUNT, PASSES, PIPELINES};
 use super::tune::Times;
 use crate::compiler::{self, Feedback};
 use crate::error::{Code, Result};
@@ -19,7 +20,7 @@ use crate::runtime::execution::Script;
 use crate::runtime::weak_map::WeakMap;
 use crate::runtime::{BUILD_ID, CachePolicy, Device, LogLevel, Use};
 use crate::spirv::with_skewed_texels;
-use crate::store::{DiskCache, DriverCache, Entry, Reading, digest_of};
+use crate::store::{DiskCache, DriverCache, Entry, Progress, Reading, digest_of};
 use crate::vulkan::{Pipeline, Region};
 
 /// How many plans stay in memory after their last executable has gone.
@@ -78,9 +79,15 @@ impl Device {
         &self,
         program: &Program,
         digest: &Digest,
+        progress: &Progress,
     ) -> Result<PlanLookup> {
         if self.settings().trace.is_some() {
-            return self.compile_afresh(program, digest, "a trace needs this program's own source lines");
+            return self.compile_afresh(
+                program,
+                digest,
+                "a trace needs this program's own source lines",
+                progress,
+            );
         }
         let library = &self.state().library;
         if let Some(compiled) = library.plans.get(digest) {
@@ -88,12 +95,12 @@ impl Device {
             return Ok(PlanLookup { compiled, plan, driver_cache: Use::no("the pipelines were in memory") });
         }
         let mut found = match &self.core.disk {
-            Ok(disk) => self.find_on_disk_or_compile(disk, program, digest)?,
-            Err(reason) => self.compile_afresh(program, digest, reason)?,
+            Ok(disk) => self.find_on_disk_or_compile(disk, program, digest, progress)?,
+            Err(reason) => self.compile_afresh(program, digest, reason, progress)?,
         };
         if found.plan.used && self.settings().dump_dir.is_some() {
             // Only for the dump, which must not depend on the cache nor change what is run.
-            self.plan(program, digest, &self.tuning(program)?)?;
+            self.plan(program, digest, &self.tuning(program, progress)?, progress)?;
         }
         found.compiled = library.plans.insert(*digest, found.compiled);
         let mut recent = library.recent.lock();
@@ -107,6 +114,7 @@ impl Device {
         disk: &DiskCache,
         program: &Program,
         digest: &Digest,
+        progress: &Progress,
     ) -> Result<PlanLookup> {
         let driver = self.state().scheduler.device.reported_identity();
         let key = digest_of(&(digest, BUILD_ID, self.target(), self.settings().tune, driver));
@@ -121,9 +129,9 @@ impl Device {
                     Err("a process died while its driver read this entry, so it was set aside")
                 }
             };
-            self.restore(plan, driver.map_err(str::to_owned), "from the disk cache")
+            self.restore(plan, driver.map_err(str::to_owned), "from the disk cache", progress)
         });
-        let found = saved.or_else(|reason| self.compile_afresh(program, digest, &reason))?;
+        let found = saved.or_else(|reason| self.compile_afresh(program, digest, &reason, progress))?;
         if !found.driver_cache.used {
             let entry = Entry { plan: &found.compiled.plan, driver: self.driver_cache(&found.compiled) };
             if (!found.plan.used || entry.driver.is_some())
@@ -142,8 +150,9 @@ impl Device {
         program: &Program,
         digest: &Digest,
         reason: &str,
+        progress: &Progress,
     ) -> Result<PlanLookup> {
-        let compiled = self.compile_until_accepted(program, digest)?;
+        let compiled = self.compile_until_accepted(program, digest, progress)?;
         Ok(PlanLookup {
             compiled,
             plan: Use::no(reason),
@@ -152,13 +161,19 @@ impl Device {
     }
 
     /// Some drivers refuse valid kernels. The compiler then takes simpler ones, for as long as it has any.
-    fn compile_until_accepted(&self, program: &Program, digest: &Digest) -> Result<Arc<Compiled>> {
-        let mut feedback = self.tuning(program)?;
+    fn compile_until_accepted(
+        &self,
+        program: &Program,
+        digest: &Digest,
+        progress: &Progress,
+    ) -> Result<Arc<Compiled>> {
+        let mut feedback = self.tuning(program, progress)?;
         // Keeps the pipelines that the driver did build, for the next attempt.
         let mut _accepted;
         loop {
-            let plan = self.plan(program, digest, &feedback)?;
-            let pipelines = self.pipelines(&plan, &[]).0;
+            let plan = self.plan(program, digest, &feedback, progress)?;
+            let pipelines = self.pipelines(&plan, &[], progress).0;
+            progress.check()?;
             let (known, mut is_refused) = (feedback.refused.clone(), false);
             for dispatch in plan.dispatches() {
                 let Err(cause) = &pipelines[dispatch.kernel as usize] else { continue };
@@ -176,16 +191,24 @@ impl Device {
                 }
             }
             if !is_refused {
-                return Ok(self.build(plan, &[])?.0);
+                return Ok(self.build(plan, &[], progress)?.0);
             }
             _accepted = pipelines;
         }
     }
 
-    fn plan(&self, program: &Program, digest: &Digest, feedback: &Feedback) -> Result<Plan> {
+    fn plan(
+        &self,
+        program: &Program,
+        digest: &Digest,
+        feedback: &Feedback,
+        progress: &Progress,
+    ) -> Result<Plan> {
+        let stage = progress.stage(PASSES, PASS_COUNT);
         let mut dump = Dump::new(self.settings(), &program.name, digest);
         let plan = compiler::compile(program, self.target(), feedback, &mut |pass, state| {
             dump.iter_mut().for_each(|dump| dump.pass(pass, state));
+            stage.advance(1)
         })?;
         dump.inspect(|dump| dump.plan(&plan, self));
         Ok(plan)
@@ -197,6 +220,7 @@ impl Device {
         plan: Plan,
         driver: Result<DriverCache, String>,
         source: &str,
+        progress: &Progress,
     ) -> Result<PlanLookup, String> {
         let policy = self.settings().cache_policy;
         let allowed = match &driver {
@@ -205,7 +229,7 @@ impl Device {
             Err(reason) => Err(self.identity().obstacle(policy).unwrap_or(reason).to_owned()),
         };
         let (compiled, built) = self
-            .build(plan, allowed.as_deref().unwrap_or_default())
+            .build(plan, allowed.as_deref().unwrap_or_default(), progress)
             .map_err(|cause| format!("the saved plan could not be built: {cause}"))?;
         let hits = built.iter().filter(|pipeline| pipeline.cache_hit).count();
         let driver_cache = allowed.map_or_else(Use::no, |_| {
@@ -222,9 +246,10 @@ impl Device {
         &self,
         plan: Plan,
         cache_data: &[Bytes],
+        progress: &Progress,
     ) -> Result<(Arc<Compiled>, Vec<Arc<Pipeline>>)> {
         let script = Script::new(&plan, &self.state().scheduler.device.adapter)?;
-        let (pipelines, built) = self.pipelines(&plan, cache_data);
+        let (pipelines, built) = self.pipelines(&plan, cache_data, progress);
         let pipelines = pipelines.into_iter().collect::<Result<_>>()?;
         Ok((Arc::new(Compiled { plan, script, pipelines, skewed_pipelines: Mutex::default() }), built))
     }
@@ -234,10 +259,12 @@ impl Device {
         &self,
         plan: &Plan,
         cache_data: &[Bytes],
+        progress: &Progress,
     ) -> (Vec<Result<Arc<Pipeline>>>, Vec<Arc<Pipeline>>) {
         let (library, device) = (&self.state().library, &self.state().scheduler.device);
-        let built = Mutex::new(Vec::new());
+        let (built, stage) = (Mutex::new(Vec::new()), progress.stage(PIPELINES, plan.kernels.len() as u64));
         let pipeline = |(index, kernel): (usize, &Kernel)| {
+            stage.advance(1)?;
             let key = digest_of(kernel);
             if let Some(known) = library.pipelines.get(&key) {
                 return Ok(known);

@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use crate::compiler::{self, Feedback, Trial};
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::ir::Program;
-use crate::runtime::{BUILD_ID, Buffer, Device, ExecuteOptions, LoadedExecutable, LogLevel};
-use crate::store::digest_of;
+use crate::runtime::{BUILD_ID, Buffer, Device, ExecuteOptions, LogLevel};
+use crate::store::{Progress, digest_of};
 
 /// The first round also pays for whatever a driver leaves to the first dispatch.
 const ROUNDS: usize = 4;
@@ -16,15 +16,20 @@ pub type Times = Vec<(String, Duration)>;
 
 impl Device {
     /// The rankings of the program's candidates, if the setting `tune` asks for them.
-    pub(super) fn tuning(&self, program: &Program) -> Result<Feedback> {
+    pub(super) fn tuning(&self, program: &Program, progress: &Progress) -> Result<Feedback> {
         let mut feedback = Feedback::default();
         if self.settings().tune {
-            compiler::for_each_trial(program, self.target(), &mut |trial| match self.trial_times(trial) {
+            compiler::for_each_trial(program, self.target(), &mut |trial| match progress
+                .check()
+                .and_then(|()| self.trial_times(trial))
+            {
                 Ok(times) => {
                     feedback
                         .rankings
                         .insert(trial.key.clone(), times.into_iter().map(|(name, _)| name).collect());
                 }
+                // The first pass reports it.
+                Err(cause) if cause.code == Code::Cancelled => {}
                 // A trial needs memory that the program itself may not.
                 Err(cause) => {
                     self.settings().log(LogLevel::Warning, format_args!("cannot tune {}: {cause}", trial.key))
@@ -55,7 +60,7 @@ impl Device {
     fn time_candidates(&self, trial: &Trial<'_>) -> Result<Times> {
         let (mut times, mut executables) = (Times::new(), Vec::new());
         for (name, plan) in trial.plans()? {
-            match self.parts_for(plan).and_then(|parts| LoadedExecutable::new(self, parts)) {
+            match self.load_plan(plan) {
                 Ok(executable) => {
                     times.push((name, Duration::MAX));
                     executables.push(executable);

@@ -1,15 +1,17 @@
-//! Puts a program's constants and bound weights on its device, and takes the bound ones out of its signature.
+//! Puts a program's constants and bound weights on its device, where equal ones share their memory.
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use crate::error::{Result, ensure, error};
-use crate::ir::{Donation, Literal, Packing, Port, Signature};
-use crate::plan::{Constant, Plan};
+use super::stages::PLACING;
+use crate::error::{Result, error};
+use crate::ir::{Digest, Literal, Packing, Port, Signature};
+use crate::plan::Constant;
 use crate::runtime::Device;
-use crate::runtime::handles::Lease;
-use crate::store::BoundWeight;
+use crate::runtime::handles::{Lease, Memory};
+use crate::store::{BoundWeight, Progress, Stage};
 use crate::vulkan::Class;
 
 /// What supplies a parameter of the plan.
@@ -18,72 +20,93 @@ pub enum ParameterSource {
     Weight(Arc<Lease>),
 }
 
-/// Also checks the bindings, which may come from a blob.
-pub fn without_bound(whole: &Signature, bindings: &[BoundWeight]) -> Result<Signature> {
-    for (index, BoundWeight { parameter, name, tensor }) in bindings.iter().enumerate() {
-        let is_new = index == 0 || bindings[index - 1].parameter < *parameter;
-        ensure!(is_new, InvalidArgument, "parameter {parameter} is bound twice");
-        let fits = whole
-            .parameters
-            .get(*parameter)
-            .is_some_and(|port| port.ty.bytes() == tensor.bytes().len() as u64);
-        ensure!(fits, InvalidArgument, "the weight {name:?} does not fit parameter {parameter}");
+/// How executables find a tensor that is on their device already.
+#[derive(PartialEq, Eq, Hash)]
+pub enum TensorKey {
+    /// A copy. An import is never found this way, since it would keep another's file or memory in use.
+    Digest(Digest, Packing),
+    /// The host's address and size.
+    Address(usize, usize, Packing),
+}
+
+pub struct SharedTensor {
+    memory: Arc<Lease>,
+    /// Keeps other bytes from taking the address in its key.
+    _source: Option<Bytes>,
+}
+
+/// Places the tensors of one executable. Others can share them for as long as it keeps `tensors`.
+pub struct Placer<'a> {
+    device: &'a Device,
+    /// The device never runs anything, so it is given nothing.
+    compiles_only: bool,
+    stage: Stage<'a>,
+    pub tensors: Vec<Arc<SharedTensor>>,
+}
+
+impl<'a> Placer<'a> {
+    /// `count` is the number of bound weights and constants.
+    pub fn new(device: &'a Device, progress: &'a Progress, count: usize) -> Result<Self> {
+        let compiles_only = device.scheduler()?.device.adapter.compiles_only;
+        Ok(Self { device, compiles_only, stage: progress.stage(PLACING, count as u64), tensors: Vec::new() })
     }
-    let argument = |parameter| argument_for(bindings, parameter).ok();
-    let parameters =
-        whole.parameters.iter().enumerate().filter(|&(parameter, _)| argument(parameter).is_some());
-    let donations =
-        whole.donations.iter().filter_map(|it| Some(Donation { parameter: argument(it.parameter)?, ..*it }));
-    Ok(Signature {
-        parameters: parameters.map(|(_, port)| port.clone()).collect(),
-        results: whole.results.clone(),
-        donations: donations.collect(),
-    })
-}
 
-/// A parameter's position among the caller's arguments, or else its binding.
-fn argument_for(bindings: &[BoundWeight], parameter: usize) -> Result<usize, &BoundWeight> {
-    match bindings.binary_search_by_key(&parameter, |binding| binding.parameter) {
-        Ok(bound) => Err(&bindings[bound]),
-        Err(bound_before) => Ok(parameter - bound_before),
+    pub fn inputs(&mut self, whole: &Signature, bindings: &[BoundWeight]) -> Result<Vec<ParameterSource>> {
+        if self.compiles_only {
+            return Ok(Vec::new());
+        }
+        let input = |(parameter, port): (usize, &Port)| match bindings
+            .binary_search_by_key(&parameter, |binding| binding.parameter)
+        {
+            Ok(bound) => {
+                self.place(&bindings[bound].tensor, Packing::of(port.ty.element)).map(ParameterSource::Weight)
+            }
+            Err(bound_before) => Ok(ParameterSource::Argument(parameter - bound_before)),
+        };
+        whole.parameters.iter().enumerate().map(input).collect()
+    }
+
+    pub fn constants(&mut self, constants: &[Constant], literals: &[Literal]) -> Result<Vec<Arc<Lease>>> {
+        if self.compiles_only {
+            return Ok(Vec::new());
+        }
+        let literals: FxHashMap<_, _> = literals.iter().map(|literal| (literal.digest(), literal)).collect();
+        let constant = |constant: &Constant| match constant {
+            Constant::Packed(bytes) => {
+                let packed = self.device.scheduler()?.upload(Class::Device, bytes)?;
+                packed.ready.wait().map(|()| packed.lease)
+            }
+            &Constant::External { digest, size, packing } => {
+                let literal = literals
+                    .get(&digest)
+                    .filter(|literal| packing.device_bytes(literal.bytes().len() as u64) == size)
+                    .ok_or_else(|| error!(Internal, "the plan needs a constant that the program lacks"))?;
+                self.place(literal, packing)
+            }
+        };
+        constants.iter().map(constant).collect()
+    }
+
+    fn place(&mut self, tensor: &Literal, packing: Packing) -> Result<Arc<Lease>> {
+        self.stage.advance(1)?;
+        let (known, bytes) = (&self.device.state().tensors, tensor.bytes());
+        let address = TensorKey::Address(bytes.as_ptr().addr(), bytes.len(), packing);
+        let digest = tensor.computed_digest().map(|&digest| TensorKey::Digest(digest, packing));
+        let shared = match known.get(&address).or_else(|| known.get(digest.as_ref()?)) {
+            Some(shared) => shared,
+            None => {
+                let memory = transfer(self.device, bytes, packing)?;
+                let digest = digest.filter(|_| !matches!(**memory, Memory::Imported(_)));
+                let _source = digest.is_none().then(|| bytes.clone());
+                known.insert(digest.unwrap_or(address), Arc::new(SharedTensor { memory, _source }))
+            }
+        };
+        self.tensors.push(shared.clone());
+        Ok(shared.memory.clone())
     }
 }
 
-pub fn inputs(device: &Device, plan: &Plan, bindings: &[BoundWeight]) -> Result<Vec<ParameterSource>> {
-    let input = |(parameter, port): (usize, &Port)| match argument_for(bindings, parameter) {
-        Ok(argument) => Ok(ParameterSource::Argument(argument)),
-        Err(binding) => {
-            place(device, &binding.tensor, Packing::of(port.ty.element)).map(ParameterSource::Weight)
-        }
-    };
-    plan.signature.parameters.iter().enumerate().map(input).collect()
-}
-
-pub fn constants(device: &Device, plan: &Plan, literals: &[Literal]) -> Result<Vec<Arc<Lease>>> {
-    let literals: FxHashMap<_, _> = literals.iter().map(|literal| (literal.digest(), literal)).collect();
-    let constant = |constant: &Constant| match constant {
-        Constant::Packed(bytes) => {
-            let packed = device.scheduler()?.upload(Class::Device, bytes)?;
-            packed.ready.wait().map(|()| packed.lease)
-        }
-        &Constant::External { digest, size, packing } => {
-            let literal = literals
-                .get(&digest)
-                .filter(|literal| packing.device_bytes(literal.bytes().len() as u64) == size)
-                .ok_or_else(|| error!(Internal, "the plan needs a constant that the program lacks"))?;
-            place(device, literal, packing)
-        }
-    };
-    plan.constants.iter().map(constant).collect()
-}
-
-/// Executables that take a tensor from the same mapping share one import or copy of it.
-fn place(device: &Device, tensor: &Literal, packing: Packing) -> Result<Arc<Lease>> {
-    let (tensors, bytes) = (&device.state().tensors, tensor.bytes());
-    let key = (*tensor.digest(), bytes.as_ptr().addr(), bytes.len(), packing);
-    if let Some(placed) = tensors.get(&key) {
-        return Ok(placed);
-    }
+fn transfer(device: &Device, bytes: &Bytes, packing: Packing) -> Result<Arc<Lease>> {
     let (scheduler, ratio) = (device.scheduler()?, packing.ratio());
     let contents = match packing {
         Packing::None => scheduler.adopt(bytes, device.settings())?,
@@ -95,6 +118,5 @@ fn place(device: &Device, tensor: &Literal, packing: Packing) -> Result<Arc<Leas
             },
         )?,
     };
-    contents.ready.wait()?;
-    Ok(tensors.insert(key, contents.lease))
+    contents.ready.wait().map(|()| contents.lease)
 }

@@ -32,9 +32,6 @@ struct Part {
 }
 
 pub(super) fn read(path: &Path, file: &Bytes) -> Result<Tensors> {
-    let parse = |path: &Path, file: &Bytes| {
-        Part::parse(file).map_err(|cause| cause.context(format!("cannot read {} as GGUF", path.display())))
-    };
     let Part { tensors, number, parts } = parse(path, file)?;
     if parts <= 1 {
         return Ok(tensors);
@@ -63,6 +60,21 @@ pub(super) fn read(path: &Path, file: &Bytes) -> Result<Tensors> {
         }
     }
     Ok(all)
+}
+
+/// For a file whose other parts, if it has any, cannot be found.
+pub(super) fn read_whole(name: &Path, file: &Bytes) -> Result<Tensors> {
+    let Part { tensors, parts, .. } = parse(name, file)?;
+    ensure!(
+        parts <= 1,
+        InvalidArgument,
+        "the weights are one of {parts} parts, which must be opened by a path"
+    );
+    Ok(tensors)
+}
+
+fn parse(path: &Path, file: &Bytes) -> Result<Part> {
+    Part::parse(file).map_err(|cause| cause.context(format!("cannot read {} as GGUF", path.display())))
 }
 
 impl Part {

@@ -12,8 +12,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use self::safetensors::safetensors_dtype;
-use super::files;
-use crate::error::{Result, ensure, error};
+use super::{blob, files};
+use crate::error::{Result, bail, ensure, error};
 use crate::ir::{Literal, TensorType};
 
 #[derive(Clone)]
@@ -41,8 +41,25 @@ impl Weights {
         } else {
             safetensors::read(path, &file)?
         };
+        Ok(Self::new(path, tensors))
+    }
+
+    /// One whole safetensors or GGUF file. It has no folder, in which shards or other parts could be found.
+    pub fn from_bytes(file: &Bytes) -> Result<Self> {
+        let name = Path::new("the weights file");
+        refuse_foreign(name, file)?;
+        ensure!(
+            !shards::looks_like_json(file),
+            InvalidArgument,
+            "the weights are JSON: an index of shards must be opened by its path"
+        );
+        let read = if file.starts_with(gguf::MAGIC) { gguf::read_whole } else { safetensors::read };
+        Ok(Self::new(name, read(name, file)?))
+    }
+
+    fn new(path: &Path, tensors: Tensors) -> Self {
         let (names, tensors) = tensors.into_iter().unzip();
-        Ok(Self(Arc::new(Index { path: path.display().to_string(), names, tensors })))
+        Self(Arc::new(Index { path: path.display().to_string(), names, tensors }))
     }
 
     pub fn names(&self) -> &[String] {
@@ -63,13 +80,30 @@ impl Weights {
 
 fn map(path: &Path) -> Result<Bytes> {
     let file = files::map(path)?;
-    ensure!(
-        !file.starts_with(b"version https://git-lfs"),
-        InvalidArgument,
-        "{} is only a Git LFS pointer: fetch the weights with `git lfs pull`",
-        path.display()
-    );
-    Ok(file)
+    refuse_foreign(path, &file).map(|()| file)
+}
+
+/// Names the files that people pass by mistake.
+fn refuse_foreign(path: &Path, file: &[u8]) -> Result<()> {
+    let what = match file {
+        // A safetensors file starts with the length of its header, which may spell anything short.
+        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => return Ok(()),
+        _ if file.starts_with(b"version https://git-lfs") => {
+            "only a Git LFS pointer: fetch the weights with `git lfs pull`"
+        }
+        _ if file.starts_with(blob::MAGIC) => "a vkpjrt blob, not weights: load it as the program",
+        [b'P', b'K', 3, 4, ..] => {
+            "a zip archive, such as an .npz or a PyTorch checkpoint: save its tensors as safetensors"
+        }
+        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => {
+            "one NumPy array, which has no name: save it as safetensors"
+        }
+        [0x80, 2..=5, ..] => "a Python pickle, such as a PyTorch checkpoint: save its tensors as safetensors",
+        [0x89, b'H', b'D', b'F', ..] => "an HDF5 file: save its tensors as safetensors",
+        [0x1f, 0x8b, 8, ..] => "compressed with gzip: decompress it first",
+        _ => return Ok(()),
+    };
+    bail!(InvalidArgument, "{} is {what}", path.display())
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {

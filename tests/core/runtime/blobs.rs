@@ -1,9 +1,9 @@
 //! Serialized executables: their parts, their sources, and damage to them.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::Write;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 
 use vkpjrt::error::{Code, Result};
@@ -59,9 +59,47 @@ fn weights_that_were_left_out_must_be_the_same() {
     let mut other = Model::new();
     other.weight[3] += 1;
     expect_error(load(&client, blob.bytes(), &supplying(&other)), Code::InvalidArgument, "\"w\" differs");
-    other.check(
-        &load(&client, blob.bytes(), &LoadOptions { skip_weight_check: true, ..supplying(&other) }).unwrap(),
-    );
+}
+
+#[test]
+fn supplied_weights_must_equal_those_that_a_blob_holds() {
+    let (model, (client, _)) = (Model::new(), open(&[]));
+    let blob = model.compile(&client).serialize(Parts::ALL).unwrap();
+    let mut other = Model::new();
+    other.weight[3] += 1;
+    for skip_weight_check in [false, true] {
+        let supplied =
+            |model| load(&client, blob.bytes(), &LoadOptions { skip_weight_check, ..supplying(model) });
+        model.check(&supplied(&model).unwrap());
+        expect_error(supplied(&other), Code::InvalidArgument, "\"w\" differs");
+    }
+}
+
+#[test]
+fn a_fingerprint_and_a_blob_describe_the_unchecked_weights_in_use() {
+    let (client, _) = open(&[("staging", "true")]);
+    let (model, mut other) = (Model::new(), Model::new());
+    other.weight[3] += 1;
+    let original = model.compile(&client);
+    let blob = original.serialize(CACHE_ONLY).unwrap();
+    for supplied in [&model, &other] {
+        let loaded =
+            load(&client, blob.bytes(), &LoadOptions { skip_weight_check: true, ..supplying(supplied) })
+                .unwrap();
+        let saved_again =
+            load(&client, loaded.serialize(Parts::ALL).unwrap().bytes(), &Default::default()).unwrap();
+        for executable in [&loaded, &saved_again] {
+            supplied.check(executable);
+            assert_eq!(executable.fingerprint(), supplied.compile(&client).fingerprint());
+        }
+    }
+
+    let whole = original.serialize(Parts::ALL).unwrap();
+    let mut bytes = whole.bytes().to_vec();
+    bytes[4096 + whole.manifest().constants[0].section.as_ref().unwrap().offset as usize] ^= 1;
+    let damaged =
+        load(&client, &bytes, &LoadOptions { skip_weight_check: true, ..Default::default() }).unwrap();
+    expect_error(damaged.serialize(Parts::ALL), Code::DataLoss, "skip_weight_check");
 }
 
 #[test]
@@ -121,6 +159,9 @@ fn writing_follows_a_link_and_replaces_only_a_regular_file() {
     assert!(link.is_symlink() && std::fs::read(file).unwrap() == *blob.bytes());
     std::fs::remove_file(&link).and_then(|()| std::os::unix::fs::symlink("absent", &link)).unwrap();
     expect_error(blob.write(&link), Code::InvalidArgument, "a link to a file that does not exist");
+    std::fs::set_permissions(directory.path().join("file"), Permissions::from_mode(0o600)).unwrap();
+    blob.write(&directory.path().join("file")).unwrap();
+    assert_eq!(directory.path().join("file").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
     expect_error(blob.write(&socket), Code::InvalidArgument, "not a regular file");
 }
@@ -155,11 +196,11 @@ fn blobs_of_format_1_still_load() {
 fn other_formats_are_refused() {
     let (client, _) = open(&[]);
     let mut bytes = compile(&client, &adder(1)).serialize(PROGRAM_ONLY).unwrap().bytes().to_vec();
-    bytes[8] = 2;
+    bytes[8] = 3;
     expect_error(
         load(&client, &bytes, &Default::default()),
         Code::FailedPrecondition,
-        "format 2, which is newer",
+        "format 3, which is newer",
     );
     expect_error(
         Blob::from_file(&File::open("/dev/zero").unwrap()),

@@ -146,6 +146,7 @@ impl Model {
             bound: vec![(0, "w".into())],
             weights: Some(self.weights()),
             host_options: "the host's".into(),
+            ..Default::default()
         };
         client.compile(&client.devices()[0], self.source().into(), &options).unwrap()
     }

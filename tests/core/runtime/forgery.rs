@@ -24,7 +24,7 @@ fn load(client: &Client, bytes: Vec<u8>, options: &LoadOptions) -> Result<Loaded
 
 /// Skipping the check must give a forger nothing.
 fn distrust() -> LoadOptions {
-    LoadOptions { ignore_program_cache: true, skip_weight_check: true, weights: None }
+    LoadOptions { ignore_program_cache: true, skip_weight_check: true, ..Default::default() }
 }
 
 fn weight(manifest: &mut Manifest) -> &mut Tensor {

@@ -56,7 +56,7 @@ fn offers(source: &str) -> Vec<Vec<String>> {
     let (target, mut feedback) = (Profile::named("adreno740").unwrap().target(), Feedback::default());
     let mut offers = Vec::new();
     loop {
-        let plan = compiler::compile(&program, &target, &feedback, &mut |_, _| ()).unwrap();
+        let plan = compiler::compile(&program, &target, &feedback, &mut |_, _| Ok(())).unwrap();
         let labels: Vec<_> = plan.dispatches().into_iter().map(|dispatch| dispatch.label.clone()).collect();
         if !feedback.refused.insert(labels[0].clone()) {
             return offers;
