@@ -43,7 +43,7 @@ static void options_of_every_size(void) {
     struct {
         vkpjrt_client_options known;
         size_t newer;
-    } longer = {{0, &unknown, 1, NULL, NULL}, 1};
+    } longer = {{.settings = &unknown, .setting_count = 1}, 1};
     FAILS(vkpjrt_client_create(&longer.known, &client), INVALID_ARGUMENT, "struct_size");
     longer.known.struct_size = sizeof longer;
     FAILS(vkpjrt_client_create(&longer.known, &client), UNIMPLEMENTED, "newer");
@@ -108,7 +108,7 @@ static void bad_runs(const vkpjrt_client *client) {
     FAILS(vkpjrt_executable_execute(add, arguments, 1, NULL, &result, 1), INVALID_ARGUMENT, "2 arguments");
     FAILS(vkpjrt_executable_execute(add, arguments, 2, NULL, &result, 2), INVALID_ARGUMENT, "1 results");
     FAILS(vkpjrt_executable_execute(add, arguments, 2, NULL, NULL, 1), INVALID_ARGUMENT, "`results`");
-    const vkpjrt_execute_options keeping = {sizeof keeping, (const size_t[]){2}, 1};
+    const vkpjrt_execute_options keeping = {.struct_size = sizeof keeping, .keep = (const size_t[]){2}, .keep_count = 1};
     FAILS(vkpjrt_executable_execute(add, arguments, 2, &keeping, &result, 1), INVALID_ARGUMENT, "`keep`");
     for (int index = 0; index < 4; index++) {
         arguments[1] = wrong[index];

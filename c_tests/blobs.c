@@ -6,7 +6,7 @@
 
 static void load_and_run(vkpjrt_blob *blob, uint32_t parts, const vkpjrt_weights *weights, const char *fingerprint) {
     const vkpjrt_setting no_cache = {"cache", "off"};
-    const vkpjrt_client_options settings = {sizeof settings, &no_cache, 1, NULL, NULL};
+    const vkpjrt_client_options settings = {.struct_size = sizeof settings, .settings = &no_cache, .setting_count = 1};
     vkpjrt_client *client;
     OK(vkpjrt_client_create(&settings, &client));
     const vkpjrt_device *device = vkpjrt_client_device(client, 0);

@@ -35,7 +35,7 @@ static void donation(const vkpjrt_executable *add) {
     CHECK(vkpjrt_executable_parameter_is_donated(add, 0) && !vkpjrt_executable_parameter_is_donated(add, 1));
     vkpjrt_buffer *arguments[] = {upload(device, X), upload(device, Y)}, *sum;
     const size_t first = 0;
-    const vkpjrt_execute_options keep = {sizeof keep, &first, 1};
+    const vkpjrt_execute_options keep = {.struct_size = sizeof keep, .keep = &first, .keep_count = 1};
     OK(vkpjrt_executable_execute(add, arguments, 2, &keep, &sum, 1));
     CHECK(holds(sum, SUM) && holds(arguments[0], X));
 

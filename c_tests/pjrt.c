@@ -1,27 +1,7 @@
 // What JAX never does with the PJRT table: short and long structs, host layouts, and its own events.
-#include "support.h"
+#include "pjrt_support.h"
 
 #include <dlfcn.h>
-
-#include "xla/pjrt/c/pjrt_c_api.h"
-
-static const PJRT_Api *api;
-
-// Declares `name` as a function's arguments, calls the function, and expects it to succeed.
-#define CALL(function, name, ...)                                                                     \
-    PJRT_##function##_Args name = {.struct_size = PJRT_##function##_Args_STRUCT_SIZE, __VA_ARGS__}; \
-    CHECK(!api->PJRT_##function(&name))
-
-// Reads and frees an error through its own table.
-static bool is_error(PJRT_Error *error, PJRT_Error_Code code) {
-    const char *message;
-    size_t length;
-    CHECK(error);
-    error->vtable->message(error, &message, &length);
-    const bool matches = error->vtable->get_code(error) == code && length > 0;
-    error->vtable->destroy(error);
-    return matches;
-}
 
 // With no struct every function fails, and with a struct of zeros none crashes.
 static void every_slot_survives_null(void) {

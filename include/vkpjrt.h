@@ -113,6 +113,8 @@ enum vkpjrt_backing
     VKPJRT_BACKING_IMPORTED = 1,
     // A copy of mapped or borrowed memory that the device could not use in place.
     VKPJRT_BACKING_COPIED = 2,
+    // Part of your VkBuffer.
+    VKPJRT_BACKING_VULKAN = 3,
 };
 #ifndef __cplusplus
 typedef uint32_t vkpjrt_backing;
@@ -197,7 +199,8 @@ typedef uint32_t vkpjrt_part;
 // A serialized executable.
 typedef struct vkpjrt_blob vkpjrt_blob;
 
-// A tensor in one memory of one device. It never moves, and only donation ends its value.
+// A tensor in one memory of one device. It never moves, and its value changes only if you
+// write it, or name it as an output. Donation ends it.
 typedef struct vkpjrt_buffer vkpjrt_buffer;
 
 // A connection to Vulkan, with its devices, threads and caches.
@@ -221,6 +224,30 @@ typedef struct {
     const char *value;
 } vkpjrt_setting;
 
+// Your VkDevice, and the one queue that vkpjrt submits to. Destroy it only after the client, its
+// buffers and its executables have all been freed.
+typedef struct {
+    size_t struct_size;
+    // vkGetInstanceProcAddr. vkpjrt reaches Vulkan through it alone.
+    void (*get_instance_proc_addr)(void);
+    void *instance;
+    // The apiVersion that the instance was created with: 1.2 or later.
+    uint32_t api_version;
+    void *physical_device;
+    void *device;
+    // The VkDeviceCreateInfo that the device was created with. Kernels use only what it enables,
+    // which must include bufferDeviceAddress and timelineSemaphore.
+    const void *create_info;
+    // A family that can compute.
+    uint32_t queue_family;
+    uint32_t queue_index;
+    // Set both if anything else uses that queue. vkpjrt then holds the lock for each use, on any
+    // thread. Do not call vkpjrt while you hold it.
+    void (*lock_queue)(void *queue_data);
+    void (*unlock_queue)(void *queue_data);
+    void *queue_data;
+} vkpjrt_vulkan_device;
+
 typedef struct {
     size_t struct_size;
     const vkpjrt_setting *settings;
@@ -228,6 +255,8 @@ typedef struct {
     // Called on any thread, until the client and everything made from it are freed.
     void (*log)(void *log_data, vkpjrt_log_level level, const char *message);
     void *log_data;
+    // Makes this the client's one device, whatever the setting `devices` says.
+    const vkpjrt_vulkan_device *vulkan;
 } vkpjrt_client_options;
 
 // Fixes a parameter of the program to a tensor of a weights file.
@@ -293,12 +322,18 @@ typedef struct {
     uint64_t bytes_limit;
 } vkpjrt_memory_statistics;
 
+// Where a tensor lies in a VkBuffer that is bound to memory.
 typedef struct {
     size_t struct_size;
-    // The indices of arguments that must stay valid even though the program donates them.
-    const size_t *keep;
-    size_t keep_count;
-} vkpjrt_execute_options;
+    uint64_t buffer;
+    // The size that it was created with.
+    uint64_t size;
+    // The usage that it was created with, which must include SHADER_DEVICE_ADDRESS, TRANSFER_SRC,
+    // TRANSFER_DST and UNIFORM_TEXEL_BUFFER.
+    uint32_t usage;
+    // A multiple of 16. The tensor takes its bytes from here, rounded up to a multiple of 16.
+    uint64_t offset;
+} vkpjrt_vulkan_buffer;
 
 // What an executable reused, from its blob or from a cache.
 typedef struct {
@@ -322,6 +357,31 @@ typedef struct {
     uint64_t runs_done;
     uint64_t device_nanoseconds;
 } vkpjrt_run_statistics;
+
+// A value of a timeline VkSemaphore.
+typedef struct {
+    uint64_t semaphore;
+    uint64_t value;
+} vkpjrt_semaphore_value;
+
+typedef struct {
+    size_t struct_size;
+    // The indices of arguments that must stay valid even though the program donates them.
+    const size_t *keep;
+    size_t keep_count;
+    // For each result, the buffer to write it to, or NULL for a new one. Earlier work still sees
+    // the old content. An output may also be an argument, but not mapped or borrowed.
+    vkpjrt_buffer *const *outputs;
+    // Zero, or the number of results.
+    size_t output_count;
+    // The device waits for these before it starts the run. Semaphores must live until it has ended.
+    const vkpjrt_semaphore_value *waits;
+    size_t wait_count;
+    // The device signals these when the run has ended, even if it failed or was cancelled. With
+    // `lock_queue`, the call returns only once they are in the queue, where you may wait for them.
+    const vkpjrt_semaphore_value *signals;
+    size_t signal_count;
+} vkpjrt_execute_options;
 
 #ifdef __cplusplus
 extern "C" {
@@ -350,7 +410,8 @@ size_t vkpjrt_client_device_count(const vkpjrt_client *client);
 // The best device comes first.
 const vkpjrt_device *vkpjrt_client_device(const vkpjrt_client *client, size_t index);
 
-// Freeing the last of a client, its buffers and its executables waits for work in flight.
+// Freeing the last of a client, its buffers and its executables waits for copies to other clients,
+// and for runs that use your Vulkan objects. It cancels the other runs, and waits for the device.
 void vkpjrt_client_free(vkpjrt_client *client);
 
 // Compiles StableHLO, as text or as portable bytecode, for one of the client's devices.
@@ -391,6 +452,9 @@ const char *vkpjrt_device_name(const vkpjrt_device *device);
 
 vkpjrt_kind vkpjrt_device_kind(const vkpjrt_device *device);
 
+// The 16 bytes of its deviceUUID, in Vulkan's VkPhysicalDeviceIDProperties.
+const uint8_t *vkpjrt_device_uuid(const vkpjrt_device *device);
+
 // A mask of vkpjrt_feature.
 uint32_t vkpjrt_device_features(const vkpjrt_device *device);
 
@@ -402,6 +466,9 @@ const char *vkpjrt_device_driver_identity(const vkpjrt_device *device);
 
 vkpjrt_error *vkpjrt_device_memory_statistics(const vkpjrt_device *device,
                                               vkpjrt_memory_statistics *statistics);
+
+// Gives the free memory that is kept for reuse back to Vulkan, and returns its size.
+uint64_t vkpjrt_device_trim_memory(const vkpjrt_device *device);
 
 // Copies `size` bytes, which must be exactly the tensor's.
 vkpjrt_error *vkpjrt_buffer_from_host(const vkpjrt_device *device,
@@ -438,6 +505,17 @@ vkpjrt_error *vkpjrt_buffer_from_file(const vkpjrt_device *device,
                                       uint64_t offset,
                                       vkpjrt_buffer **buffer);
 
+// Uses part of your VkBuffer in place, for a client that was created on your VkDevice. vkpjrt writes
+// there only when you ask, and you order your own use with semaphores. Elements of 2 and 4 bits are
+// packed, the first in the lowest bits. Keep the VkBuffer until `release(release_data)` is called,
+// as for vkpjrt_buffer_from_borrowed.
+vkpjrt_error *vkpjrt_buffer_from_vulkan(const vkpjrt_device *device,
+                                        const vkpjrt_type *type,
+                                        const vkpjrt_vulkan_buffer *vulkan,
+                                        void (*release)(void *release_data),
+                                        void *release_data,
+                                        vkpjrt_buffer **buffer);
+
 const vkpjrt_type *vkpjrt_buffer_type(const vkpjrt_buffer *buffer);
 
 // In bytes.
@@ -463,6 +541,13 @@ vkpjrt_error *vkpjrt_buffer_wait(const vkpjrt_buffer *buffer);
 
 // Waits, then copies the buffer to `data`. `size` must be exactly the buffer's.
 vkpjrt_error *vkpjrt_buffer_read(const vkpjrt_buffer *buffer, void *data, size_t size);
+
+// Queues a copy of `size` bytes to `offset` in the buffer, which must not be mapped or borrowed.
+// Earlier work still sees the old content. Writing all of a buffer also clears its error.
+vkpjrt_error *vkpjrt_buffer_write(const vkpjrt_buffer *buffer,
+                                  size_t offset,
+                                  const void *data,
+                                  size_t size);
 
 // Runs that use the buffer are not affected.
 void vkpjrt_buffer_free(vkpjrt_buffer *buffer);
@@ -524,17 +609,6 @@ const vkpjrt_type *vkpjrt_executable_result_type(const vkpjrt_executable *execut
 // The name that the program gives it, such as "result['logits']", or NULL if it has none.
 const char *vkpjrt_executable_result_name(const vkpjrt_executable *executable, size_t index);
 
-// Queues a run and returns at once, with a new buffer for each result. If the run fails later,
-// waiting for a result gives the error. The arguments must be on the executable's device.
-// A donated argument loses its value and can only be freed, unless it is mapped or borrowed.
-// An executable with unknown sizes is first compiled for sizes that it has not met lately.
-vkpjrt_error *vkpjrt_executable_execute(const vkpjrt_executable *executable,
-                                        vkpjrt_buffer *const *arguments,
-                                        size_t argument_count,
-                                        const vkpjrt_execute_options *options,
-                                        vkpjrt_buffer **results,
-                                        size_t result_count);
-
 // 64 hexadecimal digits that identify the program and its weights, on every device and in every
 // process. They are stored, so asking costs nothing. The exception is weights that were supplied
 // with `skip_weight_check`, which the first call reads.
@@ -554,6 +628,36 @@ vkpjrt_error *vkpjrt_executable_run_statistics(const vkpjrt_executable *executab
 
 // Runs that are already queued still finish.
 void vkpjrt_executable_free(vkpjrt_executable *executable);
+
+// Queues a run, and writes a new buffer to `results` for each result, or NULL for one that has an
+// output. `results` may be NULL if they all have. If the run fails later, waiting for a result
+// gives the error. The arguments must be on the executable's device. A donated argument loses its
+// value and can only be freed, unless it is mapped, borrowed, in your VkBuffer or an output.
+// The call does not wait for the run, but it waits for room while the device is 64 jobs or
+// 256 MiB of new results behind. An executable with unknown sizes is first compiled for sizes
+// that it has not met lately.
+vkpjrt_error *vkpjrt_executable_execute(const vkpjrt_executable *executable,
+                                        vkpjrt_buffer *const *arguments,
+                                        size_t argument_count,
+                                        const vkpjrt_execute_options *options,
+                                        vkpjrt_buffer **results,
+                                        size_t result_count);
+
+// Calls `callback` once, when vkpjrt_buffer_wait would return: on any thread, or during this call.
+// It gets VKPJRT_CODE_OK and "", or the error. The message is valid until it returns.
+vkpjrt_error *vkpjrt_buffer_on_ready(const vkpjrt_buffer *buffer,
+                                     void (*callback)(void *callback_data,
+                                                      vkpjrt_code code,
+                                                      const char *message),
+                                     void *callback_data);
+
+// Stops the run that makes the buffer before its next submission, and returns at once. Its results,
+// and all that is computed from them, then fail with VKPJRT_CODE_CANCELLED. A run that is submitted
+// whole finishes, and one that is waiting for another ends only after that.
+void vkpjrt_buffer_cancel(const vkpjrt_buffer *buffer);
+
+// As vkpjrt_buffer_cancel, for every run that has been queued on the device so far.
+void vkpjrt_device_cancel(const vkpjrt_device *device);
 
 // Copies the bytes.
 vkpjrt_error *vkpjrt_blob_from_memory(const void *data, size_t size, vkpjrt_blob **blob);

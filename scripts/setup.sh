@@ -67,7 +67,7 @@ driver() {
 }
 
 test_tools() {
-    apt_install libvulkan1 mesa-vulkan-drivers g++ binutils pkg-config cmake luajit
+    apt_install libvulkan-dev mesa-vulkan-drivers g++ binutils pkg-config cmake luajit
     { cargo fmt --version && cargo clippy --version; } &> /dev/null || rustup component add rustfmt clippy
     mkdir -p .tools
     once mesa recent_mesa || {

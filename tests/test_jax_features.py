@@ -19,8 +19,10 @@ def test_dlpack_copies_through_the_host():
     on_device = jnp.from_dlpack(x, device=device, copy=True)
     assert on_device.device == device
     np.testing.assert_array_equal(np.from_dlpack(on_device, device="cpu"), x)
-    with pytest.raises(jax.errors.JaxRuntimeError, match=r"DLPack.*copy"):
-        np.from_dlpack(on_device)
+    np.testing.assert_array_equal(np.from_dlpack(on_device), x)
+    np.testing.assert_array_equal(jnp.from_dlpack(on_device), x)
+    with pytest.raises(BufferError, match="only as a copy"):
+        np.from_dlpack(on_device, copy=False)
 
 
 def test_collectives_over_one_device():

@@ -15,7 +15,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from vkpjrt import _linalg, _tridiagonal, library_path
+from vkpjrt import _dlpack, _linalg, _tridiagonal, library_path
 
 PLATFORM = "vulkan"
 # JAX's default back end is the one with the highest priority: CPU 0, TPU 300, CUDA and ROCm 500.
@@ -55,7 +55,10 @@ class _Disguised:
 
 
 def _register() -> None:
-    _private("xla_bridge").register_plugin(PLATFORM, library_path=library_path(), priority=_BELOW_THE_CPU)
+    # JAX closes its clients at exit, so Ctrl-C would otherwise wait for a long loop.
+    _private("xla_bridge").register_plugin(
+        PLATFORM, library_path=library_path(), priority=_BELOW_THE_CPU, options={"cancel_on_close": True}
+    )
 
 
 def _registration() -> Any:
@@ -178,6 +181,9 @@ _FEATURES: dict[str, Callable[[], None]] = {
     # Or JAX logs a line at every start, whichever back end is used.
     "starting quietly": lambda: _change_registration(experimental=False),
     "choosing a Vulkan GPU by default": _prefer_a_gpu,
+    "DLPack": lambda: _dlpack.export_through_the_cpu(
+        _private("array").ArrayImpl, _private("typing").DLDeviceType, PLATFORM
+    ),
     "buffer donation": _donation,
     "the persistent compilation cache": _persistent_cache,
     "Python callbacks": _callbacks,

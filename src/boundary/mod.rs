@@ -7,11 +7,14 @@
 
 pub mod element;
 pub mod feature;
+mod sized;
+pub mod vulkan;
 
 use std::cell::Cell;
 use std::panic::{self, PanicHookInfo};
 use std::sync::OnceLock;
 
+pub use self::sized::{read_options, write_sized};
 use crate::error::{Result, ensure, error};
 use crate::ir::{Element, TensorType};
 use crate::runtime::{HostArray, contain};
@@ -102,6 +105,17 @@ impl UserData {
 unsafe impl Send for UserData {}
 // SAFETY: as above.
 unsafe impl Sync for UserData {}
+
+/// Tells the caller, when it is dropped, that we are done with what it lent.
+pub struct Release(pub Option<extern "C" fn(*mut std::ffi::c_void)>, pub UserData);
+
+impl Drop for Release {
+    fn drop(&mut self) {
+        if let Some(release) = self.0 {
+            release(self.1.pointer());
+        }
+    }
+}
 
 fn check_array<T>(start: *const T, length: usize, name: &str) -> Result<()> {
     ensure!(!start.is_null(), InvalidArgument, "`{name}` is null");

@@ -10,12 +10,14 @@ use super::enums::{Backing, Memory, RawMemory, read_memory};
 use super::error::{Failure, fallible};
 use super::loan::Loan;
 use super::tensor_type::{OwnedType, Type, read_type};
-use crate::boundary::{array, array_mut, host_array, required};
+use crate::boundary::vulkan::VulkanBuffer;
+use crate::boundary::{Release, UserData, array, array_mut, host_array, required};
 use crate::error::{Result, ensure};
 use crate::ir::TensorType;
 use crate::runtime::{Buffer, Device, HostArray};
 
-/// A tensor in one memory of one device. It never moves, and only donation ends its value.
+/// A tensor in one memory of one device. It never moves, and its value changes only if you
+/// write it, or name it as an output. Donation ends it.
 pub struct BufferHandle {
     pub(super) core: Buffer,
     device: Arc<DeviceHandle>,
@@ -112,6 +114,27 @@ pub unsafe extern "C" fn vkpjrt_buffer_from_file(
     })
 }
 
+/// Uses part of your VkBuffer in place, for a client that was created on your VkDevice. vkpjrt writes
+/// there only when you ask, and you order your own use with semaphores. Elements of 2 and 4 bits are
+/// packed, the first in the lowest bits. Keep the VkBuffer until `release(release_data)` is called,
+/// as for vkpjrt_buffer_from_borrowed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkpjrt_buffer_from_vulkan(
+    device: Option<&DeviceHandle>,
+    r#type: Option<&Type>,
+    vulkan: *const VulkanBuffer,
+    release: Option<extern "C" fn(release_data: *mut c_void)>,
+    release_data: *mut c_void,
+    buffer: Option<&mut MaybeUninit<*mut BufferHandle>>,
+) -> *mut Failure {
+    let release = Release(release, UserData(release_data));
+    create(buffer, move || {
+        // SAFETY: the header's rules for arrays and structs, and the comment above.
+        let (ty, theirs) = unsafe { (read_type(r#type)?, VulkanBuffer::read(vulkan, "vulkan", release)?) };
+        BufferHandle::new(device, |device| Buffer::within(device, ty, theirs))
+    })
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn vkpjrt_buffer_type(buffer: Option<&BufferHandle>) -> Option<&Type> {
     query(buffer, |buffer| Some(&buffer.ty.view))
@@ -176,6 +199,21 @@ pub unsafe extern "C" fn vkpjrt_buffer_read(
         check_size(buffer.ty(), size)?;
         // SAFETY: the header's rule for arrays.
         buffer.read(unsafe { array_mut(data.cast(), size, "data") }?)
+    })
+}
+
+/// Queues a copy of `size` bytes to `offset` in the buffer, which must not be mapped or borrowed.
+/// Earlier work still sees the old content. Writing all of a buffer also clears its error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkpjrt_buffer_write(
+    buffer: Option<&BufferHandle>,
+    offset: usize,
+    data: *const c_void,
+    size: usize,
+) -> *mut Failure {
+    // SAFETY: the header's rule for arrays.
+    fallible(|| {
+        required(buffer, "buffer")?.core.write(offset as u64, unsafe { array(data.cast(), size, "data") }?)
     })
 }
 

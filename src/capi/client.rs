@@ -8,6 +8,7 @@ use super::arguments::{c_string, create, free, query, read_options, text};
 use super::device::DeviceHandle;
 use super::enums::LogLevel;
 use super::error::Failure;
+use crate::boundary::vulkan::VulkanDevice;
 use crate::boundary::{UserData, array, required};
 use crate::error::{Result, ensure};
 use crate::runtime::{Client, Settings};
@@ -45,6 +46,8 @@ pub struct ClientOptionsArgument {
     /// Called on any thread, until the client and everything made from it are freed.
     log: Option<extern "C" fn(log_data: *mut c_void, level: LogLevel, message: *const c_char)>,
     log_data: *mut c_void,
+    /// Makes this the client's one device, whatever the setting `devices` says.
+    vulkan: *const VulkanDevice,
 }
 
 /// Fails with VKPJRT_CODE_UNAVAILABLE when there is no usable Vulkan device, and with
@@ -65,8 +68,11 @@ pub unsafe extern "C" fn vkpjrt_client_create(
                     .map_err(|cause| cause.context(format!("the setting {name}")));
                 settings.set(name, value?)?;
             }
+            settings.vulkan = VulkanDevice::read(options.vulkan)?;
             options
         };
+        // This door has no events, so nothing could tell that such a run was not finished.
+        settings.cancel_on_close = true;
         if let Some(log) = options.log {
             let data = UserData(options.log_data);
             let callback = move |level, message: &str| {
@@ -91,7 +97,8 @@ pub extern "C" fn vkpjrt_client_device(client: Option<&ClientHandle>, index: usi
     query(client, |client| client.devices.get(index).map(Arc::as_ref))
 }
 
-/// Freeing the last of a client, its buffers and its executables waits for work in flight.
+/// Freeing the last of a client, its buffers and its executables waits for copies to other clients,
+/// and for runs that use your Vulkan objects. It cancels the other runs, and waits for the device.
 #[unsafe(no_mangle)]
 pub extern "C" fn vkpjrt_client_free(client: Option<Box<ClientHandle>>) {
     free(client);

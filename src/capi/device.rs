@@ -53,6 +53,12 @@ pub extern "C" fn vkpjrt_device_kind(device: Option<&DeviceHandle>) -> Kind {
     query(device, |device| device.core.kind().into())
 }
 
+/// The 16 bytes of its deviceUUID, in Vulkan's VkPhysicalDeviceIDProperties.
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_device_uuid(device: Option<&DeviceHandle>) -> *const u8 {
+    query(device, |device| device.core.uuid().as_ptr())
+}
+
 /// A mask of vkpjrt_feature.
 #[unsafe(no_mangle)]
 pub extern "C" fn vkpjrt_device_features(device: Option<&DeviceHandle>) -> u32 {
@@ -91,4 +97,10 @@ pub unsafe extern "C" fn vkpjrt_device_memory_statistics(
         // SAFETY: the header's rule for structs that start with their size.
         unsafe { write_sized(statistics, &output) }
     })
+}
+
+/// Gives the free memory that is kept for reuse back to Vulkan, and returns its size.
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_device_trim_memory(device: Option<&DeviceHandle>) -> u64 {
+    query(device, |device| device.core.trim_memory())
 }

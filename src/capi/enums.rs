@@ -66,6 +66,8 @@ pub enum Backing {
     Imported = 1,
     /// A copy of mapped or borrowed memory that the device could not use in place.
     Copied = 2,
+    /// Part of your VkBuffer.
+    Vulkan = 3,
 }
 
 macro_rules! mirror {
@@ -88,7 +90,7 @@ mirror!(error::Code => Code: Cancelled, Unknown, InvalidArgument, NotFound, Perm
 mirror!(runtime::LogLevel => LogLevel: Warning, Info, Debug);
 mirror!(runtime::DeviceKind => Kind: Other, IntegratedGpu, DiscreteGpu, VirtualGpu, Cpu);
 mirror!(MemoryKind => Memory: Device, PinnedHost, UnpinnedHost);
-mirror!(runtime::Backing => Backing: Owned, Imported, Copied);
+mirror!(runtime::Backing => Backing: Owned, Imported, Copied, Vulkan);
 
 /// A [`Memory`] from C, which may hold any number.
 pub type RawMemory = u32;

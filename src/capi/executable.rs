@@ -1,19 +1,18 @@
-//! `vkpjrt_executable`: its signature, running it, and saving it.
+//! `vkpjrt_executable`: its signature, and saving it.
 
 use std::ffi::{CString, c_char};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use super::arguments::{c_string, create, free, query, read_options, write_sized};
+use super::arguments::{c_string, create, free, query, write_sized};
 use super::blob::{BlobHandle, read_parts};
-use super::buffer::BufferHandle;
 use super::device::DeviceHandle;
 use super::error::{Failure, fallible};
 use super::tensor_type::{OwnedType, Type};
-use crate::boundary::{array, array_mut, give, required};
-use crate::error::{Result, bail, ensure, error};
+use crate::boundary::required;
+use crate::error::Result;
 use crate::ir::Port;
-use crate::runtime::{Buffer, ExecuteOptions, LoadedExecutable};
+use crate::runtime::LoadedExecutable;
 
 /// A compiled program, loaded on one device.
 pub struct ExecutableHandle {
@@ -41,14 +40,6 @@ impl ExecutableHandle {
             device,
         })
     }
-}
-
-#[repr(C)]
-pub struct ExecuteOptionsArgument {
-    struct_size: usize,
-    /// The indices of arguments that must stay valid even though the program donates them.
-    keep: *const usize,
-    keep_count: usize,
 }
 
 /// What an executable reused, from its blob or from a cache.
@@ -137,48 +128,6 @@ pub extern "C" fn vkpjrt_executable_result_name(
     query(executable, |executable| name(&executable.result_names, index))
 }
 
-/// Queues a run and returns at once, with a new buffer for each result. If the run fails later,
-/// waiting for a result gives the error. The arguments must be on the executable's device.
-/// A donated argument loses its value and can only be freed, unless it is mapped or borrowed.
-/// An executable with unknown sizes is first compiled for sizes that it has not met lately.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn vkpjrt_executable_execute(
-    executable: Option<&ExecutableHandle>,
-    arguments: *const *mut BufferHandle,
-    argument_count: usize,
-    options: *const ExecuteOptionsArgument,
-    results: *mut MaybeUninit<*mut BufferHandle>,
-    result_count: usize,
-) -> *mut Failure {
-    fallible(|| {
-        let executable = required(executable, "executable")?;
-        let count = executable.results.len();
-        ensure!(
-            result_count == count,
-            InvalidArgument,
-            "the program has {count} results, not {result_count}"
-        );
-        // SAFETY: the header's rules for options, handles and arrays. `results` may overlap `arguments`,
-        // which have been read by the time that it is borrowed.
-        let (arguments, keep, results) = unsafe {
-            let options = read_options(options)?;
-            let keep = array(options.keep, options.keep_count, "keep")?.to_vec();
-            let handles = array(arguments.cast::<Option<&BufferHandle>>(), argument_count, "arguments")?;
-            (cores(handles)?, keep, array_mut(results, count, "results")?)
-        };
-        if let Some(index) = keep.iter().find(|&&index| index >= argument_count) {
-            bail!(InvalidArgument, "`keep` names argument {index}, but there are {argument_count}");
-        }
-        let execution = executable.core.execute(&arguments, ExecuteOptions { keep, callbacks: None })?;
-        let wrap = |result| BufferHandle::new(Some(&executable.device), |_| Ok(result));
-        let handles = execution.results.into_iter().map(wrap).collect::<Result<Vec<_>>>()?;
-        for (output, handle) in results.iter_mut().zip(handles) {
-            output.write(give(handle));
-        }
-        Ok(())
-    })
-}
-
 /// 64 hexadecimal digits that identify the program and its weights, on every device and in every
 /// process. They are stored, so asking costs nothing. The exception is weights that were supplied
 /// with `skip_weight_check`, which the first call reads.
@@ -247,12 +196,4 @@ pub extern "C" fn vkpjrt_executable_free(executable: Option<Box<ExecutableHandle
 
 fn name(names: &[Option<CString>], index: usize) -> *const c_char {
     names.get(index).and_then(Option::as_ref).map_or(std::ptr::null(), |name| name.as_ptr())
-}
-
-fn cores(arguments: &[Option<&BufferHandle>]) -> Result<Vec<Buffer>> {
-    let core = |(index, argument): (usize, &Option<&BufferHandle>)| match argument {
-        Some(buffer) => Ok(buffer.core.clone()),
-        None => Err(error!(InvalidArgument, "argument {index} is null")),
-    };
-    arguments.iter().enumerate().map(core).collect()
 }

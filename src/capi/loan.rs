@@ -5,20 +5,19 @@ use std::fs::File;
 
 use bytes::Bytes;
 
-use crate::boundary::{UserData, array};
+use crate::boundary::{Release, UserData, array};
 use crate::error::{Result, ensure, error};
 use crate::os;
 
 /// The caller's memory, which goes back to it on drop. Make it first, so that any failure releases it.
 pub struct Loan {
     bytes: &'static [u8],
-    release: Option<extern "C" fn(*mut c_void)>,
-    release_data: UserData,
+    _release: Release,
 }
 
 impl Loan {
     pub fn new(release: Option<extern "C" fn(*mut c_void)>, release_data: *mut c_void) -> Self {
-        Self { bytes: &[], release, release_data: UserData(release_data) }
+        Self { bytes: &[], _release: Release(release, UserData(release_data)) }
     }
 
     /// # Safety
@@ -33,14 +32,6 @@ impl Loan {
 impl AsRef<[u8]> for Loan {
     fn as_ref(&self) -> &[u8] {
         self.bytes
-    }
-}
-
-impl Drop for Loan {
-    fn drop(&mut self) {
-        if let Some(release) = self.release {
-            release(self.release_data.pointer());
-        }
     }
 }
 

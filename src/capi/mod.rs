@@ -14,6 +14,7 @@ mod device;
 mod enums;
 mod error;
 mod executable;
+mod execute;
 mod load;
 mod loan;
 mod tensor_type;

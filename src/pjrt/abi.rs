@@ -138,6 +138,10 @@ impl<T> In<T> {
         required(self.optional(), name.rsplit_once("::").map_or(name, |(_, last)| last))
     }
 
+    pub(super) fn is_null(&self) -> bool {
+        self.0.is_null()
+    }
+
     pub(super) fn optional(&self) -> Option<&T> {
         // SAFETY: the host passed this pointer as a live `T`.
         unsafe { self.0.as_ref() }

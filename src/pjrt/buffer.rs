@@ -1,26 +1,33 @@
 //! `PJRT_Buffer`: uploads, copies, read-backs and questions about a buffer.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
 
 use super::abi::{Flag, In, InSlice, OutSlice, calls};
 use super::client::Client;
 use super::device::Device;
 use super::layout::{Buffer_MemoryLayout, HostOrder, ensure_row_major};
 use super::memory::Memory;
+use crate::boundary::vulkan::VulkanBuffer;
 use crate::boundary::{UserData, element, give, host_array, required, signed_dims, tensor_type};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::ir::MemoryKind;
-use crate::runtime::{self, Event};
+use crate::runtime::{self, Event, RawBuffer};
 
 pub struct Buffer {
     pub(super) core: runtime::Buffer,
-    device: Arc<Device>,
+    pub(super) device: Arc<Device>,
     dims: Vec<i64>,
+    /// What its device pointer points to.
+    pub(super) placement: OnceLock<VulkanBuffer>,
+    pub(super) external_references: Mutex<Vec<RawBuffer>>,
 }
 
 impl Buffer {
     pub(super) fn give(core: runtime::Buffer, device: Arc<Device>) -> *mut Self {
-        give(Self { dims: signed_dims(core.ty()), core, device })
+        let (placement, external_references) = Default::default();
+        give(Self { dims: signed_dims(core.ty()), core, device, placement, external_references })
     }
 
     fn copy_to(&self, (device, kind): (Arc<Device>, MemoryKind)) -> Result<*mut Self> {
@@ -29,7 +36,7 @@ impl Buffer {
 }
 
 /// Hosts name a place by its memory, or by its device alone.
-fn place(device: Option<&Device>, memory: Option<&Memory>) -> Result<(Arc<Device>, MemoryKind)> {
+pub(super) fn place(device: Option<&Device>, memory: Option<&Memory>) -> Result<(Arc<Device>, MemoryKind)> {
     let memory = memory.or(device.map(|device| device.memory(MemoryKind::Device)));
     let memory = required(memory, "memory")?;
     Ok((memory.link.device()?, memory.kind))
@@ -152,14 +159,6 @@ calls!(
 
     fn Buffer_IsOnCpu(_buffer: In<Buffer>, is_on_cpu: Flag) {
         is_on_cpu.set(false);
-    }
-
-    // The first call of a DLPack export.
-    fn Buffer_IncreaseExternalReferenceCount(_buffer: In<Buffer>) {
-        Err(error!(
-            Unimplemented,
-            "a Vulkan buffer cannot be shared with another library, as DLPack does: copy it to the host first"
-        ))?;
     }
 
     fn Buffer_UnsafePointer(buffer: In<Buffer>, buffer_pointer: usize) {

@@ -7,6 +7,7 @@ use super::abi::{In, InSlice, OutSlice, Shown, calls};
 use super::device::Device;
 use super::memory::Memory;
 use super::named_value::NamedValue;
+use crate::boundary::vulkan::VulkanDevice;
 use crate::boundary::{array_mut, give, required};
 use crate::error::{Result, ensure, error};
 use crate::runtime::{self, BUILD_ID, Settings};
@@ -87,6 +88,18 @@ calls!(
                     ensure!(value == "1", Unimplemented, "a client over {value} processes is not supported")
                 }
                 "node_id" | "partition_index" => {}
+                "vulkan" => {
+                    let address = value.parse::<i64>().ok().filter(|&address| address != 0);
+                    let address = address.ok_or_else(|| {
+                        error!(
+                            InvalidArgument,
+                            "the option `vulkan` takes the address of a vkpjrt_vulkan_device"
+                        )
+                    })?;
+                    // SAFETY: the host passed that address.
+                    settings.vulkan =
+                        unsafe { VulkanDevice::read(std::ptr::with_exposed_provenance(address as usize)) }?;
+                }
                 _ => settings.set(&name, &value)?,
             }
         }

@@ -16,7 +16,8 @@ pub struct Device {
     /// In the order of [`MemoryKind::ALL`]. Boxed, so that this is the array of handles too.
     pub(super) memories: [Box<Memory>; 3],
     pub(super) link: DeviceLink,
-    attributes: [NamedValue; 2],
+    attributes: [NamedValue; 3],
+    _uuid: String,
     representation: String,
     label: String,
 }
@@ -42,7 +43,7 @@ impl DeviceLink {
 
 impl Device {
     pub(super) fn new(core: &runtime::Device) -> Arc<Self> {
-        let id = core.id();
+        let (id, uuid) = (core.id(), core.uuid_hex());
         Arc::new_cyclic(|this| Self {
             core: core.clone(),
             memories: MemoryKind::ALL.map(|kind| Box::new(Memory::new(DeviceLink::new(this), id, kind))),
@@ -50,7 +51,9 @@ impl Device {
             attributes: [
                 NamedValue::string("device_type", core.kind().name()),
                 NamedValue::string("driver", core.driver()),
+                NamedValue::string("uuid", &uuid),
             ],
+            _uuid: uuid,
             representation: format!("VulkanDevice(id={id})"),
             label: format!("vulkan:{id}"),
         })

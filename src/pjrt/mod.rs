@@ -21,7 +21,9 @@ mod layout;
 mod loaded_executable;
 mod memory;
 mod named_value;
+mod raw_buffer;
 pub mod table;
+mod view;
 
 /// The entry point that every PJRT host looks up.
 #[unsafe(no_mangle)]

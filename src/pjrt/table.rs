@@ -3,6 +3,7 @@
 use super::abi::{Declared, Function, Layout, Shown, enter, structs};
 use super::{buffer::*, callbacks::*, client::*, compile::*, device::*, error::*, event::*};
 use super::{executable::*, execute::*, layout::*, loaded_executable::*, memory::*, named_value::*};
+use super::{raw_buffer::*, view::*};
 use crate::error::error;
 
 pub struct Slot {
@@ -45,16 +46,16 @@ pub const API_SLOTS: [Slot; 138] = slots! {
     Buffer_ElementType, Buffer_Dimensions, Buffer_UnpaddedDimensions, Buffer_DynamicDimensionIndices,
     (Buffer_GetMemoryLayout), Buffer_OnDeviceSizeInBytes, Buffer_Device, Buffer_Memory, Buffer_Delete,
     Buffer_IsDeleted, Buffer_CopyToDevice, Buffer_ToHostBuffer, Buffer_IsOnCpu, Buffer_ReadyEvent,
-    Buffer_UnsafePointer, Buffer_IncreaseExternalReferenceCount, (Buffer_DecreaseExternalReferenceCount),
-    (Buffer_OpaqueDeviceMemoryDataPointer), CopyToDeviceStream_Destroy, CopyToDeviceStream_AddChunk,
+    Buffer_UnsafePointer, Buffer_IncreaseExternalReferenceCount, Buffer_DecreaseExternalReferenceCount,
+    Buffer_OpaqueDeviceMemoryDataPointer, CopyToDeviceStream_Destroy, CopyToDeviceStream_AddChunk,
     CopyToDeviceStream_TotalBytes, CopyToDeviceStream_GranuleSize, CopyToDeviceStream_CurrentBytes,
     (TopologyDescription_Create), (TopologyDescription_Destroy), (TopologyDescription_PlatformName),
     (TopologyDescription_PlatformVersion), (TopologyDescription_GetDeviceDescriptions),
     (TopologyDescription_Serialize), (TopologyDescription_Attributes), (Compile),
     Executable_OutputElementTypes, Executable_OutputDimensions, Buffer_CopyToMemory,
-    (Client_CreateViewOfDeviceBuffer), Executable_Fingerprint, (Client_TopologyDescription),
+    Client_CreateViewOfDeviceBuffer, Executable_Fingerprint, (Client_TopologyDescription),
     Executable_GetCompiledMemoryStats, Memory_Kind_Id, (ExecuteContext_Create), (ExecuteContext_Destroy),
-    (Buffer_CopyRawToHost), (AsyncHostToDeviceTransferManager_Destroy),
+    Buffer_CopyRawToHost, (AsyncHostToDeviceTransferManager_Destroy),
     (AsyncHostToDeviceTransferManager_TransferData), (Client_CreateBuffersForAsyncHostToDevice),
     (AsyncHostToDeviceTransferManager_RetrieveBuffer), (AsyncHostToDeviceTransferManager_Device),
     (AsyncHostToDeviceTransferManager_BufferCount), (AsyncHostToDeviceTransferManager_BufferSize),
@@ -81,20 +82,32 @@ pub const SHARDINGS_SLOTS: [Slot; 2] = slots! {
     Shardings_PJRT_Executable_ParameterShardings, Shardings_PJRT_Executable_OutputShardings,
 };
 
-/// The structs that are not the arguments of a function.
-pub const OTHER_STRUCTS: [Layout; 12] = [
+pub const RAW_BUFFER_SLOTS: [Slot; 7] = slots! {
+    RawBuffer_CreateRawAliasOfBuffer, RawBuffer_Destroy, RawBuffer_GetOnDeviceSizeInBytes, RawBuffer_GetMemorySpace,
+    RawBuffer_CopyRawHostToDevice, RawBuffer_CopyRawDeviceToHost, RawBuffer_GetHostPointer,
+};
+
+const STREAM_SLOTS: [Slot; 2] = slots! {
+    (Get_Stream_For_External_Ready_Events), Wait_Until_Buffer_Ready_On_Stream_Args,
+};
+
+/// The structs that are not the arguments of a function in the public tables above.
+pub const OTHER_STRUCTS: [Layout; 15] = [
     Api_Version::LAYOUT,
     Buffer_MemoryLayout::LAYOUT,
     Buffer_MemoryLayout_Tiled::LAYOUT,
     Chunk::LAYOUT,
+    DeviceEventPromise_FunctionTable::LAYOUT,
     Error_FunctionTable::LAYOUT,
     ExecuteOptions::LAYOUT,
     Extension_Base::LAYOUT,
     Memory_FunctionTable::LAYOUT,
     NamedValue::LAYOUT,
     Program::LAYOUT,
+    RawBuffer_FunctionTable::LAYOUT,
     RecvCallbackInfo::LAYOUT,
     SendCallbackInfo::LAYOUT,
+    Wait_Until_Buffer_Ready_On_Stream_Args::LAYOUT,
 ];
 
 #[repr(C)]
@@ -139,7 +152,9 @@ pub(super) static API: Api = Api {
 };
 
 static LAYOUTS: Extension<7> = Extension::new(4, &LAYOUTS_SLOTS, Some(&SHARDINGS.base));
-static SHARDINGS: Extension<2> = Extension::new(19, &SHARDINGS_SLOTS, None);
+static SHARDINGS: Extension<2> = Extension::new(19, &SHARDINGS_SLOTS, Some(&RAW_BUFFER.base));
+static RAW_BUFFER: Extension<7> = Extension::new(8, &RAW_BUFFER_SLOTS, Some(&STREAM.base));
+static STREAM: Extension<2> = Extension::new(3, &STREAM_SLOTS, None);
 
 impl<const N: usize> Extension<N> {
     const fn new(r#type: u32, slots: &[Slot; N], next: Option<&'static Extension_Base>) -> Self {

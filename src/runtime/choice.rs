@@ -2,14 +2,27 @@
 
 use std::sync::Arc;
 
-use super::{DeviceChoice, DeviceKind, LogLevel, Settings};
+use super::{CallerDevice, DeviceChoice, DeviceKind, LogLevel, Settings};
 use crate::error::{Result, bail};
 use crate::target::{Architecture, Costs, Family, Target};
 use crate::vulkan::{self, Adapter};
 
 /// There is at least one.
 pub fn open_devices(settings: &Settings) -> Result<Vec<Arc<vulkan::Device>>> {
-    open(choose(vulkan::adapters(settings.loader.clone())?, settings)?, settings)
+    let adapters = match &settings.vulkan {
+        Some(device) => vec![adopt(device, settings)?],
+        None => choose(vulkan::adapters(settings.loader.clone())?, settings)?,
+    };
+    open(adapters, settings)
+}
+
+fn adopt(device: &CallerDevice, settings: &Settings) -> Result<Adapter> {
+    let adapter = device.adapter()?;
+    if device.full_adapter()?.target.capabilities != adapter.target.capabilities {
+        let advice = "offers features that make programs faster, and the VkDevice does not enable them all";
+        settings.log(LogLevel::Info, format_args!("{} {advice}", adapter.name));
+    }
+    Ok(adapter)
 }
 
 /// GPUs come before CPU drivers, and discrete ones first, unless the user gave the order.
@@ -43,6 +56,7 @@ fn choose(adapters: Vec<Result<Adapter>>, settings: &Settings) -> Result<Vec<Ada
         DeviceChoice::Cpu => !is_gpu(adapter),
         DeviceChoice::Name(part) => {
             format!("{} {}", adapter.name, adapter.driver).to_lowercase().contains(part)
+                || adapter.uuid_hex() == part.replace('-', "")
         }
     });
     match &settings.devices {

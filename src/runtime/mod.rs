@@ -13,11 +13,14 @@ mod settings;
 mod weak_map;
 
 pub use execution::{ExecuteOptions, Execution, HostCallbacks};
-pub use handles::{Backing, Buffer, Client, Device, Event, HostArray, LoadedExecutable};
+pub use handles::{Backing, Buffer, Client, Device, Event, HostArray, LoadedExecutable, RawBuffer};
 pub use load::{CompileOptions, LoadOptions, blob_from_source, blob_interface, match_names, source_entries};
 pub use observe::{Footprint, LogCallback, LogLevel, RunStatistics};
 pub use queue::contain;
 pub use settings::{DeviceChoice, Settings};
 
 pub use crate::store::{BUILD_ID, Blob, CachePolicy, LoadReport, Parts, ProgressCallback, Use, Weights};
-pub use crate::vulkan::{DeviceKind, KernelReport, MemoryStatistics};
+pub use crate::vulkan::{
+    CallerBuffer, CallerDevice, CallerHandles, DeviceKind, KernelReport, MemoryStatistics, Placement,
+    QueueLock, Semaphores, TimelinePoint,
+};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use super::{CachePolicy, LogCallback, LogLevel};
+use super::{CachePolicy, CallerDevice, LogCallback, LogLevel};
 use crate::error::{Result, error};
 use crate::ir::Element;
 use crate::os;
@@ -28,11 +28,15 @@ pub struct Settings {
     pub dump_dir: Option<PathBuf>,
     pub trace: Option<PathBuf>,
     pub guards: bool,
+    /// Whether a client that has lost its last handle cancels the runs that only its events could tell of.
+    pub cancel_on_close: bool,
     /// `None` until it is set; then the most detailed level that is wanted, if any is.
     pub log: Option<Option<LogLevel>>,
     pub log_callback: Option<LogCallback>,
     /// Stands in for the system's Vulkan loader. Tests watch and fail calls through it.
     pub loader: Option<ash::Entry>,
+    /// The client's one device, in place of those that `devices` chooses.
+    pub vulkan: Option<CallerDevice>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +48,7 @@ pub enum DeviceChoice {
     Cpu,
     /// Positions in the loader's list.
     Indices(Vec<usize>),
-    /// Part of a device's or its driver's name, in lower case.
+    /// A device's UUID, or part of its or its driver's name, in lower case.
     Name(String),
 }
 
@@ -84,7 +88,7 @@ const SWITCH: &str = "true or false";
 const SIZE: &str = "a number of bytes, with K, M, G or T after it if wanted";
 
 const TABLE: &[Setting] = table! {
-    devices: "auto, all, gpu, cpu, indices such as 0,2, or part of a name", devices;
+    devices: "auto, all, gpu, cpu, indices such as 0,2, a UUID, or part of a name", devices;
     schedule: "auto, gpu or cpu", schedule;
     profile: profile_names(), profile;
     matrix_units: SWITCH, switch;
@@ -99,6 +103,7 @@ const TABLE: &[Setting] = table! {
     dump_dir: "a directory", path;
     trace: "a file", path;
     guards: SWITCH, switch;
+    cancel_on_close: SWITCH, switch;
     log: "off, warning, info or debug", |text| level(text).map(Some);
 };
 
@@ -120,9 +125,11 @@ impl Default for Settings {
             dump_dir: None,
             trace: None,
             guards: false,
+            cancel_on_close: false,
             log: None,
             log_callback: None,
             loader: None,
+            vulkan: None,
         }
     }
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use ash::vk;
 
-use super::Instance;
 use super::families::Families;
 use super::features::Features;
 use super::properties::Properties;
+use super::{CallerDevice, Instance};
 use crate::error::{Result, ensure, error};
 use crate::target::Target;
 
@@ -42,6 +42,8 @@ pub struct Adapter {
     pub target: Target,
     /// RADV's null device compiles for a GPU that is not there, and crashes on any attempt to run.
     pub compiles_only: bool,
+    /// Set if the device is not ours to make.
+    pub(super) caller: Option<CallerDevice>,
     pub(super) instance: Arc<Instance>,
     pub(super) raw: vk::PhysicalDevice,
     pub(super) features: Features,
@@ -52,7 +54,11 @@ pub struct Adapter {
 }
 
 impl Adapter {
-    pub(super) fn describe(instance: &Arc<Instance>, raw: vk::PhysicalDevice) -> Result<Self> {
+    pub(super) fn describe(
+        instance: &Arc<Instance>,
+        raw: vk::PhysicalDevice,
+        caller: Option<&CallerDevice>,
+    ) -> Result<Self> {
         // SAFETY: the device is this instance's.
         let (core, memory, families) = unsafe {
             (
@@ -64,17 +70,26 @@ impl Adapter {
         let name = text(core.device_name_as_c_str());
         let compiles_only = name.starts_with("Null hardware");
         ensure!(core.api_version >= vk::API_VERSION_1_2, Unavailable, "{name} lacks Vulkan 1.2");
-        let features = Features::query(instance, raw)?;
+        let api_version = core.api_version.min(caller.map_or(u32::MAX, |caller| caller.enabled.api_version));
+        let mut features = Features::query(instance, raw)?;
+        if let Some(caller) = caller {
+            features = features.narrowed(&caller.enabled, api_version);
+        }
         ensure!(
             on(features.core12.buffer_device_address),
             Unavailable,
             "{name} lacks buffer device addresses"
         );
         ensure!(on(features.core12.timeline_semaphore), Unavailable, "{name} lacks timeline semaphores");
-        let chosen =
-            Families::choose(&families).ok_or_else(|| error!(Unavailable, "{name} has no compute queue"))?;
+        let chosen = match caller.map(|caller| caller.queue) {
+            None => Families::choose(&families)
+                .ok_or_else(|| error!(Unavailable, "{name} has no compute queue"))?,
+            Some(queue @ (family, _)) => Families::only(&families, queue)
+                .ok_or_else(|| error!(InvalidArgument, "queue family {family} of {name} cannot compute"))?,
+        };
 
-        let properties = Properties::query(instance, raw, &features)?;
+        let mut properties = Properties::query(instance, raw, &features)?;
+        properties.core.api_version = api_version;
         let driver = &properties.core12;
         let driver =
             format!("{} {}", text(driver.driver_name_as_c_str()), text(driver.driver_info_as_c_str()));
@@ -92,6 +107,7 @@ impl Adapter {
             driver: driver.trim().to_owned(),
             target,
             compiles_only,
+            caller: caller.cloned(),
             instance: instance.clone(),
             raw,
             features,
@@ -100,6 +116,24 @@ impl Adapter {
             families: chosen,
             timestamp_bits: families[chosen.compute as usize].timestamp_valid_bits,
         })
+    }
+
+    pub fn uuid(&self) -> &[u8; vk::UUID_SIZE] {
+        &self.properties.core11.device_uuid
+    }
+
+    pub fn uuid_hex(&self) -> String {
+        format!("{:032x}", u128::from_be_bytes(*self.uuid()))
+    }
+
+    /// Whether the `VkDevice` is the caller's.
+    pub fn is_adopted(&self) -> bool {
+        self.caller.is_some()
+    }
+
+    /// Whether the caller submits to our queue too.
+    pub fn shares_queue(&self) -> bool {
+        self.caller.as_ref().is_some_and(|caller| caller.queue_lock.is_some())
     }
 
     pub fn has_transfer_queue(&self) -> bool {

@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_void};
 use ash::vk;
 
 pub const NAME: &CStr = c"VK_KHR_shader_bfloat16";
+pub const STRUCTURE_TYPE: vk::StructureType = vk::StructureType::from_raw(1_000_141_000);
 pub const COMPONENT_TYPE: vk::ComponentTypeKHR = vk::ComponentTypeKHR::from_raw(1_000_141_000);
 
 /// `VkPhysicalDeviceShaderBfloat16FeaturesKHR`.
@@ -21,7 +22,7 @@ pub struct Features {
 impl Features {
     /// A structure that is chained to no other.
     pub fn new(shader_type: vk::Bool32, cooperative_matrix: vk::Bool32) -> Self {
-        let (structure_type, next) = (vk::StructureType::from_raw(1_000_141_000), std::ptr::null_mut());
+        let (structure_type, next) = (STRUCTURE_TYPE, std::ptr::null_mut());
         Self { structure_type, next, shader_type, dot_product: vk::FALSE, cooperative_matrix }
     }
 }

@@ -7,8 +7,8 @@ use ash::vk;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::Device;
 use super::result::Translate;
+use super::{Device, Placement};
 use crate::error::Result;
 use crate::plan::ALIGNMENT;
 
@@ -36,6 +36,12 @@ impl Region<'_> {
     /// Names the buffer. Unlike a Vulkan handle, it is never reused.
     pub fn id(self) -> u64 {
         self.buffer.id
+    }
+
+    /// As the host's own Vulkan code would name it.
+    pub fn placement(self) -> Placement {
+        let Buffer { raw, size, usage, .. } = *self.buffer;
+        Placement { buffer: raw, size, usage, offset: self.offset }
     }
 
     /// Whether it starts in the middle of a texel, as only an import can.
@@ -73,6 +79,8 @@ pub(super) struct Buffer {
     pub device: Arc<Device>,
     pub raw: vk::Buffer,
     pub size: u64,
+    usage: vk::BufferUsageFlags,
+    is_ours: bool,
     id: u64,
     address: u64,
     views: Mutex<FxHashMap<u64, vk::BufferView>>,
@@ -90,7 +98,6 @@ impl Buffer {
 
     /// A buffer with no memory yet, and what that memory must be like.
     pub fn new(device: &Arc<Device>, info: vk::BufferCreateInfo) -> Result<(Self, vk::MemoryRequirements)> {
-        static IDS: AtomicU64 = AtomicU64::new(0);
         // Either queue may then use it, with no transfer of ownership.
         let families = device.adapter.families.pair();
         let info = match &families {
@@ -101,23 +108,49 @@ impl Buffer {
         let raw = unsafe { device.raw.create_buffer(&info.usage(Self::USAGE), None) }.of("vkCreateBuffer")?;
         // SAFETY: the buffer was just made.
         let requirements = unsafe { device.raw.get_buffer_memory_requirements(raw) };
+        Ok((Self::wrap(device, raw, info.size, Self::USAGE, true), requirements))
+    }
+
+    /// The caller's buffer, as far as `end`.
+    ///
+    /// # Safety
+    /// It is this device's, has memory, a device address and that many bytes, and outlives the result.
+    pub unsafe fn lent(device: &Arc<Device>, raw: vk::Buffer, end: u64, usage: vk::BufferUsageFlags) -> Self {
+        let mut buffer = Self::wrap(device, raw, end, usage, false);
+        // SAFETY: the caller's promise.
+        unsafe { buffer.find_address() };
+        buffer
+    }
+
+    fn wrap(
+        device: &Arc<Device>,
+        raw: vk::Buffer,
+        size: u64,
+        usage: vk::BufferUsageFlags,
+        is_ours: bool,
+    ) -> Self {
+        static IDS: AtomicU64 = AtomicU64::new(0);
         let id = IDS.fetch_add(1, Relaxed);
-        let buffer =
-            Self { device: device.clone(), raw, size: info.size, id, address: 0, views: Mutex::default() };
-        Ok((buffer, requirements))
+        Self { device: device.clone(), raw, size, usage, is_ours, id, address: 0, views: Mutex::default() }
     }
 
     /// # Safety
     /// The memory meets the buffer's requirements, has a device address, and outlives every use.
     pub unsafe fn bind(&mut self, memory: vk::DeviceMemory, offset: u64) -> Result<()> {
-        let device = &self.device.raw;
         // SAFETY: the caller vouches for the memory.
         unsafe {
-            device.bind_buffer_memory(self.raw, memory, offset).of("vkBindBufferMemory")?;
-            self.address =
-                device.get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(self.raw));
+            self.device.raw.bind_buffer_memory(self.raw, memory, offset).of("vkBindBufferMemory")?;
+            self.find_address();
         }
         Ok(())
+    }
+
+    /// # Safety
+    /// The buffer has memory.
+    unsafe fn find_address(&mut self) {
+        let info = vk::BufferDeviceAddressInfo::default().buffer(self.raw);
+        // SAFETY: the caller's promise.
+        self.address = unsafe { self.device.raw.get_buffer_device_address(&info) };
     }
 }
 
@@ -126,7 +159,9 @@ impl Drop for Buffer {
         // SAFETY: unfinished commands hold their buffers, so none uses these.
         unsafe {
             self.views.get_mut().values().for_each(|&view| self.device.raw.destroy_buffer_view(view, None));
-            self.device.raw.destroy_buffer(self.raw, None);
+            if self.is_ours {
+                self.device.raw.destroy_buffer(self.raw, None);
+            }
         }
     }
 }

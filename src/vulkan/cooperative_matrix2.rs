@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_void};
 use ash::vk;
 
 pub const NAME: &CStr = c"VK_NV_cooperative_matrix2";
+pub const STRUCTURE_TYPE: vk::StructureType = vk::StructureType::from_raw(1_000_593_000);
 
 /// `VkPhysicalDeviceCooperativeMatrix2FeaturesNV`.
 #[repr(C)]
@@ -25,7 +26,7 @@ impl Features {
     /// A structure that is chained to no other, with the three features that we use or with none.
     pub fn new(has_operations: bool) -> Self {
         Self {
-            structure_type: vk::StructureType::from_raw(1_000_593_000),
+            structure_type: STRUCTURE_TYPE,
             next: std::ptr::null_mut(),
             workgroup_scope: vk::FALSE,
             flexible_dimensions: vk::FALSE,

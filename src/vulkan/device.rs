@@ -21,6 +21,17 @@ pub struct Device {
 
 impl Device {
     pub fn open(adapter: Adapter) -> Result<Arc<Self>> {
+        let instance = &adapter.instance.raw;
+        let raw = match &adapter.caller {
+            // SAFETY: the device is this instance's, and outlives us.
+            Some(caller) => unsafe { ash::Device::load(instance.fp_v1_0(), caller.raw) },
+            None => Self::create(&adapter)?,
+        };
+        let push_descriptors = khr::push_descriptor::Device::new(instance, &raw);
+        Ok(Arc::new(Self { adapter, raw, push_descriptors, lost: OnceLock::new(), exiting: OnceLock::new() }))
+    }
+
+    fn create(adapter: &Adapter) -> Result<ash::Device> {
         let queues = |family, count| {
             vk::DeviceQueueCreateInfo::default()
                 .queue_family_index(family)
@@ -37,19 +48,18 @@ impl Device {
             .queue_create_infos(&queues)
             .enabled_extension_names(&extensions)
             .push_next(&mut features);
-        let instance = &adapter.instance.raw;
         let _alone = lifecycle_lock();
         // SAFETY: `info` points only to locals, and asks only for what the device offers.
-        let raw = unsafe { instance.create_device(adapter.raw, &info, None) }.of("vkCreateDevice")?;
-        let push_descriptors = khr::push_descriptor::Device::new(instance, &raw);
-        Ok(Arc::new(Self { adapter, raw, push_descriptors, lost: OnceLock::new(), exiting: OnceLock::new() }))
+        unsafe { adapter.instance.raw.create_device(adapter.raw, &info, None) }.of("vkCreateDevice")
     }
 }
 
 impl Drop for Device {
     fn drop(&mut self) {
-        let _alone = lifecycle_lock();
-        // SAFETY: every child holds the device, so none is left.
-        unsafe { self.raw.destroy_device(None) };
+        if !self.adapter.is_adopted() {
+            let _alone = lifecycle_lock();
+            // SAFETY: every child holds the device, so none is left.
+            unsafe { self.raw.destroy_device(None) };
+        }
     }
 }

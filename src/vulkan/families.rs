@@ -12,6 +12,8 @@ pub enum QueueKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Families {
     pub compute: u32,
+    /// Of the compute queue in its family.
+    index: u32,
     /// If it is the compute family, the transfer queue is that family's second.
     pub transfer: Option<u32>,
 }
@@ -28,14 +30,20 @@ impl Families {
         let only_copies =
             |flags: Flags| flags & !(Flags::SPARSE_BINDING | Flags::PROTECTED) == Flags::TRANSFER;
         let copier = families().find(|(_, family)| only_copies(family.queue_flags)).map(|(index, _)| index);
-        Some(Self { compute, transfer: copier.or((properties.queue_count > 1).then_some(compute)) })
+        Some(Self { compute, index: 0, transfer: copier.or((properties.queue_count > 1).then_some(compute)) })
+    }
+
+    /// One queue for everything. `None` if its family cannot compute.
+    pub fn only(offered: &[vk::QueueFamilyProperties], (compute, index): (u32, u32)) -> Option<Self> {
+        let computes = offered.get(compute as usize)?.queue_flags.contains(Flags::COMPUTE);
+        computes.then_some(Self { compute, index, transfer: None })
     }
 
     /// The family of the queue, and its index there. A device with one queue has that for both kinds.
     pub fn place(self, kind: QueueKind) -> (u32, u32) {
         match self.transfer.filter(|_| kind == QueueKind::Transfer) {
             Some(family) => (family, u32::from(family == self.compute)),
-            None => (self.compute, 0),
+            None => (self.compute, self.index),
         }
     }
 

@@ -4,6 +4,7 @@ use std::ffi::CStr;
 
 use ash::{amd, arm, ext, khr, nv, vk};
 
+use super::enabled::Enabled;
 use super::result::Translate;
 use super::{Instance, bfloat16, cooperative_matrix2};
 use crate::error::Result;
@@ -31,6 +32,13 @@ const QUERIED: [&CStr; 5] = [
     arm::shader_core_builtins::NAME,
     khr::maintenance4::NAME,
     nv::shader_sm_builtins::NAME,
+];
+
+/// A caller's device of Vulkan 1.3 has these without enabling them.
+const IN_VULKAN_1_3: [&CStr; 3] = [
+    ext::pipeline_creation_feedback::NAME,
+    ext::subgroup_size_control::NAME,
+    khr::shader_integer_dot_product::NAME,
 ];
 
 /// No structure here is chained to another.
@@ -71,15 +79,43 @@ impl Features {
         let mut chain = offered.chain();
         // SAFETY: the chain holds only structures that the device knows.
         unsafe { instance.raw.get_physical_device_features2(device, &mut chain) };
-        let core = chain.features;
+        offered.core = chain.features;
+        Ok(Self::used_of(offered))
+    }
 
+    /// What is left on a caller's device, which is of this version.
+    pub fn narrowed(mut self, enabled: &Enabled, api_version: u32) -> Self {
+        self.extensions.retain(|&name| {
+            enabled.extensions.iter().any(|theirs| **theirs == *name)
+                || QUERIED.contains(&name)
+                || name == ext::memory_budget::NAME
+                || (api_version >= vk::API_VERSION_1_3 && IN_VULKAN_1_3.contains(&name))
+        });
+        // A program may hand `vkCreateDevice` all that it queried, with features whose extensions it does not enable.
+        let mut theirs = Self { extensions: self.extensions, ..enabled.features.clone() };
+        macro_rules! only_with {
+            ($($part:ident: $extension:expr),+) => {$(
+                if !theirs.has($extension) {
+                    theirs.$part = Default::default();
+                }
+            )+};
+        }
+        only_with!(bfloat16: bfloat16::NAME, matrices2: cooperative_matrix2::NAME, atomics: ext::shader_atomic_float::NAME,
+            subgroups: ext::subgroup_size_control::NAME, matrices: khr::cooperative_matrix::NAME,
+            float_controls: khr::shader_float_controls2::NAME, dot_products: khr::shader_integer_dot_product::NAME,
+            reports: khr::pipeline_executable_properties::NAME);
+        Self::used_of(theirs)
+    }
+
+    fn used_of(offered: Self) -> Self {
         let mut core12 = only!(offered.core12, PhysicalDeviceVulkan12Features:
             buffer_device_address, timeline_semaphore, storage_buffer8_bit_access, shader_int8, shader_float16,
             shader_subgroup_extended_types, shader_buffer_int64_atomics, vulkan_memory_model_device_scope);
         // Enabling the memory model without its device scope would forbid device-wide atomics.
-        core12.vulkan_memory_model = core12.vulkan_memory_model_device_scope;
-        Ok(Self {
-            core: only!(core, PhysicalDeviceFeatures: shader_int16, shader_int64, shader_float64),
+        core12.vulkan_memory_model =
+            offered.core12.vulkan_memory_model & core12.vulkan_memory_model_device_scope;
+        Self {
+            core: only!(offered.core, PhysicalDeviceFeatures: shader_int16, shader_int64, shader_float64),
             core11: only!(offered.core11, PhysicalDeviceVulkan11Features: storage_buffer16_bit_access),
             core12,
             atomics: only!(offered.atomics, PhysicalDeviceShaderAtomicFloatFeaturesEXT:
@@ -99,7 +135,7 @@ impl Features {
             reports: only!(offered.reports, PhysicalDevicePipelineExecutablePropertiesFeaturesKHR:
                 pipeline_executable_info),
             extensions: offered.extensions,
-        })
+        }
     }
 
     pub fn has(&self, extension: &CStr) -> bool {

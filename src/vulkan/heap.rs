@@ -57,6 +57,8 @@ struct State {
     /// The most that blocks in use and pooled may take together: the budget, less what else the process uses.
     allowance: u64,
     budget_asked: Instant,
+    /// The most bytes in use since the pool was last emptied on request.
+    recent_peak: u64,
 }
 
 impl Heap {
@@ -76,6 +78,7 @@ impl Heap {
                 statistics: MemoryStatistics { bytes_limit: max_limit, ..Default::default() },
                 allowance: max_limit,
                 budget_asked: Instant::now(),
+                recent_peak: 0,
             }),
         };
         heap.follow_budget(&mut heap.state.lock());
@@ -98,6 +101,7 @@ impl Heap {
             statistics.peak_bytes_in_use = statistics.peak_bytes_in_use.max(statistics.bytes_in_use);
             statistics.allocations += 1;
             statistics.largest_allocation = statistics.largest_allocation.max(size);
+            state.recent_peak = state.recent_peak.max(state.statistics.bytes_in_use);
         }
         drop(state);
         Block::new(self, class, size, chunk)
@@ -107,6 +111,16 @@ impl Heap {
         let mut state = self.state.lock();
         self.follow_budget(&mut state);
         state.statistics
+    }
+
+    /// Frees all that is pooled, and returns its size.
+    pub fn empty_pool(&self) -> u64 {
+        let mut state = self.state.lock();
+        let pooled = state.statistics.bytes_pooled;
+        state.trim(0);
+        // Or a discrete GPU would go back to keeping enough for the old peak.
+        state.recent_peak = state.statistics.bytes_in_use;
+        pooled
     }
 
     /// Takes back the chunk of a block of this size.
@@ -120,14 +134,14 @@ impl Heap {
         if state.budget_asked.elapsed() > BUDGET_LIFETIME {
             self.follow_budget(&mut state);
         }
-        let keep = self.pool_limit(&state.statistics).min(state.room_for_pool());
+        let keep = self.pool_limit(&state).min(state.room_for_pool());
         state.trim(keep);
     }
 
     /// A discrete GPU is slow to allocate, so it keeps enough to reach its peak again: a step that needs
     /// most of the memory then allocates only once. Unified memory is the host's too.
-    fn pool_limit(&self, statistics: &MemoryStatistics) -> u64 {
-        let peak = if self.unified { 0 } else { statistics.peak_bytes_in_use };
+    fn pool_limit(&self, State { statistics, recent_peak, .. }: &State) -> u64 {
+        let peak = if self.unified { 0 } else { *recent_peak };
         let to_peak = (peak + peak / 8).saturating_sub(statistics.bytes_in_use);
         to_peak.max(statistics.bytes_limit / 4).max(256 << 20)
     }

@@ -49,6 +49,7 @@ pub fn adapters(loader: Option<ash::Entry>) -> Result<Vec<Result<Adapter>>> {
 pub struct Instance {
     pub(super) raw: ash::Instance,
     pub(super) entry: ash::Entry,
+    is_ours: bool,
 }
 
 impl Instance {
@@ -75,7 +76,15 @@ impl Instance {
         }
         // SAFETY: `info` points only to locals, and asks only for what is offered.
         let raw = unsafe { entry.create_instance(&info, None) }.of("vkCreateInstance").map_err(advise)?;
-        Ok(Arc::new(Self { raw, entry }))
+        Ok(Arc::new(Self { raw, entry, is_ours: true }))
+    }
+
+    /// # Safety
+    /// The instance was made through `entry`, and outlives the result.
+    pub(super) unsafe fn adopt(entry: ash::Entry, instance: vk::Instance) -> Arc<Self> {
+        // SAFETY: the caller's promise.
+        let raw = unsafe { ash::Instance::load(entry.static_fn(), instance) };
+        Arc::new(Self { raw, entry, is_ours: false })
     }
 
     fn adapters(self: &Arc<Self>) -> Result<Vec<Result<Adapter>>> {
@@ -88,15 +97,17 @@ impl Instance {
         if devices.is_empty() {
             return Err(advise(error!(Unavailable, "no driver has a device")));
         }
-        Ok(devices.into_iter().map(|device| Adapter::describe(self, device)).collect())
+        Ok(devices.into_iter().map(|device| Adapter::describe(self, device, None)).collect())
     }
 }
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        let _alone = lifecycle_lock();
-        // SAFETY: every child holds the instance, so none is left.
-        unsafe { self.raw.destroy_instance(None) };
+        if self.is_ours {
+            let _alone = lifecycle_lock();
+            // SAFETY: every child holds the instance, so none is left.
+            unsafe { self.raw.destroy_instance(None) };
+        }
     }
 }
 

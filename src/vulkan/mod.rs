@@ -11,10 +11,12 @@ mod bfloat16;
 mod block;
 mod budget;
 mod buffer;
+mod caller;
 mod chunk;
 mod commands;
 mod cooperative_matrix2;
 mod device;
+mod enabled;
 mod enumerate;
 mod families;
 mod features;
@@ -34,6 +36,9 @@ mod timestamps;
 pub use adapter::{Adapter, DeviceKind};
 pub use block::Block;
 pub use buffer::{Region, Writable};
+pub use caller::{
+    CallerBuffer, CallerDevice, CallerHandles, Placement, QueueLock, Semaphores, TimelinePoint,
+};
 pub use chunk::Class;
 pub use commands::{Commands, Recorder, Workgroups};
 pub use device::Device;

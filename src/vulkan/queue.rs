@@ -4,18 +4,22 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use ash::prelude::VkResult;
 use ash::vk;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::result::Translate;
-use super::{Commands, Device, DeviceKind, QueueKind};
+use super::{Commands, Device, DeviceKind, QueueKind, QueueLock, TimelinePoint};
 use crate::error::{Code, Error, Result, ensure, error};
 use crate::os;
 
 /// How long a discrete GPU is polled before the thread sleeps. Waking costs more than a short run takes,
 /// and a loop that reads its predicate back would pay that on every trip.
 const POLLING: Duration = Duration::from_micros(100);
+
+/// How long an exiting process waits for a caller's device, whose work may wait for a signal that will never come.
+const PATIENCE_AT_EXIT: Duration = Duration::from_secs(2);
 
 pub struct Queue {
     pub kind: QueueKind,
@@ -60,30 +64,40 @@ impl Queue {
         self.reached.load(Relaxed)
     }
 
-    /// Returns the point that is reached when the commands have finished. They, and all later ones, start
-    /// only when the other queue has reached the point `after`.
+    /// For another queue to wait for.
+    pub fn point(&self, value: u64) -> TimelinePoint {
+        TimelinePoint { semaphore: self.timeline, value }
+    }
+
+    /// Returns the point that is reached when the commands have finished, as are `signals`. The commands, and
+    /// all later ones, start only when `waits` have been reached.
     pub fn submit<'a>(
         &self,
         commands: impl IntoIterator<Item = &'a Commands>,
-        after: Option<(&Self, u64)>,
+        waits: impl IntoIterator<Item = TimelinePoint>,
+        signals: &[TimelinePoint],
     ) -> Result<u64> {
         let buffers: SmallVec<[_; 4]> = commands.into_iter().map(|commands| commands.raw).collect();
+        let turn = self.callers_lock();
         let mut submitted = self.submitted.lock();
-        self.check()?;
+        // The caller's device may still work after we have given up on it, and then waits for its signals.
+        if signals.is_empty() || !buffers.is_empty() {
+            self.check()?;
+        }
         ensure!(
             self.device.exiting.get().is_none_or(|&id| id == os::thread_id()),
             Cancelled,
             "the process is exiting"
         );
-        let (semaphores, points) = ([self.timeline], [*submitted + 1]);
-        let (awaited, awaited_point) = after.map(|(queue, point)| (queue.timeline, point)).unzip();
-        let stages = after.map(|_| vk::PipelineStageFlags::ALL_COMMANDS);
+        let (awaited, awaited_values) = unzip(waits);
+        let (semaphores, points) = unzip(signals.iter().copied().chain([self.point(*submitted + 1)]));
+        let stages: SmallVec<[_; 4]> = awaited.iter().map(|_| vk::PipelineStageFlags::ALL_COMMANDS).collect();
         let mut values = vk::TimelineSemaphoreSubmitInfo::default()
-            .wait_semaphore_values(awaited_point.as_slice())
+            .wait_semaphore_values(&awaited_values)
             .signal_semaphore_values(&points);
         let info = vk::SubmitInfo::default()
-            .wait_semaphores(awaited.as_slice())
-            .wait_dst_stage_mask(stages.as_slice())
+            .wait_semaphores(&awaited)
+            .wait_dst_stage_mask(&stages)
             .command_buffers(&buffers)
             .signal_semaphores(&semaphores)
             .push_next(&mut values);
@@ -95,7 +109,7 @@ impl Queue {
             // Vulkan promises that a submission that fails for want of memory has changed nothing.
             Err(cause) if cause.code == Code::ResourceExhausted => return Err(cause),
             Err(cause) => {
-                drop(submitted);
+                drop((submitted, turn));
                 return Err(self.lose(cause));
             }
         }
@@ -104,13 +118,9 @@ impl Queue {
 
     /// Whatever this returns, the device has stopped using what was submitted up to the point.
     pub fn wait(&self, point: u64) -> Result<()> {
-        let (semaphores, points) = ([self.timeline], [point]);
-        let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&points);
-        // SAFETY: the semaphore is alive, and the point was submitted.
-        let wait = |nanoseconds| unsafe { self.device.raw.wait_semaphores(&info, nanoseconds) };
         let (start, polls) = (Instant::now(), self.device.adapter.kind == DeviceKind::DiscreteGpu);
         let waited = loop {
-            match wait(if polls && start.elapsed() < POLLING { 0 } else { u64::MAX }) {
+            match self.wait_for(point, if polls && start.elapsed() < POLLING { 0 } else { u64::MAX }) {
                 Err(vk::Result::TIMEOUT) => std::hint::spin_loop(),
                 outcome => break outcome.of("vkWaitSemaphores"),
             }
@@ -123,14 +133,30 @@ impl Queue {
     /// Refuses other threads' work from now on, and waits for what is in flight.
     pub fn stop_for_exit(&self) {
         _ = self.device.exiting.set(os::thread_id());
+        let patience =
+            if self.device.adapter.is_adopted() { PATIENCE_AT_EXIT.as_nanos() as u64 } else { u64::MAX };
         let latest = self.latest();
         if latest > 0 {
-            _ = self.wait(latest);
+            _ = self.wait_for(latest, patience);
         }
     }
 
+    fn wait_for(&self, point: u64, nanoseconds: u64) -> VkResult<()> {
+        let (semaphores, points) = ([self.timeline], [point]);
+        let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&points);
+        // SAFETY: the semaphore is alive, and the point was submitted.
+        unsafe { self.device.raw.wait_semaphores(&info, nanoseconds) }
+    }
+
+    /// Taken before our own, so that a thread that holds it cannot keep us from exiting.
+    fn callers_lock(&self) -> Option<Locked<'_>> {
+        let lock = self.device.adapter.caller.as_ref()?.queue_lock.as_deref()?;
+        lock.lock();
+        Some(Locked(lock))
+    }
+
     fn lose(&self, cause: Error) -> Error {
-        let _queue = self.submitted.lock();
+        let _queue = (self.callers_lock(), self.submitted.lock());
         // SAFETY: we hold the queue's lock. This returns once the queue is idle, also on a lost device.
         _ = unsafe { self.device.raw.queue_wait_idle(self.raw) };
         self.device
@@ -142,12 +168,31 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        // SAFETY: `&mut self` excludes other users of the queue, and once it is idle the semaphore is unused.
+        let latest = *self.submitted.get_mut();
+        // SAFETY: `&mut self` excludes other users of a queue that is not shared. After our last point, the
+        // semaphore is unused.
         unsafe {
-            if *self.submitted.get_mut() > 0 {
-                _ = self.device.raw.queue_wait_idle(self.raw);
+            match latest {
+                0 => {}
+                // The caller's work there may never end.
+                _ if self.device.adapter.shares_queue() => _ = self.wait_for(latest, u64::MAX),
+                _ => _ = self.device.raw.queue_wait_idle(self.raw),
             }
             self.device.raw.destroy_semaphore(self.timeline, None);
         }
     }
+}
+
+struct Locked<'a>(&'a dyn QueueLock);
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        self.0.unlock();
+    }
+}
+
+fn unzip(
+    points: impl IntoIterator<Item = TimelinePoint>,
+) -> (SmallVec<[vk::Semaphore; 4]>, SmallVec<[u64; 4]>) {
+    points.into_iter().map(|point| (point.semaphore, point.value)).unzip()
 }

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 /// The header has its functions in this order.
-const SOURCES: [&str; 12] = [
+const SOURCES: &[&str] = &[
+    "boundary/vulkan.rs",
     "capi/error.rs",
     "capi/client.rs",
     "capi/load.rs",
@@ -12,6 +13,7 @@ const SOURCES: [&str; 12] = [
     "capi/buffer.rs",
     "capi/weights.rs",
     "capi/executable.rs",
+    "capi/execute.rs",
     "capi/blob.rs",
     "capi/enums.rs",
     "boundary/element.rs",

@@ -4,15 +4,21 @@ use std::fmt::Write;
 use std::process::Command;
 
 use vkpjrt::pjrt::abi::Layout;
-use vkpjrt::pjrt::table::{API_SLOTS, Api, LAYOUTS_SLOTS, OTHER_STRUCTS, SHARDINGS_SLOTS, Slot};
+use vkpjrt::pjrt::table::{
+    API_SLOTS, Api, LAYOUTS_SLOTS, OTHER_STRUCTS, RAW_BUFFER_SLOTS, SHARDINGS_SLOTS, Slot,
+};
 
 const PRELUDE: &str = r#"
 #include "xla/pjrt/c/pjrt_c_api_layouts_extension.h"
 #include "xla/pjrt/c/pjrt_c_api_shardings_extension.h"
+#include "xla/pjrt/c/pjrt_c_api_raw_buffer_extension.h"
+#include "xla/pjrt/c/pjrt_c_api_stream_extension.h"
 #define SAME(theirs, ours) _Static_assert((theirs) == (ours), #theirs " is not " #ours);
 SAME(PJRT_API_MINOR, 114)
 SAME(PJRT_Extension_Type_Layouts, 4)
 SAME(PJRT_Extension_Type_Shardings, 19)
+SAME(PJRT_Extension_Type_RawBuffer, 8)
+SAME(PJRT_Extension_Type_Stream, 3)
 enum { PJRT_Chunk_STRUCT_SIZE = sizeof(PJRT_Chunk) };
 "#;
 
@@ -26,6 +32,7 @@ fn declarations_match_the_upstream_headers() {
     check_table(&mut source, "Api", &API_SLOTS);
     check_table(&mut source, "Layouts_Extension", &LAYOUTS_SLOTS);
     check_table(&mut source, "Shardings_Extension", &SHARDINGS_SLOTS);
+    check_table(&mut source, "RawBuffer_Extension", &RAW_BUFFER_SLOTS);
     for layout in &OTHER_STRUCTS {
         check_struct(&mut source, layout.name, layout);
     }

@@ -1,22 +1,25 @@
-//! Launches one run as a job: checks the arguments, finds memory for the results, and honours donation.
+//! Launches one run as a job: checks its buffers, and says what it must follow.
 
 use std::sync::Arc;
 
+use super::results::ResultMemory;
 use super::run_memory::RunMemory;
 use super::runnable::Run;
 use crate::error::{Result, ensure};
-use crate::ir::Port;
-use crate::runtime::handles::{Contents, Lease, Memory, class_of};
+use crate::runtime::handles::{Contents, Lease, Memory};
 use crate::runtime::load::ParameterSource;
-use crate::runtime::queue::{BufferCopy, JobThread, JobUsage, Scheduler};
+use crate::runtime::queue::{JobThread, JobUsage, Order};
 use crate::runtime::{Backing, Buffer, Event, LoadedExecutable};
-use crate::vulkan::{Block, QueueKind};
+use crate::vulkan::{QueueKind, Semaphores};
 
 #[derive(Clone, Default)]
 pub struct ExecuteOptions {
     /// Arguments that stay valid though the program donates them.
     pub keep: Vec<usize>,
     pub callbacks: Option<Arc<dyn HostCallbacks>>,
+    /// Empty, or for each result the buffer that is to hold it, if any.
+    pub outputs: Vec<Option<Buffer>>,
+    pub semaphores: Semaphores,
 }
 
 /// The host's side of a program's sends and receives. A callback may use the client.
@@ -41,41 +44,34 @@ impl LoadedExecutable {
         let (device, loaded) = (self.device(), &**self.0);
         let scheduler = device.scheduler()?;
         scheduler.timeline.queue.check()?;
-        let (mut leases, inputs) = self.lease(arguments)?;
+        scheduler.check_semaphores(&options.semaphores)?;
+        let has_semaphores = !options.semaphores.is_empty();
+        let mut buffers = arguments.iter().chain(options.outputs.iter().flatten());
+        let is_in_sequence = has_semaphores || buffers.any(|buffer| buffer.backing() == Backing::Vulkan);
+        let mut turn = (is_in_sequence || !options.outputs.is_empty()).then(|| scheduler.sequence.turn());
+        let (mut leases, inputs) = {
+            let _no_writers = turn.is_none().then(|| scheduler.sequence.hold_writers());
+            self.lease(arguments)?
+        };
+        let destinations = self.destinations(&options.outputs)?;
         let runnable = loaded.runnable().clone();
         let (signature, segments) = (&self.plan().signature, runnable.segments(&scheduler.pace));
-        let thread = scheduler.thread_for(segments.thread, segments.credits);
-
-        // Whatever is likely to fail comes before the donations, which cannot be undone.
+        let thread = match segments.thread {
+            thread if !has_semaphores => scheduler.thread_for(thread, segments.credits),
+            // A traced run waits for the device, which may be waiting for this thread's signal.
+            JobThread::Caller if scheduler.trace.is_some() => JobThread::Worker,
+            thread => thread,
+        };
         let arenas = runnable.reserve_arenas(scheduler, thread)?;
-        let mut donors = vec![None; signature.results.len()];
-        signature.donations.iter().for_each(|donation| donors[donation.result] = Some(donation.parameter));
-        let mut blocks = Vec::with_capacity(donors.len());
-        for (port, donor) in signature.results.iter().zip(&donors) {
-            blocks.push(donor.is_none().then(|| allocate(scheduler, port)).transpose()?);
-        }
-        let mut bytes: u64 = blocks.iter().flatten().map(|block| block.size()).sum();
-        let mut copies = Vec::new();
-        for donation in &signature.donations {
-            let (port, lease) = (&signature.results[donation.result], &mut leases[donation.parameter]);
-            let taken = match loaded.inputs[donation.parameter] {
-                ParameterSource::Argument(index) if !options.keep.contains(&index) => {
-                    take(&arguments[index], lease, port)
-                }
-                _ => None,
-            };
-            blocks[donation.result] = Some(match taken {
-                Some(block) => block,
-                None => {
-                    let block = allocate(scheduler, port)?;
-                    bytes += block.size();
-                    copies.push(BufferCopy::whole(Memory::clone(lease), block.clone()));
-                    block
-                }
-            });
-        }
+        let ResultMemory { blocks, bytes, rescues, copies } =
+            self.place_results(scheduler, (arguments, &mut leases), &destinations, &options)?;
 
-        let blocks: Vec<_> = blocks.into_iter().flatten().collect();
+        let ExecuteOptions { callbacks, outputs, semaphores, .. } = options;
+        let mut order = Order { semaphores, ..Order::after(inputs) };
+        let cancellations = scheduler.cancellation.count();
+        destinations.into_iter().flatten().for_each(|destination| destination.replace(&mut order, false));
+        turn.iter_mut().filter(|_| is_in_sequence).for_each(|turn| turn.join(&mut order));
+        drop(turn);
         let memory = RunMemory {
             arguments: leases.iter().map(|lease| Memory::clone(lease)).collect(),
             results: blocks.clone(),
@@ -85,19 +81,23 @@ impl LoadedExecutable {
         };
         loaded.counters.start();
         let usage = JobUsage { bytes, counters: Some(loaded.counters.clone()) };
-        let done = scheduler.enqueue(QueueKind::Compute, thread, inputs, usage, move |job| {
+        let run = Run { segments, thread, memory, callbacks, has_semaphores, cancellations };
+        let done = scheduler.enqueue(QueueKind::Compute, thread, order, usage, move |job| {
             let _until_submitted = leases;
+            run.check_cancellation(job)?;
+            job.copy(rescues)?;
             job.copy(copies)?;
-            runnable.run(job, Run { segments, thread, memory, callbacks: options.callbacks })
+            runnable.run(job, run)
         });
-        let results = signature.results.iter().zip(blocks).map(|(port, block)| {
-            Buffer::new(
-                device,
-                port.ty.clone(),
-                port.memory,
-                Backing::Owned,
-                Contents::new(block, done.clone()),
-            )
+        if thread == JobThread::CallbackWorker {
+            scheduler.cancellation.spare(&done);
+        }
+        let outputs = outputs.into_iter().chain(std::iter::repeat(None));
+        let results = signature.results.iter().zip(blocks).zip(outputs).map(|((port, block), output)| {
+            let contents = || Contents::new(block, done.clone());
+            output.unwrap_or_else(|| {
+                Buffer::new(device, port.ty.clone(), port.memory, Backing::Owned, contents())
+            })
         });
         Ok(Execution {
             results: results.collect(),
@@ -124,34 +124,19 @@ impl LoadedExecutable {
     }
 
     fn check_argument(&self, index: usize, argument: &Buffer) -> Result<Contents> {
-        let (theirs, ours) = (argument.device(), self.device());
+        self.check_residence(argument)?;
+        self.check_argument_type(index, argument.ty())?;
+        argument.contents()
+    }
+
+    pub(super) fn check_residence(&self, buffer: &Buffer) -> Result<()> {
+        let (theirs, ours) = (buffer.device(), self.device());
         let client = if Arc::ptr_eq(&theirs.core, &ours.core) { "" } else { " of another client" };
         ensure!(
             theirs == ours,
             InvalidArgument,
             "it is on {theirs}{client}, but the executable is on {ours}"
         );
-        self.check_argument_type(index, argument.ty())?;
-        argument.contents()
-    }
-}
-
-fn allocate(scheduler: &Scheduler, port: &Port) -> Result<Arc<Block>> {
-    scheduler.allocate(class_of(port.memory), port.ty.device_bytes())
-}
-
-/// Deletes a donated argument, and returns its block if nobody else has yet to read that.
-fn take(argument: &Buffer, lease: &mut Arc<Lease>, result: &Port) -> Option<Arc<Block>> {
-    if argument.backing() != Backing::Owned {
-        return None;
-    }
-    argument.delete();
-    match lease.sole()? {
-        Memory::Owned(block)
-            if argument.memory() == result.memory && block.size() == result.ty.device_bytes() =>
-        {
-            Some(block.clone())
-        }
-        _ => None,
+        Ok(())
     }
 }

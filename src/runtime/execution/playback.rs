@@ -21,7 +21,7 @@ pub fn play(job: &mut Job, compiled: &Compiled, run: &Run, slot: &mut Slot) -> R
     let (pending, pending_credits, ahead) = Default::default();
     let mut playback = Playback { job, compiled, run, slot, pending, pending_credits, ahead };
     playback.perform(&run.segments.actions)?;
-    playback.submit()
+    playback.submit_as(true)
 }
 
 struct Playback<'a, 'scheduler> {
@@ -130,16 +130,20 @@ impl Playback<'_, '_> {
     }
 
     fn submit(&mut self) -> Result<()> {
+        self.submit_as(false)
+    }
+
+    fn submit_as(&mut self, is_last: bool) -> Result<()> {
         if self.pending.is_empty() {
             return Ok(());
         }
+        self.run.check_cancellation(self.job)?;
         let (scheduler, commands) =
             (self.job.scheduler, self.slot.recordings(&self.pending).flat_map(Recording::command_buffers));
-        let point = match &scheduler.lead {
-            Some(lead) => {
-                lead.submit(&scheduler.timeline.queue, self.pending_credits, || self.job.submit(commands))?
-            }
-            None => self.job.submit(commands)?,
+        let submit = || if is_last { self.job.submit_last(commands) } else { self.job.submit(commands) };
+        let point = match scheduler.lead.as_ref().filter(|_| !self.run.has_semaphores) {
+            Some(lead) => lead.submit(&scheduler.timeline.queue, self.pending_credits, submit)?,
+            None => submit()?,
         };
         self.pending.clear();
         self.pending_credits = 0;

@@ -8,7 +8,7 @@ use super::playback::play;
 use super::run_memory::RunMemory;
 use super::segments::Segments;
 use super::slot::Slot;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::runtime::HostCallbacks;
 use crate::runtime::handles::Lease;
 use crate::runtime::load::Compiled;
@@ -40,6 +40,18 @@ pub struct Run {
     pub thread: JobThread,
     pub memory: RunMemory,
     pub callbacks: Option<Arc<dyn HostCallbacks>>,
+    /// The caller then sets the pace, so the run never waits for room in the queue.
+    pub has_semaphores: bool,
+    /// The device's count of them at the launch.
+    pub cancellations: u64,
+}
+
+impl Run {
+    pub fn check_cancellation(&self, job: &Job) -> Result<()> {
+        let is_wanted = !job.done.is_cancelled() && job.scheduler.cancellation.count() == self.cancellations;
+        ensure!(is_wanted, Cancelled, "the run was cancelled");
+        Ok(())
+    }
 }
 
 impl Runnable {

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use super::destination::Destination;
 use super::memory::{Contents, Memory, class_of};
 use super::packed::{pack_piece, unpacking};
-use crate::error::{Result, ensure, error};
-use crate::ir::{Element, MemoryKind, TensorType};
+use crate::error::{Error, Result, ensure, error};
+use crate::ir::{Element, MemoryKind, Packing, TensorType};
 use crate::os::Abandonable;
 use crate::runtime::{Device, Event, HostArray, Weights};
 use crate::store;
+use crate::vulkan::{Block, CallerBuffer, Semaphores, TimelinePoint};
 
 #[derive(Clone)]
 pub struct Buffer(Arc<Abandonable<Shared>>);
@@ -21,9 +23,15 @@ struct Shared {
     ty: TensorType,
     memory: MemoryKind,
     backing: Backing,
-    /// `None` once it is deleted or donated.
-    contents: Mutex<Option<Contents>>,
+    state: Mutex<State>,
     device: Device,
+}
+
+struct State {
+    /// `None` once it is deleted or donated, and no raw buffer is left.
+    contents: Option<Contents>,
+    is_deleted: bool,
+    raw_buffers: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +42,8 @@ pub enum Backing {
     Imported = 1,
     /// Mapped or borrowed, but copied once.
     Copied = 2,
+    /// A part of the caller's `VkBuffer`, which is never donated.
+    Vulkan = 3,
 }
 
 impl Buffer {
@@ -83,6 +93,46 @@ impl Buffer {
         Self::borrowing(device, ty, content.bytes().clone())
     }
 
+    /// The tensor in a caller's buffer, which is written only on request.
+    pub fn within(device: &Device, ty: TensorType, buffer: CallerBuffer) -> Result<Self> {
+        ensure!(
+            device.is_adopted(),
+            FailedPrecondition,
+            "a VkBuffer needs a client that was created on your VkDevice"
+        );
+        Self::lent(device, ty, buffer, Backing::Vulkan, None)
+    }
+
+    /// The same as an ordinary buffer, which a donation may write. Its content is there once `filled` is reached.
+    pub fn view(
+        device: &Device,
+        ty: TensorType,
+        buffer: CallerBuffer,
+        filled: Option<TimelinePoint>,
+    ) -> Result<Self> {
+        Self::lent(device, ty, buffer, Backing::Owned, filled)
+    }
+
+    fn lent(
+        device: &Device,
+        ty: TensorType,
+        buffer: CallerBuffer,
+        backing: Backing,
+        filled: Option<TimelinePoint>,
+    ) -> Result<Self> {
+        let scheduler = device.scheduler()?;
+        scheduler.timeline.queue.check()?;
+        let block = Block::within(buffer, &scheduler.device, ty.device_bytes());
+        let block = block.map_err(|cause| cause.context(format!("cannot place {ty}")))?;
+        let ready = match filled {
+            Some(point) => {
+                scheduler.synchronize(Vec::new(), Semaphores { waits: vec![point], signals: Vec::new() })?
+            }
+            None => Event::ready(Ok(())),
+        };
+        Ok(Self::new(device, ty, MemoryKind::Device, backing, Contents::new(Arc::new(block), ready)))
+    }
+
     pub(in crate::runtime) fn new(
         device: &Device,
         ty: TensorType,
@@ -90,8 +140,8 @@ impl Buffer {
         backing: Backing,
         contents: Contents,
     ) -> Self {
-        let contents = Mutex::new(Some(contents));
-        Self(Arc::new(Abandonable::new(Shared { ty, memory, backing, contents, device: device.clone() })))
+        let state = Mutex::new(State { contents: Some(contents), is_deleted: false, raw_buffers: 0 });
+        Self(Arc::new(Abandonable::new(Shared { ty, memory, backing, state, device: device.clone() })))
     }
 
     pub fn ty(&self) -> &TensorType {
@@ -116,12 +166,22 @@ impl Buffer {
     }
 
     pub fn is_deleted(&self) -> bool {
-        self.0.usable().is_ok_and(|shared| shared.contents.lock().is_none())
+        self.0.usable().is_ok_and(|shared| shared.state.lock().is_deleted)
     }
 
     /// Frees the memory as soon as the work that uses it has finished.
     pub fn delete(&self) {
-        drop(self.0.usable().map(|shared| shared.contents.lock().take()));
+        self.update(|state| state.is_deleted = true);
+    }
+
+    /// Signals the point once the content is there, or has failed.
+    pub fn signal_when_ready(&self, point: TimelinePoint) -> Result<()> {
+        let semaphores = Semaphores { waits: Vec::new(), signals: vec![point] };
+        self.device()
+            .scheduler()?
+            .synchronize(vec![self.contents()?.ready], semaphores)?
+            .poll()
+            .unwrap_or(Ok(()))
     }
 
     /// Identifies the memory; the host cannot follow it.
@@ -137,6 +197,9 @@ impl Buffer {
         } else {
             device.scheduler()?.receive(self.device().scheduler()?.expose(source, size)?, class, size)?
         };
+        if !Arc::ptr_eq(&device.core, &self.device().core) {
+            self.device().scheduler()?.cancellation.spare(&contents.ready);
+        }
         Ok(Self::new(device, self.ty().clone(), memory, Backing::Owned, contents))
     }
 
@@ -164,8 +227,83 @@ impl Buffer {
         self.device().scheduler()?.start_download(self.contents()?, ty.device_bytes(), unpacking(ty, sink))
     }
 
-    pub(in crate::runtime) fn contents(&self) -> Result<Contents> {
-        let contents = self.0.usable()?.contents.lock().clone();
-        contents.ok_or_else(|| error!(InvalidArgument, "the buffer has been deleted or donated"))
+    /// Replaces some of the host's bytes. Earlier work sees the old ones, and `bytes` are free when this returns.
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        let (ty, size) = (self.ty(), bytes.len() as u64);
+        let end = offset.saturating_add(size);
+        ensure!(
+            end <= ty.bytes(),
+            InvalidArgument,
+            "{ty} has {} bytes, so {size} do not fit at offset {offset}",
+            ty.bytes()
+        );
+        let packing = Packing::of(ty.element);
+        let ratio = packing.ratio() as u64;
+        ensure!(
+            offset.is_multiple_of(ratio) && (end.is_multiple_of(ratio) || end == ty.bytes()),
+            InvalidArgument,
+            "{ratio} elements of {ty} share a byte, so a write must cover all of them or none"
+        );
+        self.contents()?;
+        let part = TensorType::new(ty.element, &[bytes.len() / ty.element.bytes().max(1)]);
+        let gather = |at: usize, to: &mut [u8]| to.copy_from_slice(&bytes[at..][..to.len()]);
+        self.overwrite((offset / ratio, packing.device_bytes(size)), |at, piece| {
+            pack_piece(&part, at, piece, gather)
+        })
     }
+
+    /// The range is of the device's bytes, and `fill` gets offsets from its start.
+    pub(super) fn overwrite(
+        &self,
+        range @ (start, size): (u64, u64),
+        fill: impl Fn(usize, &mut [u8]),
+    ) -> Result<()> {
+        let scheduler = self.device().scheduler()?;
+        scheduler.timeline.queue.check()?;
+        if self.backing() == Backing::Owned
+            && let Some(block) = self.0.state.lock().contents.as_mut().and_then(Contents::idle_block)
+        {
+            // The read brings cache lines that are written only in part up to date.
+            block.read(|_| ())?;
+            return block.write(|bytes| fill(0, &mut bytes[start as usize..][..size as usize]));
+        }
+        scheduler.overwrite(|| Destination::new(self, self.pinned_contents()?), range, fill)
+    }
+
+    pub(in crate::runtime) fn contents(&self) -> Result<Contents> {
+        let state = self.0.usable()?.state.lock();
+        state.contents.clone().filter(|_| !state.is_deleted).ok_or_else(deleted)
+    }
+
+    /// Also those of a deleted buffer, while it has raw buffers.
+    pub(super) fn pinned_contents(&self) -> Result<Contents> {
+        self.0.usable()?.state.lock().contents.clone().ok_or_else(deleted)
+    }
+
+    pub(super) fn set_contents(&self, contents: Contents) {
+        self.update(|state| state.contents = Some(contents));
+    }
+
+    pub(super) fn pin(&self) -> Result<()> {
+        let mut state = self.0.usable()?.state.lock();
+        (!state.is_deleted).then(|| state.raw_buffers += 1).ok_or_else(deleted)
+    }
+
+    pub(super) fn unpin(&self) {
+        self.update(|state| state.raw_buffers -= 1);
+    }
+
+    fn update(&self, change: impl FnOnce(&mut State)) {
+        let Ok(shared) = self.0.usable() else { return };
+        let mut state = shared.state.lock();
+        change(&mut state);
+        let is_gone = state.is_deleted && state.raw_buffers == 0;
+        // Dropping them may call the host, so the lock goes first.
+        let gone = state.contents.take_if(|_| is_gone);
+        drop((state, gone));
+    }
+}
+
+fn deleted() -> Error {
+    error!(InvalidArgument, "the buffer has been deleted or donated")
 }

@@ -45,6 +45,7 @@ impl Client {
         let opened = open_devices(&settings)?;
         let trace = settings.trace.as_deref().map(Trace::create).transpose()?.map(Arc::new);
         let mut shutdown = ShutdownGuard::default();
+        shutdown.cancels = settings.cancel_on_close;
         let mut devices = Vec::new();
         for device in opened {
             let (id, adapter) = (devices.len(), &device.adapter);
@@ -85,18 +86,21 @@ fn open_disk_cache(settings: &Settings) -> Result<DiskCache, String> {
         .inspect_err(|reason| settings.log(LogLevel::Warning, format_args!("{reason}")))
 }
 
-/// Waits for all work, then joins the threads.
+/// Waits for all work, or cancels what nobody can see, then joins the threads.
 #[derive(Default)]
 struct ShutdownGuard {
     schedulers: Vec<Arc<Scheduler>>,
     threads: Threads,
+    cancels: bool,
 }
 
 impl Drop for ShutdownGuard {
     fn drop(&mut self) {
         let (schedulers, threads) = (std::mem::take(&mut self.schedulers), std::mem::take(&mut self.threads));
-        let schedulers = Abandonable::new(schedulers);
+        let (schedulers, cancels) = (Abandonable::new(schedulers), self.cancels);
         let shut_down = move || {
+            schedulers.iter().for_each(|scheduler| scheduler.await_effects());
+            schedulers.iter().filter(|_| cancels).for_each(|scheduler| scheduler.cancellation.cancel_all());
             schedulers.iter().for_each(|scheduler| scheduler.await_backlog());
             schedulers.iter().for_each(|scheduler| scheduler.close());
             threads.join();

@@ -29,6 +29,20 @@ impl Device {
         &self.adapter().name
     }
 
+    /// Vulkan's `deviceUUID`.
+    pub fn uuid(&self) -> &[u8; 16] {
+        self.adapter().uuid()
+    }
+
+    pub fn uuid_hex(&self) -> String {
+        self.adapter().uuid_hex()
+    }
+
+    /// Whether the `VkDevice` is the caller's.
+    pub fn is_adopted(&self) -> bool {
+        self.adapter().is_adopted()
+    }
+
     pub fn kind(&self) -> DeviceKind {
         self.adapter().kind
     }
@@ -54,6 +68,16 @@ impl Device {
 
     pub fn memory_statistics(&self) -> MemoryStatistics {
         self.scheduler().map(|scheduler| scheduler.heap.statistics()).unwrap_or_default()
+    }
+
+    /// Gives the free memory that is kept for reuse back to Vulkan, and returns its size.
+    pub fn trim_memory(&self) -> u64 {
+        self.scheduler().map_or(0, |scheduler| scheduler.heap.empty_pool())
+    }
+
+    /// Makes every run that has been launched so far fail before its next submission.
+    pub fn cancel_runs(&self) {
+        self.scheduler().into_iter().for_each(|scheduler| scheduler.cancellation.cancel_all());
     }
 
     /// The driver's statistics and assembly for a kernel, where it offers them.

@@ -3,6 +3,7 @@
 //! An event passes through up to three states: pending, submitted to a device, and resolved. Work for
 //! the same queue can follow a submitted event without waiting, and so can a run that needs an upload.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -18,6 +19,7 @@ struct Shared {
     outcome: OnceLock<Result<()>>,
     waiting: Mutex<Waiting>,
     changed: Condvar,
+    is_cancelled: AtomicBool,
     process: Process,
 }
 
@@ -50,8 +52,8 @@ impl Event {
     }
 
     fn new(outcome: OnceLock<Result<()>>) -> Self {
-        let process = Process::current();
-        Self(Arc::new(Shared { outcome, waiting: Mutex::default(), changed: Condvar::new(), process }))
+        let (waiting, changed, is_cancelled) = Default::default();
+        Self(Arc::new(Shared { outcome, waiting, changed, is_cancelled, process: Process::current() }))
     }
 
     /// The first outcome stands.
@@ -70,6 +72,15 @@ impl Event {
                 Ok(())
             });
         }
+    }
+
+    /// Asks a run to fail before its next submission. Other work takes no notice.
+    pub fn cancel(&self) {
+        self.0.is_cancelled.store(true, Relaxed);
+    }
+
+    pub(in crate::runtime) fn is_cancelled(&self) -> bool {
+        self.0.is_cancelled.load(Relaxed)
     }
 
     pub fn poll(&self) -> Option<Result<()>> {

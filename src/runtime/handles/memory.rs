@@ -10,6 +10,7 @@ use crate::vulkan::{Block, Class, Import, Region};
 
 #[derive(Clone)]
 pub enum Memory {
+    /// Ours to write, though it may lie in a caller's `VkBuffer`.
     Owned(Arc<Block>),
     Imported(Arc<Import>),
 }
@@ -31,6 +32,11 @@ pub struct Contents {
 impl Lease {
     pub fn new(memory: Memory) -> Arc<Self> {
         Arc::new(Self { memory, ended: OnceLock::new() })
+    }
+
+    /// Resolves when the last holder lets go.
+    pub fn end(self: Arc<Self>) -> Event {
+        self.ended.get_or_init(Event::pending).clone()
     }
 
     /// The memory, if nobody else has yet to read or write it.
@@ -86,6 +92,13 @@ impl Memory {
 impl Contents {
     pub fn new(block: Arc<Block>, ready: Event) -> Self {
         Self { lease: Lease::new(Memory::Owned(block)), ready }
+    }
+
+    /// The block, if the host can write it and neither a job nor a command is using it.
+    pub fn idle_block(&mut self) -> Option<&Block> {
+        let Memory::Owned(block) = self.lease.sole()? else { return None };
+        let is_idle = Arc::strong_count(block) == 1 && self.ready.poll() == Some(Ok(()));
+        (is_idle && block.host_can_write()).then_some(block)
     }
 }
 

@@ -2,12 +2,14 @@
 
 mod buffer;
 mod client;
+mod destination;
 mod device;
 mod event;
 mod executable;
 mod host_array;
 mod memory;
 mod packed;
+mod raw_buffer;
 
 pub use buffer::{Backing, Buffer};
 pub use client::Client;
@@ -15,6 +17,8 @@ pub use device::Device;
 pub use event::Event;
 pub use executable::LoadedExecutable;
 pub use host_array::HostArray;
+pub use raw_buffer::RawBuffer;
 
+pub(super) use destination::Destination;
 pub(super) use event::Follower;
 pub(super) use memory::{Contents, Lease, Memory, class_of};

@@ -9,6 +9,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::job::{BufferCopy, Job, JobUsage};
+use super::order::Order;
 use super::scheduler::{JobThread, Scheduler};
 use crate::error::Result;
 use crate::runtime::Event;
@@ -129,11 +130,16 @@ impl Scheduler {
         }
         let (usage, shared) = (copies.usage(), Arc::new(Mutex::new(Some(copies))));
         let batch = Arc::downgrade(&shared);
-        let done =
-            self.enqueue(QueueKind::Transfer, JobThread::Caller, vec![run.clone()], usage, move |job| {
+        let done = self.enqueue(
+            QueueKind::Transfer,
+            JobThread::Caller,
+            Order::after(vec![run.clone()]),
+            usage,
+            move |job| {
                 let batch = shared.lock().take();
                 batch.map_or(Ok(()), |batch| batch.submit(job))
-            });
+            },
+        );
         self.batches.lock().behind_run = Some(BehindRun { run, batch, done: done.clone() });
         done
     }

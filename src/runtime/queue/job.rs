@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::runtime::Event;
 use crate::runtime::handles::Memory;
 use crate::runtime::observe::Counters;
-use crate::vulkan::{Block, Commands, Recorder};
+use crate::vulkan::{Block, Commands, Recorder, Semaphores, TimelinePoint};
 
 /// What a job counts towards.
 #[derive(Default)]
@@ -45,6 +45,11 @@ pub struct Job<'a> {
     pub timeline: &'a Arc<Timeline>,
     /// The point of the upstream timeline that its next submission must wait for.
     pub follows: Option<u64>,
+    /// The caller's, as far as they have yet to be submitted.
+    pub semaphores: Semaphores,
+    /// Whether its thread must not wait for it to fail: the device may be waiting for that thread's own signal.
+    pub fails_later: bool,
+    pub done: &'a Event,
     /// Since when it has had commands in flight, and the point of the latest.
     in_flight: Option<(Instant, u64)>,
     device_time: Duration,
@@ -63,13 +68,20 @@ impl Job<'_> {
             scheduler,
             timeline,
             follows: None,
+            semaphores: Semaphores::default(),
+            fails_later: false,
+            done,
             in_flight: None,
             device_time: Duration::ZERO,
             releases: Vec::new(),
         };
         let outcome = contain(|| work(&mut job));
-        if outcome.is_err() {
-            // It must not count as submitted: what follows would use results that it never made.
+        // Even a failed job signals, and tries twice, or the caller's queue would wait for ever.
+        let mut signal = || if job.semaphores.is_empty() { Ok(()) } else { job.submit_last([]).map(drop) };
+        let outcome = outcome.and(signal().or_else(|_| signal()));
+        // What follows a job that counts as submitted would use results that a failed one never made.
+        let may_be_followed = outcome.is_ok();
+        if !may_be_followed && !job.fails_later {
             _ = job.wait();
         }
         let Job { in_flight, device_time, releases, .. } = job;
@@ -88,17 +100,39 @@ impl Job<'_> {
             Some((submitted, point)) => {
                 let release = Box::new(|device| Box::new(complete(device)) as Box<dyn FnOnce()>);
                 timeline.add(point, Unfinished { bytes: usage.bytes, submitted, release });
-                done.mark_submitted(timeline, point);
+                if may_be_followed {
+                    done.mark_submitted(timeline, point);
+                }
             }
         }
     }
 
     /// What the commands use must be given to [`Job::afterwards`] before the work returns.
     pub fn submit<'a>(&mut self, commands: impl IntoIterator<Item = &'a Commands>) -> Result<u64> {
+        self.submit_signalling(commands, &[])
+    }
+
+    /// Like [`Job::submit`], and saves a submission for the signals.
+    pub fn submit_last<'a>(&mut self, commands: impl IntoIterator<Item = &'a Commands>) -> Result<u64> {
+        let signals = std::mem::take(&mut self.semaphores.signals);
+        self.submit_signalling(commands, &signals).inspect_err(|_| self.semaphores.signals = signals)
+    }
+
+    fn submit_signalling<'a>(
+        &mut self,
+        commands: impl IntoIterator<Item = &'a Commands>,
+        signals: &[TimelinePoint],
+    ) -> Result<u64> {
         let since = self.in_flight.map_or_else(Instant::now, |(since, _)| since);
-        let upstream = self.timeline.upstream.as_ref().map(|upstream| &upstream.queue);
-        let point = self.timeline.queue.submit(commands, upstream.zip(self.follows))?;
+        let upstream =
+            self.timeline.upstream.as_ref().zip(self.follows).map(|(it, point)| it.queue.point(point));
+        let point = self.timeline.queue.submit(
+            commands,
+            self.semaphores.waits.iter().copied().chain(upstream),
+            signals,
+        )?;
         self.follows = None;
+        self.semaphores.waits.clear();
         self.in_flight = Some((since, point));
         Ok(point)
     }

@@ -8,25 +8,27 @@
 //! The compute queue waits for the transfer queue on the device. The reverse wait is the host's, since
 //! on the device it would stop every later transfer.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, Once};
 
 use super::batch::OpenBatches;
+use super::cancellation::Cancellation;
 use super::completions::Completions;
 use super::job::{Job, JobUsage};
 use super::lead::Lead;
+use super::order::{Order, Sequence};
 use super::pace::Pace;
 use super::threads::{Role, Threads};
 use super::timeline::{Timeline, Workload};
 use super::workers::{RECHECK, WaitingJob, Workers, wait_for_host};
-use crate::error::{Code, Result};
+use crate::error::{Code, Result, ensure};
 use crate::os;
 use crate::runtime::handles::Follower;
 use crate::runtime::observe::Trace;
 use crate::runtime::{Event, Settings};
-use crate::vulkan::{self, Block, Class, Heap, HeapOptions, Queue, QueueKind};
+use crate::vulkan::{self, Block, Class, Heap, HeapOptions, Queue, QueueKind, Semaphores};
 
 pub struct Scheduler {
     pub device: Arc<vulkan::Device>,
@@ -38,6 +40,8 @@ pub struct Scheduler {
     pub pace: Arc<Pace>,
     pub trace: Option<Arc<Trace>>,
     pub completions: Completions,
+    pub sequence: Sequence,
+    pub cancellation: Cancellation,
     pub(super) batches: Mutex<OpenBatches>,
     workers: Arc<Workers>,
     callback_workers: Arc<Workers>,
@@ -78,6 +82,8 @@ impl Scheduler {
             device,
             trace,
             completions: Completions::default(),
+            sequence: Sequence::default(),
+            cancellation: Cancellation::default(),
             batches: Mutex::default(),
             workers: Workers::new("worker", Role::Internal),
             callback_workers: Workers::new("callback", Role::Callbacks),
@@ -102,7 +108,7 @@ impl Scheduler {
         self: &Arc<Self>,
         queue: QueueKind,
         thread: JobThread,
-        inputs: Vec<Event>,
+        order: Order,
         usage: JobUsage,
         work: impl FnOnce(&mut Job) -> Result<()> + Send + 'static,
     ) -> Event {
@@ -110,30 +116,41 @@ impl Scheduler {
         let timeline = self.timeline_of(queue);
         // In the queue, it would wait for the very program whose callback is asking for it.
         let is_reentrant = thread == JobThread::CallbackWorker && Role::current() == Role::Callbacks;
-        let follows_inputs = || inputs.iter().all(|input| input.precedes(timeline));
+        let follows_inputs = || order.events().all(|input| input.precedes(timeline));
         let is_ready = follows_inputs() || {
             self.submit_batch();
             follows_inputs()
         };
-        if is_ready && (thread == JobThread::Caller || is_reentrant) {
-            return self.perform(queue, usage, |job| after(&inputs, thread, job, work));
+        let done = order.done.clone();
+        // The caller's next submission may wait for the signal, and in one queue nothing can pass that.
+        let must_submit = !order.semaphores.signals.is_empty() && self.device.adapter.shares_queue();
+        if must_submit && !is_ready {
+            let (sender, released) = mpsc::channel::<()>();
+            let follower: Follower = Arc::new(sender);
+            order.events().for_each(|input| input.delay(timeline, &follower));
+            drop(follower);
+            _ = released.recv();
+        }
+        if must_submit || (is_ready && (thread == JobThread::Caller || is_reentrant)) {
+            self.perform_for(queue, &done, usage, |job| after(&order, thread, job, work));
+            return done;
         }
         let workers = match (queue, thread) {
             (QueueKind::Transfer, _) => &self.transfer_workers,
             (QueueKind::Compute, JobThread::CallbackWorker) => &self.callback_workers,
             (QueueKind::Compute, JobThread::Caller | JobThread::Worker) => &self.workers,
         };
-        let inputs: Arc<[Event]> = inputs.into();
+        let order = Arc::new(order);
         let is_ready = {
-            let (inputs, timeline) = (inputs.clone(), timeline.clone());
-            Box::new(move || inputs.iter().all(|input| input.precedes(&timeline)))
+            let (order, timeline) = (order.clone(), timeline.clone());
+            Box::new(move || order.events().all(|input| input.precedes(&timeline)))
         };
-        let (done, bytes) = (Event::pending(), usage.bytes);
+        let bytes = usage.bytes;
         self.join_backlog(bytes, || is_ready() && workers.are_starved());
         let work = {
-            let (scheduler, done, inputs) = (self.clone(), done.clone(), inputs.clone());
+            let (scheduler, order) = (self.clone(), order.clone());
             Box::new(move || {
-                scheduler.perform_for(queue, &done, usage, |job| after(&inputs, thread, job, work));
+                scheduler.perform_for(queue, &order.done, usage, |job| after(&order, thread, job, work));
                 scheduler.leave_backlog(bytes);
             })
         };
@@ -144,7 +161,7 @@ impl Scheduler {
         } else {
             let follower: Follower =
                 Arc::new(PushOnDrop { job: Mutex::new(Some(job)), workers: workers.clone() });
-            inputs.iter().for_each(|input| input.delay(timeline, &follower));
+            order.events().for_each(|input| input.delay(timeline, &follower));
         }
         done
     }
@@ -209,6 +226,24 @@ impl Scheduler {
         }
     }
 
+    pub fn check_semaphores(&self, semaphores: &Semaphores) -> Result<()> {
+        ensure!(
+            semaphores.is_empty() || self.device.adapter.is_adopted(),
+            FailedPrecondition,
+            "semaphores need a client that was created on your VkDevice"
+        );
+        semaphores.check()
+    }
+
+    /// Waits for the work that can be seen from outside a client that has no handles left.
+    pub fn await_effects(&self) {
+        self.cancellation
+            .take_spared()
+            .into_iter()
+            .chain(self.sequence.latest())
+            .for_each(|work| _ = work.wait());
+    }
+
     pub fn await_backlog(&self) {
         self.backlog_shrank.wait_while(&mut self.backlog.lock(), |backlog| backlog.jobs > 0);
     }
@@ -243,7 +278,7 @@ impl Scheduler {
 
 /// Does the work unless an input has failed. The host's callbacks see only inputs that have finished.
 fn after(
-    inputs: &[Event],
+    order: &Order,
     thread: JobThread,
     job: &mut Job,
     work: impl FnOnce(&mut Job) -> Result<()>,
@@ -254,16 +289,19 @@ fn after(
         // Another device's callback may be what holds it up.
         JobThread::CallbackWorker => Some(wait_for_host(|| input.wait())),
     };
-    inputs.iter().filter_map(outcome).collect::<Result<()>>()?;
+    job.semaphores = order.semaphores.clone();
+    job.fails_later = !(order.semaphores.is_empty() && order.earlier.is_empty());
+    let outcome = order.inputs.iter().filter_map(outcome).collect::<Result<()>>();
     if let Some(upstream) = &job.timeline.upstream {
-        job.follows = inputs.iter().filter_map(|input| input.point_on(upstream)).max();
+        job.follows = order.events().filter_map(|input| input.point_on(upstream)).max();
     }
-    work(job)?;
+    let outcome = outcome.and_then(|()| work(job));
     // Work with no commands must still end after its inputs, whose memory it may pass on.
-    if job.is_idle() && inputs.iter().any(|input| input.poll().is_none()) {
-        job.submit([])?;
+    let passes_on = outcome.is_ok() || !order.earlier.is_empty();
+    if passes_on && job.is_idle() && order.events().any(|input| input.poll().is_none()) {
+        return outcome.and(job.submit_last([]).map(drop));
     }
-    Ok(())
+    outcome
 }
 
 impl os::BeforeExit for Scheduler {

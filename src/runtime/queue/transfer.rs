@@ -12,6 +12,7 @@ use bytes::Bytes;
 
 use super::batch::{Batch, MAX_BATCHED_BYTES};
 use super::job::{BufferCopy, Job, JobUsage};
+use super::order::Order;
 use super::scheduler::{JobThread, Scheduler};
 use super::threads::contain;
 use crate::error::Result;
@@ -26,7 +27,7 @@ const MAX_PIECES_AHEAD: usize = 32;
 const MAX_HOST_FILL: u64 = 4096;
 
 /// The offset and size of each piece.
-fn pieces(size: u64) -> impl Iterator<Item = (u64, u64)> {
+pub(super) fn pieces(size: u64) -> impl Iterator<Item = (u64, u64)> {
     (0..size).step_by(PIECE_BYTES as usize).map(move |offset| (offset, PIECE_BYTES.min(size - offset)))
 }
 
@@ -95,7 +96,7 @@ impl Scheduler {
     /// A copy within this device.
     pub fn duplicate(self: &Arc<Self>, source: Contents, class: Class, size: u64) -> Result<Contents> {
         let is_read = class == Class::Host && source.ready.poll().is_some();
-        self.copy_on(if is_read { QueueKind::Transfer } else { QueueKind::Compute }, source, class, size)
+        self.copy_on(if is_read { QueueKind::Transfer } else { QueueKind::Compute }, source, class, (0, size))
     }
 
     /// The same bytes where the host can read them once they are ready.
@@ -105,7 +106,7 @@ impl Scheduler {
         }
         let queue =
             if self.is_next_in_line(&source.ready) { QueueKind::Compute } else { QueueKind::Transfer };
-        self.copy_on(queue, source, Class::Host, size)
+        self.copy_on(queue, source, Class::Host, (0, size))
     }
 
     /// Whether a copy is soonest done in the compute queue, behind the work that makes its source.
@@ -121,15 +122,17 @@ impl Scheduler {
         queue: QueueKind,
         source: Contents,
         class: Class,
-        size: u64,
+        (offset, size): (u64, u64),
     ) -> Result<Contents> {
         let block = self.allocate(class, size)?;
-        let (copy, ready) = (Batch::reading(source.lease, 0, block.clone()), source.ready);
+        let (copy, ready) = (Batch::reading(source.lease, offset, block.clone()), source.ready);
         let is_batched = queue == QueueKind::Transfer && size <= MAX_BATCHED_BYTES;
         let copied = match ready.poll() {
             Some(Ok(())) if is_batched => self.batch(copy),
             None if is_batched => self.batch_behind(ready, copy),
-            _ => self.enqueue(queue, JobThread::Caller, vec![ready], copy.usage(), |job| copy.submit(job)),
+            _ => self.enqueue(queue, JobThread::Caller, Order::after(vec![ready]), copy.usage(), |job| {
+                copy.submit(job)
+            }),
         };
         Ok(Contents::new(block, copied))
     }
@@ -141,7 +144,7 @@ impl Scheduler {
         let ready = self.enqueue(
             QueueKind::Transfer,
             JobThread::Caller,
-            vec![ready],
+            Order::after(vec![ready]),
             JobUsage::of(size),
             move |job| {
                 lease.read(|bytes| {
@@ -186,7 +189,7 @@ impl Scheduler {
         mut sink: impl FnMut(usize, &[u8]) + Send + 'static,
     ) -> Result<Event> {
         if needs_pieces(&source, size) {
-            let (inputs, scheduler) = (vec![source.ready.clone()], self.clone());
+            let (inputs, scheduler) = (Order::after(vec![source.ready.clone()]), self.clone());
             let read =
                 move |_: &mut Job| scheduler.unstage(&source.lease, size, sink).and(source.ready.wait());
             return Ok(self.enqueue(
@@ -204,6 +207,20 @@ impl Scheduler {
             event.resolve(contain(move || outcome.and_then(|()| lease.read(|bytes| sink(0, bytes)))));
         });
         Ok(done)
+    }
+
+    /// The same for a range, from whose start the offsets count.
+    pub fn start_partial_download(
+        self: &Arc<Self>,
+        source: Contents,
+        (offset, size): (u64, u64),
+        mut sink: impl FnMut(usize, &[u8]) + Send + 'static,
+    ) -> Result<Event> {
+        let (source, skipped) = match source.lease.host_can_read() {
+            true => (source, offset as usize),
+            false => (self.copy_on(QueueKind::Transfer, source, Class::Host, (offset, size))?, 0),
+        };
+        self.start_download(source, size, move |_, whole| sink(0, &whole[skipped..][..size as usize]))
     }
 
     /// Reads memory whose writers precede the new work of the transfer queue.
@@ -227,8 +244,8 @@ impl Scheduler {
         }
     }
 
-    /// The copy that fills a piece of a block which the device is not using.
-    fn stage(
+    /// The copy that fills a piece of a block.
+    pub(super) fn stage(
         &self,
         block: &Arc<Block>,
         (offset, size): (u64, u64),
