@@ -15,9 +15,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from vkpjrt import _dlpack, _linalg, _tridiagonal, library_path
+from vkpjrt import _dlpack, _gpu, _linalg, _tridiagonal, library_path
+from vkpjrt._gpu import PLATFORM
 
-PLATFORM = "vulkan"
 # JAX's default back end is the one with the highest priority: CPU 0, TPU 300, CUDA and ROCm 500.
 _ABOVE_THE_CPU = 200
 _BELOW_THE_CPU = -100
@@ -87,6 +87,13 @@ def _prefer_a_gpu() -> None:
         factory=lambda: made.pop() if made else make_client(),
         priority=_ABOVE_THE_CPU if is_gpu else _BELOW_THE_CPU,
     )
+
+
+def _gpu_names() -> None:
+    bridge, passes_as_gpu = _private("xla_bridge"), _gpu.is_switched_on()
+    _gpu.answer_to_gpu(bridge, even_on_a_cpu_driver=passes_as_gpu)
+    if passes_as_gpu:
+        _gpu.pass_as_gpu(bridge)
 
 
 def _donation() -> None:
@@ -181,6 +188,8 @@ _FEATURES: dict[str, Callable[[], None]] = {
     # Or JAX logs a line at every start, whichever back end is used.
     "starting quietly": lambda: _change_registration(experimental=False),
     "choosing a Vulkan GPU by default": _prefer_a_gpu,
+    'the name "gpu"': _gpu_names,
+    'default_device("vulkan")': lambda: _gpu.accept_as_default_device(_private("config")),
     "DLPack": lambda: _dlpack.export_through_the_cpu(
         _private("array").ArrayImpl, _private("typing").DLDeviceType, PLATFORM
     ),

@@ -18,11 +18,17 @@ use crate::error::{Result, ensure, error};
 /// Defines PJRT functions. The parameters are the fields of the header's `_Args` struct, in order,
 /// and the body sees each as a `&mut`. A slice stands for a pointer and the length that follows it.
 macro_rules! calls {
+    ($(fn $name:ident($($field:ident: $ty:ty),* $(,)?) $body:block)*) => {
+        $crate::pjrt::abi::bare_calls!($(fn $name(_extension_start: *const (), $($field: $ty),*) $body)*);
+    };
+}
+
+/// The same for a few extensions' functions, whose structs have no `extension_start`.
+macro_rules! bare_calls {
     ($(fn $name:ident($($field:ident: $ty:ty),* $(,)?) $body:block)*) => {$(
         $crate::pjrt::abi::structs!(
             struct $name {
                 _struct_size: usize,
-                _extension_start: *const (),
                 $($field: $ty),*
             }
         );
@@ -57,7 +63,7 @@ macro_rules! structs {
     )*};
 }
 
-pub(super) use {calls, structs};
+pub(super) use {bare_calls, calls, structs};
 
 pub struct Layout {
     pub name: &'static str,
@@ -116,6 +122,8 @@ pub(super) unsafe fn copy_sized<T: Declared>(source: *const u8) -> Result<(Maybe
     let size = match unsafe { source.cast::<usize>().read_unaligned() } {
         // Older headers, such as 0.54, have this struct's last member but leave it out of the size.
         stated if name == "Plugin_Attributes" && stated == T::SIZE - size_of::<usize>() => T::SIZE,
+        // XLA leaves the size of these unset.
+        _ if name.starts_with("Profiler_") => T::SIZE,
         stated => stated.min(T::SIZE),
     };
     ensure!(size >= 2 * size_of::<usize>(), InvalidArgument, "PJRT_{name} has a struct_size of {size}");

@@ -21,9 +21,11 @@ mod layout;
 mod loaded_executable;
 mod memory;
 mod named_value;
+mod profiler;
 mod raw_buffer;
 pub mod table;
 mod view;
+mod xspace;
 
 /// The entry point that every PJRT host looks up.
 #[unsafe(no_mangle)]

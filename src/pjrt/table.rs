@@ -3,7 +3,7 @@
 use super::abi::{Declared, Function, Layout, Shown, enter, structs};
 use super::{buffer::*, callbacks::*, client::*, compile::*, device::*, error::*, event::*};
 use super::{executable::*, execute::*, layout::*, loaded_executable::*, memory::*, named_value::*};
-use super::{raw_buffer::*, view::*};
+use super::{profiler::*, raw_buffer::*, view::*};
 use crate::error::error;
 
 pub struct Slot {
@@ -87,12 +87,19 @@ pub const RAW_BUFFER_SLOTS: [Slot; 7] = slots! {
     RawBuffer_CopyRawHostToDevice, RawBuffer_CopyRawDeviceToHost, RawBuffer_GetHostPointer,
 };
 
-const STREAM_SLOTS: [Slot; 2] = slots! {
-    (Get_Stream_For_External_Ready_Events), Wait_Until_Buffer_Ready_On_Stream_Args,
+pub const STREAM_SLOTS: [Slot; 2] = slots! {
+    (Get_Stream_For_External_Ready_Events), Wait_Until_Buffer_Ready_On_Stream,
 };
 
-/// The structs that are not the arguments of a function in the public tables above.
-pub const OTHER_STRUCTS: [Layout; 15] = [
+/// A profiler's errors are PJRT's, and the first three take the same arguments as PJRT's own. The table
+/// must end here: jaxlib 0.10 crashes on any other size, and later releases take this one too.
+pub const PROFILER_SLOTS: [Slot; 8] = slots! {
+    Error_Destroy, Error_Message, Error_GetCode, Profiler_Create, Profiler_Destroy, Profiler_Start, Profiler_Stop,
+    Profiler_CollectData,
+};
+
+/// The structs that are not the arguments of a function.
+pub const OTHER_STRUCTS: [Layout; 14] = [
     Api_Version::LAYOUT,
     Buffer_MemoryLayout::LAYOUT,
     Buffer_MemoryLayout_Tiled::LAYOUT,
@@ -107,7 +114,6 @@ pub const OTHER_STRUCTS: [Layout; 15] = [
     RawBuffer_FunctionTable::LAYOUT,
     RecvCallbackInfo::LAYOUT,
     SendCallbackInfo::LAYOUT,
-    Wait_Until_Buffer_Ready_On_Stream_Args::LAYOUT,
 ];
 
 #[repr(C)]
@@ -122,6 +128,20 @@ pub struct Api {
 struct Extension<const N: usize> {
     base: Extension_Base,
     functions: [Function; N],
+}
+
+#[repr(C)]
+pub struct ProfilerExtension {
+    base: Extension_Base,
+    api: &'static ProfilerApi,
+    traceme_context_id: i64,
+}
+
+#[repr(C)]
+pub struct ProfilerApi {
+    struct_size: usize,
+    private: usize,
+    functions: [Function; PROFILER_SLOTS.len()],
 }
 
 structs!(
@@ -154,7 +174,16 @@ pub(super) static API: Api = Api {
 static LAYOUTS: Extension<7> = Extension::new(4, &LAYOUTS_SLOTS, Some(&SHARDINGS.base));
 static SHARDINGS: Extension<2> = Extension::new(19, &SHARDINGS_SLOTS, Some(&RAW_BUFFER.base));
 static RAW_BUFFER: Extension<7> = Extension::new(8, &RAW_BUFFER_SLOTS, Some(&STREAM.base));
-static STREAM: Extension<2> = Extension::new(3, &STREAM_SLOTS, None);
+static STREAM: Extension<2> = Extension::new(3, &STREAM_SLOTS, Some(&PROFILER.base));
+static PROFILER: ProfilerExtension = ProfilerExtension {
+    base: Extension_Base { struct_size: size_of::<ProfilerExtension>(), r#type: 1, next: None },
+    api: &ProfilerApi {
+        struct_size: size_of::<ProfilerApi>(),
+        private: 0,
+        functions: functions(&PROFILER_SLOTS),
+    },
+    traceme_context_id: 0,
+};
 
 impl<const N: usize> Extension<N> {
     const fn new(r#type: u32, slots: &[Slot; N], next: Option<&'static Extension_Base>) -> Self {

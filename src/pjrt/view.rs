@@ -3,7 +3,7 @@
 //! Where PJRT has a device pointer, ours points to a `vkpjrt_vulkan_buffer`. Where it has a stream, ours points
 //! to a `vkpjrt_semaphore_value`.
 
-use super::abi::{Call, In, InSlice, calls, structs};
+use super::abi::{In, InSlice, bare_calls, calls};
 use super::buffer::{Buffer, place};
 use super::client::Client;
 use super::device::Device;
@@ -57,20 +57,12 @@ calls!(
     }
 );
 
-structs!(
-    struct Wait_Until_Buffer_Ready_On_Stream_Args {
-        _struct_size: usize,
-        stream: In<SemaphoreValue>,
-        buffer: In<Buffer>,
+bare_calls!(
+    fn Wait_Until_Buffer_Ready_On_Stream(stream: In<SemaphoreValue>, buffer: In<Buffer>) {
+        let buffer = &buffer.get()?.core;
+        buffer.signal_when_ready(required(point(buffer.device(), stream)?, "stream")?)?;
     }
 );
-
-impl Call for Wait_Until_Buffer_Ready_On_Stream_Args {
-    fn run(&mut self) -> Result<()> {
-        let buffer = &self.buffer.get()?.core;
-        buffer.signal_when_ready(required(point(buffer.device(), &self.stream)?, "stream")?)
-    }
-}
 
 fn point(device: &runtime::Device, stream: &In<SemaphoreValue>) -> Result<Option<TimelinePoint>> {
     // On any other device it is no pointer of ours, but a number such as DLPack's.

@@ -15,7 +15,7 @@ mod weak_map;
 pub use execution::{ExecuteOptions, Execution, HostCallbacks};
 pub use handles::{Backing, Buffer, Client, Device, Event, HostArray, LoadedExecutable, RawBuffer};
 pub use load::{CompileOptions, LoadOptions, blob_from_source, blob_interface, match_names, source_entries};
-pub use observe::{Footprint, LogCallback, LogLevel, RunStatistics};
+pub use observe::{Footprint, LogCallback, LogLevel, Profiler, RunStatistics, Span};
 pub use queue::contain;
 pub use settings::{DeviceChoice, Settings};
 

@@ -152,7 +152,8 @@ impl Settings {
     /// The `VKPJRT_*` variables that mean nothing. They are no error, since a later release may know them.
     pub(super) fn unknown_variables() -> impl Iterator<Item = String> {
         std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(|name| {
-            let is_known = name == "VKPJRT_LIBRARY" || Self::names().any(|known| variable(known) == *name);
+            let is_pythons = matches!(&**name, "VKPJRT_LIBRARY" | "VKPJRT_PASS_AS_GPU");
+            let is_known = is_pythons || Self::names().any(|known| variable(known) == *name);
             name.starts_with("VKPJRT_") && !name.starts_with("VKPJRT_TEST_") && !is_known
         })
     }

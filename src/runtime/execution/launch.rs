@@ -9,7 +9,7 @@ use crate::error::{Result, ensure};
 use crate::runtime::handles::{Contents, Lease, Memory};
 use crate::runtime::load::ParameterSource;
 use crate::runtime::queue::{JobThread, JobUsage, Order};
-use crate::runtime::{Backing, Buffer, Event, LoadedExecutable};
+use crate::runtime::{Backing, Buffer, Event, LoadedExecutable, Profiler};
 use crate::vulkan::{QueueKind, Semaphores};
 
 #[derive(Clone, Default)]
@@ -56,7 +56,16 @@ impl LoadedExecutable {
         let destinations = self.destinations(&options.outputs)?;
         let runnable = loaded.runnable().clone();
         let (signature, segments) = (&self.plan().signature, runnable.segments(&scheduler.pace));
+        let profiler = scheduler
+            .device
+            .adapter
+            .has_timestamps()
+            .then(Profiler::running)
+            .flatten()
+            .map(|it| (it, device.id()));
         let thread = match segments.thread {
+            // Such a run waits for the device, which would show as the host's time.
+            JobThread::Caller if profiler.is_some() => JobThread::Worker,
             thread if !has_semaphores => scheduler.thread_for(thread, segments.credits),
             // A traced run waits for the device, which may be waiting for this thread's signal.
             JobThread::Caller if scheduler.trace.is_some() => JobThread::Worker,
@@ -81,7 +90,7 @@ impl LoadedExecutable {
         };
         loaded.counters.start();
         let usage = JobUsage { bytes, counters: Some(loaded.counters.clone()) };
-        let run = Run { segments, thread, memory, callbacks, has_semaphores, cancellations };
+        let run = Run { segments, thread, memory, callbacks, has_semaphores, cancellations, profiler };
         let done = scheduler.enqueue(QueueKind::Compute, thread, order, usage, move |job| {
             let _until_submitted = leases;
             run.check_cancellation(job)?;

@@ -10,12 +10,10 @@ use super::script::Action;
 use super::slot::Slot;
 use crate::error::{Result, error};
 use crate::plan::Range;
+use crate::runtime::Span;
 use crate::runtime::load::Compiled;
 use crate::runtime::queue::{FULL_CREDITS, Job, JobThread, wait_for_host};
 use crate::vulkan::Block;
-
-/// How far a long run gets ahead of the device, and so how long other work waits behind it.
-const MAX_SUBMISSIONS_AHEAD: usize = 4;
 
 pub fn play(job: &mut Job, compiled: &Compiled, run: &Run, slot: &mut Slot) -> Result<()> {
     let (pending, pending_credits, ahead) = Default::default();
@@ -117,13 +115,20 @@ impl Playback<'_, '_> {
         self.pending.push(index);
         self.pending_credits += segment.credits;
 
-        if let Some(trace) = &scheduler.trace {
+        if self.slot.is_traced {
             // Timestamps are read at once, before the segment can be submitted again.
             let start = Instant::now();
             self.submit()?;
             self.job.wait()?;
             for recording in self.slot.recordings(&[index]) {
-                trace.add(&scheduler.device.adapter.name, start, script, &recording.traced(segment)?)?;
+                let spans = Span::all(start, script, &recording.traced(segment)?);
+                scheduler
+                    .trace
+                    .iter()
+                    .try_for_each(|trace| trace.add(&scheduler.device.adapter.name, &spans))?;
+                if let Some((profiler, device)) = &self.run.profiler {
+                    profiler.add(*device, spans);
+                }
             }
         }
         Ok(())
@@ -149,7 +154,7 @@ impl Playback<'_, '_> {
         self.pending_credits = 0;
         if self.run.thread != JobThread::Caller {
             self.ahead.push_back(point);
-            if self.ahead.len() > MAX_SUBMISSIONS_AHEAD {
+            if self.ahead.len() > scheduler.pace.submissions_ahead() {
                 self.ahead
                     .pop_front()
                     .map_or(Ok(()), |oldest| self.job.scheduler.timeline.queue.wait(oldest))?;

@@ -44,7 +44,12 @@ pub struct Addresses<'a> {
 }
 
 impl Recording {
-    pub fn new(scheduler: &Scheduler, compiled: &Compiled, segment: &Segment) -> Result<Self> {
+    pub fn new(
+        scheduler: &Scheduler,
+        compiled: &Compiled,
+        segment: &Segment,
+        is_traced: bool,
+    ) -> Result<Self> {
         let part = |range: ops::Range<usize>| {
             let named = named_spaces(compiled, &segment.commands[range.clone()]);
             Ok(Part {
@@ -54,7 +59,6 @@ impl Recording {
                 buffers: None,
             })
         };
-        let is_traced = scheduler.trace.is_some();
         let intervals = match is_traced {
             true => Some(count_work(&segment.commands) as u32),
             false => scheduler.pace.times(segment.nanoseconds).then_some(1),

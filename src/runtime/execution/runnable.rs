@@ -9,10 +9,10 @@ use super::run_memory::RunMemory;
 use super::segments::Segments;
 use super::slot::Slot;
 use crate::error::{Result, ensure};
-use crate::runtime::HostCallbacks;
 use crate::runtime::handles::Lease;
 use crate::runtime::load::Compiled;
 use crate::runtime::queue::{Job, JobThread, Pace, Scheduler, contain};
+use crate::runtime::{HostCallbacks, Profiler};
 use crate::vulkan::{Block, Class};
 
 pub struct Runnable {
@@ -44,6 +44,8 @@ pub struct Run {
     pub has_semaphores: bool,
     /// The device's count of them at the launch.
     pub cancellations: u64,
+    /// With the id of the device.
+    pub profiler: Option<(Arc<Profiler>, usize)>,
 }
 
 impl Run {
@@ -94,8 +96,11 @@ impl Runnable {
         if !is_on_caller {
             run.memory.arenas = self.allocate_arenas(scheduler)?;
         }
+        let is_traced = scheduler.trace.is_some() || run.profiler.is_some();
         let idle = self.state.lock().idle_slots.pop_if(|slot| Arc::ptr_eq(&slot.segments, &run.segments));
-        let mut slot = idle.map_or_else(|| Slot::new(scheduler, script, run.segments.clone()), Ok)?;
+        let idle = idle.filter(|slot| slot.is_traced == is_traced);
+        let mut slot =
+            idle.map_or_else(|| Slot::new(scheduler, script, run.segments.clone(), is_traced), Ok)?;
         slot.start(script, &mut run.memory)?;
 
         let turn = is_on_caller.then(|| self.turn.lock());

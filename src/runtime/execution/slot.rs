@@ -13,6 +13,8 @@ use crate::vulkan::{Block, Class};
 
 pub struct Slot {
     pub segments: Arc<Segments>,
+    /// Whether its recordings time every command.
+    pub is_traced: bool,
     table: Arc<Block>,
     mailbox: Option<Arc<Block>>,
     /// Indirect dispatches name them, so they stay with the recordings.
@@ -25,7 +27,12 @@ pub struct Slot {
 }
 
 impl Slot {
-    pub fn new(scheduler: &Scheduler, script: &Script, segments: Arc<Segments>) -> Result<Self> {
+    pub fn new(
+        scheduler: &Scheduler,
+        script: &Script,
+        segments: Arc<Segments>,
+        is_traced: bool,
+    ) -> Result<Self> {
         Ok(Self {
             table: scheduler.allocate(Class::Table, script.table_bytes)?,
             mailbox: script.mailbox_bytes.map(|size| scheduler.allocate(Class::Host, size)).transpose()?,
@@ -36,6 +43,7 @@ impl Slot {
             reached: vec![false; segments.all.len()],
             longest_batch: None,
             segments,
+            is_traced,
         })
     }
 
@@ -71,7 +79,8 @@ impl Slot {
         }
         let segment = &self.segments.all[index];
         let known = self.recordings[index].take();
-        let mut recording = known.map_or_else(|| Recording::new(scheduler, compiled, segment), Ok)?;
+        let mut recording =
+            known.map_or_else(|| Recording::new(scheduler, compiled, segment, self.is_traced), Ok)?;
         let addresses = Addresses { memory, table: &self.table, mailbox: self.mailbox.as_deref() };
         recording.update(compiled, segment, self.segments.repeats, &addresses)?;
         (self.recordings[index], self.reached[index]) = (Some(recording), true);

@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::error::{Result, error};
 use crate::runtime::execution::{Command, Script, Slice};
@@ -14,28 +14,22 @@ use crate::runtime::execution::{Command, Script, Slice};
 /// The file is whole JSON after every write: new events go over its closing bracket.
 const ENDING: &str = "\n]\n";
 
-pub struct Trace {
-    file: Mutex<File>,
-    epoch: Instant,
+/// One dispatch or copy on the device.
+pub struct Span {
+    pub name: String,
+    pub start: Instant,
+    pub microseconds: f64,
+    /// An object.
+    pub details: Value,
 }
 
-impl Trace {
-    pub fn create(path: &Path) -> Result<Self> {
-        let title = json!({"name": "process_name", "ph": "M", "pid": 0, "args": {"name": "vkpjrt"}});
-        let file = File::create(path).and_then(|mut file| write!(file, "[\n{title}{ENDING}").map(|()| file));
-        let file = file
-            .map_err(|cause| error!(InvalidArgument, "cannot write the trace {}: {cause}", path.display()))?;
-        Ok(Self { file: Mutex::new(file), epoch: Instant::now() })
-    }
-
+impl Span {
     /// Each command comes with its microseconds.
-    pub fn add(
-        &self,
-        device: &str,
-        start: Instant,
+    pub(in crate::runtime) fn all(
+        mut start: Instant,
         script: &Script,
         commands: &[(Command, f64)],
-    ) -> Result<()> {
+    ) -> Vec<Self> {
         let dispatch = |index: usize, slice: Option<Slice>| {
             let dispatch = &script.dispatches[index].0;
             let slice = slice.unwrap_or(Slice::whole(dispatch));
@@ -51,13 +45,36 @@ impl Trace {
             }
             Command::Barrier => None,
         };
-        let mut time = (start - self.epoch).as_secs_f64() * 1e6;
+        let span = |&(command, microseconds): &(Command, f64)| {
+            let (name, details) = describe(command)?;
+            let span = Self { name: name.into(), start, microseconds, details };
+            start += Duration::from_nanos((microseconds * 1e3) as u64);
+            Some(span)
+        };
+        commands.iter().filter_map(span).collect()
+    }
+}
+
+pub struct Trace {
+    file: Mutex<File>,
+    epoch: Instant,
+}
+
+impl Trace {
+    pub fn create(path: &Path) -> Result<Self> {
+        let title = json!({"name": "process_name", "ph": "M", "pid": 0, "args": {"name": "vkpjrt"}});
+        let file = File::create(path).and_then(|mut file| write!(file, "[\n{title}{ENDING}").map(|()| file));
+        let file = file
+            .map_err(|cause| error!(InvalidArgument, "cannot write the trace {}: {cause}", path.display()))?;
+        Ok(Self { file: Mutex::new(file), epoch: Instant::now() })
+    }
+
+    pub fn add(&self, device: &str, spans: &[Span]) -> Result<()> {
         let mut text = String::new();
-        for &(command, duration) in commands {
-            let Some((name, args)) = describe(command) else { continue };
-            let event = json!({"name": name, "ph": "X", "ts": time, "dur": duration, "pid": 0, "tid": device, "args": args});
+        for Span { name, start, microseconds, details } in spans {
+            let time = (*start - self.epoch).as_secs_f64() * 1e6;
+            let event = json!({"name": name, "ph": "X", "ts": time, "dur": microseconds, "pid": 0, "tid": device, "args": details});
             text += &format!(",\n{event}");
-            time += duration;
         }
         self.append(&(text + ENDING)).map_err(|cause| error!(Unknown, "cannot write the trace: {cause}"))
     }

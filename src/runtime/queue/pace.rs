@@ -53,6 +53,12 @@ impl Pace {
         }
     }
 
+    /// How far a long run gets ahead of the device, and so how long other work or a cancellation waits for it.
+    /// A CPU driver's submissions are longer, and nothing corrects their estimates.
+    pub fn submissions_ahead(&self) -> usize {
+        if self.is_cpu { 1 } else { 4 }
+    }
+
     /// Whether to time a segment with this estimate. No limit would cut a shorter one.
     pub fn times(&self, estimated: u64) -> bool {
         !self.is_cpu && self.has_timestamps && estimated >= MIN_LIMIT / 2
