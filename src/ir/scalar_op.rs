@@ -1,6 +1,8 @@
 //! Operations on single elements. Each means what the StableHLO specification says; where that leaves
 //! the result open, it is XLA's. Operands have one element type unless the operation says otherwise.
 
+use std::cmp::Ordering;
+
 use super::Element;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -90,6 +92,19 @@ pub enum ScalarOp {
         exponent_bits: u32,
         mantissa_bits: u32,
     },
+}
+
+impl Comparison {
+    pub fn holds(self, order: Ordering) -> bool {
+        match self {
+            Self::Eq => order.is_eq(),
+            Self::Ne => order.is_ne(),
+            Self::Lt => order.is_lt(),
+            Self::Le => order.is_le(),
+            Self::Gt => order.is_gt(),
+            Self::Ge => order.is_ge(),
+        }
+    }
 }
 
 impl ScalarOp {

@@ -7,6 +7,8 @@ const FROM_JAX: &str = "in JAX, `jax.jit(f).lower(*arguments).as_text()` gives S
 /// Returns the source as text, unless it is clearly not MLIR.
 pub fn expect_text(source: &[u8]) -> Result<&str> {
     let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
+    // A C string may be passed with its end.
+    let source = &source[..source.iter().rposition(|&byte| byte != 0).map_or(source.len(), |last| last + 1)];
     if let Some((what, advice)) = identify(source) {
         bail!(InvalidArgument, "the program is {what}: {advice}");
     }
@@ -30,6 +32,9 @@ fn identify(source: &[u8]) -> Option<(&'static str, &'static str)> {
         _ if text.is_empty() => ("empty", "pass StableHLO text or bytecode"),
         _ if text.starts_with(b"HloModule") || text.starts_with(b"ENTRY ") => {
             ("HLO text, not StableHLO", FROM_JAX)
+        }
+        _ if source.starts_with(b"VKPJRTBL") => {
+            ("a blob, which is compiled already", "deserialize it, with `vkpjrt_client_deserialize` in C")
         }
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, b'\n'..=b'~', 0, b'\n'..=b'~', ..] => UTF_16,
         [b'\n'..=b'~', 0, b'\n'..=b'~', 0, ..]

@@ -38,6 +38,19 @@ pub struct Operation {
     pub location: usize,
 }
 
+/// The operations of MHLO that StableHLO lacks.
+const ONLY_IN_MHLO: &str = "acos acosh add_dependency asin asinh async_done async_start async_update atanh \
+    bitcast copy cosh domain erf fusion minimum_broadcast_shapes mulhi ragged_dot scan sinh stochastic_convert \
+    topk trace xla.rng_get_and_update_state";
+
+/// MHLO's other operations are read as StableHLO's, which they mirror.
+pub fn without_mhlo(name: String) -> String {
+    match name.strip_prefix("mhlo.") {
+        Some(base) if !ONLY_IN_MHLO.split(' ').any(|own| own == base) => format!("stablehlo.{base}"),
+        _ => name,
+    }
+}
+
 /// A region has one block.
 #[derive(Debug, Default)]
 pub struct Region {
@@ -186,6 +199,13 @@ impl Type {
 
     /// A type that MLIR writes as one word, such as `f32`.
     pub fn named(name: &str) -> Self {
+        // Sizes are known while lowering, so the shape dialect's values are ordinary ones.
+        let name = match name {
+            "!shape.shape" => return Self::Tensor(Arc::new(TensorType::new(Element::I64, &[UNKNOWN_SIZE]))),
+            "!shape.size" => "index",
+            "!shape.witness" => "i1",
+            _ => name,
+        };
         let (digits, integer): (_, fn(u8) -> Element) = match name.strip_prefix("ui") {
             Some(digits) => (Some(digits), Element::Unsigned),
             None => (name.strip_prefix("si").or(name.strip_prefix('i')), Element::Signed),

@@ -133,6 +133,9 @@ fn fold_floats(op: ScalarOp, format: Float, bits: &[u64]) -> Option<u64> {
             let fits = a.is_finite() && to.integer(to.encode(a)) == a as i128;
             return fits.then(|| to.encode(a));
         }
+        ScalarOp::Compare { comparison, total_order: false } => {
+            return Some(comparison.holds(a.partial_cmp(&b)?).into());
+        }
         ScalarOp::Unary(Unary::Ceil) => a.ceil(),
         ScalarOp::Unary(Unary::Floor) => a.floor(),
         ScalarOp::Binary(Binary::Add) => a + b,

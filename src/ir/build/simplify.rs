@@ -1,7 +1,7 @@
 //! Identities and constant folding, applied as nodes are made. No rule changes a result's bits.
 
 use super::Tensor;
-use crate::ir::{Binary, Comparison, Element, Op, ScalarOp, TensorType, Unary};
+use crate::ir::{Binary, Element, Op, ScalarOp, TensorType, Unary};
 
 /// Something simpler that equals the elementwise operation.
 pub(super) fn map<'b>(op: ScalarOp, operands: &[Tensor<'b>], ty: &TensorType) -> Option<Tensor<'b>> {
@@ -55,21 +55,13 @@ pub(super) fn fold(op: ScalarOp, element: Element, bits: &[u64]) -> Option<u64> 
         };
     }
     let (a, b) = (element.integer(bits[0]), element.integer(bits[bits.len() - 1]));
+    let is_distance = (0..element.bits().into()).contains(&b);
     let integer = match op {
         ScalarOp::Convert(Element::Bool) => return Some(u64::from(a != 0)),
         ScalarOp::Convert(Element::Float(to)) => return (a.abs() < 1 << 53).then(|| to.encode(a as f64)),
         ScalarOp::Convert(to) => return Some(to.truncate(a as u64)),
         ScalarOp::Bitcast(_) => return Some(bits[0]),
-        ScalarOp::Compare { comparison, .. } => {
-            return Some(u64::from(match comparison {
-                Comparison::Eq => a == b,
-                Comparison::Ne => a != b,
-                Comparison::Lt => a < b,
-                Comparison::Le => a <= b,
-                Comparison::Gt => a > b,
-                Comparison::Ge => a >= b,
-            }));
-        }
+        ScalarOp::Compare { comparison, .. } => return Some(comparison.holds(a.cmp(&b)).into()),
         ScalarOp::Unary(Unary::Not) => !a,
         ScalarOp::Unary(Unary::Negate) => -a,
         ScalarOp::Unary(Unary::Abs) => a.abs(),
@@ -81,6 +73,15 @@ pub(super) fn fold(op: ScalarOp, element: Element, bits: &[u64]) -> Option<u64> 
         ScalarOp::Binary(Binary::Divide) => a.checked_div(b)?,
         ScalarOp::Binary(Binary::Remainder) => a.checked_rem(b)?,
         ScalarOp::Binary(Binary::Power) => a.wrapping_pow(u32::try_from(b).ok()?),
+        ScalarOp::Binary(Binary::ShiftLeft) if is_distance => a << b,
+        ScalarOp::Binary(Binary::ShiftRightArithmetic)
+            if is_distance && matches!(element, Element::Signed(_)) =>
+        {
+            a >> b
+        }
+        ScalarOp::Binary(Binary::ShiftRightLogical) if is_distance => {
+            i128::from(element.truncate(bits[0]) >> b)
+        }
         ScalarOp::Binary(Binary::Max) => a.max(b),
         ScalarOp::Binary(Binary::Min) => a.min(b),
         ScalarOp::Binary(Binary::And) => a & b,

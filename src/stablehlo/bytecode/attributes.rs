@@ -2,9 +2,9 @@
 
 use super::Reader;
 use super::cursor::Cursor;
-use super::tables::Dialect::{self, Builtin, Vhlo};
-use crate::error::Result;
-use crate::ir::{Element, Location};
+use super::tables::Dialect::{self, Builtin, Chlo, Stablehlo, Vhlo};
+use crate::error::{Result, error};
+use crate::ir::{Element, Location, little_endian};
 use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::dense::Dense;
 use crate::stablehlo::limits::MAX_NESTING;
@@ -22,6 +22,12 @@ const ENUMERATIONS: &[(u64, &str, &[&str])] = &[
     (13, "rng_distribution", &["INVALID", "UNIFORM", "NORMAL"]),
     (16, "transpose", &["TRANSPOSE_INVALID", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"]),
 ];
+
+/// Reads the number of a case.
+pub fn enumeration(kind: &'static str, data: &mut Cursor<'_>) -> Result<Attribute> {
+    let cases = ENUMERATIONS.iter().find(|(_, known, _)| *known == kind).map_or(&[][..], |(.., cases)| cases);
+    Ok(Attribute::Enum { kind: kind.into(), case: (*data.entry(cases, kind)?).into() })
+}
 
 impl Reader<'_> {
     /// Reads an attribute's index and decodes the attribute.
@@ -68,17 +74,36 @@ impl Reader<'_> {
                 }
                 _ => Attribute::Ignored,
             },
+            (Builtin, 16) => self.resource(data)?,
+            (Builtin, 17) => self.array(data)?,
+            (Stablehlo | Chlo, code) => self.unversioned_attribute(dialect, code, data)?,
             (Vhlo, 2) => Attribute::Bool(data.number()? != 0),
             // A custom call's API version is an enumeration in VHLO and a number in StableHLO.
             (Vhlo, 5) => Attribute::Integer(Element::I32.integer(data.number()?) as i64, Element::I32),
             (Vhlo, code) => match ENUMERATIONS.iter().find(|(known, ..)| *known == code) {
-                Some(&(_, kind, cases)) => {
-                    Attribute::Enum { kind: kind.into(), case: (*data.entry(cases, kind)?).into() }
-                }
+                Some(&(_, kind, _)) => enumeration(kind, data)?,
                 None => Attribute::Ignored,
             },
             _ => Attribute::Ignored,
         })
+    }
+
+    fn resource(&mut self, data: &mut Cursor<'_>) -> Result<Attribute> {
+        let Type::Tensor(ty) = self.ty(data)? else { return Ok(Attribute::Ignored) };
+        let literal = data.entry(&self.resources, "resource")?.clone();
+        let literal = literal
+            .ok_or_else(|| error!(InvalidArgument, "the data of a {ty} was left out of the bytecode"))?;
+        Dense::new(ty, literal).map(Attribute::Dense)
+    }
+
+    fn array(&mut self, data: &mut Cursor<'_>) -> Result<Attribute> {
+        let (ty, _count, bytes) = (self.ty(data)?, data.number()?, data.blob()?.rest());
+        let Type::Scalar(element @ (Element::Bool | Element::Signed(_) | Element::Unsigned(_))) = ty else {
+            return Ok(Attribute::Ignored);
+        };
+        self.meter.spend(bytes.len() * size_of::<i64>())?;
+        let values = bytes.chunks_exact(element.bytes()).map(|it| element.integer(little_endian(it)) as i64);
+        Ok(Attribute::Array(values.collect(), element))
     }
 
     fn number(&mut self, data: &mut Cursor<'_>) -> Result<Attribute> {

@@ -88,12 +88,17 @@ impl<'a> Cursor<'a> {
         let (header, length) = (self.byte()?, self.number()?);
         if header & IS_ALIGNED != 0 {
             let alignment = self.number()?;
-            if !alignment.is_power_of_two() {
-                return Err(self.damaged("an alignment is not a power of two"));
-            }
-            self.take((self.offset as u64).wrapping_neg() % alignment)?;
+            self.align(alignment)?;
         }
         Ok((header & !IS_ALIGNED, self.take(length)?))
+    }
+
+    /// Skips the padding up to a multiple of so many bytes.
+    pub fn align(&mut self, alignment: u64) -> Result<()> {
+        if !alignment.is_power_of_two() {
+            return Err(self.damaged("an alignment is not a power of two"));
+        }
+        self.take((self.offset as u64).wrapping_neg() % alignment).map(drop)
     }
 
     /// Looks up an index that was read here.

@@ -1,4 +1,4 @@
-//! Reads MLIR bytecode that holds VHLO, StableHLO's versioned form.
+//! Reads MLIR bytecode that holds VHLO, StableHLO's versioned form, or the dialects themselves.
 //!
 //! A file is a set of tables (strings, operation names, attributes, types, properties) and one tree of
 //! operations that refers to them by index. A table's entry is decoded only when an operation uses it.
@@ -8,6 +8,7 @@ mod cursor;
 mod operations;
 mod tables;
 mod types;
+mod unversioned;
 mod vhlo;
 
 use std::collections::HashMap;
@@ -21,7 +22,7 @@ use super::dense::Dense;
 use super::limits::Meter;
 use super::syntax::{Module, Type, ValueId, Values};
 use crate::error::{Result, ensure};
-use crate::ir::Location;
+use crate::ir::{Literal, Location};
 
 pub const MAGIC: &[u8] = b"ML\xefR";
 
@@ -50,6 +51,11 @@ pub fn read(source: &Bytes) -> Result<Module> {
         locations: vec![None; tables.attributes.len()],
         tensor_types: vec![None; tables.types.len()],
         constants: HashMap::new(),
+        resources: tables
+            .resources
+            .iter()
+            .map(|it| it.map(|bytes| Literal::new(source.slice_ref(bytes))))
+            .collect(),
     };
     let root = reader.root()?;
     let locations = reader.locations.into_iter().map(Option::flatten).collect();
@@ -62,6 +68,7 @@ struct Reader<'a> {
     meter: Meter,
     values: Values,
     names: HashMap<ValueId, String>,
+    resources: Vec<Option<Literal>>,
     // What has been decoded already, by its index in the file's table.
     locations: Vec<Option<Location>>,
     tensor_types: Vec<Option<Type>>,

@@ -2,7 +2,8 @@
 
 use super::Reader;
 use super::cursor::Cursor;
-use super::vhlo::{self, Opcode};
+use super::unversioned::unknown_encoding;
+use super::vhlo::{self, Opcode, Properties};
 use crate::error::{Result, ensure};
 use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::limits::NODE_BYTES;
@@ -122,7 +123,15 @@ impl Reader<'_> {
             }
             return Ok(attributes);
         }
-        for name in opcode.properties.split_ascii_whitespace() {
+        let names = match opcode.properties {
+            Properties::Vhlo(names) => names,
+            Properties::Unversioned(layouts) => {
+                return self.unversioned_properties(data, &opcode.name, layouts);
+            }
+            Properties::Ignored => return Ok(attributes),
+            Properties::Unknown => return Err(unknown_encoding(&opcode.name.replacen("stable", "m", 1))),
+        };
+        for name in names.split_ascii_whitespace() {
             attributes.push(name, self.attribute(&mut data)?);
         }
         // A splat becomes a list.

@@ -2,7 +2,7 @@
 
 use super::cursor::Cursor;
 use super::vhlo::Opcode;
-use crate::error::{Result, ensure};
+use crate::error::Result;
 
 /// Longer than any real name, so that names cannot multiply the file's size.
 const LONGEST_OPERATION_NAME: usize = 200;
@@ -10,6 +10,9 @@ const LONGEST_OPERATION_NAME: usize = 200;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
     Builtin,
+    Chlo,
+    Quant,
+    Stablehlo,
     Vhlo,
     Other,
 }
@@ -29,6 +32,8 @@ pub struct Tables<'a> {
     pub attributes: Vec<Entry<'a>>,
     pub types: Vec<Entry<'a>>,
     pub properties: Vec<Cursor<'a>>,
+    /// The data of `dense_resource` constants, unless it was left out.
+    pub resources: Vec<Option<&'a [u8]>>,
     pub operations: Cursor<'a>,
 }
 
@@ -46,7 +51,9 @@ impl<'a> Tables<'a> {
             Some(entries),
             Some(sizes),
             Some(operations),
-            ..,
+            resources,
+            resource_sizes,
+            _,
             Some(mut properties),
         ] = sections
         else {
@@ -57,7 +64,11 @@ impl<'a> Tables<'a> {
         let opcodes = read_opcodes(names, &strings, &dialects)?;
         let (attributes, types) = read_entries(sizes, entries, &dialects)?;
         let properties = properties.list(Cursor::blob)?;
-        Ok(Self { strings, opcodes, attributes, types, properties, operations })
+        let resources = match resource_sizes {
+            Some(sizes) => read_resources(sizes, resources.unwrap_or_default())?,
+            None => Vec::new(),
+        };
+        Ok(Self { strings, opcodes, attributes, types, properties, resources, operations })
     }
 }
 
@@ -84,12 +95,6 @@ fn read_opcodes(mut section: Cursor<'_>, strings: &[&[u8]], dialects: &[&[u8]]) 
     let mut opcodes = Vec::new();
     while !section.is_empty() {
         let dialect = *section.entry(dialects, "dialect")?;
-        ensure!(
-            !matches!(dialect, b"stablehlo" | b"mhlo" | b"func"),
-            Unimplemented,
-            "the bytecode holds unversioned StableHLO, whose encoding is not stable: pass text, or a portable \
-             artifact (`stablehlo.serialize_portable_artifact`, or `mlir_module_serialized` of a `jax.export` result)"
-        );
         opcodes.extend(section.list(|section| {
             let (name, _is_registered) = section.flagged()?;
             let name = section.find(strings, name, "string")?;
@@ -113,6 +118,9 @@ fn read_entries<'a>(
     while !sizes.is_empty() {
         let dialect = match *sizes.entry(dialects, "dialect")? {
             b"builtin" => Dialect::Builtin,
+            b"chlo" => Dialect::Chlo,
+            b"quant" => Dialect::Quant,
+            b"stablehlo" => Dialect::Stablehlo,
             b"vhlo" => Dialect::Vhlo,
             _ => Dialect::Other,
         };
@@ -126,4 +134,28 @@ fn read_entries<'a>(
     }
     let types = entries.split_off(attribute_count as usize);
     Ok((entries, types))
+}
+
+/// Groups that belong to tools come first. Those of dialects follow, and are numbered together.
+fn read_resources<'a>(mut sizes: Cursor<'a>, mut data: Cursor<'a>) -> Result<Vec<Option<&'a [u8]>>> {
+    const BLOB: u8 = 0;
+    let mut group = |sizes: &mut Cursor<'a>| {
+        let _owner = sizes.number()?;
+        sizes.list(|sizes| {
+            let (_name, size, kind) = (sizes.number()?, sizes.number()?, sizes.byte()?);
+            let mut entry = data.take(size)?;
+            if kind != BLOB || entry.is_empty() {
+                return Ok(None);
+            }
+            let (alignment, length) = (entry.number()?, entry.number()?);
+            entry.align(alignment)?;
+            Ok(Some(entry.take(length)?.rest()))
+        })
+    };
+    sizes.list(&mut group)?;
+    let mut resources = Vec::new();
+    while !sizes.is_empty() {
+        resources.extend(group(&mut sizes)?);
+    }
+    Ok(resources)
 }

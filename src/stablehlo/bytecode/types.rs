@@ -1,4 +1,4 @@
-//! Decodes the types of the builtin and VHLO dialects.
+//! Decodes the types of the builtin, StableHLO, VHLO and quantization dialects.
 
 use super::Reader;
 use super::cursor::Cursor;
@@ -53,7 +53,7 @@ impl Reader<'_> {
     }
 
     fn decode_type(&mut self, dialect: Dialect, mut data: Cursor<'_>) -> Result<Type> {
-        use Dialect::{Builtin, Other, Vhlo};
+        use Dialect::{Builtin, Quant, Stablehlo, Vhlo};
         let data = &mut data;
         Ok(match (dialect, data.number()?) {
             (Builtin, 0) => {
@@ -71,13 +71,15 @@ impl Reader<'_> {
             }
             (Builtin, 15) | (Vhlo, 23) => Type::Tuple(self.types(data)?),
             (Builtin, 18) | (Vhlo, 25) => Type::unranked(&self.ty(data)?),
-            (Vhlo, 22) => Type::token(),
-            (Vhlo, code @ (24 | 30)) => self.quantized_type(data, code == 30)?,
+            (Stablehlo, 0) | (Vhlo, 22) => Type::token(),
+            (Quant, code @ (4 | 5)) | (Vhlo, code @ (24 | 30)) => {
+                self.quantized_type(data, matches!(code, 5 | 30))?
+            }
             (_, code) => {
                 let words = match dialect {
                     Builtin => BUILTIN_WORDS,
                     Vhlo => VHLO_WORDS,
-                    Other => &[],
+                    _ => &[],
                 };
                 let word = words.iter().find(|(known, _)| *known == code);
                 word.map_or_else(

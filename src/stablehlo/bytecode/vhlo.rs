@@ -5,24 +5,45 @@
 
 use std::sync::Arc;
 
+use super::unversioned;
 use crate::ir::Element;
 use crate::stablehlo::attribute::{Attribute, Attributes};
-use crate::stablehlo::syntax::{Region, Type};
+use crate::stablehlo::syntax::{Region, Type, without_mhlo};
 
 /// An entry of the file's table of operation names.
 pub struct Opcode {
     pub name: Arc<str>,
-    /// The names of the stored attributes, in their order, with spaces between them.
-    pub properties: &'static str,
+    pub properties: Properties,
+}
+
+/// How an operation's attributes are stored.
+pub enum Properties {
+    /// Their names in order, with spaces between them.
+    Vhlo(&'static str),
+    /// In one of its [`unversioned::layouts`].
+    Unversioned(&'static str),
+    /// It has none that matter, or is not supported at all.
+    Ignored,
+    /// In MHLO's way, which differs from that of StableHLO's operation.
+    Unknown,
 }
 
 impl Opcode {
     pub fn new(dialect: &str, name: &str) -> Self {
         let known = name.rsplit_once("_v").filter(|_| dialect == "vhlo").and_then(|(base, revision)| {
             let dialect = if matches!(base, "func" | "call") { "func" } else { "stablehlo" };
-            Some(Self { name: format!("{dialect}.{base}").into(), properties: properties(base, revision)? })
+            let properties = Properties::Vhlo(properties(base, revision)?);
+            Some(Self { name: format!("{dialect}.{base}").into(), properties })
         });
-        known.unwrap_or_else(|| Self { name: format!("{dialect}.{name}").into(), properties: "" })
+        known.unwrap_or_else(|| {
+            let name = without_mhlo(format!("{dialect}.{name}"));
+            let properties = match unversioned::layouts(&name) {
+                Some(_) if !name.starts_with(dialect) => Properties::Unknown,
+                Some(layouts) => Properties::Unversioned(layouts),
+                None => Properties::Ignored,
+            };
+            Self { name: name.into(), properties }
+        })
     }
 }
 
@@ -173,6 +194,10 @@ const RECORDS: &[Record] = &[
                  scatter_dims_to_operand_dims index_vector_dim",
     },
 ];
+
+pub fn record_fields(kind: &str) -> Option<&'static str> {
+    RECORDS.iter().find(|record| record.kind == kind).map(|record| record.fields)
+}
 
 /// Gives an operation's stored attributes the form that they have in StableHLO.
 pub fn to_stablehlo(opcode: &Opcode, stored: Attributes) -> Attributes {

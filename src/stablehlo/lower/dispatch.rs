@@ -3,8 +3,8 @@
 use super::step::{Results, Step};
 use super::value::Value;
 use super::{
-    chlo, collective, contraction, control, custom_call, elementwise, indexing, movement, normalization,
-    numerical, reduction, transfer,
+    arithmetic, chlo, collective, contraction, control, custom_call, elementwise, indexing, movement,
+    normalization, numerical, reduction, shapes, transfer,
 };
 use crate::error::{Error, error};
 
@@ -15,6 +15,14 @@ pub fn lower<'b>(step: &Step<'_, 'b>) -> Results<'b> {
         ("func", "call") => control::call(step, "callee"),
         ("builtin", "unrealized_conversion_cast") => Ok(step.operands.clone()),
         ("sdy", name) => sharding(name, step),
+        ("arith" | "math", name) => arithmetic::lower(name, step),
+        ("cf", "assert") => shapes::require(step).map(|()| Vec::new()),
+        ("shape", name) => shapes::shape(name, step),
+        ("tensor", name) => shapes::tensor(name, step),
+        ("mhlo", "add_dependency" | "copy" | "domain") => Ok(step.operands.iter().take(1).cloned().collect()),
+        ("mhlo", "topk") => chlo::lower("top_k", step),
+        // The rest of what MHLO has and StableHLO lacks is in CHLO, if anywhere.
+        ("mhlo", name) => chlo::lower(name, step),
         _ => Err(unknown_operation()),
     }
 }

@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use super::functions::{Functions, function_type};
+use super::functions::{Functions, body, function_type};
 use super::value::unsupported;
 use super::{at_operation, collective};
 use crate::error::{Result, ensure, error};
@@ -52,8 +52,7 @@ impl Interface {
         if !inputs.iter().chain(outputs).any(|ty| matches!(ty, Type::Tuple(_))) {
             signature.donations = donations(&signature, parameter_attributes)?;
         }
-        let arguments = function.regions.iter().take(1).flat_map(|body| body.arguments.iter());
-        let located: Vec<_> = arguments.map(|id| module.names.get(&id).map(String::as_str)).collect();
+        let located = located_names(module, function);
         Ok(Self {
             name: module.root.attributes.text_or("sym_name", "main")?.to_owned(),
             entry: function.attributes.text("sym_name")?.to_owned(),
@@ -131,6 +130,27 @@ fn own_name(attributes: &Attributes) -> Option<String> {
         Attribute::List(path) => Some(path.iter().map(step).collect::<Option<Vec<_>>>()?.join(".")),
         name => name.as_text().map(str::to_owned),
     })
+}
+
+/// The names in the locations of a function's arguments.
+fn located_names<'m>(module: &'m Module, function: &Operation) -> Vec<Option<&'m str>> {
+    let Ok(outer) = body(function) else { return Vec::new() };
+    // With symbolic sizes, `jax.export` wraps the function that has the names in one that has none.
+    let wrapped = outer.operations.iter().find_map(|op| {
+        let name = op
+            .attributes
+            .get("callee")?
+            .as_text()
+            .filter(|name| name.starts_with("_wrapped_jax_export_main"))?;
+        Some((op, name))
+    });
+    let passed: Option<HashMap<_, _>> = wrapped.and_then(|(call, name)| {
+        let inner = body(Functions::new(module).ok()?.get(name).ok()?).ok()?;
+        Some(call.operands.iter().copied().zip(inner.arguments.iter()).collect())
+    });
+    let name = |id| module.names.get(&id).or_else(|| module.names.get(passed.as_ref()?.get(&id)?));
+    // TensorFlow calls every argument the same.
+    outer.arguments.iter().map(|id| name(id).map(String::as_str).filter(|&name| name != "XLA_Args")).collect()
 }
 
 /// TensorFlow's `tf.entry_function = {inputs = "x,y", outputs = "z"}`.

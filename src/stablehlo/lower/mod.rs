@@ -5,6 +5,7 @@
 //!
 //! Every tensor here has a shape, so lowering a program with unknown sizes for its arguments specialises it.
 
+mod arithmetic;
 mod chlo;
 mod collective;
 mod contraction;
@@ -24,6 +25,7 @@ mod platforms;
 mod precision;
 mod quantized;
 mod reduction;
+mod shapes;
 mod signature;
 mod step;
 mod transfer;
@@ -109,11 +111,17 @@ impl<'b> Lowering<'b> {
     /// Runs a region on these arguments, and gives what it returns.
     fn region(&self, region: &Region, arguments: Vec<Value<'b>>) -> Result<Vec<Value<'b>>> {
         self.define("argument", &region.arguments, arguments)?;
-        let is_return =
-            |op: &Operation| matches!(&*op.name, "func.return" | "stablehlo.return" | "sdy.return");
+        let is_return = |op: &Operation| {
+            matches!(&*op.name, "func.return" | "stablehlo.return" | "sdy.return" | "shape.assuming_yield")
+        };
         let Some((last, body)) = region.operations.split_last().filter(|(last, _)| is_return(last)) else {
             bail!(InvalidArgument, "the body does not end with a return");
         };
+        self.operations(body)?;
+        self.look_up(&last.operands)
+    }
+
+    fn operations(&self, body: &[Operation]) -> Result<()> {
         for op in body {
             // The functions of a library have no lines of their own, and keep the line that called them.
             let outer = self.module.locations[op.location].clone().map(|own| self.builder.locate(Some(own)));
@@ -122,7 +130,7 @@ impl<'b> Lowering<'b> {
                 self.builder.locate(outer);
             }
         }
-        self.look_up(&last.operands)
+        Ok(())
     }
 
     fn operation(&self, op: &Operation) -> Result<()> {

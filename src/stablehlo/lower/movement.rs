@@ -6,10 +6,23 @@
 use super::step::{Results, Step, known_integers, known_size, known_sizes, one};
 use crate::error::{Result, ensure, error};
 use crate::ir::{Element, Literal, Padding, Tensor, TensorType};
+use crate::stablehlo::attribute::Attribute;
+use crate::stablehlo::dense::Dense;
 use crate::stablehlo::expand::Array;
 
 pub fn constant<'b>(step: &Step<'_, 'b>) -> Results<'b> {
-    let dense = step.attributes.dense("value")?;
+    let number = |element: Element, bits: u64| {
+        Dense::new(
+            TensorType::new(element, &[]).into(),
+            Literal::new(bits.to_le_bytes()[..element.bytes().min(8)].to_vec()),
+        )
+    };
+    let dense = match step.attributes.get("value") {
+        Some(&Attribute::Bool(value)) => &number(Element::Bool, value.into())?,
+        Some(&Attribute::Integer(value, element)) => &number(element, value as u64)?,
+        Some(&Attribute::Float(value, format)) => &number(Element::Float(format), format.encode(value))?,
+        _ => step.attributes.dense("value")?,
+    };
     let ty = &*dense.ty;
     let load = |ty: &TensorType, data| step.lowering.load(ty, |stored| step.builder.constant(stored, data));
     if let (Element::Complex(part), true) = (ty.element, dense.is_splat()) {

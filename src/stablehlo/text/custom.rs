@@ -4,13 +4,14 @@
 //! then a dictionary, a colon and types. A table says which attribute each keyword stands for.
 
 use super::Parser;
+use super::core_dialects;
 use super::operations::Draft;
-use crate::error::{Code, Result, error};
+use crate::error::{Result, error};
 use crate::ir::Element;
 use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::syntax::Type;
 
-const DIALECTS: [&str; 4] = ["stablehlo.", "chlo.", "func.", "sdy."];
+const DIALECTS: [&str; 5] = ["stablehlo.", "chlo.", "func.", "mhlo.", "sdy."];
 
 /// What follows a keyword.
 #[derive(Clone, Copy)]
@@ -43,7 +44,8 @@ fn keyword(operation: &str, keyword: &str) -> Option<(&'static str, Form)> {
         ("rng", "distribution") => ("rng_distribution", Form::Case("rng_distribution")),
         ("rng_bit_generator", "algorithm") => ("rng_algorithm", Form::Case("rng_algorithm")),
         ("top_k", "is_stable") => ("is_stable", Form::Attribute),
-        ("top_k", "k") => ("k", Form::Integer),
+        ("topk", "largest") => ("largest", Form::Attribute),
+        ("top_k" | "topk", "k") => ("k", Form::Integer),
         ("transpose", "dims") => ("permutation", Form::Integers),
         _ => return None,
     })
@@ -58,23 +60,27 @@ impl Parser<'_> {
             "stablehlo.while" => self.while_loop(draft),
             "stablehlo.reduce" => self.reduce(draft),
             "sdy.manual_computation" | "sdy.named_computation" => self.sharded_computation(draft),
-            "stablehlo.constant" | "chlo.constant" | "sdy.constant" => self.constant_operation(draft),
-            "func.return" | "stablehlo.return" | "sdy.return" => self.terminator(draft),
+            "arith.constant" | "chlo.constant" | "sdy.constant" | "stablehlo.constant" => {
+                self.constant_operation(draft)
+            }
+            "func.return" | "sdy.return" | "shape.assuming_yield" | "stablehlo.return" => {
+                self.terminator(draft)
+            }
             "builtin.unrealized_conversion_cast" => self.cast(draft),
             "sdy.mesh" => self.mesh(draft),
             "stablehlo.optimization_barrier" if self.scanner.eat("()") => Ok(()),
             _ if !name.contains('.') => {
                 Err(self.scanner.invalid_at(start, format_args!("`{name}` is not an operation")))
             }
-            _ if DIALECTS.iter().any(|dialect| name.starts_with(dialect)) && name != "chlo.scan" => {
+            _ if DIALECTS.iter().any(|dialect| name.starts_with(dialect)) && !name.ends_with(".scan") => {
                 self.plain(name, draft)
             }
-            _ => self.foreign(name, draft).map_err(|cause| match cause.code {
-                Code::ResourceExhausted => cause,
-                _ => self
-                    .scanner
-                    .locate_at(start, error!(Unimplemented, "the operation `{name}` is not supported")),
-            }),
+            _ if core_dialects::has_syntax_for(name) => self.core_operation(name, draft),
+            _ => {
+                let unsupported = || error!(Unimplemented, "the operation `{name:.200}` is not supported");
+                self.first_guess.get_or_insert_with(|| self.scanner.locate_at(start, unsupported()));
+                self.foreign(name, draft)
+            }
         }
     }
 
@@ -150,7 +156,7 @@ impl Parser<'_> {
                 self.items(name, draft)?;
             }
             "stablehlo.slice" => self.slice(draft)?,
-            "chlo.top_k" => drop(self.between("(", ")", |parser| parser.item(name, draft))?),
+            "chlo.top_k" | "mhlo.topk" => drop(self.between("(", ")", |parser| parser.item(name, draft))?),
             // Only the operands of these matter on one device.
             _ if name.starts_with("sdy.") => {
                 while !self.scanner.sees(":") {
@@ -280,6 +286,9 @@ impl Parser<'_> {
             Attribute::Dense(dense) if is_alias || !dense.ty.element.is_integer() => {
                 Type::Tensor(dense.ty.clone())
             }
+            &Attribute::Integer(_, element) => Type::Scalar(element),
+            &Attribute::Float(_, format) => Type::Scalar(Element::Float(format)),
+            Attribute::Bool(_) => Type::Scalar(Element::Bool),
             // The integers may be quantized, or the elements were skipped as unsupported: find their type.
             Attribute::Dense(_) | Attribute::Ignored => {
                 self.revisit(start, |parser| parser.scanner.skip_past(":").and_then(|()| parser.ty()))?

@@ -6,6 +6,7 @@
 mod attributes;
 mod constants;
 mod convolution;
+mod core_dialects;
 mod custom;
 mod diagnostic;
 mod locations;
@@ -24,12 +25,15 @@ use super::attribute::{Attribute, Attributes};
 use super::dense::Dense;
 use super::limits::Meter;
 use super::syntax::{Module, Operation, Region, Type, ValueId, Values};
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
 use crate::ir::Literal;
 
 pub fn read(text: &str, resources: &dyn Fn(&str) -> Option<Literal>) -> Result<Module> {
     let mut parser = Parser::new(text, resources);
-    let root = parser.file()?;
+    let root = parser.file().map_err(|error| match parser.first_guess.take() {
+        Some(unsupported) if error.code == Code::InvalidArgument => unsupported,
+        _ => error,
+    })?;
     let locations = parser.resolve_locations()?;
     let names = parser.resolve_names()?;
     Ok(Module { root, values: parser.values, locations, names })
@@ -51,6 +55,8 @@ struct Parser<'a> {
     mentions: Vec<Mention>,
     /// Arguments of regions, and where their `loc(...)` stands.
     argument_locations: Vec<(ValueId, usize)>,
+    /// What to report if the text makes no sense after an unknown operation's syntax was guessed.
+    first_guess: Option<Error>,
     /// The blobs at the end of the file, read when the first one is needed.
     embedded_resources: Option<HashMap<String, Literal>>,
     external_resources: &'a dyn Fn(&str) -> Option<Literal>,
@@ -74,6 +80,7 @@ impl<'a> Parser<'a> {
             aliases: HashMap::new(),
             mentions: Vec::new(),
             argument_locations: Vec::new(),
+            first_guess: None,
             embedded_resources: None,
             external_resources,
         }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Parser;
 use crate::error::{Result, error};
 use crate::stablehlo::attribute::Attributes;
-use crate::stablehlo::syntax::{Operation, Region, Type, ValueId};
+use crate::stablehlo::syntax::{Operation, Region, Type, ValueId, without_mhlo};
 
 /// An operation while it is being parsed.
 #[derive(Default)]
@@ -211,12 +211,11 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// Adds the dialect where MLIR leaves it out. MHLO's operations are read as StableHLO's, which they mirror.
+/// Adds the dialect where MLIR leaves it out.
 pub fn full_name(name: String) -> String {
     match name.as_str() {
         "module" | "unrealized_conversion_cast" => format!("builtin.{name}"),
         "call" | "func" | "return" => format!("func.{name}"),
-        _ if name.starts_with("mhlo.") => name.replacen("mhlo", "stablehlo", 1),
-        _ => name,
+        _ => without_mhlo(name),
     }
 }

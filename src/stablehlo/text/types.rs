@@ -94,7 +94,7 @@ impl Parser<'_> {
         }
         Ok(match name {
             "!stablehlo.token" | "!mhlo.token" => Type::token(),
-            _ if name.contains('.') => Type::Other(name.into()),
+            _ if name.contains('.') => Type::named(name),
             _ => return Err(self.scanner.invalid_at(start, format_args!("`{name}` is not defined"))),
         })
     }
