@@ -20,7 +20,11 @@ import vkpjrt
 
 
 class Type(ctypes.Structure):
-    _fields_ = (("element", ctypes.c_uint32), ("rank", ctypes.c_size_t), ("dims", ctypes.POINTER(ctypes.c_int64)))
+    _fields_ = (
+        ("element", ctypes.c_uint32),
+        ("rank", ctypes.c_size_t),
+        ("dims", ctypes.POINTER(ctypes.c_int64)),
+    )
 
 
 def record(test_file: str, folder: Path, selection: list[str]) -> None:
@@ -71,14 +75,37 @@ class Api:
     def run(self, source: bytes, arguments: list[np.ndarray], like: list[np.ndarray]) -> list[np.ndarray]:
         """The results, which have the element types of `like`."""
         size, executable = ctypes.c_size_t, ctypes.c_void_p()
-        self.call("client_compile", self.client, self.device, source, size(len(source)), None, ctypes.byref(executable))
+        self.call(
+            "client_compile",
+            self.client,
+            self.device,
+            source,
+            size(len(source)),
+            None,
+            ctypes.byref(executable),
+        )
         inputs, outputs = (ctypes.c_void_p * len(arguments))(), (ctypes.c_void_p * len(like))()
         for index, array in enumerate(arguments):
-            declared = Type.from_address(self.get("executable_parameter_type", executable, size(index)).value or 0)
-            actual, buffer = Type(declared.element, array.ndim, (ctypes.c_int64 * array.ndim)(*array.shape)), ctypes.c_void_p()
-            self.call("buffer_from_host", self.device, 0, ctypes.byref(actual), array.tobytes(), size(array.nbytes), ctypes.byref(buffer))
+            declared = Type.from_address(
+                self.get("executable_parameter_type", executable, size(index)).value or 0
+            )
+            actual, buffer = (
+                Type(declared.element, array.ndim, (ctypes.c_int64 * array.ndim)(*array.shape)),
+                ctypes.c_void_p(),
+            )
+            self.call(
+                "buffer_from_host",
+                self.device,
+                0,
+                ctypes.byref(actual),
+                array.tobytes(),
+                size(array.nbytes),
+                ctypes.byref(buffer),
+            )
             inputs[index] = buffer
-        self.call("executable_execute", executable, inputs, size(len(inputs)), None, outputs, size(len(outputs)))
+        self.call(
+            "executable_execute", executable, inputs, size(len(inputs)), None, outputs, size(len(outputs))
+        )
         results = []
         for buffer, array in zip(map(ctypes.c_void_p, outputs), like, strict=True):
             actual = Type.from_address(self.get("buffer_type", buffer).value or 0)
@@ -92,7 +119,9 @@ class Api:
 
 def replay(folder: Path, selection: list[str]) -> bool:
     api, counts = Api(), collections.Counter[str]()
-    cases = [case for case in sorted(folder.iterdir()) if not selection or any(it in case.name for it in selection)]
+    cases = [
+        case for case in sorted(folder.iterdir()) if not selection or any(it in case.name for it in selection)
+    ]
     for case in cases:
         source, arguments, expected = pickle.loads(case.read_bytes())
         try:
@@ -103,7 +132,9 @@ def replay(folder: Path, selection: list[str]) -> bool:
                     np.testing.assert_array_equal(actual, wanted)
                 else:
                     np.testing.assert_allclose(actual.astype(complex), wanted.astype(complex), 1e-6, 1e-6)
-            counts["equal in every bit" if all(a.tobytes() == b.tobytes() for a, b in pairs) else "within 1e-6"] += 1
+            counts[
+                "equal in every bit" if all(a.tobytes() == b.tobytes() for a, b in pairs) else "within 1e-6"
+            ] += 1
         except (AssertionError, RuntimeError) as error:
             counts["failed"] += 1
             print(f"failed {case.name}: {' '.join(str(error).split())[:300]}", flush=True)

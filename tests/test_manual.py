@@ -23,6 +23,7 @@ TESTED = {
     ("caching.md", "c"),
     ("command.md", "sh"),
     ("devices.md", "sh"),
+    ("exporters.md", "python"),  # In test_exporters.py.
     ("jax.md", "python"),
     ("settings.md", "sh"),
 }

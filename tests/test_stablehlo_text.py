@@ -2,68 +2,25 @@
 
 import functools
 import itertools
-import re
 
 import numpy as np
-import pypjrt
 import pytest
-from jaxlib.mlir.dialects import stablehlo
 
-import vkpjrt
-from helpers import assert_close, random
-
-# Each NumPy type's name in MLIR and its number in PJRT.
-TYPES = {"bool": ("i1", 1), "int8": ("i8", 2), "int32": ("i32", 4), "uint32": ("ui32", 8)}
-TYPES |= {"float16": ("f16", 10), "float32": ("f32", 11), "complex64": ("complex<f32>", 14)}
-DTYPES = {code: name for name, (_, code) in TYPES.items()}
+from helpers import random
+from modules import check_body, type_of
 
 X, Y = random((4, 6)), random((4, 6), seed=1)
 Z, W = random((4, 6), np.complex64, seed=2), random((6, 3), np.complex64, seed=3)
 
 
-@pytest.fixture(scope="module")
-def client():
-    return pypjrt.Client.create(vkpjrt.library_path())
-
-
-@pytest.fixture(params=["text", "1.0.0", "newest"])
-def check(request, client):
-    """Checks a function body. It sees %a, %b, ... and ends by defining %r; `<4xf32>` is a tensor type."""
-
-    def check(body, arguments, *expected, **tolerances):
-        expected = [np.asarray(array) for array in expected]
-        parameters = ", ".join(
-            f"%{name}: {type_of(array)}" for name, array in zip("abcde", arguments, strict=False)
-        )
-        values = ", ".join(f"%r#{index}" for index in range(len(expected)))
-        types = ", ".join(map(type_of, expected))
-        source = f"func.func @main({parameters}) -> ({types}) {{ {body}\n return {values} : {types} }}"
-        source = re.sub(r"(?<![\w>])<(?=(\d+x)*(u?i|f|complex<f)\d)", "tensor<", source)
-        if request.param != "text":
-            if "chlo." in body:
-                pytest.skip("bytecode holds no CHLO")
-            version = stablehlo.get_current_version() if request.param == "newest" else request.param
-            source = stablehlo.serialize_portable_artifact_str(source, version)
-        for actual, wanted in zip(execute(client, source, arguments), expected, strict=True):
-            assert_close(actual, wanted, **tolerances)
+@pytest.fixture(params=["text", "unversioned", "1.0.0", "newest"])
+def check(request):
+    def check(body, *arrays, **tolerances):
+        if "chlo." in body and request.param in ("1.0.0", "newest"):
+            pytest.skip("portable bytecode holds no CHLO")
+        check_body(request.param, body, *arrays, **tolerances)
 
     return check
-
-
-def type_of(array):
-    return f"<{''.join(f'{size}x' for size in array.shape)}{TYPES[array.dtype.name][0]}>"
-
-
-def execute(client, source, arguments):
-    with client.compile(source) as executable, client.device() as device:
-        buffers = [
-            client.buffer_from_host(bytearray(x.tobytes()), TYPES[x.dtype.name][1], x.shape, device)
-            for x in arguments
-        ]
-        return [
-            np.frombuffer(out.to_host(), DTYPES[out.element_type]).reshape(out.dimensions)
-            for out in executable(*buffers)
-        ]
 
 
 def binary_region(op, ty):

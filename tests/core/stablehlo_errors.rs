@@ -82,6 +82,11 @@ fn mistakes_in_text() {
 fn unsupported_features_are_named() {
     for (statement, expected) in [
         ("%0 = stablehlo.new %x : tensor<4xf32> loc(\"f\"(\"a.py\":7:1))", "stablehlo.new at a.py:7: this operation"),
+        ("%0 = other.cast %x : tensor<4xf32> to tensor<4xi8>", "`other.cast` is not supported"),
+        ("%0 = other.constant dense<2.0> : tensor<1xf32>", "`other.constant` is not supported"),
+        ("%0 = other.less %x, %x : tensor<4xf32> %1 = stablehlo.not %0 : (tensor<4xi1>) -> tensor<4xi1>", "`other.less` is not"),
+        ("%0 = arith.new %x : tensor<4xf32>", "arith.new at line 2: this operation"),
+        ("%0 = mhlo.bitcast %x : (tensor<4xf32>) -> tensor<4xf32>", "mhlo.bitcast at line 2: this operation"),
         ("scf.for %i = %x to %x step %x {}", "`scf.for` is not supported"),
         ("stablehlo.custom_call @lapack_sgetrf(%x) : (tensor<4xf32>) -> ()", "`lapack_sgetrf` is not supported"),
         ("%0 = stablehlo.dynamic_iota %n, dim = 0 : (tensor<1xi32>) -> tensor<?xf32>", "depends on the data"),
@@ -111,6 +116,7 @@ fn other_kinds_of_file_are_recognised() {
         (b"HloModule jit_f, entry_computation_layout={()->f32[]}", "HLO text"),
         (b"\x0a\x05jit_f\x12\x04main\x1a\x80\x01", "HLO module"),
         (b"\x08\x09\x12\x07pytorch\x1a\x032.5", "ONNX"),
+        (include_bytes!("../golden/format-1-whole.blob"), "is a blob"),
         (&utf_16, "UTF-16"),
         (&[b"\xff\xfe", &utf_16[..]].concat(), "UTF-16"),
         (b"module {\n// caf\xe9\n}", "line 2 is not UTF-8"),
@@ -258,7 +264,7 @@ proptest! {
     #![proptest_config(seeded(1000))]
 
     #[test]
-    fn damaged_bytecode(version in 0..2usize, edits in prop::collection::vec(any::<(Index, u8)>(), 1..3)) {
+    fn damaged_bytecode(version in 0..BYTECODES.len(), edits in prop::collection::vec(any::<(Index, u8)>(), 1..3)) {
         let mut source = BYTECODES[version].to_vec();
         edits.iter().for_each(|(place, byte)| *place.get_mut(&mut source) = *byte);
         check_damaged(&source);

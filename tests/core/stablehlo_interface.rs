@@ -105,7 +105,7 @@ fn the_digest_counts_behaviour_and_no_names() {
 #[test]
 fn the_digest_is_the_same_for_text_bytecode_and_printed_text() {
     let digest = |source: &[u8]| stablehlo::digest(&read(source).unwrap(), None).unwrap();
-    for source in [TEXT.as_bytes(), BYTECODES[0], BYTECODES[1]] {
+    for source in [TEXT.as_bytes(), BYTECODES[0], BYTECODES[1], BYTECODES[2]] {
         let printed = read(source).unwrap().print(&mut |_| None).unwrap();
         assert_eq!([digest(source), digest(printed.as_bytes())], [digest(TEXT.as_bytes()); 2]);
     }

@@ -8,8 +8,8 @@ use vkpjrt::ir::{Donation, Element, Literal, MemoryKind, Program, TensorType};
 use vkpjrt::stablehlo::{self, Module};
 
 pub const TEXT: &str = include_str!("programs/operations.mlir");
-pub const BYTECODES: [&[u8]; 2] =
-    [include_bytes!("programs/operations.oldest.bc"), include_bytes!("programs/operations.newest.bc")];
+pub const BYTECODES: [&[u8]; 3] =
+    [include_bytes!("programs/operations.oldest.bc"), include_bytes!("programs/operations.newest.bc"), include_bytes!("programs/operations.unversioned.bc")];
 
 pub fn read(source: impl AsRef<[u8]>) -> Result<Module> {
     stablehlo::read(Bytes::copy_from_slice(source.as_ref()), &|_| None)
@@ -54,7 +54,7 @@ fn text_and_every_bytecode_version_give_one_program() {
 
 #[test]
 fn printing_keeps_the_program() {
-    for source in [TEXT.as_bytes(), BYTECODES[0], BYTECODES[1]] {
+    for source in [TEXT.as_bytes(), BYTECODES[0], BYTECODES[1], BYTECODES[2]] {
         assert_same(printed(source), source);
         assert_eq!(printed(printed(source)), printed(source));
     }
@@ -123,6 +123,7 @@ fn external_constants_are_named_and_supplied_again() {
 fn line_endings_marks_and_comments_change_nothing() {
     assert_same(format!("\u{feff}{}", TEXT.replace('\n', "\r\n")), TEXT);
     assert_same(TEXT.replace('\n', "\r"), TEXT);
+    assert_same(format!("{TEXT}\0"), TEXT);
     assert_same(TEXT.replace('\n', " // a \"naïve { comment\n\t"), TEXT);
 }
 
