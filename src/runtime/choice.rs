@@ -86,13 +86,14 @@ fn open(adapters: Vec<Adapter>, settings: &Settings) -> Result<Vec<Arc<vulkan::D
     devices.into_iter().collect()
 }
 
-/// A device's target, as the settings `profile`, `schedule`, `matrix_units` and `f32_products` change it.
+/// A device's target, as the settings `profile`, `schedule`, `matrix_units` and those for floats change it.
 fn adjust(mut target: Target, settings: &Settings) -> Target {
     if let Some(profile) = &settings.profile {
         target = profile.target_on(&target);
     }
     target.family = settings.schedule.unwrap_or(target.family);
     target.f32_products = settings.f32_products;
+    target.f64_as_f32 = settings.f64_as_f32 && !target.capabilities.float64;
     if !settings.matrix_units {
         target.capabilities.matrix_units.clear();
     }

@@ -18,6 +18,7 @@ pub struct Settings {
     pub profile: Option<Profile>,
     pub matrix_units: bool,
     pub f32_products: Element,
+    pub f64_as_f32: bool,
     pub tune: bool,
     pub staging: bool,
     pub memory_limit: Option<u64>,
@@ -93,6 +94,7 @@ const TABLE: &[Setting] = table! {
     profile: profile_names(), profile;
     matrix_units: SWITCH, switch;
     f32_products: "f32, bf16 or f16", product_type;
+    f64_as_f32: SWITCH, switch;
     tune: SWITCH, switch;
     staging: SWITCH, switch;
     memory_limit: SIZE, |text| size(text).map(Some);
@@ -115,6 +117,7 @@ impl Default for Settings {
             profile: None,
             matrix_units: true,
             f32_products: Element::F32,
+            f64_as_f32: false,
             tune: false,
             staging: false,
             memory_limit: None,

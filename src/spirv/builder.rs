@@ -66,7 +66,7 @@ impl Builder {
         ensure!(
             target.capabilities.float64 || code.nodes.iter().all(|node| node.kind != Type::F64),
             Unimplemented,
-            "the program computes in f64, which this device lacks (shaderFloat64)"
+            "the program computes in f64, which this device lacks (shaderFloat64): the setting f64_as_f32 computes it in f32"
         );
         ensure!(
             (1..=target.capabilities.max_workgroup_size).contains(&workgroup_size),

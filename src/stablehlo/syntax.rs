@@ -27,6 +27,17 @@ pub struct Module {
     pub(super) names: HashMap<ValueId, String>,
 }
 
+impl Module {
+    pub fn has_f64(&self) -> bool {
+        let is_f64 = |element| matches!(element, Element::F64 | Element::Complex(Float::F64));
+        self.values.0.iter().any(|ty| match ty {
+            Type::Tensor(ty) => is_f64(ty.element),
+            Type::Scalar(element) => is_f64(*element),
+            _ => false,
+        })
+    }
+}
+
 #[derive(Debug)]
 pub struct Operation {
     /// With its dialect, as in `stablehlo.add`.

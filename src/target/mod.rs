@@ -33,6 +33,8 @@ pub struct Target {
     pub costs: Costs,
     /// What an f32 product may round its operands to for the matrix units, unless its program says otherwise.
     pub f32_products: Element,
+    /// Programs were lowered with `f32` in place of `f64`, which the device lacks.
+    pub f64_as_f32: bool,
 }
 
 impl Target {
@@ -44,7 +46,7 @@ impl Target {
     /// With the family that suits the architecture.
     pub fn new(capabilities: Capabilities, quirks: Quirks, costs: Costs) -> Self {
         let family = if costs.architecture == Architecture::Cpu { Family::Cpu } else { Family::Gpu };
-        Self { family, capabilities, quirks, costs, f32_products: Element::F32 }
+        Self { family, capabilities, quirks, costs, f32_products: Element::F32, f64_as_f32: false }
     }
 
     /// The least that a supported device offers.

@@ -8,8 +8,11 @@ use vkpjrt::ir::{Donation, Element, Literal, MemoryKind, Program, TensorType};
 use vkpjrt::stablehlo::{self, Module};
 
 pub const TEXT: &str = include_str!("programs/operations.mlir");
-pub const BYTECODES: [&[u8]; 3] =
-    [include_bytes!("programs/operations.oldest.bc"), include_bytes!("programs/operations.newest.bc"), include_bytes!("programs/operations.unversioned.bc")];
+pub const BYTECODES: [&[u8]; 3] = [
+    include_bytes!("programs/operations.oldest.bc"),
+    include_bytes!("programs/operations.newest.bc"),
+    include_bytes!("programs/operations.unversioned.bc"),
+];
 
 pub fn read(source: impl AsRef<[u8]>) -> Result<Module> {
     stablehlo::read(Bytes::copy_from_slice(source.as_ref()), &|_| None)

@@ -48,7 +48,9 @@ impl Device {
         progress: &Progress,
     ) -> Result<LoadedExecutable> {
         let (check, stage) = (options.checks_weights(), progress.stage(HASHING, blob.tensor_bytes()));
-        let source = Source::of(blob, blob.constants(check, &stage)?)?;
+        let mut source = Source::of(blob, blob.constants(check, &stage)?)?;
+        source.f64_as_f32 = self.target().f64_as_f32;
+        self.warn_of_f64(&source, &blob.manifest().name)?;
         let bindings = blob.bindings(options.weights.as_ref(), check, &stage)?;
         if options.weights.is_some() && bindings.is_empty() {
             self.settings().log(

@@ -75,7 +75,9 @@ impl Device {
         options: &CompileOptions,
         progress: &Progress,
     ) -> Result<LoadedExecutable> {
+        let source = Source { f64_as_f32: self.target().f64_as_f32, ..source };
         let (function, form) = Function::new(source, options, progress)?;
+        self.warn_of_f64(&function.source, &function.interface.name)?;
         let tensors = Use::no("the program was compiled from its source");
         match form {
             Form::Static(program, digest) => {
@@ -95,6 +97,14 @@ impl Device {
                 LoadedExecutable::with_unknown_sizes(self, function.into(), sizes, plan, tensors, progress)
             }
         }
+    }
+
+    pub(super) fn warn_of_f64(&self, source: &Source, name: &str) -> Result<()> {
+        if source.loses_precision()? {
+            let warning = format_args!("{name} computes its f64 in f32, since {self} has no f64");
+            self.settings().log(LogLevel::Warning, warning);
+        }
+        Ok(())
     }
 
     /// `program` was lowered from `source`, and `digest` is its own.

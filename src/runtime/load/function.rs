@@ -1,5 +1,7 @@
 //! One function of a program, with its weights: all that a blob holds but the program cache. It needs no device.
 
+use std::sync::OnceLock;
+
 use bytes::Bytes;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -33,6 +35,9 @@ pub struct Source {
     /// The function, unless it is the default one.
     pub symbol: Option<String>,
     pub host_options: Bytes,
+    pub f64_as_f32: bool,
+    /// Known once it has been read.
+    pub(super) has_f64: OnceLock<bool>,
 }
 
 /// How far a function can be taken before it meets its arguments.
@@ -50,18 +55,33 @@ impl Source {
     pub fn of(blob: &Blob, constants: Vec<Literal>) -> Result<Self> {
         let symbol = Some(blob.manifest().symbol.clone()).filter(|symbol| !symbol.is_empty());
         let host_options = blob.host_options().clone();
-        Ok(Self { bytes: blob.program()?, is_original: false, constants, symbol, host_options })
+        Ok(Self {
+            bytes: blob.program()?,
+            is_original: false,
+            constants,
+            symbol,
+            host_options,
+            ..Self::default()
+        })
     }
 
     pub fn read(&self) -> Result<Module> {
         let named: FxHashMap<_, _> = (0..).map(constant_name).zip(&self.constants).collect();
-        stablehlo::read(self.bytes.clone(), &|name| named.get(name).copied().cloned())
+        let module = stablehlo::read(self.bytes.clone(), &|name| named.get(name).copied().cloned())?;
+        self.has_f64.get_or_init(|| module.has_f64());
+        Ok(module)
+    }
+
+    pub fn loses_precision(&self) -> Result<bool> {
+        let has_f64 =
+            || self.has_f64.get().map_or_else(|| Ok(self.read()?.has_f64()), |&known| Result::Ok(known));
+        Ok(self.f64_as_f32 && has_f64()?)
     }
 
     /// `arguments` are for the bound parameters too.
     pub fn lower(&self, module: &Module, arguments: &[TensorType]) -> Result<Program> {
         let (entry, arguments) = (self.symbol.as_deref(), Some(arguments));
-        stablehlo::lower_with(module, LowerOptions { entry, arguments, ..LowerOptions::default() })
+        stablehlo::lower_with(module, LowerOptions { entry, arguments, f64_as_f32: self.f64_as_f32 })
     }
 
     pub fn form(&self, module: Module, signature: &Signature) -> Result<Form> {

@@ -7,8 +7,9 @@ use crate::error::{Result, error};
 use crate::ir::{Element, Location, little_endian};
 use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::dense::Dense;
-use crate::stablehlo::limits::MAX_NESTING;
+use crate::stablehlo::limits::{MAX_NESTING, NODE_BYTES};
 use crate::stablehlo::syntax::Type;
+use crate::stablehlo::text;
 
 const NAMED_LOCATION: u64 = 14;
 
@@ -37,11 +38,15 @@ impl Reader<'_> {
     }
 
     pub(super) fn attribute_at(&mut self, from: &Cursor<'_>, index: u64) -> Result<Attribute> {
-        let entry = *from.find(&self.tables.attributes, index, "attribute")?;
+        let mut entry = *from.find(&self.tables.attributes, index, "attribute")?;
         self.meter.enter()?;
         let attribute = match self.constants.get(&index) {
             Some(known) => Attribute::Dense(known.clone()),
             None if entry.is_binary => self.decode_attribute(entry.dialect, entry.data)?,
+            None if entry.dialect == Chlo => {
+                self.meter.spend(entry.data.rest().len() * NODE_BYTES)?;
+                text::read_attribute(&String::from_utf8_lossy(entry.data.terminated()?))?
+            }
             None => Attribute::Ignored,
         };
         if let Attribute::Dense(dense) = &attribute {

@@ -44,6 +44,11 @@ pub fn read_type(text: &str) -> Result<Type> {
     Parser::new(text, &|_| None).ty()
 }
 
+/// And so it does an attribute.
+pub fn read_attribute(text: &str) -> Result<Attribute> {
+    Parser::new(text, &|_| None).attribute()
+}
+
 struct Parser<'a> {
     scanner: Scanner<'a>,
     meter: Meter,
