@@ -51,7 +51,7 @@ run: driver .venv/group-chat $(LIBRARY)
 test: .venv/group-test test-tools
 	scripts/test.sh
 
-test-slow: .venv/group-test .venv/group-frameworks test-tools arm-tools $(LIBRARY)
+test-slow: .venv/group-test .venv/group-exporters test-tools arm-tools $(LIBRARY)
 	scripts/test-slow.sh "$(LIBRARY)"
 	scripts/fuzz.sh $(FUZZ_SECONDS)
 

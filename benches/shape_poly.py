@@ -49,7 +49,7 @@ def record(test_file: str, folder: Path, selection: list[str]) -> None:
     import pytest
 
     calls: collections.Counter[str] = collections.Counter()
-    original = jax.export.Exported.call
+    original: Any = jax.export.Exported.call
     jax.export.Exported.call = call  # type: ignore[method-assign, assignment]
     # The tests skip or refuse what they have not seen on a platform that they know.
     sys.argv[1:] = ["--jax_test_dut=cpu"]

@@ -110,7 +110,8 @@ def test_sizes_pass_through_tensors_shapes_and_floats(check):
         %three = arith.index_cast %3 : i64 to index
         %eight = arith.divui %count, %three : index
         %flat = tensor.collapse_shape %x [[0, 1]] : <?x?xf32> into <?xf32>
-        %cube = tensor.expand_shape %flat [[0, 1, 2]] output_shape [%rows, 2, %three] : <?xf32> into <?x2x?xf32>
+        %cube = tensor.expand_shape %flat [[0, 1, 2]] output_shape [%rows, 2, %three]
+            : <?xf32> into <?x2x?xf32>
         %wanted = tensor.from_elements %eight, %three : <2xindex>
         %y = tensor.reshape %cube(%wanted) : (<?x2x?xf32>, <2xindex>) -> <?x?xf32>
         %row = shape.const_shape [3] : <1xindex>
@@ -118,7 +119,8 @@ def test_sizes_pass_through_tensors_shapes_and_floats(check):
         %sum = shape.assuming %fits -> (<?x?xf32>) {
           %both = shape.broadcast %row, %wanted : <1xindex>, <2xindex> -> <2xindex>
           %halves = tensor.splat %half[%three] : <?xf32>
-          %4 = stablehlo.dynamic_broadcast_in_dim %halves, %both, dims = [1] : (<?xf32>, <2xindex>) -> <?x?xf32>
+          %4 = stablehlo.dynamic_broadcast_in_dim %halves, %both, dims = [1]
+              : (<?xf32>, <2xindex>) -> <?x?xf32>
           %5 = stablehlo.add %y, %4 : <?x?xf32>
           shape.assuming_yield %5 : <?x?xf32>
         }
@@ -163,6 +165,7 @@ def test_resources_are_read_whatever_their_alignment(form):
         %0 = arith.constant dense_resource<odd> : <3xi8>
         %1 = stablehlo.constant dense_resource<aligned> : <2x3xf32>
         return %0, %1 : <3xi8>, <2x3xf32> }}
-        {{-# dialect_resources: {{ builtin: {{ odd: "0x01000000010203", aligned: "0x10000000{values.tobytes().hex()}" }} }} #-}}"""
+        {{-# dialect_resources: {{ builtin: {{
+            odd: "0x01000000010203", aligned: "0x10000000{values.tobytes().hex()}" }} }} #-}}"""
     odd, aligned = execute(written_as(form, source), [])
     assert (odd.tolist(), aligned.tolist()) == ([1, 2, 3], values.tolist())

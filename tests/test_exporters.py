@@ -11,7 +11,7 @@ import vkpjrt
 from helpers import ROOT, run
 
 pytestmark = pytest.mark.slow
-SECTIONS = re.split(r"^#+ (.*)\n", (ROOT / "docs/exporters.md").read_text(), flags=re.MULTILINE)[1:]
+SECTIONS = re.split(r"^##+ (.*)\n", (ROOT / "docs/exporters.md").read_text(), flags=re.MULTILINE)[1:]
 RECIPES = {
     title: "".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
     for title, text in zip(SECTIONS[::2], SECTIONS[1::2], strict=True)

@@ -149,7 +149,8 @@ def test_a_slice_from_anywhere_stays_inside_its_operand(start, clamped):
         %two = stablehlo.constant dense<2> : <1xi32>
         %one = stablehlo.constant dense<1> : <1xi32>
         %limit = stablehlo.add %start, %two : <1xi32>
-        %r = stablehlo.real_dynamic_slice %x, %start, %limit, %one : (<?xf32>, <1xi32>, <1xi32>, <1xi32>) -> <?xf32>
+        %r = stablehlo.real_dynamic_slice %x, %start, %limit, %one
+            : (<?xf32>, <1xi32>, <1xi32>, <1xi32>) -> <?xf32>
         return %r : <?xf32> }"""
     x = random(5)
     assert_close(
