@@ -1,6 +1,7 @@
 """What the Python tests share: comparing with JAX's CPU back end, and running under other settings."""
 
 import functools
+import itertools
 import os
 import re
 import subprocess
@@ -14,14 +15,21 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parent.parent
+_PROGRAM_NUMBERS = itertools.count()
 _TOLERANCES = {"bfloat16": 2e-2, "float16": 2e-3, "float32": 1e-5, "float64": 1e-12}
 
 
 def run_on(platform, function, *arguments):
     """Compiles `function` for a platform. Its arguments arrive at run time, so nothing is folded."""
     device = jax.devices(platform)[0]
+
+    # Under one name, a test's third shape would get kernels whose sizes vary, not those that it is about.
+    def named(*arguments):
+        return function(*arguments)
+
+    named.__name__ = f"program{next(_PROGRAM_NUMBERS)}"
     with jax.default_device(device):
-        results = jax.jit(function)(*jax.device_put(arguments, device))
+        results = jax.jit(named)(*jax.device_put(arguments, device))
     assert all(result.devices() == {device} for result in jax.tree.leaves(results))
     return jax.tree.map(np.asarray, results)
 

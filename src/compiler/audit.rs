@@ -156,8 +156,10 @@ mod tests {
     #[test]
     fn each_removed_barrier_is_caught() {
         let (graph, signature) = program();
-        let (program, target) =
-            (Program { name: String::new(), signature, graph }, Target::baseline(Family::Gpu));
+        let (program, target) = (
+            Program { name: String::new(), signature, graph, is_specialization: false },
+            Target::baseline(Family::Gpu),
+        );
         let steps = compile(&program, &target, &Feedback::default(), &mut |_, _| Ok(())).unwrap().steps;
         let body = steps.last().unwrap().blocks()[0];
         let barriers: Vec<_> = (0..body.len()).filter(|&index| body[index] == Step::Barrier).collect();

@@ -170,7 +170,8 @@ impl<'a> Writer<'a> {
         flops: u64,
         cost: Cost,
     ) -> Result<Dispatch> {
-        let Generated { kernel, bindings, workgroups } = generated.map_err(|error| error.context(&label))?;
+        let Generated { kernel, bindings, workgroups, sizes } =
+            generated.map_err(|error| error.context(&label))?;
         let next = self.kernels.len() as u32;
         let kernel = *self.kernels.entry(kernel).or_insert(next);
         let bind = |Bound { buffer, offset, size, written }| {
@@ -185,6 +186,7 @@ impl<'a> Writer<'a> {
             kernel,
             bindings,
             workgroups,
+            sizes,
             label,
             flops,
             nanoseconds: cost.nanoseconds(),

@@ -26,7 +26,8 @@ pub fn for_each_trial(program: &Program, target: &Target, visit: &mut dyn FnMut(
     let graph = prepare(program, target, &Feedback::default(), &mut |_, _| Ok(()))?;
     let (groups, mut seen) = (fuse::fuse(&graph), FxHashSet::default());
     for group in groups.all_groups() {
-        let (problem, stored) = (Problem { group, target }, group.inputs.keys().chain(&group.outputs));
+        let (problem, stored) =
+            (Problem { group, target, sizes_vary: false }, group.inputs.keys().chain(&group.outputs));
         let bytes: u64 = stored.map(|&value| group.graph.ty(value).bytes()).sum();
         if let Some(key) = problem.tuning_key().filter(|key| bytes <= MOST_BYTES && seen.insert(key.clone()))
         {
@@ -44,7 +45,7 @@ impl Trial<'_> {
     }
 
     fn plan(&self, candidate: &Candidate) -> Result<Plan> {
-        let Problem { group, target } = self.problem;
+        let Problem { group, target, .. } = self.problem;
         let port = |&value: &Value| Port { ty: group.graph.ty(value).clone(), memory: MemoryKind::Device };
         let signature = Signature {
             parameters: group.inputs.keys().map(port).collect(),

@@ -51,6 +51,18 @@ pub enum Atom {
     Confined(IndexId, i64),
     /// An element of an integer tensor, clamped to `0..=max`.
     Read(Value, IndexId, i64),
+    /// The index times a factor that varies with the program's sizes.
+    Multiple(IndexId, i64),
+}
+
+/// Whether the range of an index changes with the program's sizes, in a kernel that serves many of them.
+/// Such a kernel takes at run time what the index is divided by and compared with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Variation {
+    None,
+    /// An axis whose size is a multiple of four still has quads, and so other code than one whose size is not.
+    InQuads,
+    Any,
 }
 
 /// Holds where `0 <= index < limit`.
@@ -82,6 +94,7 @@ struct AtomFacts {
     max: i64,
     /// The newest variable in it, which belongs to the innermost loop.
     newest: usize,
+    variation: Variation,
 }
 
 impl Indices {
@@ -91,9 +104,18 @@ impl Indices {
 
     /// The next variable, over `0..extent`.
     pub fn variable(&self, extent: usize) -> Index<'_> {
+        self.variable_with(extent, Variation::None)
+    }
+
+    pub fn variable_with(&self, extent: usize, variation: Variation) -> Index<'_> {
         let number = self.variable_count();
         self.0.borrow_mut().variables += 1;
-        self.atom_index(Atom::Variable(number), extent as i64 - 1, number)
+        self.atom_index(AtomFacts {
+            atom: Atom::Variable(number),
+            max: extent as i64 - 1,
+            newest: number,
+            variation,
+        })
     }
 
     /// Any position in a tensor of these dimensions, with the next variables as its coordinates.
@@ -113,16 +135,20 @@ impl Indices {
         self.facts(id).atom
     }
 
+    pub fn varies(&self, id: AtomId) -> bool {
+        self.facts(id).variation != Variation::None
+    }
+
     fn facts(&self, id: AtomId) -> AtomFacts {
         self.0.borrow().atoms[id.0 as usize]
     }
 
-    fn atom_index(&self, atom: Atom, max: i64, newest: usize) -> Index<'_> {
+    fn atom_index(&self, facts: AtomFacts) -> Index<'_> {
         let mut sum = Sum::default();
-        if max > 0 {
+        if facts.max > 0 {
             let Tables { atoms, atom_ids, .. } = &mut *self.0.borrow_mut();
-            let id = *atom_ids.entry(atom).or_insert_with(|| {
-                atoms.push(AtomFacts { atom, max, newest });
+            let id = *atom_ids.entry(facts.atom).or_insert_with(|| {
+                atoms.push(facts);
                 AtomId(atoms.len() as u32 - 1)
             });
             sum.terms.push((id, 1));
@@ -168,6 +194,23 @@ impl<'a> Index<'a> {
     /// The number of the last variable that it depends on; zero for a constant.
     pub fn newest_variable(self) -> usize {
         self.sum().terms.last().map_or(0, |&(atom, _)| self.arena.facts(atom).newest)
+    }
+
+    pub fn varies(self) -> bool {
+        self.variation() != Variation::None
+    }
+
+    fn variation(self) -> Variation {
+        let Tables { atoms, sums, .. } = &*self.arena.0.borrow();
+        let terms = sums[self.id.0 as usize].terms.iter();
+        terms.map(|&(atom, _)| atoms[atom.0 as usize].variation).max().unwrap_or(Variation::None)
+    }
+
+    /// Times a factor that varies. Its range has room for one more step, as that of a varying tile has.
+    pub fn times_varying(self, factor: usize) -> Self {
+        let (atom, newest) = (Atom::Multiple(self.id, factor as i64), self.newest_variable());
+        let max = (self.range().1 + 1) * factor as i64;
+        self.arena.atom_index(AtomFacts { atom, max, newest, variation: Variation::InQuads })
     }
 
     pub fn offset(self, by: i64) -> Self {
@@ -237,7 +280,9 @@ impl<'a> Index<'a> {
         }
         match self.quad() {
             // Neighbours stay neighbours, and share one test.
-            Some((quad, place)) if size.is_multiple_of(4) && low < high => {
+            Some((quad, place))
+                if size.is_multiple_of(4) && low < high && self.variation() != Variation::Any =>
+            {
                 let (quad, test) = quad.confine(size / 4);
                 (quad * 4 + place, test)
             }
@@ -300,7 +345,9 @@ impl<'a> Index<'a> {
     }
 
     fn wrapped(self, atom: Atom, max: i64) -> Self {
-        self.arena.atom_index(atom, max, self.newest_variable())
+        let is_data = matches!(atom, Atom::Read(..));
+        let variation = if is_data { Variation::None } else { self.variation().min(Variation::InQuads) };
+        self.arena.atom_index(AtomFacts { atom, max, newest: self.newest_variable(), variation })
     }
 }
 
@@ -359,7 +406,7 @@ mod tests {
             Atom::Quotient(dividend, divisor) => inner(dividend) / divisor,
             Atom::Remainder { dividend, divisor, quotient } => inner(dividend) - inner(quotient) * divisor,
             Atom::Confined(id, max) => (inner(id) as u64).min(max as u64) as i64,
-            Atom::Read(..) => unreachable!(),
+            Atom::Read(..) | Atom::Multiple(..) => unreachable!(),
         };
         let Sum { terms, constant } = index.sum();
         constant + terms.iter().map(|&(id, factor)| atom(id) * factor).sum::<i64>()

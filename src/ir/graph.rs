@@ -11,6 +11,8 @@ pub struct Program {
     pub name: String,
     pub signature: Signature,
     pub graph: Graph,
+    /// Whether its source has unknown sizes, and so is likely to be run at others too. Its digest leaves this out.
+    pub is_specialization: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

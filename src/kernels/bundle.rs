@@ -5,6 +5,7 @@
 //! ```
 
 use super::shader::{Generated, Shader};
+use super::sizes::Use;
 use super::stage::Stage;
 use super::{BufferId, write_template};
 use crate::error::Result;
@@ -32,6 +33,7 @@ fn write<'c>(members: &[Stage<'_>], config: Config, code: &'c Builder) -> Shader
     let mut shader =
         Shader::new(code, members.iter().flat_map(Stage::written).collect(), config.workgroup_size);
     shader.is_bundle = true;
+    shader.sizes.vary = members.iter().any(|it| matches!(it, Stage::Task(task) if task.config.sizes_vary));
     for member in members {
         match *member {
             Stage::Task(task) => write_template(task, &shader),
@@ -46,10 +48,12 @@ fn write<'c>(members: &[Stage<'_>], config: Config, code: &'c Builder) -> Shader
 fn copy(shader: &Shader<'_>, from: BufferId, to: BufferId, quads: usize) {
     let (code, ty, size) = (shader.code, TensorType::new(Element::U32, &[4 * quads]), shader.workgroup_size);
     let workgroup = shader.next_workgroups(quads.div_ceil(size));
-    code.when(workgroup.lt(quads.div_ceil(size) as u32), || {
+    code.when(workgroup.lt(shader.sizes.get(Use::Workgroups, quads.div_ceil(size))), || {
         let quad = workgroup * size as u32 + code.local_index();
-        let first = quad.min(quads as u32 - 1) * 4;
+        let first = quad.min(shader.sizes.get(Use::Last, quads - 1)) * 4;
         let words = [0, 1, 2, 3].map(|place| shader.buffer(from, &ty, false).load(first, place, true));
-        code.when(quad.lt(quads as u32), || shader.buffer(to, &ty, true).store4(first, 0, words));
+        code.when(quad.lt(shader.sizes.get(Use::Limit, quads)), || {
+            shader.buffer(to, &ty, true).store4(first, 0, words)
+        });
     });
 }

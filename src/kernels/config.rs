@@ -14,6 +14,8 @@ pub struct Config {
     pub template: Template,
     pub workgroup_size: usize,
     pub dialect: Dialect,
+    /// Whether it takes its sizes at run time, and so serves other sizes of the program too.
+    pub sizes_vary: bool,
 }
 
 /// A `vector` is how many neighbouring elements a thread takes at once: one, or a quad.
@@ -73,6 +75,11 @@ impl Template {
         }
     }
 
+    /// The others are built around their sizes.
+    pub fn can_vary_sizes(&self) -> bool {
+        !matches!(self, Self::Sort(_) | Self::Merge | Self::Fft(_) | Self::LinearAlgebra(_))
+    }
+
     /// Whether its threads exchange values within subgroups, where it has them.
     pub fn uses_subgroups(&self) -> bool {
         match self {
@@ -116,6 +123,7 @@ impl Display for Config {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{}, {} threads", self.template, self.workgroup_size)?;
         let subgroup_size = self.dialect.subgroup_size.filter(|_| self.template.uses_subgroups());
-        subgroup_size.iter().try_for_each(|size| write!(f, " in subgroups of {size}"))
+        subgroup_size.iter().try_for_each(|size| write!(f, " in subgroups of {size}"))?;
+        f.write_str(if self.sizes_vary { ", sizes vary" } else { "" })
     }
 }

@@ -8,11 +8,12 @@ use std::convert::Infallible;
 use rustc_hash::FxHashMap;
 
 use super::shader::Shader;
+use super::sizes::Use;
 use super::{Group, Scratch, Subrange, Task};
 use crate::error::error;
 use crate::index::access::{self, Entry};
-use crate::index::{Atom, AtomId, Index, IndexId, Indices, Sum, Within};
-use crate::ir::{Element, Graph, Op, Value};
+use crate::index::{Atom, AtomId, Index, IndexId, Indices, Sum, Variation, Within};
+use crate::ir::{Element, Graph, Op, TensorType, Value};
 use crate::spirv::{self, Buffer, Builder, Scalar};
 
 /// `'t` is the life of the task's generation, and `'c` that of the code.
@@ -27,6 +28,8 @@ pub struct Emitter<'t, 'c> {
     /// What has been computed in each open block of code.
     scopes: RefCell<Vec<Scope<'c>>>,
     provided: RefCell<FxHashMap<Value, Scalar<'c>>>,
+    /// By binding number, where sizes vary.
+    pub(super) binding_types: RefCell<FxHashMap<u32, &'t TensorType>>,
 }
 
 #[derive(Default)]
@@ -47,6 +50,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
             variables: RefCell::default(),
             scopes: RefCell::new(vec![Scope::default()]),
             provided: RefCell::default(),
+            binding_types: RefCell::default(),
         }
     }
 
@@ -58,8 +62,8 @@ impl<'t, 'c> Emitter<'t, 'c> {
             return known;
         }
         let scalar = if self.task.inputs.contains_key(&value) {
-            let subrange = self.subrange(value, at.range());
-            let buffer = self.shader.bind(subrange, self.graph.ty(value).element, false);
+            let (subrange, ty) = (self.subrange(value, at.range()), self.graph.ty(value));
+            let buffer = self.typed(self.shader.bind(subrange, ty.element, false), ty);
             self.load_from(buffer, at.offset(-(subrange.start as i64)))
         } else {
             self.compute(value, at)
@@ -95,7 +99,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
         };
         let mut groups = [64, 32, 16, 8, 4, 2].into_iter().filter(pays);
         let group = groups.find(|&size| at.place_in_group(size).is_some()).unwrap_or(1);
-        let (base, offset) = self.address(at, group);
+        let (base, offset) = self.address(buffer, at, group, group);
         buffer.load_from_group(base, offset, group as u32)
     }
 
@@ -104,7 +108,13 @@ impl<'t, 'c> Emitter<'t, 'c> {
         match node.op {
             Op::Splat(bits) => self.code.constant(node.types[0].element, bits),
             Op::Iota => Scalar::from_value(Element::I32, self.number(at)),
-            Op::Map(op) => Scalar::apply(op, &self.elements(&node.operands, at)),
+            Op::Map(op) => {
+                let operands = node.operands.iter().enumerate();
+                Scalar::apply(
+                    op,
+                    &Vec::from_iter(operands.map(|(place, &it)| self.operand(op, place, it, at))),
+                )
+            }
             Op::View(_) | Op::Pad { .. } | Op::Concatenate { .. } | Op::Keep => {
                 let choices = access::access(self.graph, node, at).operands.into_iter().rev();
                 let chosen =
@@ -180,33 +190,43 @@ impl<'t, 'c> Emitter<'t, 'c> {
         let is_group = positions[0].place_in_group(positions.len()) == Some(0)
             && positions.iter().enumerate().all(|(lane, at)| at.id == (positions[0] + lane).id);
         if let (true, Ok(quad)) = (is_group, scalars.try_into()) {
-            let (base, offset) = self.address(positions[0], 4);
+            let (base, offset) = self.address(buffer, positions[0], 4, 4);
             return buffer.store4(base, offset, quad);
         }
         if let (true, Ok(pair), 32..) = (is_group, scalars.try_into(), buffer.element().bits()) {
-            let (base, offset) = self.address(positions[0], 2);
+            let (base, offset) = self.address(buffer, positions[0], 2, 2);
             return buffer.store2(base, offset, pair);
         }
         for (&at, &scalar) in positions.iter().zip(scalars) {
-            let (base, offset) = self.address(at, 4);
+            let (base, offset) = self.address(buffer, at, 4, 1);
             buffer.store(base, offset, scalar);
         }
     }
 
     pub fn output(&self, output: usize) -> Buffer<'c> {
-        self.shader.buffer(self.task.outputs[output], self.graph.ty(self.group.outputs[output]), true)
+        let ty = self.graph.ty(self.group.outputs[output]);
+        self.typed(self.shader.buffer(self.task.outputs[output], ty, true), ty)
     }
 
     pub fn scratch(&self, name: Scratch) -> Buffer<'c> {
         let found = self.task.scratch.iter().find(|scratch| scratch.0 == name);
         let Some((_, ty, id)) = found else { unreachable!("no kernel has written {name:?}") };
-        self.shader.buffer(*id, ty, self.task.written().any(|written| written == *id))
+        self.typed(self.shader.buffer(*id, ty, self.task.written().any(|written| written == *id)), ty)
     }
 
     /// Makes an index of a number that the caller knows to be in `0..extent`.
     pub fn index(&self, number: spirv::Value<'c>, extent: usize) -> Index<'t> {
+        self.index_with(number, extent, Variation::None)
+    }
+
+    pub(super) fn index_with(
+        &self,
+        number: spirv::Value<'c>,
+        extent: usize,
+        variation: Variation,
+    ) -> Index<'t> {
         self.variables.borrow_mut().push(number);
-        self.indices.variable(extent)
+        self.indices.variable_with(extent, variation)
     }
 
     pub fn number(&self, index: Index<'t>) -> spirv::Value<'c> {
@@ -217,7 +237,9 @@ impl<'t, 'c> Emitter<'t, 'c> {
     }
 
     pub fn all_hold(&self, tests: impl IntoIterator<Item = Within<'t>>) -> spirv::Value<'c> {
-        let holds = |test: Within<'t>| self.exact_number(test.index.id, test.limit).lt(test.limit as u32);
+        let holds = |Within { index, limit }| {
+            self.exact_number(index.id, limit).lt(self.size(index.varies(), Use::Limit, limit as usize))
+        };
         tests.into_iter().fold(self.code.bool(true), |all, test| all & holds(test))
     }
 
@@ -231,7 +253,8 @@ impl<'t, 'c> Emitter<'t, 'c> {
     /// Calls `then` where the number is less than `limit`. Lavapipe makes a load whose address is the same
     /// in all lanes even when no lane is active, so the index is in range whatever the number is.
     pub fn when_below(&self, number: spirv::Value<'c>, limit: usize, then: impl FnOnce(Index<'t>)) {
-        self.when(number.lt(limit as u32), || then(self.index(number.min(limit as u32 - 1), limit)));
+        let end = self.size(true, Use::Places, limit);
+        self.when(number.lt(end), || then(self.index(number.min(end - 1), limit)));
     }
 
     pub fn repeat(&self, count: usize, body: impl FnOnce(Index<'t>)) {
@@ -263,34 +286,56 @@ impl<'t, 'c> Emitter<'t, 'c> {
     }
 
     /// A position as a part that neighbours share, which is never negative, and a constant.
-    fn address(&self, at: Index<'t>, group: usize) -> (spirv::Value<'c>, u32) {
+    /// The access moves `width` neighbours.
+    fn address(
+        &self,
+        buffer: Buffer<'c>,
+        at: Index<'t>,
+        group: usize,
+        width: usize,
+    ) -> (spirv::Value<'c>, u32) {
         let constant = at.sum().constant;
         let offset = match at.place_in_group(group) {
             _ if constant >= 0 && at.range().0 >= constant => constant,
             Some(place) => place as i64,
             None => 0,
         };
-        (self.number(at.offset(-offset)), offset as u32)
+        self.strided_position(buffer, at.offset(-offset), offset as usize, width)
     }
 
-    fn atom(&self, id: AtomId) -> spirv::Value<'c> {
+    pub(super) fn atom(&self, id: AtomId) -> spirv::Value<'c> {
         if let Some(known) = self.recall(|scope| scope.atoms.get(&id).copied()) {
             return known;
         }
+        let (varies, sizes) = (self.indices.varies(id), &self.shader.sizes);
         let number = match self.indices.atom(id) {
             Atom::Variable(number) => return self.variables.borrow()[number],
+            Atom::Quotient(dividend, divisor) if varies => {
+                let most = self.indices.get(dividend).range().1;
+                sizes.divide(self.exact_number(dividend, 0), most, Use::Divisor, divisor as usize)[0]
+            }
             Atom::Quotient(dividend, divisor) => self.exact_number(dividend, 0) / divisor as u32,
-            Atom::Remainder { dividend, divisor, .. } if divisor.count_ones() == 1 => {
+            Atom::Remainder { dividend, divisor, .. } if divisor.count_ones() == 1 && !varies => {
                 self.exact_number(dividend, 0) % divisor as u32
             }
             Atom::Remainder { dividend, divisor, quotient } => {
                 self.number(self.indices.get(dividend))
-                    - self.number(self.indices.get(quotient)) * divisor as u32
+                    - self.number(self.indices.get(quotient))
+                        * self.size(varies, Use::Divisor, divisor as usize)
             }
-            Atom::Confined(index, max) => self.exact_number(index, max).min(max as u32),
+            Atom::Confined(index, max) => {
+                self.exact_number(index, max).min(self.size(varies, Use::Last, max as usize))
+            }
+            Atom::Multiple(index, factor) => {
+                self.number(self.indices.get(index)) * self.size(varies, Use::Factor, factor as usize)
+            }
             Atom::Read(tensor, at, max) => {
                 self.check_width(max, i32::MAX.into());
-                self.element(tensor, self.indices.get(at)).clamp_index(max as u32)
+                self.element(tensor, self.indices.get(at)).clamp_index(self.size(
+                    true,
+                    Use::Clamp,
+                    max as usize,
+                ))
             }
         };
         self.remember(|scope| scope.atoms.insert(id, number));

@@ -22,6 +22,7 @@ pub mod reduce;
 mod scan;
 pub mod scatter;
 mod shader;
+mod sizes;
 pub mod sort;
 pub mod stage;
 mod subrange;
@@ -33,6 +34,7 @@ mod unaligned;
 pub use config::{Config, Scratch, Template};
 pub use group::{Anchor, Group, Reads};
 pub use shader::{Bound, Generated};
+pub use sizes::is_round;
 pub use subrange::Subrange;
 pub use task::{BufferId, Task};
 
@@ -55,7 +57,8 @@ pub fn measure(task: &Task<'_>, target: &Target) -> Usage {
 }
 
 fn write_kernel<'c>(task: &Task<'_>, code: &'c Builder) -> Shader<'c> {
-    let shader = Shader::new(code, task.written().collect(), task.config.workgroup_size);
+    let mut shader = Shader::new(code, task.written().collect(), task.config.workgroup_size);
+    shader.sizes.vary = task.config.sizes_vary;
     write_template(task, &shader);
     shader
 }

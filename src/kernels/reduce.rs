@@ -7,8 +7,9 @@ use std::fmt::{self, Display, Formatter};
 
 use super::Anchor;
 use super::emitter::Emitter;
+use super::sizes::Use;
 use super::teams::{Member, Team};
-use crate::index::Index;
+use crate::index::{Index, Variation};
 use crate::ir::{Op, Value};
 use crate::spirv::{self, Scalar};
 
@@ -23,6 +24,8 @@ pub struct Config {
     pub ordered: bool,
     /// A sweep of up to this many trips is unrolled, which keeps the row in registers for the next.
     pub most_unrolled: usize,
+    /// Whether the length of a row is one of the sizes that vary.
+    pub columns_vary: bool,
 }
 
 impl Display for Config {
@@ -88,6 +91,7 @@ pub(super) fn emit<'t, 'c>(emitter: &Emitter<'t, 'c>, config: &Config) {
         // Spare teams, and members past the end of a row, have read what others may now write over.
         let reads_only_its_own = full_outputs
             && member.has_job.is_none()
+            && !config.columns_vary
             && columns.is_multiple_of(config.vector * config.team.size);
         if config.team.size > 1
             && !reads_only_its_own
@@ -122,13 +126,19 @@ fn sweep<'t, 'c>(
     visit: impl Fn(&[Index<'t>], spirv::Value<'c>),
 ) {
     let Config { vector, team, ordered, most_unrolled, .. } = *config;
-    let start = row * columns;
+    let (start, varies) = (row * columns, config.columns_vary && emitter.sizes_vary());
     let each_of = |count: usize, step: &dyn Fn(Index<'t>)| {
         let trips = count.div_ceil(team.size);
         let trip = |trip: Index<'t>| {
-            step(if ordered { member.rank * trips + trip } else { trip * team.size + member.rank })
+            step(match ordered {
+                true if varies => member.rank.times_varying(trips) + trip,
+                true => member.rank * trips + trip,
+                false => trip * team.size + member.rank,
+            })
         };
-        if trips <= most_unrolled {
+        if varies && count == columns / vector {
+            emitter.repeat_over_tiles(trips, Variation::Any, trip);
+        } else if trips <= most_unrolled {
             (0..trips).for_each(|number| trip(emitter.indices.constant(number)));
         } else {
             emitter.repeat(trips, trip);
@@ -145,11 +155,13 @@ fn sweep<'t, 'c>(
     }
 
     // The row does not start on a quad. The quads wholly inside it come first, then up to three at each end.
-    let (start, end) = (emitter.number(start), emitter.number(start + columns));
+    let length = emitter.size(varies, Use::Factor, columns);
+    let start = emitter.number(row) * length;
+    let end = start + length;
     let (first_quad, end_quad) = ((start + 3) / 4, end / 4);
     each_of(columns / 4, &|place| {
         let quad = first_quad + emitter.number(place);
-        let first = emitter.index(quad.min(end_quad - 1), rows * columns / 4) * 4;
+        let first = emitter.varying_index(quad.min(end_quad - 1), rows * columns / 4) * 4;
         visit(&[0, 1, 2, 3].map(|column| first + column), quad.lt(end_quad));
     });
     each_of(6, &|place| {
@@ -157,6 +169,6 @@ fn sweep<'t, 'c>(
         let at = (start + place)
             .lt(first_quad * 4)
             .select(start + place, end_quad * 4 + (start + place - first_quad * 4));
-        visit(&[emitter.index(at.min(end - 1), rows * columns)], at.lt(end));
+        visit(&[emitter.varying_index(at.min(end - 1), rows * columns)], at.lt(end));
     });
 }

@@ -16,7 +16,7 @@ pub(super) fn emit(emitter: &Emitter<'_, '_>, vector: usize) {
         let start =
             |_| node.types.iter().map(|ty| emitter.code.variable(emitter.code.constant(ty.element, 0)));
         let totals: Vec<Vec<_>> = (0..lines).map(start).map(Iterator::collect).collect();
-        emitter.repeat(length / steps, |trip| {
+        emitter.repeat_varying(length / steps, |trip| {
             let first = (outer * length + trip * steps) * inner + inner_place * lines;
             let positions: Vec<_> = (0..vector).map(|place| first + place).collect();
             let prefix = |(place, &at): (usize, _)| {

@@ -5,7 +5,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::emitter::Emitter;
-use crate::index::Index;
+use super::sizes::Use;
+use crate::index::{Index, Variation};
 use crate::ir::{Binary, Collisions, Element, Graph, Merge, Op, Value};
 use crate::spirv::{self, Scalar};
 
@@ -92,7 +93,8 @@ impl<'t, 'c> Scatter<'_, 't, 'c> {
             emitter.repeat(rounds, |round| {
                 let (at, exists) = ((workgroup * rounds + round) * threads + thread).confine(count);
                 let (position, updates) = self.load(at);
-                let counts = emitter.all_hold(exists) & position.lt(emitter.group.output_count() as u32);
+                let counts = emitter.all_hold(exists)
+                    & position.lt(emitter.size(true, Use::Places, emitter.group.output_count()));
                 // A dropped update writes the mark of a free slot, which changes nothing.
                 let (key, slot, update) =
                     (counts.select(position, code.u32(free)), position % slots, updates[0].convert(wide));
@@ -120,7 +122,7 @@ impl<'t, 'c> Scatter<'_, 't, 'c> {
         let rows = emitter.group.elements() / length;
         emitter.threads(period * length / vector, |thread| {
             let (first_row, thread) = thread.divide(length / vector);
-            emitter.repeat(rows.div_ceil(period), |trip| {
+            emitter.repeat_over_tiles(rows.div_ceil(period), Variation::Any, |trip| {
                 let (row, exists) = (trip * period + first_row).confine(rows);
                 let position = emitter.element(self.positions, row * length).value();
                 let destination_row =

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::sizes::{Sizes, Use};
 use super::{BufferId, Subrange};
 use crate::error::{Error, Result};
 use crate::ir::{Element, TensorType};
@@ -14,6 +15,7 @@ pub struct Generated {
     pub kernel: Kernel,
     pub bindings: Vec<Bound>,
     pub workgroups: [u32; 3],
+    pub sizes: Vec<u32>,
 }
 
 /// The bytes of a buffer that one binding reaches.
@@ -27,6 +29,7 @@ pub struct Bound {
 pub struct Shader<'c> {
     pub code: &'c Builder,
     pub workgroup_size: usize,
+    pub sizes: Sizes<'c>,
     /// Whether one workgroup does several tasks in turn.
     pub is_persistent: bool,
     /// How many it has begun.
@@ -48,6 +51,7 @@ impl<'c> Shader<'c> {
         Self {
             code,
             workgroup_size,
+            sizes: Sizes::new(code, false),
             is_persistent: false,
             stage: Cell::new(0),
             is_bundle: false,
@@ -64,10 +68,12 @@ impl<'c> Shader<'c> {
 
     pub fn finish(self) -> Result<Generated> {
         self.failure.into_inner().map_or(Ok(()), Err)?;
+        let (kernel, sizes) = self.code.finish_with_sizes(self.workgroup_size as u32)?;
         Ok(Generated {
-            kernel: self.code.finish(self.workgroup_size as u32)?,
+            kernel,
             bindings: self.bindings.into_inner(),
             workgroups: self.workgroups.get(),
+            sizes,
         })
     }
 
@@ -86,7 +92,7 @@ impl<'c> Shader<'c> {
             (first + count as u32, code.target().capabilities.max_workgroup_count.min(1 << 16));
         self.bundled_workgroups.set(all);
         self.launch([all.min(width), all.div_ceil(width), 1]);
-        code.workgroup_id(1) * width + code.workgroup_id(0) - first
+        code.workgroup_id(1) * width + code.workgroup_id(0) - self.sizes.get(Use::First, first as usize)
     }
 
     pub fn begin_stage(&self) {

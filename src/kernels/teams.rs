@@ -7,7 +7,7 @@ use std::fmt::{self, Display, Formatter};
 use rustc_hash::FxHashSet;
 
 use super::emitter::Emitter;
-use crate::index::{Index, Within};
+use crate::index::{Index, Variation, Within};
 use crate::ir::TensorType;
 use crate::spirv::{self, Scalar};
 
@@ -89,13 +89,20 @@ impl<'t, 'c> Emitter<'t, 'c> {
         }
         let size = self.shader.workgroup_size;
         let teams = size / team.size;
-        self.workgroups(jobs.div_ceil(teams), |workgroup| {
+        let count = jobs.div_ceil(teams);
+        let in_workgroup = |workgroup: Index<'t>| {
             let local = self.subgroup_ordered_number();
             let (high, low) = self.index(local, size).divide(if team.adjacent { team.size } else { teams });
             let (slot, rank, spacing) = if team.adjacent { (high, low, 1) } else { (low, high, teams) };
             let (job, has_job) = (workgroup * teams + slot).confine(jobs);
             body(&Member { job, has_job, rank, size: team.size, spacing, local });
-        });
+        };
+        match self.sizes_vary() && teams > 1 {
+            true => {
+                self.numbered_workgroups(count, |it| in_workgroup(self.tile_index(it, count, Variation::Any)))
+            }
+            false => self.workgroups(count, in_workgroup),
+        }
     }
 
     /// Gives every member the combination of all members' tuples, for each tuple in the list.

@@ -1,6 +1,7 @@
 //! How work is handed to threads: singly, or in whole workgroups.
 
 use super::emitter::Emitter;
+use super::sizes::Use;
 use crate::index::Index;
 use crate::spirv;
 
@@ -8,6 +9,14 @@ impl<'t, 'c> Emitter<'t, 'c> {
     /// Calls `body` for each of `0..count`, on threads that do not cooperate.
     pub fn threads(&self, count: usize, body: impl FnOnce(Index<'t>)) {
         let size = self.shader.workgroup_size;
+        if self.sizes_vary() {
+            return self.numbered_workgroups(count.div_ceil(size), |batch| {
+                let thread = batch * size as u32 + self.code.local_index();
+                self.when(thread.lt(self.size(true, Use::Threads, count)), || {
+                    body(self.varying_index(thread, count))
+                });
+            });
+        }
         let guarded = |batch: Index<'t>| {
             let thread = self.number(batch) * size as u32 + self.code.local_index();
             let inside = if count.is_multiple_of(size) {
@@ -27,6 +36,12 @@ impl<'t, 'c> Emitter<'t, 'c> {
         self.threads(wholes + singles, |thread| match (wholes, singles) {
             (0, _) => body(&[thread]),
             (_, 0) => whole(thread),
+            _ if self.sizes_vary() => {
+                let (number, limit) = (self.number(thread), self.size(true, Use::Limit, wholes));
+                self.when(number.lt(limit), || whole(self.varying_index(number, wholes)));
+                let single = number + limit * (vector as u32 - 1);
+                self.when(number.ge(limit), || body(&[self.varying_index(single, count)]));
+            }
             _ => {
                 let number = self.number(thread);
                 self.when(number.lt(wholes as u32), || whole(self.index(number, wholes)));
@@ -42,19 +57,31 @@ impl<'t, 'c> Emitter<'t, 'c> {
         if self.shader.is_persistent {
             return self.repeat(count, body);
         }
-        if self.shader.is_bundle {
-            return self.when_below(self.shader.next_workgroups(count), count, body);
-        }
-        let rows = count.div_ceil(self.code.target().capabilities.max_workgroup_count as usize);
-        let width = count.div_ceil(rows);
-        self.shader.launch([width as u32, rows as u32, 1]);
-        let row = if rows > 1 { self.code.workgroup_id(1) } else { self.code.u32(0) };
-        let workgroup = row * width as u32 + self.code.workgroup_id(0);
-        if rows * width == count {
-            body(self.index(workgroup, count))
+        self.numbered_workgroups(count, |number| body(self.varying_index(number, count)));
+    }
+
+    /// The same outside a persistent kernel, with a number in place of an index.
+    pub fn numbered_workgroups(&self, count: usize, body: impl FnOnce(spirv::Value<'c>)) {
+        let sizes = &self.shader.sizes;
+        let (number, has_spare) = if self.shader.is_bundle {
+            (self.shader.next_workgroups(count), true)
         } else {
-            self.when_below(workgroup, count, body)
+            let rows = count.div_ceil(self.code.target().capabilities.max_workgroup_count as usize);
+            let width = count.div_ceil(rows);
+            self.shader.launch([width as u32, rows as u32, 1]);
+            let start = if rows > 1 {
+                self.code.workgroup_id(1) * sizes.get(Use::Factor, width)
+            } else {
+                self.code.u32(0)
+            };
+            (start + self.code.workgroup_id(0), rows * width != count || (rows > 1 && sizes.vary))
+        };
+        if !has_spare {
+            return body(number);
         }
+        // The number is kept in range for the reason that `when_below` gives.
+        let limit = sizes.get(Use::Workgroups, count);
+        self.when(number.lt(limit), || body(number.min(limit - 1)));
     }
 
     /// Within a workgroup, calls `body` for each of `0..count` on one of its threads.

@@ -21,6 +21,9 @@ pub const GATE_BYTES: u64 = 16;
 /// The most texel buffers that one kernel reads.
 pub const MAX_TEXEL_BUFFERS: usize = 12;
 
+/// The most sizes that one kernel takes. With the table's address they fill the 128 bytes that every device has.
+pub const MAX_SIZES: usize = 30;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub signature: Signature,
@@ -74,9 +77,9 @@ impl Constant {
 
 /// A compute shader with the entry point `main`.
 ///
-/// Its only push constant is the 8-byte device address of a table, itself 16-byte aligned, that holds
-/// the 8-byte address of each of the dispatch's bindings. Its workgroups may run in several submissions,
-/// so it neither reads their number nor makes one wait for another.
+/// Its first push constant is the 8-byte device address of a table, itself 16-byte aligned, that holds
+/// the 8-byte address of each of the dispatch's bindings. The dispatch's sizes follow. Its workgroups may run
+/// in several submissions, so it neither reads their number nor makes one wait for another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Kernel {
     pub spirv: Vec<u32>,
@@ -85,6 +88,8 @@ pub struct Kernel {
     pub texel_bindings: Vec<u32>,
     /// Set when it needs this subgroup size, in full subgroups.
     pub subgroup_size: Option<u32>,
+    /// How many [`Dispatch::sizes`] it takes.
+    pub size_count: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -119,6 +124,8 @@ pub struct Dispatch {
     pub kernel: u32,
     pub bindings: Vec<Binding>,
     pub workgroups: [u32; 3],
+    /// Limits, strides and the like, for a kernel that serves many sizes of its program.
+    pub sizes: Vec<u32>,
     /// Makes it indirect. An earlier kernel writes `workgroups` to this gate, with a first count of zero to skip it.
     pub gate: Option<Range>,
     /// Its result, its template and configuration, and the user's source line.

@@ -29,6 +29,9 @@ fn write_steps(f: &mut Formatter<'_>, steps: &[Step], indent: usize) -> fmt::Res
                 for binding in &dispatch.bindings {
                     write!(f, " {}{}", if binding.written { "->" } else { "" }, binding.range)?;
                 }
+                if !dispatch.sizes.is_empty() {
+                    write!(f, " sizes {:?}", dispatch.sizes)?;
+                }
                 writeln!(f, "  // {}", dispatch.label)?;
             }
             Step::Copy { from, to } => writeln!(f, "copy {from} ->{to}")?,

@@ -1,7 +1,7 @@
 //! Checks that a plan names only kernels and memory that it has, and writes no argument or constant.
 //! Kernels use raw addresses, so nothing later would notice. What the kernels themselves do is not checked.
 
-use super::{Constant, GATE_BYTES, Plan, Range, Space, Step};
+use super::{Constant, GATE_BYTES, MAX_SIZES, Plan, Range, Space, Step};
 use crate::error::{Result, ensure};
 
 impl Plan {
@@ -17,6 +17,10 @@ impl Plan {
                 let is_bound = |&binding: &u32| (binding as usize) < dispatch.bindings.len();
                 let is_whole = kernel.is_some_and(|kernel| kernel.texel_bindings.iter().all(is_bound));
                 ensure!(is_whole, Internal, "the plan lacks a kernel or a binding for {}", dispatch.label);
+                let count = dispatch.sizes.len();
+                let has_sizes =
+                    count <= MAX_SIZES && kernel.is_some_and(|it| it.size_count as usize == count);
+                ensure!(has_sizes, Internal, "the plan has the wrong number of sizes for {}", dispatch.label);
                 dispatch.gate.map_or(Ok(()), |gate| self.verify_gate(gate))?;
                 dispatch.bindings.iter().try_for_each(|it| self.verify_range(it.range, it.written))
             }

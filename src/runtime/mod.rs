@@ -17,7 +17,7 @@ pub use handles::{Backing, Buffer, Client, Device, Event, HostArray, LoadedExecu
 pub use load::{CompileOptions, LoadOptions, blob_from_source, blob_interface, match_names, source_entries};
 pub use observe::{Footprint, LogCallback, LogLevel, Profiler, RunStatistics, Span};
 pub use queue::contain;
-pub use settings::{DeviceChoice, Settings};
+pub use settings::{DeviceChoice, Settings, SizeChoice};
 
 pub use crate::store::{BUILD_ID, Blob, CachePolicy, LoadReport, Parts, ProgressCallback, Use, Weights};
 pub use crate::vulkan::{

@@ -20,6 +20,7 @@ pub struct Settings {
     pub f32_products: Element,
     pub f64_as_f32: bool,
     pub tune: bool,
+    pub sizes: SizeChoice,
     pub staging: bool,
     pub memory_limit: Option<u64>,
     pub cache: bool,
@@ -69,6 +70,15 @@ impl fmt::Display for DeviceChoice {
     }
 }
 
+/// Which programs get kernels that take their sizes at run time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SizeChoice {
+    /// Those that are met at several sizes, or were exported for that.
+    Auto,
+    Fixed,
+    Varying,
+}
+
 struct Setting {
     name: &'static str,
     takes: fn() -> String,
@@ -96,6 +106,7 @@ const TABLE: &[Setting] = table! {
     f32_products: "f32, bf16 or f16", product_type;
     f64_as_f32: SWITCH, switch;
     tune: SWITCH, switch;
+    sizes: "auto, fixed or varying", size_choice;
     staging: SWITCH, switch;
     memory_limit: SIZE, |text| size(text).map(Some);
     cache: SWITCH, switch;
@@ -119,6 +130,7 @@ impl Default for Settings {
             f32_products: Element::F32,
             f64_as_f32: false,
             tune: false,
+            sizes: SizeChoice::Auto,
             staging: false,
             memory_limit: None,
             cache: true,
@@ -197,6 +209,11 @@ fn switch(text: &str) -> Option<bool> {
 
 fn schedule(text: &str) -> Option<Option<Family>> {
     one_of(text, [("auto", None), ("gpu", Some(Family::Gpu)), ("cpu", Some(Family::Cpu))])
+}
+
+fn size_choice(text: &str) -> Option<SizeChoice> {
+    use SizeChoice::*;
+    one_of(text, [("auto", Auto), ("fixed", Fixed), ("varying", Varying)])
 }
 
 fn profile(text: &str) -> Option<Option<Profile>> {

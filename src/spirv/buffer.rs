@@ -85,6 +85,11 @@ impl<'b> Buffer<'b> {
         self.element
     }
 
+    /// `None` in shared memory.
+    pub fn binding_number(self) -> Option<u32> {
+        if let Home::Binding(number) = self.home { Some(number) } else { None }
+    }
+
     /// Reads element `base + offset`; `base` itself must be in range.
     ///
     /// `aligned` promises that `base` is a multiple of 4, and that no other invocation is writing the four

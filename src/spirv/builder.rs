@@ -62,6 +62,11 @@ impl Builder {
     }
 
     pub fn finish(&self, workgroup_size: u32) -> Result<Kernel> {
+        Ok(self.finish_with_sizes(workgroup_size)?.0)
+    }
+
+    /// Also gives what its dispatch must pass for each [`Builder::size`] that it uses.
+    pub fn finish_with_sizes(&self, workgroup_size: u32) -> Result<(Kernel, Vec<u32>)> {
         let (code, target) = (self.code.borrow(), &self.target);
         ensure!(
             target.capabilities.float64 || code.nodes.iter().all(|node| node.kind != Type::F64),
@@ -108,6 +113,13 @@ impl Builder {
 
     pub fn f32(&self, value: f32) -> Value<'_> {
         self.literal(Type::F32, value.to_bits().into())
+    }
+
+    /// A number that is no part of the kernel's code, for its dispatch passes it. Once there is no room for more,
+    /// it is a constant after all.
+    pub fn size(&self, value: u32) -> Value<'_> {
+        let serial = self.code.borrow().nodes.len() as u32;
+        self.input(Input::Size { serial, value })
     }
 
     pub fn workgroup_id(&self, axis: usize) -> Value<'_> {
@@ -163,18 +175,21 @@ impl Builder {
         match count {
             0 => {}
             1 => body(self.u32(0)),
-            _ => {
-                let counter = self.register(self.u32(0));
-                // The test comes last: a CPU driver runs all that follows it once more, with no lane active.
-                let trip = || {
-                    let index = counter.get();
-                    body(index);
-                    counter.set(index + 1);
-                    (index + 1).lt(count)
-                };
-                self.repeat_while(count, trip, || ());
-            }
+            _ => self.repeat_up_to(self.u32(count), count, body),
         }
+    }
+
+    /// The same for a count from one to `most`.
+    pub fn repeat_up_to<'b>(&'b self, count: Value<'b>, most: u32, body: impl FnOnce(Value<'b>)) {
+        let counter = self.register(self.u32(0));
+        // The test comes last: a CPU driver runs all that follows it once more, with no lane active.
+        let trip = || {
+            let index = counter.get();
+            body(index);
+            counter.set(index + 1);
+            (index + 1).lt(count)
+        };
+        self.repeat_while(most, trip, || ());
     }
 
     /// `max_trips` only counts towards [`iterations`](Self::iterations); it does not end the loop.

@@ -48,6 +48,11 @@ pub enum Input {
     SubgroupLane,
     /// A zero that the driver cannot see through.
     HiddenZero,
+    /// A number that the dispatch passes. Each has a serial number, so equal ones are not one node.
+    Size {
+        serial: u32,
+        value: u32,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -6,7 +6,7 @@
 use rspirv::spirv::{CooperativeMatrixUse, Op as Core};
 
 use super::Builder;
-use super::code::{BlockId, Code, Id, Node, Op, ROOT, Type};
+use super::code::{BlockId, Code, Id, Input, Node, Op, ROOT, Type};
 use super::emit::with_late_conditions;
 use super::liveness::Liveness;
 
@@ -98,7 +98,8 @@ impl Walk<'_> {
                 self.block(callback);
                 self.lives[id.0 as usize] = Some((now, self.usage.instructions));
             }
-            Op::Constant(_) | Op::Variable => {}
+            // A push constant is an operand, as a literal is.
+            Op::Constant(_) | Op::Variable | Op::Input(Input::Size { .. }) => {}
             _ if self.holder(id) != id => {}
             // A loaded vector is counted by its parts, which arrive together.
             Op::Component(_) => self.lives[id.0 as usize] = self.lives[node.operands[0].0 as usize],

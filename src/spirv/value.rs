@@ -129,7 +129,7 @@ impl<'b> Value<'b> {
         number.beside(self)
     }
 
-    pub(super) fn multiply_high(self, other: impl Operand<'b>) -> Self {
+    pub fn multiply_high(self, other: impl Operand<'b>) -> Self {
         self.binary(Op::MultiplyHigh, other)
     }
 

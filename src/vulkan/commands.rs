@@ -97,6 +97,7 @@ impl Recorder<'_> {
         &mut self,
         pipeline: &Pipeline,
         table: Region,
+        sizes: &[u32],
         texels: impl Iterator<Item = Region<'a>>,
         workgroups: Workgroups,
     ) -> Result<()> {
@@ -108,7 +109,8 @@ impl Recorder<'_> {
             .map(|(binding, view)| write.dst_binding(binding).texel_buffer_view(slice::from_ref(view)))
             .collect();
         let (device, compute) = (&self.device.raw, vk::PipelineBindPoint::COMPUTE);
-        let table = table.address().to_ne_bytes();
+        let sizes = sizes.iter().flat_map(|size| size.to_ne_bytes());
+        let constants: SmallVec<[u8; 128]> = table.address().to_ne_bytes().into_iter().chain(sizes).collect();
         // SAFETY: the buffer is being recorded, the views are those of the pipeline's layout, and every
         // pipeline allows a first workgroup.
         unsafe {
@@ -124,7 +126,13 @@ impl Recorder<'_> {
                     &writes,
                 );
             }
-            device.cmd_push_constants(self.raw, pipeline.layout, vk::ShaderStageFlags::COMPUTE, 0, &table);
+            device.cmd_push_constants(
+                self.raw,
+                pipeline.layout,
+                vk::ShaderStageFlags::COMPUTE,
+                0,
+                &constants,
+            );
             match workgroups {
                 Workgroups::Direct { first: [0, 0, 0], counts: [x, y, z] } => {
                     device.cmd_dispatch(self.raw, x, y, z)

@@ -101,8 +101,9 @@ impl Pipeline {
             device: device.clone(),
         };
         let compute = vk::ShaderStageFlags::COMPUTE;
-        let table_address = [vk::PushConstantRange::default().stage_flags(compute).size(8)];
-        let mut info = vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&table_address);
+        let constants =
+            [vk::PushConstantRange::default().stage_flags(compute).size(8 + 4 * kernel.size_count)];
+        let mut info = vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&constants);
         if !kernel.texel_bindings.is_empty() {
             let texels = vk::DescriptorSetLayoutBinding::default()
                 .descriptor_type(vk::DescriptorType::UNIFORM_TEXEL_BUFFER)

@@ -9,3 +9,4 @@ mod runtime;
 mod stablehlo_errors;
 mod stablehlo_interface;
 mod stablehlo_reading;
+mod varying_sizes;

@@ -76,7 +76,7 @@ impl<'a> Staging<'a> {
         let stage = |item: &Item<'g>| match item {
             Item::Kernel(task, cost) => {
                 let (group, mut task) = (task.group, task.clone());
-                task.config = Problem { group, target: self.target }
+                task.config = Problem { group, target: self.target, sizes_vary: false }
                     .for_one_workgroup(task.config, self.workgroup_size);
                 let arithmetic = costs.operations(4 * task.flops(), group.slowest_element);
                 let (trips, bytes) = (measure_stage(&task, self.target).loop_trips, group.bytes());

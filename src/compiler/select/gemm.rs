@@ -1,7 +1,7 @@
 //! Candidates for a matrix product: which way round, what to repack, a tiling and a split.
 
 use super::gemv::simplest_tile;
-use super::product::{MOST_PARTS, split};
+use super::product::MOST_PARTS;
 use super::{Candidate, Problem};
 use crate::index::Indices;
 use crate::index::access::{Entry, stored_entries};
@@ -26,15 +26,15 @@ impl Problem<'_> {
     pub fn gemm_candidates(self, node: NodeId) -> Vec<Candidate> {
         // A GPU's neighbouring threads should store neighbours. A CPU driver stores each lane by itself anyway.
         let product = Oriented { node, transposed: !self.on_cpu() && self.is_stored_by_columns(node) };
-        let (shape, plain) = (product.shape(self.group.graph), self.arrangement(product));
+        let (shape, plain) = (self.planned_shape(product), self.arrangement(product));
         let mut candidates = match (is_tiled(shape), self.on_cpu()) {
             (true, false) => self.gpu_tile_candidates(self.repacked(plain)),
             (true, true) => self.cpu_tile_candidates(self.repacked(plain)),
-            (false, _) => self.gemv_candidates(Arrangement { split: self.gemv_split(shape), ..plain }),
+            (false, _) => self.gemv_candidates(Arrangement { split: self.gemv_split(product), ..plain }),
         };
         // What is left for a driver that refuses all the others.
         let last =
-            Arrangement { split: split(shape.depth, shape.depth.div_ceil(1 << 15), SPLIT_STEP), ..plain };
+            Arrangement { split: self.split(product, shape.depth.div_ceil(1 << 15), SPLIT_STEP), ..plain };
         candidates.push(self.gemv_candidate(last, simplest_tile(shape)));
         candidates
     }
@@ -62,7 +62,10 @@ impl Problem<'_> {
             Tiling::Cooperative(_) => 1,
             // A CPU driver is slow to compile, but each turn of the loop moves all totals. So only a
             // shallow product gets many copies.
-            Tiling::Subgroup(tile) => tile.quads * tile.rows.div_ceil((arrangement.split.depth / 64).max(2)),
+            Tiling::Subgroup(tile) => {
+                let depth = self.planned_parts(arrangement.product, arrangement.split).depth;
+                tile.quads * tile.rows.div_ceil((depth / 64).max(2))
+            }
         };
         let epilogue_quads = match tiling {
             Tiling::Subgroup(_) => quads.min(2 * self.epilogue_quads(arrangement.split, quads)),
@@ -72,20 +75,20 @@ impl Problem<'_> {
     }
 
     fn cpu_tile_candidates(self, arrangement: Arrangement) -> Vec<Candidate> {
-        let (whole, capabilities) = (arrangement.product.shape(self.group.graph), &self.target.capabilities);
-        let split = self.split_to_fill(whole.depth, whole.tile_count([1, 1]) / 128, 1024);
+        let (whole, capabilities) = (self.planned_shape(arrangement.product), &self.target.capabilities);
+        let split = self.split_to_fill(arrangement.product, whole.tile_count([1, 1]) / 128, 1024);
         let arrangement = Arrangement { split, ..arrangement };
         // The tile is shaped for lavapipe's texel loads. SwiftShader takes gigabytes to compile it.
         let Some(lanes) = capabilities.subgroup_size().filter(|_| capabilities.max_texels > 0) else {
             return self.gemv_candidates(arrangement);
         };
         let candidate = |[most_rows, most_quads]: [usize; 2]| {
-            let even_rows = whole.rows.div_ceil(whole.rows.div_ceil(most_rows));
-            let rows = if arrangement.operands[LEFT].along_depth {
-                even_rows
-            } else {
-                even_rows.next_multiple_of(4)
-            };
+            let all_rows = arrangement.product.shape(self.group.graph).rows;
+            let even_rows = all_rows.div_ceil(all_rows.div_ceil(most_rows));
+            // Where sizes vary, half as many tiles serve them all.
+            let step =
+                if arrangement.operands[LEFT].along_depth { 1 + usize::from(self.sizes_vary) } else { 4 };
+            let rows = even_rows.next_multiple_of(step);
             let tile = subgroup_tile::Tile {
                 rows,
                 quads: most_quads.min(whole.columns.div_ceil(4 * lanes as usize)),
@@ -100,19 +103,23 @@ impl Problem<'_> {
             .into()
     }
 
-    fn gemv_split(self, shape: MatmulShape) -> Split {
-        let totals = shape.tile_count([1, 1]);
+    fn gemv_split(self, product: Oriented) -> Split {
+        let totals = self.planned_shape(product).tile_count([1, 1]);
         match self.on_cpu() {
-            true => self.split_to_fill(shape.depth, totals / 4, 4096),
+            true => self.split_to_fill(product, totals / 4, 4096),
             // A team already shares out the depth.
-            false => self.split_to_fill(shape.depth, totals * 8, 2048),
+            false => self.split_to_fill(product, totals * 8, 2048),
         }
     }
 
     /// Enough parts, of at least this depth, for a product of this many threads to half fill the device.
-    fn split_to_fill(self, depth: usize, threads: usize, least_depth: usize) -> Split {
+    fn split_to_fill(self, product: Oriented, threads: usize, least_depth: usize) -> Split {
         let parts = self.target.costs.threads_to_fill() / (2 * threads.max(1));
-        split(depth, parts.min(depth / least_depth).clamp(1, MOST_PARTS), SPLIT_STEP)
+        self.split(
+            product,
+            parts.min(self.planned_shape(product).depth / least_depth).clamp(1, MOST_PARTS),
+            SPLIT_STEP,
+        )
     }
 
     /// Packs each operand that is used often, and has no four neighbours that load together.

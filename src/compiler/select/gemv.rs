@@ -34,7 +34,7 @@ pub fn solo_tile(shape: MatmulShape) -> Tile {
 impl Problem<'_> {
     /// The best tile, and then ones that take fewer registers.
     pub fn gemv_candidates(self, arrangement: Arrangement) -> Vec<Candidate> {
-        let shape = arrangement.split.of(arrangement.product.shape(self.group.graph));
+        let shape = self.planned_parts(arrangement.product, arrangement.split);
         let (best, small) = (self.best_gemv_tile(shape, arrangement), solo_tile(shape));
         let mut narrow = small.lines;
         narrow[1 - best.larger] = 1;
@@ -51,7 +51,7 @@ impl Problem<'_> {
     }
 
     pub fn gemv_candidate(self, arrangement: Arrangement, tile: Tile) -> Candidate {
-        let jobs = arrangement.split.of(arrangement.product.shape(self.group.graph)).tile_count(tile.lines);
+        let jobs = self.planned_parts(arrangement.product, arrangement.split).tile_count(tile.lines);
         let template = Template::Gemm(self.gemm_config(arrangement, Tiling::Gemv(tile)));
         let config = self.config(template, self.workgroup_size_for_teams(jobs, tile.team));
         // Each thread loads its own operands, a few instructions for each multiplication of a small tile.

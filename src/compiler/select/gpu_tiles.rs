@@ -56,19 +56,22 @@ impl Problem<'_> {
         let element = graph.ty(product.node.result(0)).element;
         let sizes = (self.panel_sizes(arrangement), self.epilogue_size());
         let ranked = |mut tilings: Vec<(Tiling, usize)>| {
-            drop_half_empty(&mut tilings, product.shape(graph));
+            drop_half_empty(&mut tilings, self.planned_shape(product));
             let with_splits = tilings.into_iter().flat_map(|(tiling, threads)| {
-                self.with_best_split(product.shape(graph).depth, SPLIT_STEP, |split| {
+                self.with_best_split(product, SPLIT_STEP, |split| {
                     self.tile_candidate(Arrangement { split, ..arrangement }, tiling, threads, sizes)
                 })
             });
             self.cheapest_first(with_splits.collect())
         };
         // The estimates are too rough to say that scalar arithmetic beats the matrix units.
-        [self.cooperative_tiles(arrangement, element), self.shared_tiles(product.shape(graph), element)]
-            .into_iter()
-            .flat_map(ranked)
-            .collect()
+        [
+            self.cooperative_tiles(arrangement, element),
+            self.shared_tiles(self.planned_shape(product), element),
+        ]
+        .into_iter()
+        .flat_map(ranked)
+        .collect()
     }
 
     /// The instructions to bring one element of each operand to shared memory.
@@ -162,7 +165,7 @@ impl Problem<'_> {
             _ => unreachable!("{tiling} is not a GPU's tile"),
         };
         let (shape, operands) =
-            (arrangement.split.of(arrangement.product.shape(graph)), arrangement.product.operands(graph));
+            (self.planned_parts(arrangement.product, arrangement.split), arrangement.product.operands(graph));
         let fetch: f64 = [LEFT, RIGHT]
             .map(|side| (lines[side] * depth).div_ceil(threads) as f64 * panel_sizes[side])
             .iter()

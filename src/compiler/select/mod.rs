@@ -18,6 +18,7 @@ mod reduce;
 mod scatter;
 mod simple;
 mod sort;
+mod varying;
 mod workgroups;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -42,13 +43,15 @@ use fit::{Fit, best_fit, may_not_fit};
 /// Tuning builds and times this many candidates for each key.
 const MOST_CONTENDERS: usize = 8;
 
-/// What the device itself has shown, which overrules the cost model.
+/// What the runtime has seen, which overrules the cost model.
 #[derive(Clone, Debug, Default)]
 pub struct Feedback {
     /// For each tuning key, the names of the candidates that were timed, fastest first.
     pub rankings: FxHashMap<String, Vec<String>>,
     /// The labels of the dispatches whose kernels the driver would not build.
     pub refused: FxHashSet<String>,
+    /// Whether the program is run at other sizes too, which should share its kernels.
+    pub sizes_vary: bool,
 }
 
 pub struct Selection<'g> {
@@ -68,6 +71,7 @@ pub struct Candidate {
 pub struct Problem<'a> {
     pub group: &'a Group<'a>,
     pub target: &'a Target,
+    pub sizes_vary: bool,
 }
 
 pub fn select<'g>(
@@ -75,7 +79,11 @@ pub fn select<'g>(
     target: &Target,
     feedback: &Feedback,
 ) -> Nest<'g, Selection<'g>> {
-    groups.map(&|group| Selection { candidate: Problem { group: &group, target }.choose(feedback), group })
+    let sizes_vary = feedback.sizes_vary;
+    groups.map(&|group| Selection {
+        candidate: Problem { group: &group, target, sizes_vary }.choose(feedback),
+        group,
+    })
 }
 
 impl Problem<'_> {
@@ -138,7 +146,8 @@ impl Problem<'_> {
 
     /// With the driver's usual subgroups, which [`Self::fit`] may change.
     fn config(self, template: Template, workgroup_size: usize) -> Config {
-        Config { template, workgroup_size, dialect: Dialect::usual(self.target) }
+        let sizes_vary = self.sizes_vary && template.can_vary_sizes();
+        Config { template, workgroup_size, dialect: Dialect::usual(self.target), sizes_vary }
     }
 
     /// One kernel that goes at the pace of its arithmetic or of its memory.

@@ -40,7 +40,8 @@ impl Problem<'_> {
                 packed: false,
             }
         });
-        Arrangement { product, operands, split: Split::whole(product.shape(self.group.graph).depth) }
+        let split = Split::whole(product.shape(self.group.graph).depth);
+        Arrangement { product, operands, split, variations: self.variations(product, operands) }
     }
 
     /// What it costs to load four neighbours along an operand's lines, and along its depth.
@@ -69,9 +70,10 @@ impl Problem<'_> {
     ) -> Candidate {
         let (graph, costs, parts) = (self.group.graph, &self.target.costs, arrangement.split.parts);
         if parts > 1 {
-            let (shape, stored) = (arrangement.product.shape(graph), split_k::parts_type(graph, arrangement));
+            let shape = self.planned_shape(arrangement.product);
             let threads = shape.tile_count([1, split_k::vector(shape)]);
-            let cost = costs.bytes(2 * stored.bytes())
+            let each = split_k::parts_type(graph, arrangement).element.bytes();
+            let cost = costs.bytes((2 * parts * shape.tile_count([1, 1]) * each) as u64)
                 + costs.round_trips(parts.div_ceil(split_k::PARTS_AT_ONCE) as u64);
             kernels.push((self.config(template, self.workgroup_size(threads)), cost));
         }
@@ -81,14 +83,15 @@ impl Problem<'_> {
     /// The cheapest candidate without a split that is not needed, and one with it if that is cheaper still.
     pub fn with_best_split(
         self,
-        depth: usize,
+        product: Oriented,
         step: usize,
         candidate: impl Fn(Split) -> Candidate,
     ) -> Vec<Candidate> {
+        let depth = self.planned_shape(product).depth;
         let counts = (0..=MOST_PARTS.ilog2())
             .map(|power| 1 << power)
             .filter(|&parts| parts == 1 || depth >= 2 * step * parts);
-        let all: Vec<_> = counts.map(|parts| candidate(split(depth, parts, step))).collect();
+        let all: Vec<_> = counts.map(|parts| candidate(self.split(product, parts, step))).collect();
         let best = (0..all.len()).min_by_key(|&number| self.total_cost(&all[number]).nanoseconds());
         all.into_iter()
             .enumerate()

@@ -7,9 +7,9 @@
 use super::simple::LEAST_FOR_QUADS;
 use super::{Candidate, Problem};
 use crate::ir::{MAX_ELEMENTS, NodeId};
-use crate::kernels::Template;
 use crate::kernels::reduce::Config;
 use crate::kernels::teams::{Team, pooling_bytes};
+use crate::kernels::{Template, is_round};
 
 const MOST_UNROLLED: usize = 4;
 /// A row this short is not worth sharing out.
@@ -40,14 +40,16 @@ impl Problem<'_> {
         let [down, along] =
             swept.map_or([usize::MAX, 1], |swept| self.group.load_costs(swept, [rows, columns]));
         let adjacent = self.group.output_count() != rows || along <= down;
-        let has_quads = rows * columns >= LEAST_FOR_QUADS;
+        let columns_vary = self.sizes_vary && columns > 1 && !(adjacent && is_round(columns));
+        let has_quads = rows * columns >= LEAST_FOR_QUADS || (self.sizes_vary && !(columns_vary && adjacent));
         let rows_each =
             if has_quads && !adjacent && (rows.is_multiple_of(4) || self.on_cpu()) { 4 } else { 1 };
         let ordered =
             reductions.iter().any(|&id| graph.node(id).op.graphs()[0].as_commutative_op().is_none());
         let ragged_quads = !ordered && columns >= 256 && along <= 4 && rows * columns <= MAX_ELEMENTS;
         let vector = if has_quads && adjacent && (columns.is_multiple_of(4) || ragged_quads) { 4 } else { 1 };
-        let steps = columns / vector;
+        let (rows, steps) =
+            (self.planned(rows), if columns_vary { self.planned(columns) } else { columns } / vector);
         let team = if self.on_cpu() {
             self.cpu_team(steps, adjacent)
         } else if adjacent {
@@ -61,7 +63,8 @@ impl Problem<'_> {
             vector,
             team,
             ordered,
-            most_unrolled: if self.on_cpu() { 1 } else { MOST_UNROLLED },
+            columns_vary,
+            most_unrolled: if self.on_cpu() || columns_vary { 1 } else { MOST_UNROLLED },
         }
     }
 }

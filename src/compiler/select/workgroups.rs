@@ -33,6 +33,18 @@ impl Problem<'_> {
 
     /// For this many threads in all.
     pub fn workgroup_size(self, threads: usize) -> usize {
+        // Few sizes of workgroup make few kernels.
+        let threads = match (self.sizes_vary, self.target.family) {
+            (false, _) => threads,
+            (true, Family::Gpu) => 128,
+            (true, Family::Cpu) => {
+                if threads <= 2048 {
+                    1
+                } else {
+                    64 * 128
+                }
+            }
+        };
         match self.target.family {
             Family::Gpu => threads.next_power_of_two().clamp(64, self.widest_workgroup()),
             // Small workgroups let every core have some; large ones cost less to start.

@@ -97,9 +97,9 @@ impl<'t, 'c> Attention<'_, 't, 'c> {
         logit: Value<'c>,
     ) {
         let (emitter, whole) = (self.emitter, self.output.unsplit());
-        let (code, keys) = (emitter.code, whole.shape.depth);
+        let code = emitter.code;
         let counts: Vec<_> = rows.iter().map(|_| code.variable(code.constant(Element::U32, 0))).collect();
-        emitter.repeat(keys, |key| {
+        whole.for_each_step(1, |key| {
             for (row, count) in rows.iter().zip(&counts) {
                 let is_hidden = !self.counts(self.cell_of_whole(batch, row.query, key));
                 count.set(Scalar::from_value(Element::U32, count.get().value() + is_hidden.to_u32()));
@@ -119,7 +119,7 @@ impl<'t, 'c> Attention<'_, 't, 'c> {
             quotient(each, sum)
         };
         let weights: Vec<_> = rows.iter().zip(&counts).map(make_room).collect();
-        emitter.repeat(keys, |key| {
+        whole.for_each_step(1, |key| {
             let values =
                 columns.iter().map(|&column| whole.widen(whole.load(RIGHT, batch, column, key)).value());
             let values: Vec<_> = values.collect();

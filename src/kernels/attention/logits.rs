@@ -39,9 +39,9 @@ impl<'e, 't, 'c> Attention<'e, 't, 'c> {
         Self { emitter, config, output, scores, softmax, logits, visible, factors }
     }
 
-    /// How many tiles of keys one part has.
-    pub fn turns(&self) -> usize {
-        self.output.shape.depth.div_ceil(self.config.tiling.keys())
+    /// A loop over the tiles of keys that one part has.
+    pub fn for_each_turn(&self, body: impl FnOnce(Index<'t>)) {
+        self.output.for_each_step(self.config.tiling.keys(), body)
     }
 
     /// The batch counts the parts of a split, and the key is one of that part's.

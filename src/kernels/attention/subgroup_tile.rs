@@ -80,7 +80,7 @@ pub(super) fn emit(attention: &Attention<'_, '_, '_>, tile: Tile) {
             softmaxes: (0..tile.queries).map(|_| OnlineSoftmax::new(attention)).collect(),
         };
         let queries = attention.scores.map(|scores| (scores, worker.own_queries(&scores)));
-        emitter.repeat(attention.turns(), |turn| {
+        attention.for_each_turn(|turn| {
             let first_key = turn * tile.keys_of_team() + set * tile.keys;
             let cells = worker.own_cells(first_key);
             emitter.when(worker.any_lane_counts(&cells), || {

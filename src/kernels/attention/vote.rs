@@ -18,13 +18,13 @@ impl<'t, 'c> Attention<'_, 't, 'c> {
     ) {
         let (emitter, code, keys) = (self.emitter, self.emitter.code, self.config.tiling.keys());
         if !self.config.skips {
-            return emitter.repeat(self.turns(), |turn| visit(turn * keys, &own_cells(turn * keys)));
+            return self.for_each_turn(|turn| visit(turn * keys, &own_cells(turn * keys)));
         }
         // Turns alternate between two ballots, so nobody votes on one that a slower thread has yet to read.
         let (ballots, thread) = (code.shared_atomic(Element::U32, 2), code.local_index());
         code.when(thread.lt(2), || ballots.store(thread, code.constant(Element::U32, 0)));
         code.barrier();
-        emitter.repeat(self.turns(), |turn| {
+        self.for_each_turn(|turn| {
             // As bits of one word, the mask takes one register while the scores are computed.
             let mut cells = own_cells(turn * keys);
             let with_bit =

@@ -83,7 +83,6 @@ pub(super) fn emit(product: &Product<'_, '_, '_>, tile: Tile) {
 impl<'t, 'c> Worker<'_, 't, 'c> {
     fn multiply(&self) {
         let (product, tile, emitter) = (self.product, self.tile, self.product.emitter);
-        let steps = product.shape.depth.div_ceil(tile.depth);
         let panels = [LEFT, RIGHT].map(|side| {
             let size = [tile.lines()[side], tile.depth];
             let quads = panel::most_bytes(size, tile.unit.input) / (4 * tile.unit.input.bytes());
@@ -98,10 +97,10 @@ impl<'t, 'c> Worker<'_, 't, 'c> {
             emitter.code.barrier();
         };
 
-        publish(fetch(emitter.indices.constant(0)));
-        emitter.repeat(steps, |step| {
+        publish(fetch(product.step_after(None, tile.depth)));
+        product.for_each_step(tile.depth, |step| {
             // The next panels are on their way while these are multiplied.
-            let fetched = fetch((step + 1).confine(steps).0);
+            let fetched = fetch(product.step_after(Some(step), tile.depth));
             (0..tile.depth).step_by(tile.unit.depth as usize).for_each(|depth| self.add(&panels, depth));
             emitter.code.barrier();
             publish(fetched);

@@ -9,7 +9,7 @@ use std::fmt::{self, Display, Formatter};
 use super::words::words;
 use super::{LEFT, Product, RIGHT, current};
 use crate::index::Index;
-use crate::ir::{Binary, MatmulShape};
+use crate::ir::Binary;
 use crate::kernels::teams::Team;
 use crate::spirv::{Scalar, Variable};
 
@@ -34,19 +34,12 @@ impl Display for Tile {
 }
 
 pub(super) fn emit<'t>(product: &Product<'_, 't, '_>, tile: Tile, epilogue_quads: usize) {
-    let (emitter, MatmulShape { rows, columns, depth, .. }) = (product.emitter, product.shape);
+    let (emitter, depth) = (product.emitter, product.shape.depth);
     let Tile { lines, team, .. } = tile;
     emitter.teams(product.shape.tile_count(lines), team, |member| {
-        let [batch, row, column] = match tile.larger {
-            LEFT => product.tile_origin(member.job, lines),
-            _ => {
-                let (rest, column) = member.job.divide(columns.div_ceil(lines[RIGHT]));
-                let (batch, row) = rest.divide(rows.div_ceil(lines[LEFT]));
-                [batch, row * lines[LEFT], column * lines[RIGHT]]
-            }
-        };
+        let [batch, row, column] = product.tile_origin_along(tile.larger, member.job, lines);
         let totals = product.accumulators(lines[LEFT], lines[RIGHT]);
-        emitter.repeat(depth.div_ceil(tile.depth * team.size), |trip| {
+        product.for_each_step(tile.depth * team.size, |trip| {
             // A step that is confined as a whole keeps its wide loads.
             let step = trip * team.size + member.rank;
             let is_whole = tile.depth > 4 && depth.is_multiple_of(tile.depth);

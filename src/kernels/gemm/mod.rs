@@ -25,10 +25,13 @@ use std::fmt::{self, Display, Formatter};
 pub(super) use product::{Product, current};
 
 use super::emitter::Emitter;
+use crate::index::Variation;
 use crate::ir::{Graph, MatmulShape, NodeId, Op, Value};
 
 pub const LEFT: usize = 0;
 pub const RIGHT: usize = 1;
+/// The axis that comes after the lines of both sides.
+pub const DEPTH: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Config {
@@ -52,6 +55,8 @@ pub struct Arrangement {
     pub product: Oriented,
     pub operands: [OperandLayout; 2],
     pub split: Split,
+    /// Of the rows, the columns and the depth, in a kernel whose sizes vary.
+    pub variations: [Variation; 3],
 }
 
 /// A product or its transpose, in which the operands swap sides.
@@ -77,7 +82,7 @@ pub struct OperandLayout {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Split {
     pub parts: usize,
-    /// Of one part. The last may reach past the end.
+    /// Of one part. The last may reach past the end, and where the depth varies several may.
     pub depth: usize,
 }
 

@@ -3,9 +3,9 @@
 //! A line is a row of the left operand or a column of the right one. Lines past an edge load some other
 //! element and are not stored; depth past the end is zero.
 
-use super::{Arrangement, LEFT, OperandLayout, Split, repack};
+use super::{Arrangement, DEPTH, LEFT, OperandLayout, RIGHT, Split, repack};
 use crate::index::access::Entry;
-use crate::index::{Index, Within};
+use crate::index::{Index, Variation, Within};
 use crate::ir::{Binary, Element, MatmulShape, ScalarOp, Value};
 use crate::kernels::Scratch;
 use crate::kernels::emitter::Emitter;
@@ -54,7 +54,37 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
     /// The batch entry that a part belongs to, and where this depth of the part is in the whole.
     pub fn in_whole(&self, batch: Index<'t>, depth: Index<'t>) -> [Index<'t>; 2] {
         let (batch, part) = batch.divide(self.arrangement.split.parts);
-        [batch, part * self.shape.depth + depth]
+        let unit = if self.shape.depth.is_multiple_of(4) { 4 } else { 1 };
+        match self.depth_varies() && self.arrangement.split.parts > 1 {
+            true => [batch, part.times_varying(self.shape.depth / unit) * unit + depth],
+            false => [batch, part * self.shape.depth + depth],
+        }
+    }
+
+    pub fn depth_varies(&self) -> bool {
+        self.emitter.sizes_vary() && self.arrangement.variations[DEPTH] != Variation::None
+    }
+
+    /// A loop over the depth of one part, so much at a time. `body` takes the number of the step.
+    pub fn for_each_step(&self, step: usize, body: impl FnOnce(Index<'t>)) {
+        self.emitter.repeat_over_tiles(
+            self.shape.depth.div_ceil(step),
+            self.arrangement.variations[DEPTH],
+            body,
+        );
+    }
+
+    /// For a loop that loads one step ahead: the step before the loop, or the one that follows `previous`.
+    pub fn step_after(&self, previous: Option<Index<'t>>, step: usize) -> Index<'t> {
+        let (emitter, steps) = (self.emitter, self.shape.depth.div_ceil(step));
+        match (previous, self.depth_varies()) {
+            (None, false) => emitter.indices.constant(0),
+            (None, true) => {
+                emitter.tile_index(emitter.code.u32(0), steps, self.arrangement.variations[DEPTH])
+            }
+            (Some(previous), false) => (previous + 1).confine(steps).0,
+            (Some(previous), true) => previous + 1,
+        }
     }
 
     /// An element of one side, in the operand's own type.
@@ -148,10 +178,18 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
     }
 
     /// The batch, first row and first column of a tile. Tiles of one column come in a row, and share it.
-    pub fn tile_origin(&self, tile: Index<'t>, [rows, columns]: [usize; 2]) -> [Index<'t>; 3] {
-        let (rest, row) = tile.divide(self.shape.rows.div_ceil(rows));
-        let (batch, column) = rest.divide(self.shape.columns.div_ceil(columns));
-        [batch, row * rows, column * columns]
+    pub fn tile_origin(&self, tile: Index<'t>, lines: [usize; 2]) -> [Index<'t>; 3] {
+        self.tile_origin_along(LEFT, tile, lines)
+    }
+
+    /// The same, where tiles that come in a row differ in their lines on this side.
+    pub fn tile_origin_along(&self, side: usize, tile: Index<'t>, lines: [usize; 2]) -> [Index<'t>; 3] {
+        let Arrangement { split: Split { parts, .. }, variations, .. } = self.arrangement;
+        let axis = |side: usize| (self.lines(side).div_ceil(lines[side]), variations[side]);
+        let axes = [axis(side), axis(1 - side), (parts, Variation::None)];
+        let (tiles, batch) = self.emitter.tile_indices(tile, axes, self.shape.batch / parts);
+        let [row, column] = [LEFT, RIGHT].map(|own| tiles[own ^ side] * lines[own]);
+        [(batch * parts + tiles[2]).recombined(), row, column]
     }
 }
 

@@ -71,7 +71,7 @@ impl Tile {
     ) -> Vec<Vec<Scalar<'c>>> {
         // With integer dot products, each of the tile's depths is a word of four.
         let (emitter, in_words) = (product.emitter, product.has_dot_products());
-        let steps = product.shape.depth.div_ceil(self.depth * if in_words { 4 } else { 1 });
+        let step_depth = self.depth * if in_words { 4 } else { 1 };
         let load_quad = if in_words { Product::load_quad_of_words } else { Product::load_quad };
         let accumulate = if in_words { Product::accumulate_words } else { Product::accumulate };
         let panel = |side: usize| [self.lines[side], self.depth];
@@ -117,11 +117,12 @@ impl Tile {
             });
             totals.iter().zip(lefts).for_each(|(totals, left)| accumulate(product, totals, left, &rights));
         };
-        let zero = emitter.indices.constant(0);
-        publish(fetch(zero), zero);
-        emitter.repeat(steps, |step| {
+        publish(fetch(product.step_after(None, step_depth)), emitter.indices.constant(0));
+        product.for_each_step(step_depth, |step| {
             // The last step fetches panels that nobody reads, which is cheaper than asking.
-            let (fetched, half) = (fetch((step + 1).confine(steps).0), step.divide(2).1);
+            let fetched = fetch(product.step_after(Some(step), step_depth));
+            let half =
+                if step.varies() { emitter.index(emitter.number(step) & 1, 2) } else { step.divide(2).1 };
             emitter.repeat_unrolled(self.depth, self.unroll, |depth| add(half, depth));
             publish(fetched, half.scaled(-1) + 1);
         });

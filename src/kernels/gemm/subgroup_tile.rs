@@ -57,7 +57,7 @@ pub(super) fn emit<'t>(product: &Product<'_, 't, '_>, Tile { rows, quads }: Tile
                 }
             }
         };
-        emitter.repeat(product.shape.depth.div_ceil(DEPTH_STEP), |trip| {
+        product.for_each_step(DEPTH_STEP, |trip| {
             let first = trip * DEPTH_STEP;
             emitter.when(product.may_add(batch, first, DEPTH_STEP), || add_from(first));
         });

@@ -159,7 +159,13 @@ impl Addresses<'_> {
         let (dispatch, offset) = &compiled.script.dispatches[index];
         let texels = || texel_ranges(compiled, index).map(|range| self.memory.region(range));
         let pipeline = compiled.pipeline(dispatch.kernel, texels())?;
-        recorder.dispatch(&pipeline, self.table.region().at(*offset), texels(), workgroups)?;
+        recorder.dispatch(
+            &pipeline,
+            self.table.region().at(*offset),
+            &dispatch.sizes,
+            texels(),
+            workgroups,
+        )?;
         if compiled.script.decides(index) {
             recorder.expect_indirect_reads();
         }

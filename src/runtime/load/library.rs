@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::dump::Dump;
+use super::outlines::Outlines;
 use super::stages::{PASS_COUNT, PASSES, PIPELINES};
 use super::tune::Times;
 use crate::compiler::{self, Feedback};
@@ -25,6 +26,8 @@ use crate::vulkan::{Pipeline, Region};
 
 /// How many plans stay in memory after their last executable has gone.
 const RECENT_PLANS: usize = 32;
+/// How many pipelines stay for other sizes of their programs, after their last plan has gone.
+const RECENT_PIPELINES: usize = 256;
 
 /// A plan that is ready to run on one device. Equal programs share it.
 pub struct Compiled {
@@ -70,7 +73,21 @@ pub struct Library {
     pipelines: WeakMap<Digest, Pipeline>,
     plans: WeakMap<Digest, Compiled>,
     recent: Mutex<VecDeque<Arc<Compiled>>>,
+    recent_pipelines: Mutex<VecDeque<Arc<Pipeline>>>,
+    pub outlines: Outlines,
     pub trial_times: Mutex<FxHashMap<Digest, Times>>,
+}
+
+impl Library {
+    fn keep_for_other_sizes(&self, compiled: &Compiled) {
+        if compiled.plan.kernels.iter().any(|kernel| kernel.size_count > 0) {
+            let (mut recent, own) = (self.recent_pipelines.lock(), &compiled.pipelines);
+            let own = &own[..own.len().min(RECENT_PIPELINES)];
+            recent.retain(|kept| !own.iter().any(|it| Arc::ptr_eq(it, kept)));
+            own.iter().for_each(|it| recent.push_front(it.clone()));
+            recent.truncate(RECENT_PIPELINES);
+        }
+    }
 }
 
 impl Device {
@@ -90,7 +107,8 @@ impl Device {
             );
         }
         let library = &self.state().library;
-        if let Some(compiled) = library.plans.get(digest) {
+        let key = digest_of(&(digest, self.sizes_vary(program)));
+        if let Some(compiled) = library.plans.get(&key) {
             let plan = Use::yes("this client had compiled an equal program");
             return Ok(PlanLookup { compiled, plan, driver_cache: Use::no("the pipelines were in memory") });
         }
@@ -102,10 +120,11 @@ impl Device {
             // Only for the dump, which must not depend on the cache nor change what is run.
             self.plan(program, digest, &self.tuning(program, progress)?, progress)?;
         }
-        found.compiled = library.plans.insert(*digest, found.compiled);
+        found.compiled = library.plans.insert(key, found.compiled);
         let mut recent = library.recent.lock();
         recent.push_front(found.compiled.clone());
         recent.truncate(RECENT_PLANS);
+        library.keep_for_other_sizes(&found.compiled);
         Ok(found)
     }
 
@@ -117,7 +136,8 @@ impl Device {
         progress: &Progress,
     ) -> Result<PlanLookup> {
         let driver = self.state().scheduler.device.reported_identity();
-        let key = digest_of(&(digest, BUILD_ID, self.target(), self.settings().tune, driver));
+        let choices = (self.settings().tune, self.sizes_vary(program));
+        let key = digest_of(&(digest, BUILD_ID, self.target(), choices, driver));
         let saved = disk.read(&key).and_then(|Entry::<Plan> { plan, driver }| {
             let mark = disk.mark_reading(&key);
             let driver = match &mark {
@@ -278,7 +298,11 @@ impl Device {
         let (pipelines, built) =
             (plan.kernels.par_iter().enumerate().map(pipeline).collect(), built.into_inner());
         if !built.is_empty() {
-            let line = format_args!("the driver built the pipelines in {:.1?}", start.elapsed());
+            let (count, time) = (built.len(), start.elapsed());
+            let line = format_args!(
+                "{count} of {} kernels were new; the driver built the pipelines in {time:.1?}",
+                plan.kernels.len()
+            );
             self.settings().log(LogLevel::Debug, line);
         }
         (pipelines, built)

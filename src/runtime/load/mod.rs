@@ -11,6 +11,7 @@ mod library;
 mod names;
 mod offline;
 mod options;
+mod outlines;
 mod sizes;
 mod stages;
 mod tune;

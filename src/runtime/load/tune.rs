@@ -17,7 +17,7 @@ pub type Times = Vec<(String, Duration)>;
 impl Device {
     /// The rankings of the program's candidates, if the setting `tune` asks for them.
     pub(super) fn tuning(&self, program: &Program, progress: &Progress) -> Result<Feedback> {
-        let mut feedback = Feedback::default();
+        let mut feedback = Feedback { sizes_vary: self.sizes_vary(program), ..Feedback::default() };
         if self.settings().tune {
             compiler::for_each_trial(program, self.target(), &mut |trial| match progress
                 .check()

@@ -56,12 +56,14 @@ impl Emitter<'_> {
         if !self.dialect.cpu_idioms {
             used.truncate(MOST_KEPT_ADDRESSES);
         }
-        self.find_table();
+        self.buffers.table = self.open_push_constants();
         self.buffers.bases = used.into_iter().map(|binding| (binding, self.read_base(binding))).collect();
         texels.retain(|&binding| self.suits_texels(binding));
         texels.sort_unstable_by_key(|&binding| (Reverse(self.bindings[binding as usize].bytes), binding));
         texels.dedup();
         texels.truncate(MAX_TEXEL_BUFFERS);
+        // Their order must not depend on their sizes.
+        texels.sort_unstable();
         for binding in texels {
             self.open_texels(binding);
         }
@@ -171,15 +173,6 @@ impl Emitter<'_> {
             Op::Address(binding) => binding,
             op => unreachable!("{op:?} is not an address"),
         }
-    }
-
-    fn find_table(&mut self) {
-        let (words, zero) = (self.writer.value_type(Type::U32, 2), self.writer.u32(0));
-        let block = self.writer.block_type(words, None);
-        let constants = self.writer.variable(StorageClass::PushConstant, block);
-        let pointer = self.writer.pointer(StorageClass::PushConstant, words);
-        let member = self.writer.compute(Core::AccessChain, pointer, &[constants, zero]);
-        self.buffers.table = self.writer.compute(Core::Load, words, &[member]);
     }
 
     fn read_base(&mut self, binding: u32) -> Word {

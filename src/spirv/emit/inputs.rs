@@ -15,6 +15,7 @@ impl Emitter<'_> {
             Input::LocalIndex => self.local_index(),
             Input::SubgroupId => self.subgroup_input(BuiltIn::SubgroupId),
             Input::SubgroupLane => self.subgroup_input(BuiltIn::SubgroupLocalInvocationId),
+            Input::Size { value, .. } => self.read_size(value),
             Input::HiddenZero => {
                 // The table is aligned, so its address is even.
                 let (word, one) = (self.writer.value_type(Type::U32, 1), self.writer.u32(1));

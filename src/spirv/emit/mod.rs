@@ -9,6 +9,7 @@ mod matrices;
 mod narrow;
 mod order;
 mod places;
+mod push_constants;
 mod writer;
 
 use rspirv::spirv::{
@@ -18,6 +19,7 @@ use smallvec::SmallVec;
 
 use self::buffers::Buffers;
 pub(super) use self::order::with_late_conditions;
+use self::push_constants::PushConstants;
 use self::writer::{IdRef, Writer};
 use super::Dialect;
 use super::buffer::Binding;
@@ -33,7 +35,7 @@ pub fn kernel(
     target: &Target,
     dialect: Dialect,
     workgroup_size: u32,
-) -> Result<Kernel> {
+) -> Result<(Kernel, Vec<u32>)> {
     glsl::check(code)?;
     let liveness = Liveness::of(code);
     let is_live_matrix =
@@ -51,6 +53,7 @@ pub fn kernel(
         built_ins: Vec::new(),
         buffers: Buffers::default(),
         shared_bytes: 0,
+        push_constants: PushConstants::default(),
     };
     emitter.open_buffers();
     emitter.block(ROOT);
@@ -73,10 +76,11 @@ struct Emitter<'a> {
     built_ins: Vec<(BuiltIn, Word)>,
     buffers: Buffers,
     shared_bytes: u64,
+    push_constants: PushConstants,
 }
 
 impl Emitter<'_> {
-    fn finish(self) -> Result<Kernel> {
+    fn finish(self) -> Result<(Kernel, Vec<u32>)> {
         let Self { mut writer, target, workgroup_size, shared_bytes, .. } = self;
         ensure!(
             shared_bytes <= target.capabilities.shared_memory_bytes.into(),
@@ -94,7 +98,8 @@ impl Emitter<'_> {
         );
         writer.execution_mode(ExecutionMode::LocalSize, &[workgroup_size, 1, 1]);
         let spirv = writer.finish();
-        Ok(Kernel { spirv, texel_bindings: self.buffers.texel_bindings, subgroup_size })
+        let (texel_bindings, sizes) = (self.buffers.texel_bindings, self.push_constants.sizes);
+        Ok((Kernel { spirv, texel_bindings, subgroup_size, size_count: sizes.len() as u32 }, sizes))
     }
 
     fn block(&mut self, block: BlockId) {

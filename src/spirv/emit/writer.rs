@@ -168,11 +168,20 @@ impl Writer {
 
     /// A new block type with one member.
     pub fn block_type(&mut self, member: Word, decoration: Option<Decoration>) -> Word {
-        let block = self.declare_distinct(Op::TypeStruct, None, vec![IdRef(member)]);
+        let block = self.block_of(&[(member, 0)]);
+        if let Some(decoration) = decoration {
+            self.annotations.push(Op::MemberDecorate, &[], [IdRef(block), Literal(0), decoration.into()]);
+        }
+        block
+    }
+
+    /// A block whose members have these types and offsets.
+    pub fn block_of(&mut self, members: &[(Word, u32)]) -> Word {
+        let block =
+            self.declare_distinct(Op::TypeStruct, None, members.iter().map(|it| IdRef(it.0)).collect());
         self.decorate(block, Decoration::Block, None);
-        let offset = vec![Decoration::Offset.into(), Literal(0)];
-        for decoration in [offset].into_iter().chain(decoration.map(|decoration| vec![decoration.into()])) {
-            let operands = [IdRef(block), Literal(0)].into_iter().chain(decoration);
+        for (number, &(_, offset)) in (0..).zip(members) {
+            let operands = [IdRef(block), Literal(number), Decoration::Offset.into(), Literal(offset)];
             self.annotations.push(Op::MemberDecorate, &[], operands);
         }
         block

@@ -119,7 +119,7 @@ impl<'b> Scalar<'b> {
     }
 
     /// An integer clamped to `0..=max`.
-    pub fn clamp_index(self, max: u32) -> Value<'b> {
+    pub fn clamp_index(self, max: impl super::Operand<'b>) -> Value<'b> {
         let Some(high) = self.high else {
             return if self.is_signed() { self.low.signed_max(0).min(max) } else { self.low.min(max) };
         };

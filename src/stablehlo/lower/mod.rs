@@ -76,7 +76,8 @@ pub fn lower_with(module: &Module, options: LowerOptions<'_>) -> Result<Program>
     };
     let (signature, results) =
         lowering.main(main, &interface.signature, parameters).map_err(|error| lowering.blame(main, error))?;
-    builder.finish_program(interface.name, signature, &results)
+    let is_specialization = !interface.signature.is_static();
+    Ok(Program { is_specialization, ..builder.finish_program(interface.name, signature, &results)? })
 }
 
 /// The type of the [`Value`] that stands for one that is declared so.

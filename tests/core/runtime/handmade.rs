@@ -31,6 +31,7 @@ pub fn add(left: Range, right: Range, to: Range) -> Step {
         kernel: 0,
         bindings: bindings.into(),
         workgroups: [1; 3],
+        sizes: Vec::new(),
         gate: None,
         label: "add".into(),
         flops: 4,

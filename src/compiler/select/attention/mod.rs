@@ -7,7 +7,6 @@ mod shared_tile;
 mod subgroup_tile;
 
 use super::estimate::TiledWork;
-use super::product::split;
 use super::{Candidate, Feedback, Problem};
 use crate::ir::{Element, MatmulShape, NodeId, Op};
 use crate::kernels::Template;
@@ -19,7 +18,7 @@ use crate::target::{Family, Target};
 const SOFTMAX: usize = 30;
 /// Each tile of the values' columns computes the scores again.
 const WIDEST_VALUES: usize = 512;
-/// A shorter softmax is little to store.
+/// A shorter softmax is little to store. But it takes three kernels, so where sizes vary it is fused too.
 const FEWEST_KEYS: usize = 16;
 /// With more queries than this, threads gain by sharing keys through shared memory.
 const FEW_QUERIES: usize = 8;
@@ -31,7 +30,7 @@ pub fn suits_flash_attention(shape: MatmulShape, target: &Target, feedback: &Fee
     compiles
         && widest_subgroup(target).is_some()
         && shape.columns <= WIDEST_VALUES
-        && shape.depth >= FEWEST_KEYS
+        && shape.depth >= if feedback.sizes_vary { 2 } else { FEWEST_KEYS }
         // Its candidates are alike, so for a driver that refuses one the next simpler thing is not to fuse.
         && !feedback.refused.iter().any(|label| label.contains(" by flash-attention "))
 }
@@ -86,7 +85,7 @@ impl Problem<'_> {
             problem: self,
             output,
             scores,
-            shape: output.product.shape(graph),
+            shape: self.planned_shape(output.product),
             width: scores.map_or(0, |scores| scores.split.depth),
             load_sizes: [queries, keys, self.panel_sizes(output)[RIGHT]],
             logit_size: self.element_size(&[operands[0], operands[2], operands[3]]),
@@ -110,11 +109,13 @@ impl Attention<'_> {
             let jobs = self.shape.tile_count(turn.tiling.output_tile());
             let parts =
                 (problem.target.costs.compute_units as usize).div_ceil(jobs).min(self.shape.depth / 1024);
-            return vec![self.candidate(&turn, split(self.shape.depth, parts.max(1), turn.tiling.keys()))];
+            return vec![
+                self.candidate(&turn, problem.split(self.output.product, parts.max(1), turn.tiling.keys())),
+            ];
         }
         let ranked = |turns: Vec<Turn>| {
             let with_splits = turns.iter().flat_map(|turn| {
-                problem.with_best_split(self.shape.depth, turn.tiling.keys(), |split| {
+                problem.with_best_split(self.output.product, turn.tiling.keys(), |split| {
                     self.candidate(turn, split)
                 })
             });
@@ -148,7 +149,10 @@ impl Attention<'_> {
     }
 
     fn work(self, turn: &Turn, config: &Config) -> TiledWork {
-        let (graph, shape) = (self.problem.group.graph, config.output.split.of(self.shape));
+        let (graph, shape) = (
+            self.problem.group.graph,
+            self.problem.planned_parts(config.output.product, config.output.split),
+        );
         let (tile @ [queries, columns], keys) = (turn.tiling.output_tile(), turn.tiling.keys());
         let (turns, tiles_each) = (shape.depth.div_ceil(keys), turn.workgroup_size / turn.threads);
         let element_bytes = graph.ty(config.output.product.operands(graph)[RIGHT]).element.bytes();
