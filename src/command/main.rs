@@ -2,6 +2,7 @@
 
 mod arrays;
 mod cache;
+mod check;
 mod compile;
 mod devices;
 mod files;
@@ -50,6 +51,8 @@ enum Command {
     Run(run::Arguments),
     /// Show a blob's signature and parts, and whether each is valid on this machine
     Inspect(inspect::Arguments),
+    /// Test the device against known answers, measure it, and write a report
+    Check(check::Arguments),
     /// Show or clear the disk cache
     #[command(subcommand)]
     Cache(cache::Action),
@@ -68,6 +71,7 @@ fn main() -> ExitCode {
     let printed = report::print(&outcome, arguments.json);
     ExitCode::from(match outcome.map_err(|error| error.code) {
         Ok(report) if report["damaged"] == true => 4,
+        Ok(report) if check::has_failed(&report) => 1,
         Ok(_) => u8::from(printed.is_err_and(|cause| cause.kind() != ErrorKind::BrokenPipe)),
         Err(Code::Unavailable) => 3,
         Err(Code::InvalidArgument | Code::NotFound | Code::DataLoss) => 4,
@@ -99,6 +103,7 @@ fn perform(arguments: &Arguments) -> Result<Value> {
         Command::Compile(arguments) => compile::compile(settings, arguments),
         Command::Run(arguments) => run::run(settings, arguments),
         Command::Inspect(arguments) => inspect::inspect(settings, arguments),
+        Command::Check(given) => check::check(settings, &arguments.settings, given),
         Command::Cache(action) => cache::perform(&settings, action),
     }
 }
