@@ -6,6 +6,7 @@ mod audit;
 mod barriers;
 mod bufferize;
 mod bundle;
+mod cohorts;
 mod emit;
 mod expand;
 mod fuse;
@@ -65,6 +66,7 @@ fn prepare<'g>(
     dump: Dump<'_>,
 ) -> Result<Cow<'g, Graph>> {
     let graph = checked("raise", dump, raise::raise(narrow::narrow(&program.graph, target)?)?)?;
+    let graph = checked("cohorts", dump, cohorts::in_cohorts(graph, target, feedback)?)?;
     let graph = checked("simplify", dump, simplify::simplify(graph)?)?;
     checked("expand", dump, expand::expand(graph, target, feedback)?)
 }

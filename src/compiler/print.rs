@@ -109,7 +109,7 @@ impl Display for Items<'_> {
                 write_inner(f, &Items(members))
             }
             Item::Loop(it) => {
-                write!(f, "while {}", it.predicate)?;
+                write!(f, "{} {}", if it.is_parallel { "parallel" } else { "while" }, it.predicate)?;
                 it.persistent.iter().try_for_each(|it| write!(f, ": {}", it.config))?;
                 writeln!(f)?;
                 [&it.condition, &it.body].into_iter().try_for_each(|items| write_inner(f, &Items(items)))

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use crate::error::Result;
 use crate::ir::{Builder, Graph, Node, NodeId, Op, Tensor, TensorType, Value};
 
@@ -79,7 +81,7 @@ pub fn rewrite<'g>(graph: Cow<'g, Graph>, rule: &impl Rewrite) -> Result<Cow<'g,
 /// `None` where the rule finds nothing.
 pub fn rewritten(graph: &Graph, rule: &impl Rewrite) -> Result<Option<Graph>> {
     let (mut matches, mut controls) = (rule.find_all(graph), BTreeMap::new());
-    for (id, node) in graph.nodes() {
+    for (id, node) in graph.nodes().filter(|(id, _)| !matches.contains_key(id)) {
         controls.extend(rewritten_inside(&node.op, rule)?.map(|op| (id, op)));
     }
     if matches.is_empty() && controls.is_empty() {
@@ -115,6 +117,7 @@ fn rewritten_inside(op: &Op, rule: &impl Rewrite) -> Result<Option<Op>> {
     };
     let op = match op {
         Op::While { condition, body } => Op::While { condition: inner(condition)?, body: inner(body)? },
+        &Op::Parallel { trips, ref body } => Op::Parallel { trips, body: inner(body)? },
         Op::Case { branches } => Op::Case { branches: branches.iter().map(inner).collect::<Result<_>>()? },
         _ => return Ok(None),
     };
@@ -123,4 +126,30 @@ fn rewritten_inside(op: &Op, rule: &impl Rewrite) -> Result<Option<Op>> {
 
 fn with_dims_of<'b>((tensor, ty): (Tensor<'b>, &TensorType)) -> Result<Tensor<'b>> {
     if tensor.dims() == ty.dims { Ok(tensor) } else { tensor.reshape(&ty.dims) }
+}
+
+pub type Copies<'b> = FxHashMap<NodeId, Vec<Tensor<'b>>>;
+
+/// Adds the wanted nodes that are not yet among the copies to the graph that is being built.
+pub fn copy<'b>(
+    builder: &'b Builder,
+    graph: &Graph,
+    parameters: &[Tensor<'b>],
+    mut copies: Copies<'b>,
+    is_wanted: impl Fn(NodeId) -> bool,
+) -> Result<Copies<'b>> {
+    for (id, node) in graph.nodes().filter(|&(id, _)| is_wanted(id)) {
+        if copies.contains_key(&id) {
+            continue;
+        }
+        let operands: Vec<_> = node.operands.iter().map(|it| copies[&it.node][it.result as usize]).collect();
+        let outer = builder.locate(node.location.clone());
+        let results = match node.op {
+            Op::Parameter(index) => vec![parameters[index]],
+            _ => builder.node(node.op.clone(), &operands, node.types.clone())?,
+        };
+        builder.locate(outer);
+        copies.insert(id, results);
+    }
+    Ok(copies)
 }

@@ -53,13 +53,16 @@ pub enum Item<'g> {
 pub struct Loop<'g> {
     /// Where it is known before the loop starts.
     pub trips: Option<u64>,
+    /// Whether its trips may run at once. It then has no condition, and its first state counts them.
+    pub is_parallel: bool,
     pub condition: Vec<Item<'g>>,
     pub predicate: BufferId,
     pub body: Vec<Item<'g>>,
     pub location: Location,
     /// The buffers that a trip changes for the next. The others that it writes are its own.
     pub state: Vec<BufferId>,
-    /// Inside a persistent kernel, the fuel that one trip takes.
+    /// Inside a persistent kernel, the time and the fuel that one trip takes, without its inner loops.
+    pub trip: Cost,
     pub charge: u32,
     /// Set when the loop is one kernel.
     pub persistent: Option<Persistent>,
@@ -76,7 +79,9 @@ pub struct Persistent {
 impl Persistent {
     /// What the kernel needs from its first dispatch to its last.
     pub fn own_buffers(&self) -> Vec<BufferId> {
-        [self.config.stopped_at].into_iter().chain(self.config.saved_frame).collect()
+        let copies =
+            self.config.parallel.iter().flat_map(|it| it.copies.values().map(|copies| copies.buffer));
+        [self.config.stopped_at].into_iter().chain(self.config.saved_frame).chain(copies).collect()
     }
 }
 

@@ -14,24 +14,32 @@ impl Program {
 impl Graph {
     fn digest(&self) -> &Digest {
         self.digest.get_or_init(|| {
-            let mut digests: Vec<Digest> = Vec::with_capacity(self.nodes().len());
-            let mut effects = Vec::new();
-            let resolve = |digests: &[Digest], values: &[Value]| -> Vec<(Digest, u32)> {
-                values.iter().map(|value| (digests[value.node.index()], value.result)).collect()
-            };
-            for (_, node) in self.nodes() {
-                // Two equal receives give different values, so each one's turn is part of it.
-                let turn = node.op.has_effects().then_some(effects.len());
-                let mut digest = digest_of((&node.op, &node.types, resolve(&digests, &node.operands), turn));
-                if node.precision == Precision::Stated {
-                    digest = digest_of((digest, "stated precision"));
-                }
-                effects.extend(turn.map(|_| digest));
-                digests.push(digest);
-            }
+            let digests = self.node_digests();
+            let effects = self.nodes().filter(|(_, node)| node.op.has_effects());
+            let effects: Vec<_> = effects.map(|(id, _)| digests[id.index()]).collect();
             digest_of((resolve(&digests, self.results()), effects))
         })
     }
+
+    /// Nodes of two graphs with one digest give the same values from the same parameters.
+    pub fn node_digests(&self) -> Vec<Digest> {
+        let (mut digests, mut effects) = (Vec::with_capacity(self.nodes().len()), 0usize);
+        for (_, node) in self.nodes() {
+            // Two equal receives give different values, so each one's turn is part of it.
+            let turn = node.op.has_effects().then_some(effects);
+            let mut digest = digest_of((&node.op, &node.types, resolve(&digests, &node.operands), turn));
+            if node.precision == Precision::Stated {
+                digest = digest_of((digest, "stated precision"));
+            }
+            effects += usize::from(turn.is_some());
+            digests.push(digest);
+        }
+        digests
+    }
+}
+
+fn resolve(digests: &[Digest], values: &[Value]) -> Vec<(Digest, u32)> {
+    values.iter().map(|value| (digests[value.node.index()], value.result)).collect()
 }
 
 impl PartialEq for Graph {

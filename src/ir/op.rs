@@ -104,6 +104,12 @@ pub enum Op {
         rows: usize,
         function: Arc<Graph>,
     },
+    /// `(i32 zero, initial state, captured values)`: a counted loop whose trips may run at once. The first part
+    /// counts them. They only update the others, and two that write one element write the same value.
+    Parallel {
+        trips: usize,
+        body: Arc<Graph>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -207,6 +213,7 @@ impl Op {
             | Self::Merge { comparator, .. } => vec![comparator],
             Self::MapColumns { function, .. } => vec![function],
             Self::While { condition, body } => vec![condition, body],
+            Self::Parallel { body, .. } => vec![body],
             Self::Case { branches } => branches.iter().collect(),
             _ => Vec::new(),
         }
@@ -214,7 +221,8 @@ impl Op {
 
     /// Whether it is a step of a plan rather than part of a kernel.
     pub fn is_control(&self) -> bool {
-        matches!(self, Self::While { .. } | Self::Case { .. } | Self::Send { .. } | Self::Receive { .. })
+        use Op::{Case, Parallel, Receive, Send, While};
+        matches!(self, While { .. } | Parallel { .. } | Case { .. } | Send { .. } | Receive { .. })
     }
 
     /// Whether no template computes it, so that the compiler must write it in other operations.
@@ -249,6 +257,7 @@ impl Op {
             Self::Sort { .. } => "sort",
             Self::Merge { .. } => "merge",
             Self::While { .. } => "while",
+            Self::Parallel { .. } => "parallel",
             Self::Case { .. } => "case",
             Self::Send { .. } => "send",
             Self::Receive { .. } => "receive",

@@ -95,6 +95,11 @@ pub(super) fn check(op: &Op, operands: &[&TensorType], results: &[TensorType]) -
             )?;
             rule(fits(body, operands, results), "the body must take and give the state")
         }
+        (Op::Parallel { body, .. }, _, [counter, ..]) if operands.len() >= count => {
+            same_types(&operands[..count], results)?;
+            rule(*counter == TensorType::new(Element::I32, &[]), "the counter must be one i32")?;
+            rule(fits(body, operands, results), "the body must take and give the state")
+        }
         (Op::Case { branches }, [index, captured @ ..], _) if !branches.is_empty() => {
             rule(**index == TensorType::new(Element::I32, &[]), "the index must be one i32")?;
             rule(

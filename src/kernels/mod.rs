@@ -33,7 +33,7 @@ mod unaligned;
 
 pub use config::{Config, Scratch, Template};
 pub use group::{Anchor, Group, Reads};
-pub use shader::{Bound, Generated};
+pub use shader::{Bound, Copies, Generated};
 pub use sizes::is_round;
 pub use subrange::Subrange;
 pub use task::{BufferId, Task};

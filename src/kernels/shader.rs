@@ -1,6 +1,7 @@
 //! What belongs to a whole kernel rather than to one task in it: bindings, shared memory and launch size.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -26,6 +27,14 @@ pub struct Bound {
     pub written: bool,
 }
 
+/// A buffer that holds a copy of another for each workgroup.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Copies {
+    pub buffer: BufferId,
+    pub bytes: u64,
+    pub stride: u32,
+}
+
 pub struct Shader<'c> {
     pub code: &'c Builder,
     pub workgroup_size: usize,
@@ -37,6 +46,8 @@ pub struct Shader<'c> {
     /// Whether several tasks share out the workgroups, and how many they have taken.
     pub is_bundle: bool,
     bundled_workgroups: Cell<u32>,
+    /// The buffers of which each workgroup has its own.
+    pub copies: BTreeMap<BufferId, Copies>,
     written: FxHashSet<BufferId>,
     in_shared_memory: RefCell<FxHashMap<BufferId, (Shared<'c>, usize)>>,
     bindings: RefCell<Vec<Bound>>,
@@ -56,6 +67,7 @@ impl<'c> Shader<'c> {
             stage: Cell::new(0),
             is_bundle: false,
             bundled_workgroups: Cell::new(0),
+            copies: BTreeMap::new(),
             written,
             in_shared_memory: RefCell::default(),
             bindings: RefCell::default(),
@@ -142,8 +154,12 @@ impl<'c> Shader<'c> {
         *self.buffers.borrow_mut().entry((subrange, element, access)).or_insert_with(|| {
             let [offset, size] = [subrange.start, subrange.count].map(|count| element.device_bytes(count));
             let written = matches!(access, Access::Write | Access::Coherent);
-            self.bindings.borrow_mut().push(Bound { buffer: subrange.buffer, offset, size, written });
-            self.code.buffer(element, subrange.count, access)
+            let (buffer, size, stride) = match self.copies.get(&subrange.buffer) {
+                Some(copies) => (copies.buffer, copies.bytes - offset, copies.stride),
+                None => (subrange.buffer, size, 0),
+            };
+            self.bindings.borrow_mut().push(Bound { buffer, offset, size, written });
+            self.code.buffer_of_each_workgroup(element, size, stride, access)
         })
     }
 

@@ -53,7 +53,8 @@ pub struct Buffer<'b> {
 
 #[derive(Clone, Copy)]
 enum Home<'b> {
-    Binding(u32),
+    /// Its number, and how many bytes apart the workgroups' own parts of it start.
+    Binding(u32, u32),
     /// An array of words, and the byte at which the buffer starts.
     Shared(Shared<'b>, u32),
 }
@@ -65,10 +66,21 @@ struct Location<'b>(Value<'b>, u32);
 impl Builder {
     /// Takes the next binding number.
     pub fn buffer(&self, element: Element, count: usize, access: Access) -> Buffer<'_> {
-        let binding = Binding { bytes: element.device_bytes(count), access };
+        self.buffer_of_each_workgroup(element, element.device_bytes(count), 0, access)
+    }
+
+    /// A binding of this many bytes, in which each workgroup's elements start `stride` bytes after the last's.
+    pub fn buffer_of_each_workgroup(
+        &self,
+        element: Element,
+        bytes: u64,
+        stride: u32,
+        access: Access,
+    ) -> Buffer<'_> {
+        let binding = Binding { bytes, access };
         let mut bindings = self.bindings.borrow_mut();
         bindings.push(binding);
-        Buffer { builder: self, home: Home::Binding(bindings.len() as u32 - 1), binding, element }
+        Buffer { builder: self, home: Home::Binding(bindings.len() as u32 - 1, stride), binding, element }
     }
 }
 
@@ -186,6 +198,11 @@ impl<'b> Buffer<'b> {
         );
     }
 
+    /// Adds one to a `u32`, and gives what it was.
+    pub fn count_up(self, index: Value<'b>) -> Value<'b> {
+        self.atomic(Core::AtomicIAdd, index, &[self.builder.u32(1)])
+    }
+
     pub fn atomic_add(self, index: Value<'b>, addend: Scalar<'b>) {
         let op = match self.element {
             Element::I32 | Element::U32 => Core::AtomicIAdd,
@@ -248,10 +265,11 @@ impl<'b> Buffer<'b> {
             (base << scale, zero, offset << scale)
         };
         match self.home {
-            Home::Binding(number) => Location(
-                self.builder.pure(Node::new(Op::Address(number), Type::U32, &[low.id, high.id])),
-                offset,
-            ),
+            Home::Binding(number, stride) => {
+                let low = if stride == 0 { low } else { low + self.builder.workgroup_id(0) * stride };
+                let address = Node::new(Op::Address(number), Type::U32, &[low.id, high.id]);
+                Location(self.builder.pure(address), offset)
+            }
             Home::Shared(_, start) => Location(low >> 2, start + offset),
         }
     }
@@ -264,7 +282,7 @@ impl<'b> Buffer<'b> {
     }
 
     fn read(self, op: Op, address: Value<'b>, lanes: u32) -> Value<'b> {
-        let Home::Binding(_) = self.home else { unreachable!("{op:?} needs a binding") };
+        let Home::Binding(..) = self.home else { unreachable!("{op:?} needs a binding") };
         let mut node = Node::new(op, Type::U32, &[address.id]).with_lanes(lanes as usize);
         node.operands.extend(self.builder.stage.get().filter(|_| self.binding.access == Access::ReadInStage));
         if self.is_read_only() { self.builder.pure(node) } else { self.builder.ordered(node) }

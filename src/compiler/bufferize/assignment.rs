@@ -11,8 +11,9 @@ use crate::compiler::schedule::{Buffer, Item, Loop, Role};
 use crate::compiler::select::Selection;
 use crate::compiler::storage::{is_given, storage};
 use crate::error::Result;
-use crate::ir::{Graph, Literal, NodeId, Op, Value};
+use crate::ir::{Graph, Literal, Node, NodeId, Op, Value};
 use crate::kernels::{BufferId, Group, Task};
+use crate::target::Cost;
 
 /// The buffers that the present step uses already.
 type Busy = FxHashSet<BufferId>;
@@ -122,7 +123,19 @@ impl<'g, 'b> Assignment<'g, 'b> {
         let operands = self.buffers_of(&node.operands);
         let item = match (&node.op, blocks) {
             (Op::While { .. }, [condition, body]) => {
-                Item::Loop(self.while_loop(id, condition, body, operands)?)
+                let (state, own) = self.loop_state(id, body.graph, operands)?;
+                let (test, predicate) = Assignment::of(condition, self.buffers, &state, &[])?;
+                Item::Loop(Loop {
+                    trips: trip_count(self.graph, node, condition.graph, body.graph),
+                    condition: test,
+                    predicate: predicate[0],
+                    ..self.endless_loop(node, body, &state, own)?
+                })
+            }
+            (&Op::Parallel { trips, .. }, [body]) => {
+                let (state, own) = self.loop_state(id, body.graph, operands)?;
+                let it = self.endless_loop(node, body, &state, own)?;
+                Item::Loop(Loop { trips: Some(trips as u64), is_parallel: true, predicate: state[0], ..it })
             }
             (Op::Case { .. }, branches) => {
                 let results = self.results_of_case(id, &operands)?;
@@ -155,30 +168,38 @@ impl<'g, 'b> Assignment<'g, 'b> {
         (0..node.types.len()).map(of_result).collect()
     }
 
-    fn while_loop(
+    /// The buffers of the loop's parameters, and those of them that it changes.
+    fn loop_state(
         &mut self,
         id: NodeId,
-        condition: &Block<'g>,
-        body: &Block<'g>,
+        body: &Graph,
         mut state: Vec<BufferId>,
-    ) -> Result<Loop<'g>> {
-        let node = self.graph.node(id);
-        let (fixed, changing): (Vec<_>, Vec<_>) = node
-            .operands
-            .iter()
-            .copied()
-            .enumerate()
-            .partition(|(index, _)| body.graph.passes_through(*index));
+    ) -> Result<(Vec<BufferId>, Vec<BufferId>)> {
+        let operands = self.graph.node(id).operands.iter().copied().enumerate();
+        let (fixed, changing): (Vec<_>, Vec<_>) =
+            operands.partition(|(index, _)| body.passes_through(*index));
         let taken = self.take_over(id, &changing, fixed.iter().map(|(index, _)| state[*index]).collect())?;
-        changing.iter().zip(taken).for_each(|((index, _), buffer)| state[*index] = buffer);
-        let (test, predicate) = Assignment::of(condition, self.buffers, &state, &[])?;
+        changing.iter().zip(&taken).for_each(|((index, _), &buffer)| state[*index] = buffer);
+        Ok((state, taken))
+    }
+
+    /// A loop that has yet to be told when to end.
+    fn endless_loop(
+        &mut self,
+        node: &Node,
+        body: &Block<'g>,
+        parameters: &[BufferId],
+        state: Vec<BufferId>,
+    ) -> Result<Loop<'g>> {
         Ok(Loop {
-            trips: trip_count(self.graph, node, condition.graph, body.graph),
-            condition: test,
-            predicate: predicate[0],
-            body: block_into(body, self.buffers, &state, &state[..node.types.len()])?,
+            trips: None,
+            is_parallel: false,
+            condition: Vec::new(),
+            predicate: BufferId(0),
+            body: block_into(body, self.buffers, parameters, &parameters[..node.types.len()])?,
             location: node.location.clone(),
-            state: changing.iter().map(|(index, _)| state[*index]).collect(),
+            state,
+            trip: Cost::default(),
             charge: 0,
             persistent: None,
         })

@@ -30,7 +30,7 @@ pub fn updated_operand(node: &Node, result: usize) -> Option<usize> {
         if let Op::Parameter(index) = branch.op(value) { Some(1 + index) } else { None }
     };
     match &node.op {
-        Op::While { .. } => Some(result),
+        Op::While { .. } | Op::Parallel { .. } => Some(result),
         Op::Case { branches } => branches.iter().find_map(origin),
         _ => (result < node.destinations().len()).then_some(result),
     }

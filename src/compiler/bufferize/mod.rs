@@ -42,6 +42,19 @@ pub fn bufferize<'g>(block: &Block<'g>, signature: &Signature, target: &Target) 
     Ok(Schedule { buffers: buffers.all, items })
 }
 
+/// For an estimate of a graph that is no program. It has parameters of these types.
+pub fn bufferize_alone<'g>(
+    block: &Block<'g>,
+    parameters: &[TensorType],
+    target: &Target,
+) -> Result<Schedule<'g>> {
+    let mut buffers = Buffers::new(target);
+    let arguments = parameters.iter().enumerate().map(|(index, ty)| buffers.add(ty, Role::Argument(index)));
+    let arguments = arguments.collect::<Result<Vec<_>>>()?;
+    let (items, _) = Assignment::of(block, &mut buffers, &arguments, &[])?;
+    Ok(Schedule { buffers: buffers.all, items })
+}
+
 pub struct Buffers {
     pub all: Vec<Buffer>,
     max_buffer_bytes: u64,

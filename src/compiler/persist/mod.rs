@@ -3,6 +3,7 @@
 //! A recurrent network of 100 steps and 5 small groups a step becomes 1 dispatch instead of 500.
 //! It comes after bufferization, for the copies that a trip makes are part of its size.
 
+mod parallel;
 mod stages;
 
 use super::print::loop_label;
@@ -10,14 +11,13 @@ use super::schedule::{Buffer, Item, Loop, Persistent, Role, Schedule};
 use super::select::{Feedback, roomiest_subgroup_size, subgroup_sizes_dividing};
 use crate::ir::{Literal, Packing};
 use crate::kernels::BufferId;
-use crate::kernels::persistent::{self, Config, FUEL, Frame, MOST_LOOPS};
-use crate::kernels::stage::Stage;
+use crate::kernels::persistent::{self, Config, FUEL, Frame, MOST_LOOPS, Parallel};
 use crate::spirv::Dialect;
 use crate::target::Target;
 use stages::{LONGEST_DISPATCH, Staging};
 
 /// A larger buffer gains little from shared memory, and its loads could not be vectors there.
-const LARGEST_IN_FRAME: u64 = 2048;
+pub const LARGEST_IN_FRAME: u64 = 2048;
 
 /// Lavapipe takes about half a second to compile each thousand.
 const MOST_INSTRUCTIONS: usize = 30_000;
@@ -54,13 +54,19 @@ impl Persistence<'_> {
     /// With what must come before it.
     fn as_persistent<'g>(&mut self, original: &Loop<'g>) -> Option<(Option<Item<'g>>, Loop<'g>)> {
         let (mut it, workgroup_size) = Staging::of(original, self.buffers, self.target)?;
-        let stopped_at = self.add(4, Role::Temporary);
+        let mut parallel = if it.is_parallel { Some(parallel::of(&it, self.buffers)?) } else { None };
+        let at_the_start = parallel
+            .as_ref()
+            .map_or_else(|| Literal::new(vec![0; 4]), |it| Parallel::at_the_start(it.workgroups));
+        let progress_bytes = at_the_start.bytes().len() as u64;
+        let stopped_at = self.add(progress_bytes, Role::Temporary);
         let mut config = Config {
             workgroup_size,
             dialect: Dialect::usual(self.target),
             frame: Frame::default(),
             stopped_at,
             saved_frame: None,
+            parallel: parallel.clone(),
         };
         let whole = it.as_stage(self.buffers)?;
         let (usage, loops) = (persistent::measure(&whole, &config, self.target), whole.loop_count());
@@ -74,31 +80,40 @@ impl Persistence<'_> {
         (is_within_limit && loops <= MOST_LOOPS && usage.instructions <= most_instructions).then_some(())?;
         let sizes = subgroup_sizes_dividing(self.target, workgroup_size, 1);
         config.dialect.subgroup_size = roomiest_subgroup_size(self.target, usage, &sizes);
-        config.frame = self.frame(&whole, &it.state, room);
+        // Workgroups share the results of a parallel loop, and nothing else.
+        let (state, shared) =
+            if it.is_parallel { (&[][..], &it.state[1..]) } else { (&it.state[..], &[][..]) };
+        let mut own = whole.written();
+        own.retain(|buffer| !shared.contains(buffer));
+        own.sort_unstable_by_key(|&buffer| (self.buffers[buffer.0].bytes, buffer));
+        own.dedup();
+        config.frame = self.frame(&own, state, room);
 
         let mut first = None;
-        if loops > 1 {
-            let zero = self.add(4, Role::Constant(Literal::new(vec![0; 4]), Packing::None));
-            first = Some(Item::Copy { from: zero, to: stopped_at });
+        if loops > 1 || it.is_parallel {
+            let from = self.add(progress_bytes, Role::Constant(at_the_start, Packing::None));
+            first = Some(Item::Copy { from, to: stopped_at });
             let frame_bytes = 4 * config.frame.words() as u64;
             config.saved_frame = (frame_bytes > 0).then(|| self.add(frame_bytes, Role::Temporary));
         }
+        if let Some(parallel) = &mut parallel {
+            let outside = own.into_iter().filter(|&buffer| !config.frame.holds(buffer));
+            parallel::copy_for_each_workgroup(parallel, outside.chain(config.saved_frame), self.buffers)?;
+        }
+        config.parallel = parallel;
         let is_refused = self.feedback.refused.contains(&loop_label(&it, &config));
-        let fuel = fuel_for(&it);
+        let fuel = if it.is_parallel { fuel_of_inner_loops(&it.body) } else { fuel_for(&it) };
         let cost = LONGEST_DISPATCH * fuel.map_or(1.0, |fuel| (fuel as f64 / f64::from(FUEL)).min(1.0));
         it.persistent =
             Some(Persistent { config, cost, dispatches: fuel.map(|fuel| fuel / u64::from(FUEL) + 1) });
         (!is_refused).then_some((first, it))
     }
 
-    /// The smallest buffers that the loop writes.
-    fn frame(&self, whole: &Stage<'_>, state: &[BufferId], room: usize) -> Frame {
-        let mut written: Vec<_> =
-            whole.written().into_iter().map(|buffer| (self.buffers[buffer.0].bytes, buffer)).collect();
-        written.sort_unstable();
-        written.dedup();
+    /// `written` has the smallest first.
+    fn frame(&self, written: &[BufferId], state: &[BufferId], room: usize) -> Frame {
         let mut frame = Frame::default();
-        for (bytes, buffer) in written.into_iter().filter(|&(bytes, _)| bytes <= LARGEST_IN_FRAME) {
+        let sized = written.iter().map(|&buffer| (self.buffers[buffer.0].bytes, buffer));
+        for (bytes, buffer) in sized.filter(|&(bytes, _)| bytes <= LARGEST_IN_FRAME) {
             frame.add(buffer, bytes, state.contains(&buffer), room);
         }
         frame

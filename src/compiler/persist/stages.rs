@@ -14,11 +14,15 @@ const MOST_STAGES: usize = 1500;
 /// No larger stage could be worth it, so it is not measured.
 const MOST_FLOPS: u64 = 1 << 21;
 const MOST_ELEMENTS: usize = 1 << 15;
+/// In a parallel loop, a stage may move all that a cohort's scan has stacked.
+const MOST_ELEMENTS_IN_PARALLEL: usize = 1 << 22;
 
 pub struct Staging<'a> {
     buffers: &'a [Buffer],
     target: &'a Target,
     workgroup_size: usize,
+    /// That do the stages at once, each on its own data.
+    workgroups: f64,
 }
 
 /// Of some items, without their inner loops, and with all their branches.
@@ -35,14 +39,17 @@ impl<'a> Staging<'a> {
     pub fn of<'g>(it: &Loop<'g>, buffers: &'a [Buffer], target: &'a Target) -> Option<(Loop<'g>, usize)> {
         let (mut waiting, mut count, mut most_elements) =
             (Vec::from_iter(it.condition.iter().chain(&it.body)), 0, 1);
+        let limit = if it.is_parallel { MOST_ELEMENTS_IN_PARALLEL } else { MOST_ELEMENTS };
         while let Some(item) = waiting.pop() {
             count += 1;
             match item {
-                Item::Kernel(task, _) if is_small(task) => {
+                Item::Kernel(task, _) if is_small(task, limit) => {
                     most_elements = task.group.elements().max(most_elements)
                 }
-                Item::Copy { to, .. } if buffers[to.0].bytes <= 4 * MOST_ELEMENTS as u64 => {}
-                Item::Loop(inner) => waiting.extend(inner.condition.iter().chain(&inner.body)),
+                Item::Copy { to, .. } if buffers[to.0].bytes <= 4 * limit as u64 => {}
+                Item::Loop(inner) if !inner.is_parallel => {
+                    waiting.extend(inner.condition.iter().chain(&inner.body))
+                }
                 Item::Case { branches, .. } => waiting.extend(branches.iter().flatten()),
                 _ => return None,
             }
@@ -54,7 +61,9 @@ impl<'a> Staging<'a> {
         } else {
             usize::MAX
         };
-        let staging = Self { buffers, target, workgroup_size: wanted.min(one_workgroup_size(target)) };
+        let workgroups = it.trips.filter(|_| it.is_parallel).unwrap_or(1) as f64;
+        let staging =
+            Self { buffers, target, workgroup_size: wanted.min(one_workgroup_size(target)), workgroups };
         (count <= MOST_STAGES).then(|| staging.repetition(it))?.map(|it| (it, staging.workgroup_size))
     }
 
@@ -67,8 +76,17 @@ impl<'a> Staging<'a> {
             .max(limit.map_or(0.0, |limit| 2.0 * work.loop_trips as f64 / f64::from(limit)));
         let charge = (share * f64::from(FUEL)).ceil() as u32;
         let (state, location) = (it.state.clone(), it.location.clone());
-        (work.as_stages <= work.as_dispatches + self.target.costs.dispatch() && share <= 0.5)
-            .then_some(Loop { condition, body, state, location, charge, persistent: None, ..*it })
+        let (trip, dispatched) = (work.as_stages, work.as_dispatches + self.target.costs.dispatch());
+        (trip <= dispatched * self.workgroups && share <= 0.5).then_some(Loop {
+            condition,
+            body,
+            state,
+            location,
+            trip,
+            charge,
+            persistent: None,
+            ..*it
+        })
     }
 
     fn items<'g>(&self, items: &[Item<'g>], work: &mut Work) -> Option<Vec<Item<'g>>> {
@@ -112,7 +130,9 @@ impl<'a> Staging<'a> {
         is_shared: bool,
     ) {
         let costs = &self.target.costs;
-        let busy = arithmetic.max(costs.bytes(bytes / CACHE_SPEEDUP)) * f64::from(costs.compute_units);
+        let units = f64::from(costs.compute_units);
+        let busy =
+            arithmetic.max(costs.bytes(bytes / CACHE_SPEEDUP)) * units * (self.workgroups / units).ceil();
         let nearness = if is_shared || bytes <= 3 * LARGEST_IN_FRAME { 0.1 } else { 0.5 };
         work.as_stages = work.as_stages + busy.max(costs.round_trips(1 + loop_trips) * nearness);
         work.as_dispatches = work.as_dispatches + alone + costs.dispatch();
@@ -120,9 +140,9 @@ impl<'a> Staging<'a> {
     }
 }
 
-fn is_small(task: &Task<'_>) -> bool {
+fn is_small(task: &Task<'_>, most_elements: usize) -> bool {
     let group = task.group;
     !matches!(group.anchor, Anchor::Attention { .. })
         && group.flops <= MOST_FLOPS
-        && group.elements() <= MOST_ELEMENTS
+        && group.elements() <= most_elements
 }

@@ -4,7 +4,7 @@
 //! gives a term of the whole result.
 
 use super::axis::Axis;
-use super::loops::Span;
+use super::span::Span;
 use crate::error::Result;
 use crate::ir::{Builder, Graph, MatmulShape, Node, Op, Tensor, TensorType, View};
 
@@ -44,7 +44,10 @@ impl Cut {
                 Some(Self { result, operands: vec![result; node.operands.len()], form: Form::Elementwise })
             }
             Op::Matmul(_) | Op::Reduce { .. } => Self::of_contraction(node, 0, axis),
-            Op::View(view) => Self::of_view(graph, node, view, axis, cuts_source),
+            Op::View(view) => {
+                let source = cuts_source.then(|| graph.ty(node.operands[0]).count());
+                Self::of_view(view, dims, axis, source)
+            }
             Op::Pad { .. } | Op::Concatenate { .. } => {
                 let (dim, part) = axis.within(dims)?;
                 let of_operand = |dims: &[usize]| (!dims.is_empty()).then(|| part.in_whole(dims, dim));
@@ -81,9 +84,19 @@ impl Cut {
         is_in_order.then_some(Self { result: axis_of(0), operands, form: Form::Along(extent, part) })
     }
 
-    fn of_view(graph: &Graph, node: &Node, view: &View, axis: Axis, cuts_source: bool) -> Option<Self> {
+    /// An update, along an axis of its result that is the axis `window` of what it writes.
+    pub fn of_update(graph: &Graph, node: &Node, axis: Axis, window: Axis) -> Option<Self> {
+        let Op::Update(view) = &node.op else { return None };
+        let read =
+            Self::of_view(view, &graph.ty(node.operands[1]).dims, window, Some(node.types[0].count()))?;
+        let operands = [&[Some(axis), Some(window)], &read.operands[1..]].concat();
+        (read.operands[0] == Some(axis)).then_some(Self { result: Some(axis), operands, form: read.form })
+    }
+
+    /// With the size of its source, it takes a piece of that too.
+    fn of_view(view: &View, dims: &[usize], axis: Axis, source_count: Option<usize>) -> Option<Self> {
         let mut axes: Vec<(usize, i64)> = Vec::new();
-        for (&size, &stride) in node.types[0].dims.iter().zip(&view.strides).filter(|axis| *axis.0 > 1) {
+        for (&size, &stride) in dims.iter().zip(&view.strides).filter(|axis| *axis.0 > 1) {
             match axes.last_mut() {
                 Some(outer) if outer.1 == stride * size as i64 => *outer = (outer.0 * size, stride),
                 _ => axes.push((size, stride)),
@@ -100,11 +113,11 @@ impl Cut {
         let (dims, strides): (Vec<_>, _) = axes.into_iter().unzip();
         let (view, dim) = (View { strides, ..view.clone() }, dim + 1);
 
-        let mut operands = vec![Some(axis); node.operands.len()];
+        let mut operands = vec![Some(axis); 1 + view.shifts.len()];
         operands[0] = None;
-        if cuts_source && stride != 0 {
+        if let Some(count) = source_count.filter(|_| stride != 0) {
             let source = Axis { size: axis.size, inner: usize::try_from(stride_of_axis).ok()? };
-            source.within(&[graph.ty(node.operands[0]).count()])?;
+            source.within(&[count])?;
             let others = steps(&view, &dims).enumerate().filter(|step| step.0 != dim).map(|step| step.1);
             operands[0] = Some(source).filter(|source| source.reach(view.offset, others) == Some((0, 0)));
             operands[0]?;
@@ -127,7 +140,7 @@ impl Cut {
         let types: Vec<_> = node.types.iter().map(of_piece).collect();
         let piece = match &self.form {
             Form::Whole | Form::Elementwise => return builder.node(node.op.clone(), operands, types),
-            Form::View(view, dims, dim) => self.build_view(view, dims, *dim, operands, span)?,
+            Form::View(view, dims, dim) => self.build_view(node, view, dims, *dim, operands, span)?,
             &Form::Along(dim, part) => {
                 let shortened = |dims: &[usize]| {
                     let each = dims.iter().enumerate();
@@ -155,6 +168,7 @@ impl Cut {
 
     fn build_view<'b>(
         &self,
+        node: &Node,
         view: &View,
         dims: &[usize],
         dim: usize,
@@ -163,10 +177,16 @@ impl Cut {
     ) -> Result<Tensor<'b>> {
         let mut dims = dims.to_vec();
         dims[dim] = span.length;
-        let indices = operands[1..].iter().map(|index| index.reshape(&dims)).collect::<Result<Vec<_>>>()?;
+        let windows = operands[1..].iter().map(|it| it.reshape(&dims)).collect::<Result<Vec<_>>>()?;
         match self.operands[0] {
-            Some(source) => operands[0].view(&source.narrow(view, 0, span.length), &dims, indices),
-            None => span.of_view(operands[0], view.clone(), &dims, dim, indices),
+            Some(axis) if matches!(node.op, Op::Update(_)) => {
+                let mut view = axis.narrow(view, 0, span.length);
+                view.strides.iter_mut().zip(&dims).filter(|it| *it.1 == 1).for_each(|it| *it.0 = 0);
+                let (builder, ty) = (operands[0].builder(), operands[0].ty());
+                Ok(builder.node(Op::Update(view), &[&operands[..1], &windows].concat(), vec![ty])?[0])
+            }
+            Some(source) => operands[0].view(&source.narrow(view, 0, span.length), &dims, windows),
+            None => span.of_view(operands[0], view.clone(), &dims, dim, windows),
         }
     }
 }

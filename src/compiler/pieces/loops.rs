@@ -7,50 +7,11 @@ use rustc_hash::FxHashMap;
 use super::axis::Axis;
 use super::cut::Cut;
 use super::recipe::{Ending, Recipe};
+use super::span::Span;
 use crate::compiler::parts::cut_into_parts;
 use crate::compiler::rewrite::NewGraph;
 use crate::error::Result;
-use crate::ir::{Element, Node, NodeId, Op, Shift, Tensor, TensorType, Value, View};
-
-/// The part of the axis that one piece has.
-#[derive(Clone, Copy)]
-pub struct Span<'b> {
-    pub length: usize,
-    first: usize,
-    /// In a loop, the trip's number and that of the last.
-    trip: Option<(Tensor<'b>, usize)>,
-}
-
-impl<'b> Span<'b> {
-    /// A view whose dimension `dim` starts where the span does.
-    pub fn of_view(
-        self,
-        source: Tensor<'b>,
-        mut view: View,
-        dims: &[usize],
-        dim: usize,
-        mut indices: Vec<Tensor<'b>>,
-    ) -> Result<Tensor<'b>> {
-        view.offset += self.first as i64 * view.strides[dim];
-        if let Some((trip, max)) = self.trip {
-            view.shifts.push(Shift { stride: self.length as i64 * view.strides[dim], max });
-            indices.push(trip.broadcast(dims, &[])?);
-        }
-        source.view(&view, dims, indices)
-    }
-
-    fn of_stored(self, tensor: Tensor<'b>, axis: Axis) -> Result<Tensor<'b>> {
-        let strides = [axis.size * axis.inner, axis.inner, 1].map(|stride| stride as i64).into();
-        let view = View { offset: 0, strides, shifts: Vec::new() };
-        self.of_view(tensor, view, &axis.dims(tensor.count(), self.length), 1, Vec::new())
-    }
-
-    fn put(self, piece: Tensor<'b>, whole: Tensor<'b>) -> Result<Tensor<'b>> {
-        let [zero, first] = [0, self.first].map(|number| whole.builder().scalar(Element::I32, number as f64));
-        let start = self.trip.map_or(first, |(trip, _)| trip * self.length as f64);
-        whole.dynamic_update_slice(piece, &[zero, start, zero])
-    }
-}
+use crate::ir::{Node, NodeId, Op, Tensor, TensorType, Value};
 
 /// The results of each recipe's sink.
 pub fn build<'b>(recipes: &[Recipe], new: &NewGraph<'b>) -> Result<Vec<Vec<Tensor<'b>>>> {
@@ -78,11 +39,10 @@ pub fn build<'b>(recipes: &[Recipe], new: &NewGraph<'b>) -> Result<Vec<Vec<Tenso
     let (trips, left_over) = (size / length, size % length);
     let initial = sinks.iter().map(|&(node, cut)| body.initial(node, cut)).collect::<Result<Vec<_>>>()?;
     let mut state = new.builder.repeat(trips, &initial.concat(), |trip, state| {
-        body.advance(&sinks, state, Span { length, first: 0, trip: Some((trip, trips - 1)) })
+        body.advance(&sinks, state, Span::numbered(trip, length, trips * length))
     })?;
     if left_over > 0 {
-        state =
-            body.advance(&sinks, &state, Span { length: left_over, first: trips * length, trip: None })?;
+        state = body.advance(&sinks, &state, Span::at(trips * length, left_over))?;
     }
     Ok(sinks.iter().map(|(node, _)| state.drain(..node.types.len()).collect()).collect())
 }
@@ -98,7 +58,7 @@ type Built<'b> = FxHashMap<(NodeId, Option<Axis>), Vec<Tensor<'b>>>;
 
 impl<'b> Body<'_, 'b> {
     fn slice(&self, node: &Node, axis: Axis, first: usize, length: usize) -> Result<Tensor<'b>> {
-        let (Op::View(view), span) = (&node.op, Span { length, first, trip: None }) else {
+        let (Op::View(view), span) = (&node.op, Span::at(first, length)) else {
             unreachable!("{node} is not a slice")
         };
         let built = self.pieces(span)?;

@@ -13,6 +13,7 @@ mod cut;
 mod heavy;
 mod loops;
 mod recipe;
+mod span;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -20,7 +21,10 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use axis::Axis;
+pub use cut::Cut;
 pub use heavy::is_worth_recomputing;
+pub use span::Span;
 
 use super::rewrite::{NewGraph, Rewrite, rewrite};
 use crate::error::Result;

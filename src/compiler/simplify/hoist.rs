@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 
 use crate::compiler::fuse::{are_inlined, arithmetic};
 use crate::compiler::loops::trip_count;
-use crate::compiler::rewrite::{NewGraph, Rule};
+use crate::compiler::rewrite::{Copies, NewGraph, Rule, copy};
 use crate::error::Result;
-use crate::ir::{Builder, Graph, Node, NodeId, Op, Tensor};
+use crate::ir::{Graph, Node, NodeId, Op, Tensor};
 
 /// A value that is more than this many times its sources' size would keep too much memory for the whole loop.
 const MOST_GROWTH: usize = 8;
@@ -169,30 +169,4 @@ fn is_elementwise(node: &Node) -> bool {
 fn may_hang(graph: &Graph, node: &Node) -> bool {
     matches!(&node.op, Op::While { condition, body } if trip_count(graph, node, condition, body).is_none())
         || node.op.graphs().iter().any(|inner| inner.nodes().any(|(_, node)| may_hang(inner, node)))
-}
-
-type Copies<'b> = FxHashMap<NodeId, Vec<Tensor<'b>>>;
-
-/// Adds the wanted nodes that are not yet among the copies to the graph that is being built.
-fn copy<'b>(
-    builder: &'b Builder,
-    graph: &Graph,
-    parameters: &[Tensor<'b>],
-    mut copies: Copies<'b>,
-    is_wanted: impl Fn(NodeId) -> bool,
-) -> Result<Copies<'b>> {
-    for (id, node) in graph.nodes().filter(|&(id, _)| is_wanted(id)) {
-        if copies.contains_key(&id) {
-            continue;
-        }
-        let operands: Vec<_> = node.operands.iter().map(|it| copies[&it.node][it.result as usize]).collect();
-        let outer = builder.locate(node.location.clone());
-        let results = match node.op {
-            Op::Parameter(index) => vec![parameters[index]],
-            _ => builder.node(node.op.clone(), &operands, node.types.clone())?,
-        };
-        builder.locate(outer);
-        copies.insert(id, results);
-    }
-    Ok(copies)
 }

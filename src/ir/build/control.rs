@@ -46,6 +46,23 @@ impl Builder {
         Ok(results[1..].to_vec())
     }
 
+    /// As [`Self::repeat`], for a body that keeps the promises of [`Op::Parallel`].
+    pub fn parallel<'b>(
+        &'b self,
+        trips: usize,
+        initial: &[Tensor<'b>],
+        body: impl FnOnce(Tensor<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>>,
+    ) -> Result<Vec<Tensor<'b>>> {
+        let initial = [&[self.scalar(Element::I32, 0.0)], initial].concat();
+        let (types, mut captures) = (types_of(&initial), Captures::default());
+        let body = self.inner_graph(&types, &mut captures, |state| {
+            let next = body(state[0], &state[1..])?;
+            Ok([vec![state[0] + 1.0], next].concat())
+        })?;
+        let operands = [initial, self.captured(&captures)].concat();
+        Ok(self.node(Op::Parallel { trips, body }, &operands, types)?.split_off(1))
+    }
+
     /// Runs the branch with this `i32` index, or the last one when it is out of range.
     pub fn case<'b>(
         &'b self,

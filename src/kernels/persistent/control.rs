@@ -14,8 +14,8 @@ use crate::kernels::stage::{Loop, Stage};
 use crate::kernels::{BufferId, write_template};
 use crate::spirv::{Scalar, Value, Variable};
 
-const RUNNING: u32 = 0;
-const NOWHERE: u32 = u32::MAX;
+pub(super) const RUNNING: u32 = 0;
+pub(super) const NOWHERE: u32 = u32::MAX;
 
 pub(super) struct Control<'s, 'c> {
     shader: &'s Shader<'c>,
@@ -48,13 +48,13 @@ impl<'s, 'c> Control<'s, 'c> {
     pub fn write(
         shader: &'s Shader<'c>,
         frame: &'s Frame,
-        whole: &Stage<'_>,
+        whole: &[Stage<'_>],
         resumes_at: Value<'c>,
     ) -> Value<'c> {
         let [seeks, stopped_at, fuel] =
             [resumes_at, shader.code.u32(0), shader.code.u32(FUEL)].map(Word::new);
         let control = Self { shader, frame, seeks, stopped_at, fuel, next_loop: Cell::new(1) };
-        control.stage(whole);
+        control.stages(whole, false);
         control.stopped_at.get()
     }
 

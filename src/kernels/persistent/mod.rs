@@ -11,10 +11,12 @@
 
 mod control;
 mod frame;
+mod parallel;
 
 use std::fmt::{self, Display, Formatter};
 
 pub use frame::{Frame, Slot};
+pub use parallel::Parallel;
 
 use super::shader::{Generated, Shader};
 use super::stage::Stage;
@@ -40,16 +42,15 @@ pub struct Config {
     pub stopped_at: BufferId,
     /// With inner loops, where the frame waits between dispatches.
     pub saved_frame: Option<BufferId>,
+    /// Set where each trip has a workgroup of its own.
+    pub parallel: Option<Parallel>,
 }
 
 impl Display for Config {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "persistent kernel, {} bytes shared, {} threads",
-            4 * self.frame.words(),
-            self.workgroup_size
-        )
+        let (bytes, threads) = (4 * self.frame.words(), self.workgroup_size);
+        write!(f, "persistent kernel, {bytes} bytes shared, {threads} threads")?;
+        self.parallel.iter().try_for_each(|it| write!(f, ", {} workgroups", it.workgroups))
     }
 }
 
@@ -78,6 +79,10 @@ fn write<'c>(whole: &Stage<'_>, config: &Config, code: &'c Builder) -> Shader<'c
     let written = whole.written().into_iter().chain([config.stopped_at]).chain(config.saved_frame);
     let mut shader = Shader::new(code, written.collect(), config.workgroup_size);
     shader.is_persistent = true;
+    if let (Some(parallel), Stage::Loop(it)) = (&config.parallel, whole) {
+        parallel.write(&mut shader, &it.body, config);
+        return shader;
+    }
     let (stopped_at, frame) = (shader.buffer(config.stopped_at, &words(1), true), config.frame.open(&shader));
     let resumes_at =
         if whole.loop_count() > 1 { stopped_at.load(code.u32(0), 0, false).value() } else { code.u32(0) };
@@ -85,7 +90,7 @@ fn write<'c>(whole: &Stage<'_>, config: &Config, code: &'c Builder) -> Shader<'c
     code.memory_barrier();
 
     frame.take_over(&shader);
-    let stop = Control::write(&shader, &config.frame, whole, resumes_at);
+    let stop = Control::write(&shader, &config.frame, std::slice::from_ref(whole), resumes_at);
     shader.begin_stage();
     frame.save(&shader, config.saved_frame);
     code.when(code.local_index().equal(0), || {

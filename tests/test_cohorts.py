@@ -1,0 +1,121 @@
+"""A batched loop is one kernel, whose workgroups each run a few instances to their end."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax.experimental.ode import odeint
+
+from dumps import Dump
+from helpers import assert_matches_cpu, driver, parent_only, random, run_tests
+
+
+@parent_only
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("mesa26", {"VKPJRT_PROFILE": "h100", "VKPJRT_SCHEDULE": "auto"}),
+        ("mesa22", {"VKPJRT_SCHEDULE": "cpu"}),
+    ],
+    ids=["h100", "mesa22"],
+)
+def test_on_other_targets(name, settings):
+    run_tests(__file__, "-k", "in_cohorts", VKPJRT_GUARDS=1, **settings, **driver(name))
+
+
+def kernels_of_cohorts(function, *arguments):
+    return re.findall(r"persistent kernel.* \d+ workgroups", Dump(function, *arguments).plan)
+
+
+def assert_in_cohorts(function, *arguments, **tolerances):
+    assert len(kernels_of_cohorts(function, *arguments)) == 1
+    assert_matches_cpu(function, *arguments, **tolerances)
+
+
+def collatz(n):
+    def step(state):
+        n, steps, seen = state
+        return jnp.where(n % 2 == 0, n // 2, 3 * n + 1), steps + 1, seen.at[steps % 3].add(n)
+
+    return lax.while_loop(lambda state: state[0] > 1, step, (n, 0, jnp.zeros(3, np.int32)))[1:]
+
+
+@pytest.mark.parametrize("shape", [(2048,), (3001,), (40, 50)], ids=str)
+def test_instances_end_at_their_own_trips_in_cohorts(shape):
+    run = jax.vmap(collatz) if len(shape) == 1 else jax.vmap(jax.vmap(lambda n: collatz(n)[0]))
+    assert_in_cohorts(run, np.arange(np.prod(shape), dtype=np.int32).reshape(shape))
+
+
+def test_a_scan_with_small_solves_runs_in_cohorts():
+    def kalman(move, look, readings):
+        def step(state, y):
+            mean, spread = move @ state[0], move @ state[1] @ move.T + 0.1 * jnp.eye(4)
+            gain = jnp.linalg.solve(look @ spread @ look.T + jnp.eye(2), look @ spread).T
+            mean += gain @ (y - look @ mean)
+            return (mean, spread - gain @ look @ spread), mean
+
+        return lax.scan(step, (jnp.zeros(4), jnp.eye(4)), readings)
+
+    arguments = random((4, 4)) / 4, random((2, 4)), random((250, 30, 2))
+    assert_in_cohorts(jax.vmap(kalman, (None, None, 0)), *arguments, rtol=1e-4, atol=1e-4)
+
+
+def test_loops_within_a_scan_run_in_cohorts():
+    def orbit(start):
+        return odeint(lambda y, _: jnp.stack([y[1], -y[0]]), start, jnp.linspace(0.0, 2.0, 4), rtol=1e-5, atol=1e-5)
+
+    assert_in_cohorts(jax.vmap(orbit), random((600, 2)), rtol=1e-4, atol=1e-4)
+
+
+def test_shared_state_and_branches_run_in_cohorts():
+    def run(x, flags, count):
+        def step(i, state):
+            x, flags, scale = state
+            x = lax.cond(i % 3 == 0, lambda x: jnp.sort(x, 0), lambda x: jnp.cumsum(x, 0) * scale, x)
+            return x, flags ^ (x[0] > x[2]), scale + 2
+
+        return lax.fori_loop(0, count, step, (x, flags, np.int32(1)))
+
+    assert_in_cohorts(run, random((3, 1999), np.int32), random(1999, bool), np.int32(20))
+
+
+def test_workgroups_stop_and_resume_in_cohorts():
+    """The last instances take many dispatches, long after the other workgroups have finished."""
+
+    def spin(count):
+        def step(state):
+            return state[0] + 1, state[1].at[state[0] % 2].add(state[1].sum() * 3 + state[0])
+
+        return lax.while_loop(lambda state: state[0] < count, step, (0, jnp.ones(2, np.int32)))[1]
+
+    counts = np.arange(2048, dtype=np.int32) % 5
+    counts[-1] = 6000
+    assert_in_cohorts(jax.vmap(spin), counts)
+
+
+def coupled_by_a_sum(x):
+    return lax.fori_loop(0, 40, lambda _, x: x * 3 + x.sum(), x)
+
+
+def coupled_by_neighbours(x):
+    return lax.fori_loop(0, 40, lambda _, x: (x * 3 + jnp.roll(x, 1, 0)).sum(1, keepdims=True) - x, x)
+
+
+def coupled_by_a_scatter(x):
+    return lax.fori_loop(0, 40, lambda _, x: x.at[(x[:, 0] % 7 + jnp.arange(len(x))) % len(x)].add(x), x)
+
+
+def changes_after_it_has_finished(x):
+    return lax.while_loop(lambda x: (x[:, 0] % 4096 < 40).any(), lambda x: x + x.sum(1, keepdims=True) % 3 + 1, x % 99)
+
+
+@pytest.mark.parametrize(
+    "run", [coupled_by_a_sum, coupled_by_neighbours, coupled_by_a_scatter, changes_after_it_has_finished]
+)
+def test_instances_that_depend_on_each_other_stay_together(run):
+    x = random((2048, 2), np.int32)
+    assert_matches_cpu(run, x)
+    assert not kernels_of_cohorts(run, x)
