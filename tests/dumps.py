@@ -22,6 +22,8 @@ class Dump:
             run(command, "compile", "program.mlir", "-o", "blob", cwd=folder, VKPJRT_DUMP_DIR=folder)
             (plan,) = Path(folder).glob("*/plan.txt")
             self.plan = plan.read_text()
+            #: What each pass made, by its name.
+            self.passes = {path.stem[3:]: path.read_text() for path in plan.parent.glob("[0-9]*.txt")}
             labels = re.findall(r"// (.*)", self.plan)
             #: The template and configuration of each dispatch, or of each member of a bundle.
             self.kernels = [kernel for label in labels for kernel in re.findall(r" by ([^&]*)", label)]

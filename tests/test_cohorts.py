@@ -1,5 +1,6 @@
 """A batched loop is one kernel, whose workgroups each run a few instances to their end."""
 
+import os
 import re
 
 import jax
@@ -13,17 +14,23 @@ from dumps import Dump
 from helpers import assert_matches_cpu, driver, parent_only, random, run_tests
 
 
+# What pays on lavapipe depends on the host's cores, so these tests take a GPU's costs.
+with_a_profile = pytest.mark.skipif("VKPJRT_PROFILE" not in os.environ, reason="it runs in a child process")
+
+
 @parent_only
 @pytest.mark.parametrize(
-    ("name", "settings"),
+    ("name", "schedule", "tests"),
     [
-        ("mesa26", {"VKPJRT_PROFILE": "h100", "VKPJRT_SCHEDULE": "auto"}),
-        ("mesa22", {"VKPJRT_SCHEDULE": "cpu"}),
+        ("mesa26", "auto", "in_cohorts or together"),
+        ("mesa22", "cpu", "resume"),
+        pytest.param("mesa22", "gpu", "in_cohorts", marks=pytest.mark.slow),
+        pytest.param("mesa26", "cpu", "in_cohorts", marks=pytest.mark.slow),
     ],
-    ids=["h100", "mesa22"],
 )
-def test_on_other_targets(name, settings):
-    run_tests(__file__, "-k", "in_cohorts", VKPJRT_GUARDS=1, **settings, **driver(name))
+def test_with_a_profile(name, schedule, tests):
+    settings = {"VKPJRT_PROFILE": "h100", "VKPJRT_SCHEDULE": schedule, "VKPJRT_GUARDS": 1}
+    run_tests(__file__, "-k", tests, **settings, **driver(name))
 
 
 def kernels_of_cohorts(function, *arguments):
@@ -43,12 +50,14 @@ def collatz(n):
     return lax.while_loop(lambda state: state[0] > 1, step, (n, 0, jnp.zeros(3, np.int32)))[1:]
 
 
+@with_a_profile
 @pytest.mark.parametrize("shape", [(2048,), (3001,), (40, 50)], ids=str)
 def test_instances_end_at_their_own_trips_in_cohorts(shape):
     run = jax.vmap(collatz) if len(shape) == 1 else jax.vmap(jax.vmap(lambda n: collatz(n)[0]))
     assert_in_cohorts(run, np.arange(np.prod(shape), dtype=np.int32).reshape(shape))
 
 
+@with_a_profile
 def test_a_scan_with_small_solves_runs_in_cohorts():
     def kalman(move, look, readings):
         def step(state, y):
@@ -63,13 +72,17 @@ def test_a_scan_with_small_solves_runs_in_cohorts():
     assert_in_cohorts(jax.vmap(kalman, (None, None, 0)), *arguments, rtol=1e-4, atol=1e-4)
 
 
+@with_a_profile
 def test_loops_within_a_scan_run_in_cohorts():
     def orbit(start):
-        return odeint(lambda y, _: jnp.stack([y[1], -y[0]]), start, jnp.linspace(0.0, 2.0, 4), rtol=1e-5, atol=1e-5)
+        return odeint(
+            lambda y, _: jnp.stack([y[1], -y[0]]), start, jnp.linspace(0.0, 2.0, 4), rtol=1e-5, atol=1e-5
+        )
 
     assert_in_cohorts(jax.vmap(orbit), random((600, 2)), rtol=1e-4, atol=1e-4)
 
 
+@with_a_profile
 def test_shared_state_and_branches_run_in_cohorts():
     def run(x, flags, count):
         def step(i, state):
@@ -82,6 +95,7 @@ def test_shared_state_and_branches_run_in_cohorts():
     assert_in_cohorts(run, random((3, 1999), np.int32), random(1999, bool), np.int32(20))
 
 
+@with_a_profile
 def test_workgroups_stop_and_resume_in_cohorts():
     """The last instances take many dispatches, long after the other workgroups have finished."""
 
@@ -109,9 +123,12 @@ def coupled_by_a_scatter(x):
 
 
 def changes_after_it_has_finished(x):
-    return lax.while_loop(lambda x: (x[:, 0] % 4096 < 40).any(), lambda x: x + x.sum(1, keepdims=True) % 3 + 1, x % 99)
+    return lax.while_loop(
+        lambda x: (x[:, 0] % 4096 < 40).any(), lambda x: x + x.sum(1, keepdims=True) % 3 + 1, x % 99
+    )
 
 
+@with_a_profile
 @pytest.mark.parametrize(
     "run", [coupled_by_a_sum, coupled_by_neighbours, coupled_by_a_scatter, changes_after_it_has_finished]
 )
@@ -119,3 +136,16 @@ def test_instances_that_depend_on_each_other_stay_together(run):
     x = random((2048, 2), np.int32)
     assert_matches_cpu(run, x)
     assert not kernels_of_cohorts(run, x)
+
+
+def test_a_solver_stacks_its_components_only_at_the_end():
+    def slope(y):
+        return jnp.stack([10 * (y[1] - y[0]), y[0] * (28 - y[2]) - y[1], y[0] * y[1] - 8 / 3 * y[2]])
+
+    def midpoint(y):
+        return y + 0.01 * slope(y + 0.005 * slope(y))
+
+    for run, y in [(jax.vmap(midpoint), random((5000, 3))), (jax.vmap(midpoint, 1, 1), random((3, 5000)))]:
+        passes = Dump(run, y).passes
+        assert [passes[name].count("Concatenate") for name in ("input", "simplify")] == [2, 1]
+        assert_matches_cpu(run, y)

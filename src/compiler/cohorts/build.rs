@@ -1,6 +1,6 @@
 //! Writes the parallel loop, and within it the original loop for one cohort.
 //!
-//! A piece has the dimensions of [`Axis::dims`], and a whole value has its own.
+//! A piece keeps the dimensions of its whole, with one of them shorter, so that later passes know it.
 
 use rustc_hash::FxHashMap;
 
@@ -10,7 +10,7 @@ use super::split::{Piece, Split};
 use crate::compiler::pieces::{Axis, Span};
 use crate::error::Result;
 use crate::ir::linear_algebra::LinearAlgebra;
-use crate::ir::{Binary, Builder, Collisions, Node, Op, Tensor, TensorType, Value, types_of};
+use crate::ir::{Binary, Builder, Collisions, Node, Op, Tensor, TensorType, Value, element_count, types_of};
 
 #[derive(Clone, Copy)]
 pub struct Cohorts {
@@ -50,7 +50,7 @@ impl Cohorts {
                 let (axis, count) = axis_of(part);
                 let dims = axis.dims(count, self.length);
                 let piece = match split.state[&part] {
-                    Some(_) => ends[&part],
+                    Some(_) => ends[&part].reshape(&dims)?,
                     None => ends[&part].reshape(&[axis.inner])?.broadcast(&dims, &[2])?,
                 };
                 cohort.span.put(piece, whole)
@@ -103,7 +103,11 @@ impl<'b> Cohort<'b> {
             &initial,
             |state| {
                 let test = inside(&it.condition, state, &[it.test])?[0];
-                if it.test.1.is_some() { test.reduce(Binary::Or, &[0, 1, 2]) } else { Ok(test) }
+                if it.test.1.is_some() {
+                    test.reshape(&[test.count()])?.reduce(Binary::Or, &[0])
+                } else {
+                    Ok(test)
+                }
             },
             |state| inside(&it.body, state, &results),
         )?;
@@ -136,10 +140,9 @@ impl<'b> Cohort<'b> {
             let made = self.builder.with_precision(node.precision, || self.node(node, way, &operand));
             self.builder.locate(outer);
             for (&(result, piece), tensor) in way.results.iter().zip(made?) {
-                built.insert(
-                    (id.result(result), piece),
-                    self.in_own_dims(tensor, &node.types[result], piece)?,
-                );
+                let dims = self.dims(&node.types[result].dims, piece);
+                let tensor = if tensor.dims() == dims { tensor } else { tensor.reshape(&dims)? };
+                built.insert((id.result(result), piece), tensor);
             }
         }
         wanted.iter().map(|&(value, piece)| piece_of(&built, value, piece)).collect()
@@ -150,6 +153,10 @@ impl<'b> Cohort<'b> {
         let operands =
             || way.operands.iter().map(|&(at, piece)| operand(at, piece)).collect::<Result<Vec<_>>>();
         match &way.form {
+            Form::Cut(cut) if matches!(node.op, Op::Map(_)) => {
+                let ty = TensorType::new(node.types[0].element, &self.dims(&node.types[0].dims, cut.result));
+                self.builder.node(node.op.clone(), &operands()?, vec![ty])
+            }
             Form::Cut(cut) => cut.build(self.builder, node, &operands()?, self.span),
             Form::Lines => {
                 let (mut op, operands) = (node.op.clone(), operands()?);
@@ -211,12 +218,18 @@ impl<'b> Cohort<'b> {
     }
 
     fn slice(self, whole: Tensor<'b>, piece: Piece) -> Result<Tensor<'b>> {
-        piece.map_or(Ok(whole), |axis| self.span.of_stored(whole, axis))
+        let Some(axis) = piece else { return Ok(whole) };
+        self.span.of_stored(whole, axis)?.reshape(&self.dims(&whole.dims(), piece))
     }
 
-    fn in_own_dims(self, tensor: Tensor<'b>, whole: &TensorType, piece: Piece) -> Result<Tensor<'b>> {
-        let dims = piece
-            .map_or_else(|| whole.dims.clone(), |axis| axis.dims(whole.count(), self.span.length).into());
-        if tensor.dims() == dims { Ok(tensor) } else { tensor.reshape(&dims) }
+    /// An axis that runs over several dimensions makes them one.
+    fn dims(self, whole: &[usize], piece: Piece) -> Vec<usize> {
+        let Some(axis) = piece else { return whole.to_vec() };
+        let Some((dim, _)) = axis.within(whole) else {
+            return axis.dims(element_count(whole), self.span.length).into();
+        };
+        let mut dims = whole.to_vec();
+        dims[dim] = whole[dim] / axis.size * self.span.length;
+        dims
     }
 }

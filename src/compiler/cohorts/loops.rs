@@ -52,7 +52,9 @@ impl<'g> SplitLoop<'g> {
             }
             // A cohort that stops early must miss nothing.
             let frozen = pending.map(|(pending, _)| frozen_parts(whole_condition, pending, whole_body));
-            let may_stop = frozen.is_none_or(|frozen| state.keys().all(|&part| frozen[part] || whole_body.passes_through(part)));
+            let may_stop = frozen.is_none_or(|frozen| {
+                state.keys().all(|&part| frozen[part] || whole_body.passes_through(part))
+            });
             return may_stop.then_some(Self { state, captured, condition, test, body });
         }
     }

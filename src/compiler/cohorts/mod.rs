@@ -75,12 +75,15 @@ impl Rule for InCohorts<'_> {
         let types: Vec<_> = node.operands.iter().map(|&operand| graph.ty(operand).clone()).collect();
         let time = |graph: &Graph| estimate::time(graph, &types, self.target, self.feedback);
         let new_time = time(&in_cohorts)? + self.target.costs.dispatch() * DISPATCHES_AROUND;
-        eprintln!("COHORT {} {} {} {:?} {:?}", cohorts.instances, cohorts.length, cohorts.workgroups, new_time, time(&as_it_is));
-        if let Ok(force) = std::env::var("FORCE") { return (force == "1").then_some((read, in_cohorts)); }
         (new_time * LEAST_GAIN < time(&as_it_is)?).then_some((read, in_cohorts))
     }
 
-    fn apply<'b>(&self, (read, graph): Self::Match, node: &Node, new: &NewGraph<'b>) -> Result<Vec<Tensor<'b>>> {
+    fn apply<'b>(
+        &self,
+        (read, graph): Self::Match,
+        node: &Node,
+        new: &NewGraph<'b>,
+    ) -> Result<Vec<Tensor<'b>>> {
         let mut state = new.tensors(&node.operands);
         let copies = copy(new.builder, &graph, &state, Copies::default(), |_| true)?;
         for (part, made) in read.into_iter().zip(graph.results()) {
@@ -101,7 +104,6 @@ impl InCohorts<'_> {
             (in_frame / widest).max(lanes.min(8 * in_frame / widest)).min(8 * one_workgroup_size(target));
         let to_fill = (instances / units).max(lanes / widest);
         let length = 1 << most.min(to_fill).max(1).ilog2();
-        let length = std::env::var("K").map_or(length, |k| k.parse().unwrap());
         let room = units * if target.family == Family::Gpu { WORKGROUPS_FOR_A_GPU_UNIT } else { 1 };
         let each = instances.div_ceil(length).div_ceil(room);
         let workgroups = instances.div_ceil(length * each);

@@ -47,15 +47,15 @@ impl Axis {
     /// The first and the last place on the axis that a view reads. `None` if one of the view's own axes
     /// runs along more than one of the outside, the axis and the inside.
     pub fn reach(self, offset: i64, steps: impl IntoIterator<Item = (usize, i64)>) -> Option<(usize, usize)> {
-        let offset = usize::try_from(offset).ok()?;
-        let first = offset % self.span() / self.inner;
-        let (mut last, mut last_inner) = (first, offset % self.inner);
+        let (span, inner) = (self.span() as i64, self.inner as i64);
+        let (mut along, mut inside) = ([offset % span / inner; 2], [offset % inner; 2]);
         for (most, stride) in steps {
-            let stride = usize::try_from(stride).ok()? % self.span();
-            last += most * (stride / self.inner);
-            last_inner += most * (stride % self.inner);
+            let end = usize::from(stride > 0);
+            along[end] += most as i64 * (stride % span / inner);
+            inside[end] += most as i64 * (stride % inner);
         }
-        (last < self.size && last_inner < self.inner).then_some((first, last))
+        let is_within = along[0] >= 0 && along[1] < self.size as i64 && inside[0] >= 0 && inside[1] < inner;
+        is_within.then_some((along[0] as usize, along[1] as usize))
     }
 
     /// The view, for a source that has only `length` of the axis, from `first`.

@@ -1,5 +1,6 @@
 //! Spares a program work that it need not do, whatever the target.
 
+mod components;
 mod hoist;
 mod selected_updates;
 mod short_reductions;
@@ -16,6 +17,7 @@ const MOST_ROUNDS: usize = 4;
 pub fn simplify(graph: Cow<'_, Graph>) -> Result<Cow<'_, Graph>> {
     let graph = in_rounds(graph, &selected_updates::SelectTheWindow)?;
     let graph = in_rounds(graph, &hoist::Hoist)?;
+    let graph = rewrite(graph, &components::ByComponents)?;
     rewrite(graph, &short_reductions::Unroll)
 }
 

@@ -108,6 +108,16 @@ impl<'b> Tensor<'b> {
         }
     }
 
+    /// The slice of length one at this place on the axis. Of a stack along that axis, it is the part itself.
+    pub fn component(self, axis: usize, place: usize) -> Result<Self> {
+        let length = self.dims()[axis];
+        match self.definition_if(|node| node.op == Op::Concatenate { axis } && node.operands.len() == length)
+        {
+            Some((_, parts)) => Ok(parts[place]),
+            None => self.slice_axis(axis, place..place + 1),
+        }
+    }
+
     /// Axis `i` of the result is axis `permutation[i]`.
     pub fn transpose(self, permutation: &[usize]) -> Result<Self> {
         check_length("permutation", permutation.len(), self.rank())?;
