@@ -13,7 +13,6 @@ from jax.experimental.ode import odeint
 from dumps import Dump
 from helpers import assert_matches_cpu, driver, parent_only, random, run_tests
 
-
 # What pays on lavapipe depends on the host's cores, so these tests take a GPU's costs.
 with_a_profile = pytest.mark.skipif("VKPJRT_PROFILE" not in os.environ, reason="it runs in a child process")
 

@@ -93,8 +93,11 @@ impl<'g> Group<'g> {
     pub fn bytes(&self) -> u64 {
         let size = |value: Value, count: usize| self.graph.ty(value).element.device_bytes(count);
         // A gather or a dynamic slice may reach all of its source, and reads little of it.
-        let is_sparse = self.anchor == Anchor::Elementwise || matches!(self.root_node().op, Op::Update(_));
-        let most = if is_sparse { 4 * self.elements() } else { usize::MAX };
+        let most = match (&self.anchor, &self.root_node().op) {
+            (Anchor::Elementwise | Anchor::Rows { .. }, _) | (_, Op::Update(_)) => 4 * self.elements(),
+            (Anchor::Matmul(_), _) => self.flops as usize,
+            _ => usize::MAX,
+        };
         let read = self.inputs.iter().map(|(&input, reads)| size(input, reads.positions.len().min(most)));
         let written = self
             .outputs
