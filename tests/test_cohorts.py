@@ -1,5 +1,6 @@
 """A batched loop is one kernel, whose workgroups each run a few instances to their end."""
 
+import functools
 import os
 import re
 
@@ -19,17 +20,18 @@ with_a_profile = pytest.mark.skipif("VKPJRT_PROFILE" not in os.environ, reason="
 
 @parent_only
 @pytest.mark.parametrize(
-    ("name", "schedule", "tests"),
+    ("name", "schedule", "selection"),
     [
-        ("mesa26", "auto", "in_cohorts or together"),
-        ("mesa22", "cpu", "resume"),
-        pytest.param("mesa22", "gpu", "in_cohorts", marks=pytest.mark.slow),
-        pytest.param("mesa26", "cpu", "in_cohorts", marks=pytest.mark.slow),
+        ("mesa26", "auto", ("-k", "in_cohorts or together")),
+        ("mesa22", "cpu", ("-k", "resume")),
+        pytest.param("mesa22", "gpu", ("-k", "in_cohorts"), marks=pytest.mark.slow),
+        pytest.param("mesa26", "cpu", ("-k", "in_cohorts"), marks=pytest.mark.slow),
+        pytest.param("mesa26", "auto", ("-k", "in_cohorts", "-m", "slow"), marks=pytest.mark.slow),
     ],
 )
-def test_with_a_profile(name, schedule, tests):
+def test_with_a_profile(name, schedule, selection):
     settings = {"VKPJRT_PROFILE": "h100", "VKPJRT_SCHEDULE": schedule, "VKPJRT_GUARDS": 1}
-    run_tests(__file__, "-k", tests, **settings, **driver(name))
+    run_tests(__file__, *selection, **settings, **driver(name))
 
 
 def kernels_of_cohorts(function, *arguments):
@@ -148,3 +150,38 @@ def test_a_solver_stacks_its_components_only_at_the_end():
         passes = Dump(run, y).passes
         assert [passes[name].count("Concatenate") for name in ("input", "simplify")] == [2, 1]
         assert_matches_cpu(run, y)
+
+
+STEPS = [
+    lambda x, k: x * 3 + k,
+    lambda x, k: x.T.reshape(x.shape),
+    lambda x, k: x[::-1, ::-1] + x.max(1, keepdims=True),
+    lambda x, k: x.at[k % 3].add(x[(k + 1) % 3]),
+    lambda x, k: x.at[x[0] % 4, 1].add(x[1]),
+    lambda x, k: lax.dynamic_update_slice(x, x[:2, :1] + 1, (k % 5, k % 2)),
+    lambda x, k: x[x[:, 0] % 3] ^ x,
+    lambda x, k: jnp.sort(x, 1) - jnp.cumsum(x, 0),
+    lambda x, k: x @ (x.T @ x) + 1,
+    lambda x, k: jnp.stack([x[1] * 5, x[2] + k, x[0] - x[1]]) * 7 + x,
+    lambda x, k: jnp.pad(x, ((1, 0), (0, 1)))[:3, 1:] + x,
+    lambda x, k: lax.cond(x[0, 0] % 2 == 0, lambda x: x + 1, jnp.negative, x),
+    lambda x, k: lax.fori_loop(0, x[1, 1] % 3, lambda i, x: x.at[i].multiply(3), x),
+    lambda x, k: x + lax.scan(lambda total, row: (total + row * k, total), x[0], x)[1],
+]
+
+
+@with_a_profile
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 40))])
+def test_random_loops_in_cohorts(seed):
+    rng = np.random.default_rng(seed)
+    steps, axis, instances = rng.choice(STEPS, 3), int(rng.integers(3)), int(rng.choice([4096, 5003]))
+
+    def trip(k, x):
+        return functools.reduce(lambda x, step: step(x, k), steps, x)
+
+    def run(x):
+        if seed % 2:
+            return lax.scan(lambda x, k: (trip(k, x), x[0]), x, jnp.arange(30))
+        return lax.fori_loop(0, x[2, 2] % 6, trip, x)
+
+    assert_in_cohorts(jax.vmap(run, axis), np.moveaxis(random((instances, 3, 4), np.int32), 0, axis))

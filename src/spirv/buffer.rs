@@ -99,7 +99,7 @@ impl<'b> Buffer<'b> {
 
     /// `None` in shared memory.
     pub fn binding_number(self) -> Option<u32> {
-        if let Home::Binding(number) = self.home { Some(number) } else { None }
+        if let Home::Binding(number, _) = self.home { Some(number) } else { None }
     }
 
     /// Reads element `base + offset`; `base` itself must be in range.
