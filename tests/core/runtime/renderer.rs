@@ -14,6 +14,7 @@ const USAGE: vk::BufferUsageFlags = vk::BufferUsageFlags::from_raw(0x2_0007);
 const SIZE: u64 = 256;
 
 pub struct Renderer {
+    features: Features,
     entry: ash::Entry,
     instance: ash::Instance,
     gpu: vk::PhysicalDevice,
@@ -31,29 +32,71 @@ impl QueueLock for NoContention {
     fn unlock(&self) {}
 }
 
-/// Only the two features that are required, each in its extension's structure.
-fn with_create_info<T>(work: impl FnOnce(&vk::DeviceCreateInfo) -> T) -> T {
-    let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
-    let mut addresses = vk::PhysicalDeviceBufferDeviceAddressFeatures::default().buffer_device_address(true);
-    let mut timelines = vk::PhysicalDeviceTimelineSemaphoreFeatures::default().timeline_semaphore(true);
-    work(
-        &vk::DeviceCreateInfo::default()
-            .queue_create_infos(&queues)
-            .push_next(&mut addresses)
-            .push_next(&mut timelines),
-    )
+/// Which features a device enables.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Features {
+    /// The two that are required, each in its extension's structure, under Vulkan 1.2.
+    Fewest,
+    /// All of lavapipe's that kernels can use, under Vulkan 1.3 and so without the extensions that it took in.
+    Most,
+}
+
+impl Features {
+    fn api_version(self) -> u32 {
+        if self == Self::Most { vk::API_VERSION_1_3 } else { vk::API_VERSION_1_2 }
+    }
+
+    fn with_create_info<T>(
+        self,
+        (instance, gpu): (&ash::Instance, vk::PhysicalDevice),
+        work: impl FnOnce(&vk::DeviceCreateInfo) -> T,
+    ) -> T {
+        let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
+        let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues);
+        if self == Self::Fewest {
+            let mut addresses =
+                vk::PhysicalDeviceBufferDeviceAddressFeatures::default().buffer_device_address(true);
+            let mut timelines =
+                vk::PhysicalDeviceTimelineSemaphoreFeatures::default().timeline_semaphore(true);
+            return work(&info.push_next(&mut addresses).push_next(&mut timelines));
+        }
+        let mut core11 = vk::PhysicalDeviceVulkan11Features::default();
+        let mut core12 = vk::PhysicalDeviceVulkan12Features::default();
+        let mut core13 = vk::PhysicalDeviceVulkan13Features::default();
+        let mut atomics = vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT::default();
+        let mut matrices = vk::PhysicalDeviceCooperativeMatrixFeaturesKHR::default();
+        let mut controls = vk::PhysicalDeviceShaderFloatControls2FeaturesKHR::default();
+        let all = vk::PhysicalDeviceFeatures2::default().push_next(&mut core11).push_next(&mut core12);
+        let mut all = all
+            .push_next(&mut core13)
+            .push_next(&mut atomics)
+            .push_next(&mut matrices)
+            .push_next(&mut controls);
+        // SAFETY: lavapipe knows each structure.
+        unsafe { instance.get_physical_device_features2(gpu, &mut all) };
+        let extensions = [
+            ash::ext::external_memory_host::NAME,
+            ash::ext::shader_atomic_float::NAME,
+            ash::khr::cooperative_matrix::NAME,
+            ash::khr::push_descriptor::NAME,
+            ash::khr::shader_float_controls2::NAME,
+        ];
+        work(&info.enabled_extension_names(&extensions.map(|name| name.as_ptr())).push_next(&mut all))
+    }
 }
 
 impl Renderer {
-    pub fn new() -> Self {
+    pub fn new(features: Features) -> Self {
         // SAFETY: each object is made from live ones, and the validation layer checks the rest.
         unsafe {
             let entry = ash::Entry::load().unwrap();
-            let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_2);
+            let application = vk::ApplicationInfo::default().api_version(features.api_version());
             let info = vk::InstanceCreateInfo::default().application_info(&application);
             let instance = entry.create_instance(&info, None).unwrap();
             let gpu = instance.enumerate_physical_devices().unwrap()[0];
-            let device = with_create_info(|info| instance.create_device(gpu, info, None)).unwrap();
+            let device = features
+                .with_create_info((&instance, gpu), |info| instance.create_device(gpu, info, None))
+                .unwrap();
             let mut kind = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
             let timeline = device
                 .create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut kind), None)
@@ -69,17 +112,17 @@ impl Renderer {
                 .push_next(&mut flags);
             let memory = device.allocate_memory(&info, None).unwrap();
             device.bind_buffer_memory(buffer, memory, 0).unwrap();
-            Self { entry, instance, gpu, device, timeline, buffer, memory }
+            Self { features, entry, instance, gpu, device, timeline, buffer, memory }
         }
     }
 
     /// The library calls Vulkan through `settings.loader`, if that is set.
     pub fn client(&self, shares_queue: bool, settings: Settings) -> Result<Client> {
-        let vulkan = with_create_info(|create_info| {
+        let vulkan = self.features.with_create_info((&self.instance, self.gpu), |create_info| {
             let handles = CallerHandles {
                 entry: settings.loader.clone().unwrap_or(self.entry.clone()),
                 instance: self.instance.handle(),
-                api_version: vk::API_VERSION_1_2,
+                api_version: self.features.api_version(),
                 physical_device: self.gpu,
                 device: self.device.handle(),
                 create_info,

@@ -6,10 +6,11 @@ use ash::vk;
 use vkpjrt::error::{Code, Result};
 use vkpjrt::plan::Step;
 use vkpjrt::runtime::*;
+use vkpjrt::target::Capabilities;
 
 use super::common::*;
 use super::handmade::*;
-use super::renderer::Renderer;
+use super::renderer::{Features, Renderer};
 use super::rewriting::into;
 use super::spy::{self, SPY};
 
@@ -17,7 +18,7 @@ use super::spy::{self, SPY};
 fn on_a_renderer(shares_queue: bool, test: impl Fn(&Renderer, &Client, &Device)) {
     alone(|| {
         for staging in ["false", "true"] {
-            let renderer = Renderer::new();
+            let renderer = Renderer::new(Features::Fewest);
             let client =
                 renderer.client(shares_queue, settings(&[("staging", staging), ("guards", "true")])).unwrap();
             test(&renderer, &client, &client.devices()[0]);
@@ -28,7 +29,7 @@ fn on_a_renderer(shares_queue: bool, test: impl Fn(&Renderer, &Client, &Device))
 #[test]
 fn kernels_use_only_the_features_that_are_enabled() {
     alone(|| {
-        let renderer = Renderer::new();
+        let renderer = Renderer::new(Features::Fewest);
         let (settings, log) = logged(settings(&[]));
         let client = renderer.client(false, settings).unwrap();
         let capabilities = &client.devices()[0].target().capabilities;
@@ -42,6 +43,24 @@ fn kernels_use_only_the_features_that_are_enabled() {
             return %y : tensor<4xui32> }";
         let x = upload(&client.devices()[0], &[1, 2, 3, 4]);
         assert_eq!(download(&call(&compile(&client, source), &[&x])), [1, 4, 9, 16]);
+    });
+}
+
+#[test]
+fn a_device_with_every_feature_gets_the_same_kernels_and_imports_as_our_own() {
+    alone_on_lavapipe(|| {
+        let (renderer, (_, own)) = (Renderer::new(Features::Most), open(&[]));
+        let client = renderer.client(false, settings(&[])).unwrap();
+        let device = &client.devices()[0];
+        // Ash has no structure for the renderer to enable these with.
+        let comparable = |device: &Device| Capabilities {
+            matrix_operations: false,
+            ..device.target().capabilities.clone()
+        };
+        assert_eq!(comparable(device), comparable(&own));
+        let model = Model::new();
+        assert_eq!(Buffer::from_weights(device, &model.weights(), "w").unwrap().backing(), Backing::Imported);
+        model.check(&model.compile(&client));
     });
 }
 
@@ -121,7 +140,7 @@ fn frame(renderer: &Renderer, client: &Client, promised: &mut u64) -> Result<()>
 #[test]
 fn any_call_may_fail_and_every_accepted_run_signals() {
     alone(|| {
-        let (renderer, mut errors) = (Renderer::new(), 0);
+        let (renderer, mut errors) = (Renderer::new(Features::Fewest), 0);
         for index in 0.. {
             SPY.lock().calls.clear();
             SPY.lock().fault = Some((index, vk::Result::ERROR_OUT_OF_DEVICE_MEMORY));
