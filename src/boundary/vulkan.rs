@@ -83,7 +83,7 @@ impl VulkanDevice {
         // SAFETY: the caller's promise.
         let given = unsafe { read_options(source) }?;
         let handle =
-            |pointer: *mut c_void, name| required((!pointer.is_null()).then(|| pointer as u64), name);
+            |pointer: *mut c_void, name| required((!pointer.is_null()).then_some(pointer as u64), name);
         let lookup = required(given.get_instance_proc_addr, "get_instance_proc_addr")?;
         let queue_lock: Option<Arc<dyn QueueLock>> = match (given.lock_queue, given.unlock_queue) {
             (Some(lock), Some(unlock)) => {

@@ -211,9 +211,10 @@ pub unsafe extern "C" fn vkpjrt_buffer_write(
     data: *const c_void,
     size: usize,
 ) -> *mut Failure {
-    // SAFETY: the header's rule for arrays.
     fallible(|| {
-        required(buffer, "buffer")?.core.write(offset as u64, unsafe { array(data.cast(), size, "data") }?)
+        let buffer = &required(buffer, "buffer")?.core;
+        // SAFETY: the header's rule for arrays.
+        buffer.write(offset as u64, unsafe { array(data.cast(), size, "data") }?)
     })
 }
 

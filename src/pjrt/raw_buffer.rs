@@ -160,8 +160,11 @@ static TABLE: RawBuffer_FunctionTable = {
         unsafe { Arc::increment_strong_count(buffer) };
     }
     unsafe extern "C" fn dec_ref(buffer: *const RawBuffer) {
-        // SAFETY: the host gives up a reference.
-        _ = guard(|| Ok(unsafe { Arc::from_raw(buffer) }).map(drop));
+        _ = guard(|| {
+            // SAFETY: the host gives up a reference.
+            unsafe { Arc::decrement_strong_count(buffer) };
+            Ok(())
+        });
     }
     extern "C" fn size(buffer: &RawBuffer) -> usize {
         buffer.core.size() as usize

@@ -14,7 +14,6 @@ use crate::ir::{Element, MemoryKind, Packing, TensorType};
 use crate::os::Abandonable;
 use crate::runtime::{Device, Event, HostArray, Weights};
 use crate::store;
-use crate::vulkan::{Block, CallerBuffer, Semaphores, TimelinePoint};
 
 #[derive(Clone)]
 pub struct Buffer(Arc<Abandonable<Shared>>);
@@ -93,46 +92,6 @@ impl Buffer {
         Self::borrowing(device, ty, content.bytes().clone())
     }
 
-    /// The tensor in a caller's buffer, which is written only on request.
-    pub fn within(device: &Device, ty: TensorType, buffer: CallerBuffer) -> Result<Self> {
-        ensure!(
-            device.is_adopted(),
-            FailedPrecondition,
-            "a VkBuffer needs a client that was created on your VkDevice"
-        );
-        Self::lent(device, ty, buffer, Backing::Vulkan, None)
-    }
-
-    /// The same as an ordinary buffer, which a donation may write. Its content is there once `filled` is reached.
-    pub fn view(
-        device: &Device,
-        ty: TensorType,
-        buffer: CallerBuffer,
-        filled: Option<TimelinePoint>,
-    ) -> Result<Self> {
-        Self::lent(device, ty, buffer, Backing::Owned, filled)
-    }
-
-    fn lent(
-        device: &Device,
-        ty: TensorType,
-        buffer: CallerBuffer,
-        backing: Backing,
-        filled: Option<TimelinePoint>,
-    ) -> Result<Self> {
-        let scheduler = device.scheduler()?;
-        scheduler.timeline.queue.check()?;
-        let block = Block::within(buffer, &scheduler.device, ty.device_bytes());
-        let block = block.map_err(|cause| cause.context(format!("cannot place {ty}")))?;
-        let ready = match filled {
-            Some(point) => {
-                scheduler.synchronize(Vec::new(), Semaphores { waits: vec![point], signals: Vec::new() })?
-            }
-            None => Event::ready(Ok(())),
-        };
-        Ok(Self::new(device, ty, MemoryKind::Device, backing, Contents::new(Arc::new(block), ready)))
-    }
-
     pub(in crate::runtime) fn new(
         device: &Device,
         ty: TensorType,
@@ -172,16 +131,6 @@ impl Buffer {
     /// Frees the memory as soon as the work that uses it has finished.
     pub fn delete(&self) {
         self.update(|state| state.is_deleted = true);
-    }
-
-    /// Signals the point once the content is there, or has failed.
-    pub fn signal_when_ready(&self, point: TimelinePoint) -> Result<()> {
-        let semaphores = Semaphores { waits: Vec::new(), signals: vec![point] };
-        self.device()
-            .scheduler()?
-            .synchronize(vec![self.contents()?.ready], semaphores)?
-            .poll()
-            .unwrap_or(Ok(()))
     }
 
     /// Identifies the memory; the host cannot follow it.

@@ -40,7 +40,7 @@ impl Lease {
     }
 
     /// The memory, if nobody else has yet to read or write it.
-    pub fn sole<'a>(self: &'a mut Arc<Self>) -> Option<&'a Memory> {
+    pub fn sole(self: &mut Arc<Self>) -> Option<&Memory> {
         Arc::get_mut(self).filter(|lease| lease.ended.get().is_none()).map(|lease| &lease.memory)
     }
 }

@@ -7,6 +7,7 @@ mod device;
 mod event;
 mod executable;
 mod host_array;
+mod lent;
 mod memory;
 mod packed;
 mod raw_buffer;

@@ -5,6 +5,10 @@
 
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use super::job::Job;
+use super::scheduler::JobThread;
+use super::workers::wait_for_host;
+use crate::error::Result;
 use crate::runtime::Event;
 use crate::vulkan::Semaphores;
 
@@ -26,6 +30,34 @@ impl Order {
     pub(super) fn events(&self) -> impl Iterator<Item = &Event> {
         self.inputs.iter().chain(&self.earlier)
     }
+}
+
+/// Does the work unless an input has failed. The host's callbacks see only inputs that have finished.
+pub(super) fn after(
+    order: &Order,
+    thread: JobThread,
+    job: &mut Job,
+    work: impl FnOnce(&mut Job) -> Result<()>,
+) -> Result<()> {
+    let outcome = |input: &Event| match thread {
+        JobThread::Caller | JobThread::Worker => input.poll(),
+        JobThread::CallbackWorker if input.precedes(job.timeline) => Some(input.wait()),
+        // Another device's callback may be what holds it up.
+        JobThread::CallbackWorker => Some(wait_for_host(|| input.wait())),
+    };
+    job.semaphores = order.semaphores.clone();
+    job.fails_later = !(order.semaphores.is_empty() && order.earlier.is_empty());
+    let outcome = order.inputs.iter().filter_map(outcome).collect::<Result<()>>();
+    if let Some(upstream) = &job.timeline.upstream {
+        job.follows = order.events().filter_map(|input| input.point_on(upstream)).max();
+    }
+    let outcome = outcome.and_then(|()| work(job));
+    // Work with no commands must still end after its inputs, whose memory it may pass on.
+    let passes_on = outcome.is_ok() || !order.earlier.is_empty();
+    if passes_on && job.is_idle() && order.events().any(|input| input.poll().is_none()) {
+        return outcome.and(job.submit_last([]).map(drop));
+    }
+    outcome
 }
 
 /// Holds the event of the latest job in the sequence.

@@ -18,11 +18,11 @@ use super::cancellation::Cancellation;
 use super::completions::Completions;
 use super::job::{Job, JobUsage};
 use super::lead::Lead;
-use super::order::{Order, Sequence};
+use super::order::{Order, Sequence, after};
 use super::pace::Pace;
 use super::threads::{Role, Threads};
 use super::timeline::{Timeline, Workload};
-use super::workers::{RECHECK, WaitingJob, Workers, wait_for_host};
+use super::workers::{RECHECK, WaitingJob, Workers};
 use crate::error::{Code, Result, ensure};
 use crate::os;
 use crate::runtime::handles::Follower;
@@ -274,34 +274,6 @@ impl Scheduler {
     fn queued_bytes_limit(&self) -> u64 {
         (self.heap.max_limit / 8).min(256 << 20)
     }
-}
-
-/// Does the work unless an input has failed. The host's callbacks see only inputs that have finished.
-fn after(
-    order: &Order,
-    thread: JobThread,
-    job: &mut Job,
-    work: impl FnOnce(&mut Job) -> Result<()>,
-) -> Result<()> {
-    let outcome = |input: &Event| match thread {
-        JobThread::Caller | JobThread::Worker => input.poll(),
-        JobThread::CallbackWorker if input.precedes(job.timeline) => Some(input.wait()),
-        // Another device's callback may be what holds it up.
-        JobThread::CallbackWorker => Some(wait_for_host(|| input.wait())),
-    };
-    job.semaphores = order.semaphores.clone();
-    job.fails_later = !(order.semaphores.is_empty() && order.earlier.is_empty());
-    let outcome = order.inputs.iter().filter_map(outcome).collect::<Result<()>>();
-    if let Some(upstream) = &job.timeline.upstream {
-        job.follows = order.events().filter_map(|input| input.point_on(upstream)).max();
-    }
-    let outcome = outcome.and_then(|()| work(job));
-    // Work with no commands must still end after its inputs, whose memory it may pass on.
-    let passes_on = outcome.is_ok() || !order.earlier.is_empty();
-    if passes_on && job.is_idle() && order.events().any(|input| input.poll().is_none()) {
-        return outcome.and(job.submit_last([]).map(drop));
-    }
-    outcome
 }
 
 impl os::BeforeExit for Scheduler {
