@@ -549,7 +549,7 @@ vkpjrt_error *vkpjrt_buffer_write(const vkpjrt_buffer *buffer,
                                   const void *data,
                                   size_t size);
 
-// Runs that use the buffer are not affected.
+// Runs that use the buffer are not affected, unless this is the last handle: see vkpjrt_client_free.
 void vkpjrt_buffer_free(vkpjrt_buffer *buffer);
 
 // Opens a safetensors file, the index of a sharded one (model.safetensors.index.json), or a GGUF file, which
@@ -626,7 +626,7 @@ vkpjrt_error *vkpjrt_executable_load_report(const vkpjrt_executable *executable,
 vkpjrt_error *vkpjrt_executable_run_statistics(const vkpjrt_executable *executable,
                                                vkpjrt_run_statistics *statistics);
 
-// Runs that are already queued still finish.
+// Runs that are already queued still finish, unless this is the last handle: see vkpjrt_client_free.
 void vkpjrt_executable_free(vkpjrt_executable *executable);
 
 // Queues a run, and writes a new buffer to `results` for each result, or NULL for one that has an

@@ -218,7 +218,7 @@ pub unsafe extern "C" fn vkpjrt_buffer_write(
     })
 }
 
-/// Runs that use the buffer are not affected.
+/// Runs that use the buffer are not affected, unless this is the last handle: see vkpjrt_client_free.
 #[unsafe(no_mangle)]
 pub extern "C" fn vkpjrt_buffer_free(buffer: Option<Box<BufferHandle>>) {
     free(buffer);

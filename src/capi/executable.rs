@@ -188,7 +188,7 @@ pub unsafe extern "C" fn vkpjrt_executable_run_statistics(
     })
 }
 
-/// Runs that are already queued still finish.
+/// Runs that are already queued still finish, unless this is the last handle: see vkpjrt_client_free.
 #[unsafe(no_mangle)]
 pub extern "C" fn vkpjrt_executable_free(executable: Option<Box<ExecutableHandle>>) {
     free(executable);

@@ -144,10 +144,8 @@ impl Renderer {
 
     pub fn semaphores(&self, waits: &[u64], signals: &[u64]) -> Semaphores {
         // SAFETY: as above.
-        let points = |values: &[u64]| {
-            values.iter().map(|&value| unsafe { TimelinePoint::new(self.timeline, value) }).collect()
-        };
-        Semaphores { waits: points(waits), signals: points(signals) }
+        let point = |&value: &u64| unsafe { TimelinePoint::new(self.timeline, value) };
+        Semaphores { waits: waits.iter().map(point).collect(), signals: signals.iter().map(point).collect() }
     }
 
     pub fn value(&self) -> u64 {
