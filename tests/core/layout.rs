@@ -92,7 +92,7 @@ fn only_os_knows_the_operating_system() {
         "target_os",
         "target_family",
         "\"/proc",
-        "\"/dev",
+        "\"/dev/",
         "\"/tmp",
         "\"/sys",
         "\"HOME\"",
