@@ -42,6 +42,11 @@ test-tools: .venv/group-test
 	scripts/setup.sh compiler
 	scripts/setup.sh test-tools
 
+.tools/exporters.done: .venv/group-test
+	.venv/bin/python -m venv .tools/exporters
+	.venv/bin/pip --python .tools/exporters/bin/python install -q --group exporters
+	touch $@
+
 arm-tools:
 	scripts/setup.sh arm-tools
 
@@ -51,7 +56,7 @@ run: driver .venv/group-chat $(LIBRARY)
 test: .venv/group-test test-tools
 	scripts/test.sh
 
-test-slow: .venv/group-test .venv/group-exporters test-tools arm-tools $(LIBRARY)
+test-slow: .venv/group-test .venv/group-frameworks .tools/exporters.done test-tools arm-tools $(LIBRARY)
 	scripts/test-slow.sh "$(LIBRARY)"
 	scripts/fuzz.sh $(FUZZ_SECONDS)
 

@@ -24,7 +24,8 @@ def programs(dump: Path) -> Iterator[tuple[str, bytes]]:
         return ((target, source) for target in ("text", "compiler", "device"))
 
     every_operation = ROOT / "tests/core/programs"
-    yield from as_text((every_operation / "operations.mlir").read_bytes())
+    for path in every_operation.glob("*.mlir"):
+        yield from as_text(path.read_bytes())
     yield from (("bytecode", path.read_bytes()) for path in every_operation.glob("*.bc"))
     context = make_ir_context()
     for path in dump.glob("*/source.*"):

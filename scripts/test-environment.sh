@@ -25,6 +25,7 @@ driver VKPJRT_TEST_MESA26 "$tools/mesa/share/vulkan/icd.d/lvp_icd.$(uname -m).js
 driver VKPJRT_TEST_SWIFTSHADER "$tools/swiftshader/vk_swiftshader_icd.json"
 if [ -e "$tools/gpu-drivers.done" ]; then export VKPJRT_TEST_GPU_DRIVERS="$tools/gpu-drivers"; fi
 if [ -e "$tools/arm-drivers.done" ]; then export VKPJRT_TEST_ARM_DRIVERS="$tools/arm-drivers"; fi
+if [ -e "$tools/exporters.done" ]; then export VKPJRT_TEST_EXPORTERS="$tools/exporters/bin/python"; fi
 unset VK_DRIVER_FILES
 export VK_ICD_FILENAMES="${VKPJRT_TEST_MESA26:-${VKPJRT_TEST_MESA22:?the tests need lavapipe, which is in the package mesa-vulkan-drivers}}"
 

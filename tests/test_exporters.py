@@ -1,7 +1,7 @@
 """Runs the recipes of docs/exporters.md, and then what they wrote, unchanged, through the command."""
 
+import os
 import re
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,11 @@ import pytest
 import vkpjrt
 from helpers import ROOT, run
 
-pytestmark = pytest.mark.slow
+PYTHON = os.environ.get("VKPJRT_TEST_EXPORTERS")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not PYTHON, reason="VKPJRT_TEST_EXPORTERS names no Python"),
+]
 SECTIONS = re.split(r"^##+ (.*)\n", (ROOT / "docs/exporters.md").read_text(), flags=re.MULTILINE)[1:]
 RECIPES = {
     title: "".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
@@ -46,7 +50,7 @@ for case, arguments in enumerate([inputs, [x[:1, :3] for x in inputs]][:{count}]
 
 def check(folder, *scripts, count, settings=()):
     for script in scripts:
-        run(sys.executable, "-c", script, cwd=folder, JAX_PLATFORMS="cpu")
+        run(PYTHON, "-c", script, cwd=folder, JAX_PLATFORMS="cpu", PYTHONPATH=None)
     command = Path(vkpjrt.library_path()).with_name("vkpjrt")
     run(command, "compile", "model.mlirbc", "-o", "model.blob", *settings, cwd=folder)
     for case in range(count):

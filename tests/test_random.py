@@ -82,7 +82,7 @@ def test_jax_random(generator):
 
 def test_rng_uniform():
     def sample(low, high):
-        return [lax.rng_uniform(low, high, (20000,)) for _ in range(2)]
+        return [lax.rng_uniform(low, high, (200000,)) for _ in range(2)]
 
     first, second = run_on("vulkan", sample, np.float32(-1), np.float32(3))
     assert first.min() >= -1 and first.max() < 3
@@ -91,14 +91,25 @@ def test_rng_uniform():
     assert set(run_on("vulkan", sample, np.int32(-2), np.int32(3))[0]) == {-2, -1, 0, 1, 2}
 
 
+def test_rng_is_fresh_on_each_run_and_each_trip_of_nested_loops():
+    def sample(low):
+        def inner(carry, _):
+            return carry, lax.rng_uniform(low, low + 2**30, (2,))
+
+        return lax.scan(lambda carry, _: lax.scan(inner, carry, length=4), 0, length=3)[1]
+
+    runs = [run_on("vulkan", sample, np.int32(0)) for _ in range(2)]
+    assert len(np.unique(runs)) == 2 * 3 * 4 * 2
+
+
 def test_rng_normal():
     (values,) = run_operation(
         "stablehlo.rng",
         np.float32(3),
         np.float32(2),
-        like=[np.zeros(20000, np.float32)],
+        like=[np.zeros(200000, np.float32)],
         attributes="rng_distribution = #stablehlo<rng_distribution NORMAL>",
-        prelude="%shape = stablehlo.constant dense<20000> : tensor<1xi64>",
+        prelude="%shape = stablehlo.constant dense<200000> : tensor<1xi64>",
         operands=[("%shape", "tensor<1xi64>")],
     )
     np.testing.assert_allclose(np.quantile(values, [0.0228, 0.1587, 0.5, 0.9772]), [-1, 1, 3, 7], atol=0.1)

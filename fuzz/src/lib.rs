@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 
 pub use mutate::mutate_text;
 use vkpjrt::error::{Code, Result};
-use vkpjrt::ir::Program;
+use vkpjrt::ir::{Program, UNKNOWN_SIZE};
 use vkpjrt::runtime::{Client, Settings};
-use vkpjrt::stablehlo::{self, Module};
+use vkpjrt::stablehlo::{self, LowerOptions, Module};
 
 /// Runs on a stack like the one that the runtime compiles on.
 pub fn on_compile_stack(work: impl FnOnce() + Send) {
@@ -28,7 +28,18 @@ fn read(source: &[u8]) -> Result<Module> {
 }
 
 pub fn lower(source: &[u8]) -> Option<Program> {
-    accepted(stablehlo::lower(&accepted(read(source))?))
+    accepted(specialise(&accepted(read(source))?, source.len()))
+}
+
+/// Gives each unknown size a value that `seed` picks. Most seeds make them all equal, as programs tend to need.
+fn specialise(module: &Module, seed: usize) -> Result<Program> {
+    const SIZES: [usize; 7] = [0, 1, 2, 3, 8, 1 << 31, 1 << 62];
+    let parameters = stablehlo::interface(module, None)?.signature.parameters;
+    let mut types: Vec<_> = parameters.into_iter().map(|port| port.ty).collect();
+    let unknown = types.iter_mut().flat_map(|ty| &mut ty.dims).filter(|size| **size == UNKNOWN_SIZE);
+    let step = usize::from(seed.is_multiple_of(4));
+    unknown.enumerate().for_each(|(index, size)| *size = SIZES[(seed + step * index) % SIZES.len()]);
+    stablehlo::lower_with(module, LowerOptions { arguments: Some(&types), ..LowerOptions::default() })
 }
 
 /// A blob holds its program as printed text, so an accepted program must be the same after printing.
@@ -36,8 +47,8 @@ pub fn check_reading(source: &[u8]) {
     on_compile_stack(|| {
         let Some(module) = accepted(read(source)) else { return };
         let text = module.print(&mut |_| None).unwrap();
-        if let Some(program) = accepted(stablehlo::lower(&module)) {
-            let again = read(text.as_bytes()).and_then(|module| stablehlo::lower(&module));
+        if let Some(program) = accepted(specialise(&module, source.len())) {
+            let again = read(text.as_bytes()).and_then(|module| specialise(&module, source.len()));
             assert_eq!(again.unwrap().digest(), program.digest());
         }
     });

@@ -35,15 +35,15 @@ fn argument(device: &Device, port: &Port, random: &mut Rng) -> Option<Buffer> {
 }
 
 fn run(source: &[u8]) -> Option<()> {
-    let mut digest = None;
+    let mut lowered = None;
     on_compile_stack(|| {
-        digest = lower(source).filter(|program| is_quick(&program.graph)).map(|program| program.digest())
+        lowered = lower(source).filter(|it| is_quick(&it.graph)).map(|it| (it.digest(), it.signature))
     });
-    let digest = digest.filter(|&digest| SEEN.lock().unwrap().insert(digest))?;
+    let (digest, signature) = lowered.filter(|&(digest, _)| SEEN.lock().unwrap().insert(digest))?;
     let client = &CLIENTS[usize::from(digest[0] % 2)];
     let (device, mut random) = (&client.devices()[0], Rng::with_seed(digest[1].into()));
     let executable = accepted(client.compile(device, source.to_vec().into(), &CompileOptions::default()))?;
-    let ports = &executable.signature().parameters;
+    let ports = &signature.parameters;
     let arguments: Option<Vec<_>> = ports.iter().map(|port| argument(device, port, &mut random)).collect();
     let execution = accepted(executable.execute(&arguments?, ExecuteOptions::default()))?;
     execution.results.iter().try_for_each(|result| accepted(result.ready().wait()))

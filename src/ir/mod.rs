@@ -28,7 +28,7 @@ pub use fft::{FftKind, FftPass, PassForm, root_of_unity};
 pub use float::{Float, FloatLayout, Specials};
 pub use graph::{Graph, Location, Merge, Node, NodeId, Precision, Program, Value};
 pub use literal::{Digest, Literal, little_endian};
-pub use op::{Collisions, MatmulShape, Op, Shift, Softmax, View};
+pub use op::{Collisions, MatmulShape, Op, SEED_CHANNEL, Shift, Softmax, View};
 pub use packing::Packing;
 pub use print::Commas;
 pub use scalar_op::{Binary, Comparison, ScalarOp, Unary};

@@ -8,6 +8,9 @@ use std::sync::Arc;
 use super::linear_algebra::LinearAlgebra;
 use super::{Convolution, Element, FftKind, FftPass, Graph, Literal, ScalarOp, row_major_strides};
 
+/// The runtime itself answers a receive on this channel, with random bytes.
+pub const SEED_CHANNEL: i64 = i64::MIN;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     Parameter(usize),

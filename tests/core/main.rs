@@ -9,4 +9,5 @@ mod runtime;
 mod stablehlo_errors;
 mod stablehlo_interface;
 mod stablehlo_reading;
+mod stablehlo_sizes;
 mod varying_sizes;

@@ -1,6 +1,7 @@
 //! Plays a script back for one run: submits its segments, and does the host's part between them.
 
 use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
 use std::time::Instant;
 
 use super::batches::Batching;
@@ -9,6 +10,7 @@ use super::runnable::Run;
 use super::script::Action;
 use super::slot::Slot;
 use crate::error::{Result, error};
+use crate::ir::SEED_CHANNEL;
 use crate::plan::Range;
 use crate::runtime::Span;
 use crate::runtime::load::Compiled;
@@ -61,6 +63,12 @@ impl Playback<'_, '_> {
                 &Action::Send { channel, size } => {
                     let host = self.run.callbacks.as_deref().ok_or_else(|| no_callback(channel))?;
                     self.mailbox()?.read(|bytes| wait_for_host(|| host.send(channel, &bytes[..size])))??;
+                }
+                &Action::Receive { channel: SEED_CHANNEL, size } => {
+                    let seed = RandomState::new().hash_one(()).to_le_bytes();
+                    self.mailbox()?.write(|bytes| {
+                        bytes[..size].iter_mut().zip(seed).for_each(|(to, from)| *to = from)
+                    })?;
                 }
                 &Action::Receive { channel, size } => {
                     let host = self.run.callbacks.as_deref().ok_or_else(|| no_callback(channel))?;

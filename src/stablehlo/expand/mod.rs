@@ -19,5 +19,5 @@ pub use chlo::{broadcast_pair, chlo};
 pub use elementwise::elementwise;
 pub use fft::fft;
 pub use linear_algebra::{Transpose, TriangularSolve, cholesky, linear_algebra_call, triangular_solve};
-pub use random::{Algorithm, Distribution, rng, rng_bit_generator};
+pub use random::{Algorithm, Distribution, derived_key, rng, rng_bit_generator};
 pub use top_k::{approx_top_k, top_k};

@@ -51,19 +51,23 @@ pub fn rng_bit_generator<'b>(
     Ok([state.builder().stack(&words)?, bits.bitcast(element)?])
 }
 
-/// There is no hidden state: the numbers depend only on `stream`, which tells a program's `rng`
-/// operations apart.
+/// A `ui64` key whose numbers have nothing in common with those of `key`, or of another `number`.
+pub fn derived_key(key: Tensor<'_>, number: u64) -> Tensor<'_> {
+    join(threefry(split(key), split(key.builder().scalar_bits(Element::U64, number))))
+}
+
+/// The numbers depend only on `key`, a `ui64`.
 pub fn rng<'b>(
     a: Tensor<'b>,
     b: Tensor<'b>,
     dims: &[usize],
     distribution: Distribution,
-    stream: u32,
+    key: Tensor<'b>,
 ) -> Result<Tensor<'b>> {
     let (builder, element) = (a.builder(), a.element());
     let fits = a.ty() == b.ty() && a.rank() == 0;
     ensure!(fits, InvalidArgument, "expected two scalars of one type, got {} and {}", a.ty(), b.ty());
-    let state = builder.table(TensorType::new(Element::U64, &[2]), [stream.into(), 0.0])?;
+    let state = builder.stack(&[key, key.full_like(0.0)])?;
     let [_, bits] = rng_bit_generator(Algorithm::Threefry, state, &TensorType::new(Element::U64, dims))?;
     if !element.is_float() {
         let (Distribution::Uniform, [a, b]) = (distribution, [a, b].map(|end| end.convert(Element::U64)))

@@ -15,12 +15,24 @@ pub fn call<'b>(step: &Step<'_, 'b>, attribute: &str) -> Results<'b> {
 pub fn while_loop<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let [condition, body] = step.regions()?;
     check_types("operand", &step.operands, step.declared)?;
+    let (lowering, mut initial) = (step.lowering, flatten(&step.operands));
+    // A key for `rng` comes after the program's own state.
+    let count = initial.len();
+    initial.extend(lowering.key_for(step.op)?);
     let results = step.builder.while_loop(
-        &flatten(&step.operands),
+        &initial,
         |state| {
-            only_scalar(&step.lowering.region(condition, unflatten(state, step.declared)?)?, Element::Bool)
+            lowering.with_key(state.get(count).copied(), || {
+                only_scalar(&lowering.region(condition, unflatten(state, step.declared)?)?, Element::Bool)
+            })
         },
-        |state| run(step, body, unflatten(state, step.declared)?),
+        |state| {
+            lowering.with_key(state.get(count).copied(), || {
+                let mut next = run(step, body, unflatten(state, step.declared)?)?;
+                next.extend(state.get(count).map(|_| lowering.fresh_key()).transpose()?);
+                Ok(next)
+            })
+        },
     )?;
     unflatten(&results, step.declared)
 }

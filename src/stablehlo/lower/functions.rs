@@ -1,5 +1,6 @@
 //! The module's functions: which one is the entry, and whether inlining them all stays within the limits.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use super::step::Results;
@@ -103,6 +104,36 @@ impl<'m> Functions<'m> {
             add(self.measure(inner, depth + 1, known)?, 1)?;
         }
         Ok(total)
+    }
+}
+
+/// Finds whether a region, or a function that it calls, holds an operation of some kind.
+pub struct Search<'m> {
+    is_wanted: fn(&Operation) -> bool,
+    /// By a function's name.
+    known: RefCell<HashMap<&'m str, bool>>,
+}
+
+impl<'m> Search<'m> {
+    pub fn new(is_wanted: fn(&Operation) -> bool) -> Self {
+        Self { is_wanted, known: RefCell::default() }
+    }
+
+    pub fn in_region(&self, region: &Region, functions: &Functions<'m>) -> bool {
+        region.operations.iter().any(|op| self.in_operation(op, functions))
+    }
+
+    pub fn in_operation(&self, op: &Operation, functions: &Functions<'m>) -> bool {
+        let in_callee = |name| {
+            let Some((&name, function)) = functions.by_name.get_key_value(name) else { return false };
+            let known = self.known.borrow().get(name).copied();
+            let found = known.unwrap_or_else(|| self.in_operation(function, functions));
+            self.known.borrow_mut().insert(name, found);
+            found
+        };
+        (self.is_wanted)(op)
+            || op.regions.iter().any(|it| self.in_region(it, functions))
+            || callees(op).any(in_callee)
     }
 }
 

@@ -24,6 +24,7 @@ mod numerical;
 mod platforms;
 mod precision;
 mod quantized;
+mod randomness;
 mod reduction;
 mod shapes;
 mod signature;
@@ -37,6 +38,7 @@ pub use self::digest::digest;
 use self::functions::Functions;
 pub use self::interface::{Interface, entries, interface};
 use self::platforms::Platforms;
+use self::randomness::Randomness;
 use self::step::Step;
 use self::value::{Value, check_supported, check_types};
 use super::syntax::{Module, Operation, Region, Type, ValueId, ValueRange, Values};
@@ -70,8 +72,8 @@ pub fn lower_with(module: &Module, options: LowerOptions<'_>) -> Result<Program>
         f64_as_f32: options.f64_as_f32,
         types: module.values.map(|ty| computed_type(ty, options.f64_as_f32)),
         values: RefCell::new(vec![None; module.values.count()]),
-        platforms: Platforms::default(),
-        random_streams: Cell::new(0),
+        platforms: Platforms::new(),
+        randomness: Randomness::new(),
         error_has_context: Cell::new(false),
     };
     let (signature, results) =
@@ -103,8 +105,7 @@ struct Lowering<'b> {
     /// By [`ValueId`]. One table serves every call, because no function calls itself.
     values: RefCell<Vec<Option<Value<'b>>>>,
     platforms: Platforms<'b>,
-    /// How many `rng` operations there have been.
-    random_streams: Cell<u32>,
+    randomness: Randomness<'b>,
     error_has_context: Cell<bool>,
 }
 

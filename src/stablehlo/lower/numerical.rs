@@ -41,8 +41,7 @@ pub fn rng<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let distribution = step.attributes.choice("rng_distribution", &distributions)?;
     let [first, second, shape] = step.tensors()?;
     let dims = step.result_dims(0, Some(shape.into()))?;
-    let streams = &step.lowering.random_streams;
-    one(expand::rng(first, second, &dims, distribution, streams.replace(streams.get() + 1))?)
+    one(expand::rng(first, second, &dims, distribution, step.lowering.fresh_key()?)?)
 }
 
 /// Its dynamic form has the shape of the bits as a second operand.

@@ -4,22 +4,27 @@
 //! A branch that calls another platform's library cannot be compiled, so one that can stands in for it.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::custom_call::is_foreign;
-use super::functions::{Functions, callees};
+use super::functions::{Functions, Search};
 use crate::stablehlo::attribute::Attribute;
 use crate::stablehlo::syntax::{Operation, Region, ValueId};
 
-#[derive(Default)]
 pub struct Platforms<'m> {
     /// The platform's index, and the numbers of rules that are looked up from it.
     choices: RefCell<HashSet<ValueId>>,
-    /// By a function's name.
-    calls_foreign: RefCell<HashMap<&'m str, bool>>,
+    foreign: Search<'m>,
 }
 
 impl<'m> Platforms<'m> {
+    pub fn new() -> Self {
+        let foreign = Search::new(|op| {
+            op.attributes.get("call_target_name").and_then(Attribute::as_text).is_some_and(is_foreign)
+        });
+        Self { choices: RefCell::default(), foreign }
+    }
+
     pub fn enter(&self, function: &Operation, body: &Region) {
         let attributes = function.attributes.list("arg_attrs").unwrap_or_default();
         for (argument, attributes) in body.arguments.iter().zip(attributes) {
@@ -44,7 +49,7 @@ impl<'m> Platforms<'m> {
         if !self.decides(case) {
             return case.regions.iter().collect();
         }
-        let is_ours = |branch: &&Region| !self.is_foreign(branch, functions);
+        let is_ours = |branch: &&Region| !self.foreign.in_region(branch, functions);
         let stand_in = case.regions.iter().find(is_ours);
         case.regions
             .iter()
@@ -54,24 +59,5 @@ impl<'m> Platforms<'m> {
 
     fn decides(&self, op: &Operation) -> bool {
         matches!(&op.operands[..], [operand] if self.choices.borrow().contains(operand))
-    }
-
-    fn is_foreign(&self, region: &Region, functions: &Functions<'m>) -> bool {
-        region.operations.iter().any(|op| {
-            op.attributes.get("call_target_name").and_then(Attribute::as_text).is_some_and(is_foreign)
-                || op.regions.iter().any(|inner| self.is_foreign(inner, functions))
-                || callees(op)
-                    .filter_map(|name| functions.get(name).ok())
-                    .any(|it| self.calls_foreign(it, functions))
-        })
-    }
-
-    fn calls_foreign(&self, function: &'m Operation, functions: &Functions<'m>) -> bool {
-        let name = function.attributes.text("sym_name").unwrap_or_default();
-        let known = self.calls_foreign.borrow().get(name).copied();
-        let found =
-            known.unwrap_or_else(|| function.regions.iter().any(|body| self.is_foreign(body, functions)));
-        self.calls_foreign.borrow_mut().insert(name, found);
-        found
     }
 }

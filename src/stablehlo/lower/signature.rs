@@ -25,6 +25,7 @@ impl<'b> Lowering<'b> {
         };
         let inputs = self.computed_types(function_type(function)?.0);
         let arguments = inputs.iter().map(|ty| Value::assemble(ty, &mut parameter)).collect::<Result<_>>()?;
+        self.seed(function)?;
         let returned = self.call(function, arguments)?;
 
         let (mut results, mut stored) = (declared.results.clone(), Vec::new());

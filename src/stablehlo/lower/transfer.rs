@@ -4,7 +4,7 @@ use super::collective::SEVERAL_DEVICES;
 use super::step::{Results, Step, one};
 use super::value::Value;
 use crate::error::{Result, bail, ensure};
-use crate::ir::{Element, TensorType};
+use crate::ir::{Element, SEED_CHANNEL, TensorType};
 use crate::stablehlo::syntax::Type;
 
 pub fn send<'b>(step: &Step<'_, 'b>) -> Results<'b> {
@@ -31,5 +31,7 @@ pub fn receive<'b>(step: &Step<'_, 'b>) -> Results<'b> {
 
 fn host_channel(step: &Step<'_, '_>) -> Result<i64> {
     ensure!(step.attributes.flag("is_host_transfer")?, Unimplemented, "{SEVERAL_DEVICES}");
-    step.attributes.fields("channel_handle")?.integer("handle")
+    let channel = step.attributes.fields("channel_handle")?.integer("handle")?;
+    ensure!(channel != SEED_CHANNEL, InvalidArgument, "the channel {channel} is reserved");
+    Ok(channel)
 }
