@@ -57,6 +57,10 @@ static void options_of_every_size(void) {
     CHECK(shorter.bytes_limit == 7);
     vkpjrt_client_free(client);
 
+    const vkpjrt_setting latin_1 = {"cache_dir", "caf\xe9"};
+    const vkpjrt_client_options foreign = {.struct_size = sizeof foreign, .settings = &latin_1, .setting_count = 1};
+    FAILS(vkpjrt_client_create(&foreign, &client), INVALID_ARGUMENT, "cache_dir");
+
     int count = 0;
     const vkpjrt_client_options logging = {.struct_size = sizeof logging, .log = count_message, .log_data = &count};
     OK(vkpjrt_client_create(&logging, &client));

@@ -42,7 +42,7 @@ static bool entry_adds(const vkpjrt_client *client, const vkpjrt_blob *blob, con
     return is_right;
 }
 
-static void saving(void) {
+static void saving(const vkpjrt_weights *weights) {
     vkpjrt_blob *none = NULL;
     vkpjrt_compile_options options = {.struct_size = sizeof options, .entry = "third"};
     FAILS(vkpjrt_blob_from_source(TWO, strlen(TWO), &options, 0, &none), NOT_FOUND, "first");
@@ -54,6 +54,8 @@ static void saving(void) {
     FAILS(vkpjrt_blob_from_source(ADD, strlen(ADD), NULL, 0, NULL), INVALID_ARGUMENT, "null");
     options = (vkpjrt_compile_options){.struct_size = sizeof options, .bind_by_name = true};
     FAILS(vkpjrt_blob_from_source(ADD, strlen(ADD), &options, 0, &none), INVALID_ARGUMENT, "no weights");
+    options.weights = weights;
+    FAILS(vkpjrt_blob_from_source(ADD, strlen(ADD), &options, 0, &none), INVALID_ARGUMENT, "have no names");
     CHECK(!none);
 }
 
@@ -164,10 +166,8 @@ static void free_in_order(int order, const void *blob_data, size_t blob_size, co
     OK(vkpjrt_blob_from_borrowed(blob_copy, blob_size, release, blob_copy, &blob));
     const vkpjrt_load_options options = {.struct_size = sizeof options, .weights = weights};
     OK(vkpjrt_client_deserialize(client, vkpjrt_client_device(client, 0), blob, &options, &add));
-    int left[] = {0, 1, 2, 3};
-    for (int count = 4; count > 0; order /= count--) {
-        const int chosen = left[order % count];
-        left[order % count] = left[count - 1];
+    for (int turn = 0; turn < 4; turn++) {
+        const int chosen = permuted(order, turn);
         if (chosen == 0) vkpjrt_client_free(client);
         if (chosen == 1) vkpjrt_weights_free(weights);
         if (chosen == 2) vkpjrt_blob_free(blob);
@@ -185,7 +185,7 @@ int main(void) {
     vkpjrt_weights *weights;
     OK(vkpjrt_weights_from_borrowed(weights_data, sizeof weights_data, NULL, NULL, &weights));
     vkpjrt_client *client = new_client();
-    saving();
+    saving(weights);
     vkpjrt_blob *merged = merging(client, weights), *bare;
 
     const void *blob_data;

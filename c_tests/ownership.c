@@ -16,10 +16,8 @@ static void free_in_order(int order) {
     OK(vkpjrt_weights_get(weights, vkpjrt_client_device(client, 0), "x", &x));
     OK(vkpjrt_executable_execute(add, &x, 1, NULL, &sum, 1));
 
-    int left[] = {0, 1, 2, 3};
-    for (int count = 4; count > 0; order /= count--) {
-        const int chosen = left[order % count];
-        left[order % count] = left[count - 1];
+    for (int turn = 0; turn < 4; turn++) {
+        const int chosen = permuted(order, turn);
         if (chosen == 0) vkpjrt_client_free(client);
         if (chosen == 1) vkpjrt_weights_free(weights);
         if (chosen == 2) vkpjrt_executable_free(add), add = NULL;

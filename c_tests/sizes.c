@@ -104,10 +104,8 @@ static void free_in_order(int order) {
     OK(vkpjrt_blob_from_source(SHIFT, strlen(SHIFT), &bound, VKPJRT_PART_TENSORS, &blob));
     OK(vkpjrt_client_deserialize(client, vkpjrt_client_device(client, 0), blob, NULL, &any));
     OK(specialize(any, 5, &five));
-    int left[] = {0, 1, 2, 3};
-    for (int count = 4; count > 0; order /= count--) {
-        const int chosen = left[order % count];
-        left[order % count] = left[count - 1];
+    for (int turn = 0; turn < 4; turn++) {
+        const int chosen = permuted(order, turn);
         if (chosen == 0) vkpjrt_client_free(client);
         if (chosen == 1) vkpjrt_blob_free(blob);
         if (chosen == 2) vkpjrt_executable_free(any), any = NULL;

@@ -72,6 +72,13 @@ static inline bool adds_up(const vkpjrt_executable *add, vkpjrt_buffer *x) {
     return is_right;
 }
 
+// The number at `turn` in one of the 24 permutations of 0 to 3.
+static inline int permuted(int order, int turn) {
+    int left[] = {0, 1, 2, 3}, count = 4;
+    for (; turn > 0; turn--, order /= count--) left[order % count] = left[count - 1];
+    return left[order % count];
+}
+
 // Writes X and Y as the tensors "x" and "y", from byte `start` of a safetensors file on.
 static inline void write_weights(const char *path, int start) {
     const uint64_t length = start - 8;

@@ -3,6 +3,7 @@
 import json
 import os
 
+import jax
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
@@ -186,3 +187,113 @@ def test_bad_usage(vkpjrt):
     assert error["code"] == "INVALID_ARGUMENT"
     assert "--output" in error["message"]
     assert "every --set" in vkpjrt("--set cache=off devices --set log=off", status=2)["error"]["message"]
+
+
+WEIGHTS = {"layer": {"matrix": random((64, 64)), "bias": random(64)}}
+NO_DEVICE = {"VK_ICD_FILENAMES": "/no/driver.json"}
+
+
+def dense(weights, x, scale):
+    return {"y": scale * (x @ weights["layer"]["matrix"] + weights["layer"]["bias"])}
+
+
+@pytest.fixture
+def model(tmp_path):
+    for name, shape in {"any": jax.export.symbolic_shape("2 * pairs, 64"), "one": (1, 64)}.items():
+        x, scale = jax.ShapeDtypeStruct(shape, np.float32), np.float32(1)
+        exported = jax.export.export(jax.jit(dense), platforms=["vulkan"])(WEIGHTS, x, scale)
+        (tmp_path / f"{name}.mlirbc").write_bytes(exported.mlir_module_serialized)
+    save_file(
+        {f"layer.{name}": it for name, it in WEIGHTS["layer"].items()}, tmp_path / "weights.safetensors"
+    )
+
+
+def run_dense(vkpjrt, folder, line, rows):
+    x = random((rows, 64))
+    np.savez(folder / "inputs.npz", x=x, scale=np.float32(2))
+    report = vkpjrt(f"run {line} inputs.npz -o y.npy --set cache=off")
+    np.testing.assert_allclose(np.load(folder / "y.npy"), dense(WEIGHTS, x, 2)["y"], atol=1e-4)
+    return report
+
+
+def test_one_blob_of_two_programs_at_any_size(vkpjrt, model, tmp_path):
+    vkpjrt("compile any.mlirbc one.mlirbc --weights weights.safetensors --prepare any=4x64 -o both.blob")
+    entries = vkpjrt("inspect both.blob")["entries"]
+    signature = "any(x: tensor<?x64xf32>, scale: tensor<f32>) -> (result['y']: tensor<?x64xf32>)"
+    assert (entries["any"]["signature"], entries["any"]["prepared"]) == (signature, ["4x64"])
+    assert (tmp_path / "both.blob").read_bytes().count(WEIGHTS["layer"]["matrix"].tobytes()) == 1
+
+    runs = [("any", 4), ("any", 6), ("one", 1)]
+    reports = [run_dense(vkpjrt, tmp_path, f"both.blob --entry {entry}", rows) for entry, rows in runs]
+    assert [report["compiler_ran"] for report in reports] == [False, True, False]
+    assert reports[0]["fingerprint"] == reports[1]["fingerprint"] == entries["any"]["fingerprint"]
+    assert reports[1]["results"] == ["tensor<6x64xf32>"]
+
+    report = vkpjrt("compile one.mlirbc program.mlir --weights weights.safetensors -o mixed.blob")
+    assert report["warnings"] == ["no parameter of program is bound to the weights"]
+    assert [it["bound_weights"] for it in vkpjrt("inspect mixed.blob")["entries"].values()] == [2, 0]
+
+    vkpjrt("compile both.blob -o again.blob")
+    assert vkpjrt("inspect again.blob")["entries"] == entries
+    for line, words in {
+        "run both.blob inputs.npz": "any, one",
+        "run both.blob inputs.npz --entry none": "any, one",
+        "run both.blob inputs.npz --entry any": "pairs",
+        "run both.blob x.npy --entry one": "2 arguments (x, scale)",
+        "compile both.blob --prepare one=1x64 -o out.blob": "no entry with unknown sizes",
+        "compile both.blob --prepare 2x64,1 -o out.blob": "one shape for each of tensor<?x64xf32>",
+        "compile one.mlirbc one.mlirbc -o out.blob": 'two entries would be named "one"',
+        "compile one.mlirbc --weights both.blob -o out.blob": "a vkpjrt blob, not weights",
+        "compile one.mlirbc --weights inputs.npz -o out.blob": "zip archive",
+        "compile one.mlirbc --weights x.npy -o out.blob": "one NumPy array",
+    }.items():
+        assert words in vkpjrt(line, status=4)["error"]["message"], line
+
+
+@pytest.mark.parametrize(("name", "rows"), [("any", 2), ("one", 1)])
+def test_saving_without_a_device_gives_the_same_blob(vkpjrt, model, tmp_path, name, rows):
+    line = f"compile {name}.mlirbc --weights weights.safetensors"
+    vkpjrt(f"{line} -o model.blob", status=3, **NO_DEVICE)
+    assert vkpjrt(f"{line} --no-program-cache -o model.blob", **NO_DEVICE)["device"] is None
+    vkpjrt(f"{line} --no-program-cache -o here.blob")
+    assert (tmp_path / "model.blob").read_bytes() == (tmp_path / "here.blob").read_bytes()
+    assert run_dense(vkpjrt, tmp_path, "model.blob", rows)["parameter_names"] == ["x", "scale"]
+
+
+def test_other_weights_cannot_replace_those_of_a_blob(vkpjrt, tmp_path):
+    save_file({"y": X}, tmp_path / "other.safetensors")
+    save_file({"z": Y}, tmp_path / "lacking.safetensors")
+    vkpjrt(f"compile program.mlir {BIND} -o full.blob")
+    vkpjrt("compile program.mlir -o plain.blob")
+    vkpjrt("run full.blob x.npy --weights arrays.safetensors")
+    for line in ("full.blob --weights other", "full.blob --weights lacking", "plain.blob --weights other"):
+        error = vkpjrt(f"run {line}.safetensors x.npy", status=4)["error"]
+        assert (error["code"], "replace" in error["message"]) == ("INVALID_ARGUMENT", True)
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_inputs_go_by_name_or_with_a_warning(vkpjrt, tmp_path, is_named):
+    parameters = [f"%{'p' * (1 + it)}: tensor<i32>" + f' loc("arg{it}")' * is_named for it in range(11)]
+    source = f"func.func @main({', '.join(parameters)}) -> tensor<i32> {{ return %ppp : tensor<i32> }}"
+    (tmp_path / "third.mlir").write_text(source)
+    save_file({f"arg{it}": np.array(it, np.int32) for it in range(11)}, tmp_path / "inputs.safetensors")
+    report = vkpjrt("run third.mlir inputs.safetensors -o out.npy")
+    assert np.load(tmp_path / "out.npy") == (2 if is_named else 10)
+    assert ["1=arg1, 2=arg10, 3=arg2" in it for it in report.get("warnings", [])] == [True] * (not is_named)
+
+
+def test_a_list_of_bindings_as_an_editor_saves_it(vkpjrt, tmp_path):
+    (tmp_path / "names.txt").write_bytes(b"\xef\xbb\xbf \r\ny \t\r\n  ")
+    vkpjrt("run program.mlir x.npy --weights arrays.safetensors --bind-list names.txt -o out.npz")
+    assert_results(tmp_path / "out.npz")
+
+
+@pytest.mark.parametrize(("dtype", "element"), [("<u1", "ui8"), (">i1", "i8"), ("<b1", "i1"), ("=f4", "f32")])
+def test_arrays_as_other_writers_describe_them(vkpjrt, tmp_path, dtype, element):
+    ty, x = f"tensor<3x{element}>", np.array([1, 0, 1], dtype)
+    (tmp_path / "same.mlir").write_text(f"func.func @main(%x: {ty}) -> {ty} {{ return %x : {ty} }}")
+    with open(tmp_path / "X.NPY", "wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": dtype, "fortran_order": False, "shape": (3,)})
+        file.write(x.tobytes())
+    vkpjrt("run same.mlir X.NPY -o OUT.NPY")
+    np.testing.assert_array_equal(np.load(tmp_path / "OUT.NPY"), np.load(tmp_path / "X.NPY"), strict=True)

@@ -26,6 +26,9 @@ TESTED = {
     ("exporters.md", "python"),  # In test_exporters.py.
     ("jax.md", "python"),
     ("settings.md", "sh"),
+    ("shipping.md", "c"),
+    ("shipping.md", "python"),
+    ("shipping.md", "sh"),
 }
 
 
@@ -94,6 +97,24 @@ def test_exporting_a_model_and_running_it_with_the_command(run_block, tmp_path):
     run_block("c-api.md", "python")
     run_block("command.md", "sh")
     assert np.load(tmp_path / "y.npy").tolist() == [[8, 8, 8, 8]]
+
+
+def test_shipping_a_model(run_block, build, tmp_path):
+    run_block("shipping.md", "python")
+    assert "prepared: 32x8" in run_block("shipping.md", "sh")
+    assert np.load(tmp_path / "y.npy").tolist() == [[8, 8, 8, 8]] * 3
+    (tmp_path / "prepare.c").write_text(f"""
+        #include "{ROOT}/c_tests/support.h"
+        int main(void) {{
+            vkpjrt_client *client = new_client();
+            const vkpjrt_device *device = vkpjrt_client_device(client, 0);
+            vkpjrt_executable *any_size = NULL, *five_rows = NULL;
+            vkpjrt_blob *blob = NULL;
+            {block("shipping.md", "c")}
+            return rows != 5;
+        }}
+    """)
+    run(build(str(tmp_path / "prepare.c")), cwd=tmp_path, VK_INSTANCE_LAYERS=None)
 
 
 def test_tracing(run_block, tmp_path):

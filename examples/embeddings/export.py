@@ -79,7 +79,9 @@ def main() -> None:
     )
     tokens = jax.ShapeDtypeStruct(shape, np.int32)
     export = jax.export.export(jax.jit(encoder.embed), platforms=["vulkan"])
-    exported = export(load_file(find("model.safetensors")), tokens, tokens)
+    # Checkpoints may also hold a table of positions, which is no weight.
+    weights = {name: it for name, it in load_file(find("model.safetensors")).items() if it.dtype.kind == "f"}
+    exported = export(weights, tokens, tokens)
 
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "model.mlirbc").write_bytes(exported.mlir_module_serialized)

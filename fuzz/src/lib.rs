@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 pub use mutate::mutate_text;
 use vkpjrt::error::{Code, Result};
-use vkpjrt::ir::{Program, UNKNOWN_SIZE};
+use vkpjrt::ir::{Program, Signature, TensorType, UNKNOWN_SIZE};
 use vkpjrt::runtime::{Client, Settings};
 use vkpjrt::stablehlo::{self, LowerOptions, Module};
 
@@ -31,15 +31,19 @@ pub fn lower(source: &[u8]) -> Option<Program> {
     accepted(specialise(&accepted(read(source))?, source.len()))
 }
 
-/// Gives each unknown size a value that `seed` picks. Most seeds make them all equal, as programs tend to need.
 fn specialise(module: &Module, seed: usize) -> Result<Program> {
+    let types = with_sizes(&stablehlo::interface(module, None)?.signature, seed);
+    stablehlo::lower_with(module, LowerOptions { arguments: Some(&types), ..LowerOptions::default() })
+}
+
+/// Gives each unknown size a value that `seed` picks. Most seeds make them all equal, as programs tend to need.
+pub fn with_sizes(signature: &Signature, seed: usize) -> Vec<TensorType> {
     const SIZES: [usize; 7] = [0, 1, 2, 3, 8, 1 << 31, 1 << 62];
-    let parameters = stablehlo::interface(module, None)?.signature.parameters;
-    let mut types: Vec<_> = parameters.into_iter().map(|port| port.ty).collect();
+    let mut types: Vec<_> = signature.parameters.iter().map(|port| port.ty.clone()).collect();
     let unknown = types.iter_mut().flat_map(|ty| &mut ty.dims).filter(|size| **size == UNKNOWN_SIZE);
     let step = usize::from(seed.is_multiple_of(4));
     unknown.enumerate().for_each(|(index, size)| *size = SIZES[(seed + step * index) % SIZES.len()]);
-    stablehlo::lower_with(module, LowerOptions { arguments: Some(&types), ..LowerOptions::default() })
+    types
 }
 
 /// A blob holds its program as printed text, so an accepted program must be the same after printing.

@@ -1,4 +1,4 @@
-//! Blobs, loaded and saved again. Most mutations put the digests right, as a forger would.
+//! Blobs, loaded, merged and saved again. Most mutations put the digests right, as a forger would.
 
 #![no_main]
 
@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 use prost::Message;
-use vkpjrt::runtime::{Blob, Client, LoadOptions, Parts};
+use vkpjrt::runtime::{Blob, Client, LoadOptions, Parts, blob_interface};
 use vkpjrt::store::manifest::{Manifest, Section};
-use vkpjrt_fuzz::{accepted, client, mutate_text};
+use vkpjrt_fuzz::{accepted, client, mutate_text, with_sizes};
 
 const HEADER: usize = 48;
 /// The manifest is kept small enough for the sections to stay here.
@@ -16,10 +16,14 @@ const SECTIONS: usize = 4096;
 
 static CLIENT: LazyLock<Client> = LazyLock::new(|| client("auto"));
 
-fn load(bytes: &[u8]) -> Option<()> {
-    let (device, blob) = (&CLIENT.devices()[0], accepted(Blob::from_bytes(bytes.to_vec().into()))?);
-    let options = LoadOptions { ignore_program_cache: true, ..LoadOptions::default() };
-    let executable = accepted(CLIENT.deserialize(device, &blob, &options))?;
+fn load(blob: &Blob) -> Option<()> {
+    let (device, entry) = (&CLIENT.devices()[0], Some(blob.entry().to_owned()));
+    accepted(blob_interface(blob));
+    let options = LoadOptions { entry, ignore_program_cache: true, ..LoadOptions::default() };
+    let executable = accepted(CLIENT.deserialize(device, blob, &options))?;
+    accepted(
+        executable.specialize(&with_sizes(executable.signature(), executable.fingerprint()[0].into()), &None),
+    );
     let saved = accepted(executable.serialize(Parts::ALL))?;
     let again = CLIENT.deserialize(device, &saved, &LoadOptions::default()).unwrap();
     assert_eq!(again.signature(), executable.signature());
@@ -40,6 +44,15 @@ fn forge(blob: &mut [u8], seed: u32) -> Option<()> {
         let text = content(sections, program)?;
         program.size = mutate_text(text, text.len(), text.len(), seed, 0.5) as u64;
     }
+    correct_digests(&mut manifest, sections);
+    let encoded = manifest.encode_to_vec();
+    head.get_mut(HEADER..HEADER + encoded.len())?.copy_from_slice(&encoded);
+    head[12..16].copy_from_slice(&(encoded.len() as u32).to_le_bytes());
+    head[16..HEADER].copy_from_slice(blake3::hash(&encoded).as_bytes());
+    Some(())
+}
+
+fn correct_digests(manifest: &mut Manifest, sections: &mut [u8]) {
     let bound = manifest.bindings.iter_mut().filter_map(|binding| binding.tensor.as_mut());
     let tensors = bound.chain(&mut manifest.constants).filter_map(|tensor| tensor.section.as_mut());
     for section in tensors.chain(&mut manifest.program) {
@@ -47,11 +60,7 @@ fn forge(blob: &mut [u8], seed: u32) -> Option<()> {
             section.digest = blake3::hash(bytes).as_bytes().to_vec().into();
         }
     }
-    let encoded = manifest.encode_to_vec();
-    head.get_mut(HEADER..HEADER + encoded.len())?.copy_from_slice(&encoded);
-    head[12..16].copy_from_slice(&(encoded.len() as u32).to_le_bytes());
-    head[16..HEADER].copy_from_slice(blake3::hash(&encoded).as_bytes());
-    Some(())
+    manifest.other_functions.iter_mut().for_each(|other| correct_digests(other, sections));
 }
 
 fn content<'a>(sections: &'a mut [u8], section: &Section) -> Option<&'a mut [u8]> {
@@ -62,7 +71,11 @@ fn content<'a>(sections: &'a mut [u8], section: &Section) -> Option<&'a mut [u8]
 }
 
 fuzz_target!(|bytes: &[u8]| {
-    load(bytes);
+    let Some(blob) = accepted(Blob::from_bytes(bytes.to_vec().into())) else { return };
+    let merged = accepted(Blob::merge(&[(blob.clone(), None)]));
+    for blob in [blob].into_iter().chain(merged) {
+        blob.functions().take(4).for_each(|function| _ = load(&function));
+    }
 });
 
 fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {

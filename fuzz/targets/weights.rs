@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
-use vkpjrt::runtime::{Buffer, Client, Weights};
+use vkpjrt::runtime::{Buffer, Client, Weights, match_names};
 use vkpjrt_fuzz::{accepted, client};
 
 static CLIENT: LazyLock<Client> = LazyLock::new(|| client("auto"));
@@ -15,7 +15,11 @@ fuzz_target!(|bytes: &[u8]| {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("weights");
     std::fs::write(&file, bytes).unwrap();
+    let in_memory = accepted(Weights::from_bytes(&bytes.to_vec().into()));
     let Some(weights) = accepted(Weights::open(&file)) else { return };
+    assert!(in_memory.is_none_or(|it| it.names() == weights.names()));
+    let parameters: Vec<_> = weights.names().iter().map(|name| Some(format!("weights['{name}']"))).collect();
+    accepted(match_names(&parameters, weights.names()));
     for name in weights.names() {
         if let Some(buffer) = accepted(Buffer::from_weights(&CLIENT.devices()[0], &weights, name)) {
             assert_eq!(buffer.to_vec().unwrap(), *weights.tensor(name).unwrap().1.bytes());

@@ -174,8 +174,8 @@ unsafe fn compile_options(options: *const CompileOptionsArgument) -> Result<Comp
                 .collect::<Result<_>>()?,
             bind_by_name: options.bind_by_name,
             weights: options.weights.as_ref().map(|weights| weights.core.clone()),
-            host_options: Bytes::new(),
             progress: progress_callback(options.progress, options.progress_data),
+            ..CompileOptions::default()
         })
     }
 }

@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use vkpjrt::error::{Code, Result};
 use vkpjrt::runtime::{Blob, Client, Parts, Settings, blob_interface};
+use vkpjrt::stablehlo::Interface;
 use vkpjrt::store::hex;
 
 use crate::files::{at, check_output};
 use crate::invalid;
 use crate::prepare::{Shapes, prepare};
 use crate::program::{Options, Program};
-use crate::report::{add_signature, progress};
+use crate::report::{add_signature, progress, warn, with_entries};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -64,6 +65,10 @@ pub fn compile(settings: Settings, arguments: &Arguments) -> Result<Value> {
             Ok(client) => {
                 let (executable, mut report) = program.load(client, function.clone())?;
                 let entry = name.as_ref().unwrap_or(&executable.interface().entry);
+                add_signature(
+                    &mut report,
+                    &Interface { entry: entry.clone(), ..executable.interface().clone() },
+                );
                 for shapes in arguments.prepare.iter().filter(|it| it.is_for(entry, &executable)) {
                     if !prepare(&executable, shapes)?.load_report().plan.used {
                         report["compiler_ran"] = true.into();
@@ -84,17 +89,22 @@ pub fn compile(settings: Settings, arguments: &Arguments) -> Result<Value> {
         reports.push((name.as_deref().unwrap_or(blob.entry()).to_owned(), report));
         blobs.push((blob, name.as_deref()));
     }
+    arguments
+        .options
+        .check_weights_are_used(blobs.iter().map(|(blob, _)| blob.manifest().bindings.len()).sum())?;
     if let Some(shapes) = unprepared.first() {
         return Err(invalid(format!("--prepare {shapes} names no entry with unknown sizes")));
     }
 
     let _progress = progress("Writing");
     Blob::merge(&blobs)?.write(&arguments.output)?;
-    let mut report = reports[0].1.clone();
-    report["blob_bytes"] = fs::metadata(&arguments.output).map_err(at(&arguments.output))?.len().into();
-    if reports.len() > 1 {
-        report["entries"] = reports.into_iter().collect();
+    let unbound = reports.iter().zip(&blobs).filter(|(_, (blob, _))| blob.manifest().bindings.is_empty());
+    let unbound: Vec<_> = unbound.map(|((entry, _), _)| entry.clone()).collect();
+    let mut report = with_entries(reports);
+    if arguments.options.has_weights() && !unbound.is_empty() {
+        warn(&mut report, format!("no parameter of {} is bound to the weights", unbound.join(" or ")));
     }
+    report["blob_bytes"] = fs::metadata(&arguments.output).map_err(at(&arguments.output))?.len().into();
     Ok(report)
 }
 

@@ -10,7 +10,7 @@ use vkpjrt::runtime::{Blob, CachePolicy, Client, Device, Settings, blob_interfac
 use vkpjrt::store::hex;
 use vkpjrt::store::manifest::Section;
 
-use crate::report::{add_signature, progress};
+use crate::report::{add_signature, progress, with_entries};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,12 +26,10 @@ pub fn inspect(settings: Settings, arguments: &Arguments) -> Result<Value> {
     let describe = |function: Blob| Ok((function.entry().to_owned(), describe(&function, &device, policy)?));
     let entries = blob.functions().map(describe).collect::<Result<Vec<_>>>()?;
 
-    let mut report = entries[0].1.clone();
+    let is_damaged = entries.iter().any(|(_, entry)| entry["damaged"] == true);
+    let mut report = with_entries(entries);
     report["bytes"] = blob.bytes().len().into();
-    report["damaged"] = entries.iter().any(|(_, entry)| entry["damaged"] == true).into();
-    if entries.len() > 1 {
-        report["entries"] = entries.into_iter().collect();
-    }
+    report["damaged"] = is_damaged.into();
     Ok(report)
 }
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use serde_json::{Value, json};
-use vkpjrt::error::{Code, Error, Result};
+use vkpjrt::error::{Code, Result};
 use vkpjrt::runtime::{
     Blob, Client, CompileOptions, LoadOptions, LoadedExecutable, Parts, ProgressCallback, Weights,
     blob_from_source, source_entries,
@@ -57,25 +57,41 @@ impl Options {
                     return Err(invalid("a blob's parameters were bound when it was compiled")
                         .context(path.display()));
                 }
-                Some(blob)
-                    if weights.is_some() && blob.functions().all(|it| it.manifest().bindings.is_empty()) =>
-                {
-                    return Err(invalid("the blob binds no weights, so --weights cannot replace any")
-                        .context(path.display()));
-                }
                 Some(blob) => {
                     let ignore_program_cache = self.ignore_program_cache;
                     Content::Blob(blob, LoadOptions { weights, ignore_program_cache, ..Default::default() })
                 }
                 None => {
                     let bind_by_name = weights.is_some() && bound.is_empty();
-                    let options = CompileOptions { bound, bind_by_name, weights, ..Default::default() };
+                    let options = CompileOptions {
+                        bound,
+                        bind_by_name,
+                        may_bind_nothing: true,
+                        weights,
+                        ..Default::default()
+                    };
                     Content::Source(fs::read(path).map_err(at(path))?.into(), options)
                 }
             };
             Ok(Program { path: path.clone(), content })
         };
         paths.iter().map(open).collect()
+    }
+
+    pub fn has_weights(&self) -> bool {
+        self.weights.is_some()
+    }
+
+    /// Weights that no function uses are a mistake, though some functions may do without them.
+    pub fn check_weights_are_used(&self, bound_weights: usize) -> Result<()> {
+        match &self.weights {
+            Some(weights) if bound_weights == 0 => Err(invalid(format!(
+                "no parameter is bound to a tensor of {}, so it cannot supply or replace any weights. If \
+                 the program's names are missing or differ from the file's, compile it with --bind or --bind-list",
+                weights.display()
+            ))),
+            _ => Ok(()),
+        }
     }
 
     fn bindings(&self) -> Result<Vec<(usize, String)>> {
@@ -98,7 +114,8 @@ impl Program {
         let entries = match &self.content {
             Content::Blob(blob, _) => blob.functions().map(|it| it.entry().to_owned()).collect(),
             Content::Source(source, options) => {
-                let entries = source_entries(source.clone()).map_err(|cause| self.blame(cause))?;
+                let entries =
+                    source_entries(source.clone()).map_err(|cause| cause.context(self.path.display()))?;
                 // Numbers fit one function only. With no weights at all, the blob of @main can load the others.
                 let is_main_enough = !options.bind_by_name && entries.iter().any(|entry| entry == "main");
                 if is_main_enough { Vec::new() } else { entries }
@@ -118,7 +135,7 @@ impl Program {
                 client.deserialize(device, blob, &LoadOptions { entry, progress, ..options.clone() })
             }
         };
-        let executable = executable.map_err(|cause| self.blame(cause))?;
+        let executable = executable.map_err(|cause| cause.context(self.path.display()))?;
         let mut report = json!({"device": device.name(), "fingerprint": executable.fingerprint_hex()});
         add_signature(&mut report, executable.interface());
         report["compiler_ran"] =
@@ -131,14 +148,10 @@ impl Program {
     pub fn save_without_device(&self, entry: Option<String>, parts: Parts) -> Option<Result<Blob>> {
         let Content::Source(source, options) = &self.content else { return None };
         let options = CompileOptions { entry, progress: show_progress("Reading"), ..options.clone() };
-        Some(blob_from_source(source.clone(), &options, parts).map_err(|cause| self.blame(cause)))
-    }
-
-    fn blame(&self, mut cause: Error) -> Error {
-        if cause.message.starts_with("no parameter can be bound by name") {
-            cause.message += "; give --bind or --bind-list";
-        }
-        cause.context(self.path.display())
+        Some(
+            blob_from_source(source.clone(), &options, parts)
+                .map_err(|cause| cause.context(self.path.display())),
+        )
     }
 }
 

@@ -48,6 +48,18 @@ pub fn add_signature(report: &mut Value, interface: &Interface) {
     (report["results"], report["result_names"]) = (results.into(), json!(result_names));
 }
 
+/// The report of a blob's only function, or else each function's under its name.
+pub fn with_entries(mut entries: Vec<(String, Value)>) -> Value {
+    if entries.len() == 1 { entries.remove(0).1 } else { json!({"entries": Value::from_iter(entries)}) }
+}
+
+/// Says it at once on standard error, and keeps it for the JSON.
+pub fn warn(report: &mut Value, warning: String) {
+    _ = writeln!(io::stderr(), "warning: {warning}");
+    let earlier = report["warnings"].as_array().into_iter().flatten().cloned();
+    report["warnings"] = earlier.chain([warning.into()]).collect();
+}
+
 /// To the microsecond.
 pub fn milliseconds(time: Duration) -> f64 {
     time.as_micros() as f64 / 1e3

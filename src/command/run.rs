@@ -1,6 +1,5 @@
 //! `vkpjrt run`.
 
-use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
@@ -12,7 +11,7 @@ use vkpjrt::runtime::{Client, ExecuteOptions, Settings};
 use crate::arrays::Output;
 use crate::inputs;
 use crate::program::{Options, show_progress};
-use crate::report::{add_signature, milliseconds, progress};
+use crate::report::{add_signature, milliseconds, progress, warn};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -37,12 +36,10 @@ pub fn run(settings: Settings, arguments: &Arguments) -> Result<Value> {
     let output = arguments.output.as_deref().map(Output::new).transpose()?;
     let program = arguments.options.open(std::slice::from_ref(&arguments.program))?.remove(0);
     let (mut executable, mut report) = program.load(&Client::new(settings)?, arguments.entry.clone())?;
+    arguments.options.check_weights_are_used(executable.bound_weights())?;
     output.iter().try_for_each(|output| output.check_fits(&executable.signature().results))?;
     let inputs::Arguments { buffers: inputs, warnings } = inputs::arrange(&executable, &arguments.inputs)?;
-    warnings.iter().for_each(|warning| _ = writeln!(io::stderr(), "warning: {warning}"));
-    if !warnings.is_empty() {
-        report["warnings"] = warnings.into();
-    }
+    warnings.into_iter().for_each(|warning| warn(&mut report, warning));
     if !executable.signature().is_static() {
         let (start, types) =
             (Instant::now(), inputs.iter().map(|input| input.ty().clone()).collect::<Vec<_>>());

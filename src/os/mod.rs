@@ -38,7 +38,7 @@ use {windows as system, windows as family};
 pub use abandonable::Abandonable;
 pub use exit::{BeforeExit, at_exit, watch_thread};
 pub use family::{
-    file_from_descriptor, file_version, is_own, is_regular_file, make_private_directory,
+    file_from_descriptor, file_size_limit, file_version, is_own, is_regular_file, make_private_directory,
     open_without_waiting, page_size, path_from_c, physical_memory, rename_over, thread_id, try_lock,
 };
 pub use files::map_file;

@@ -72,6 +72,14 @@ pub fn file_version(file: &File) -> io::Result<String> {
     Ok(format!("{} {} {} {times:?}", file.dev(), file.ino(), file.size()))
 }
 
+/// The most bytes that a file may grow to, as `ulimit -f` sets it. A write past that ends the process.
+pub fn file_size_limit() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: the pointer is valid. After a failure, the limit stays infinite.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur
+}
+
 pub fn page_size() -> u64 {
     // SAFETY: `sysconf` has no preconditions.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }

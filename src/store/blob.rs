@@ -136,6 +136,7 @@ impl Blob {
 
     pub fn write(&self, path: &Path) -> Result<()> {
         files::replace(path, |file| {
+            files::check_file_size(self.size())?;
             self.file.pieces.iter().try_for_each(|piece| file.write_all(piece))?;
             file.sync_data()
         })

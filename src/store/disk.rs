@@ -68,6 +68,7 @@ impl DiskCache {
     /// An error says why it is a miss.
     pub fn read<T: DeserializeOwned>(&self, key: &Digest) -> Result<T, String> {
         let read = || {
+            remove_if_special(&self.path(key))?;
             let (mut file, mut bytes) = (File::open(self.path(key))?, Vec::new());
             if !os::is_own(&file)? {
                 return Err(io::Error::other("the entry belongs to another user"));
@@ -98,7 +99,9 @@ impl DiskCache {
         os::make_private_directory(&self.directory)?;
         // Counted first, so that what a killed writer leaves behind is counted too.
         let usage_path = self.directory.join(USAGE);
+        remove_if_special(&usage_path)?;
         let mut usage = File::options().create(true).append(true).open(&usage_path)?;
+        files::check_file_size((pages * PAGE).max(usage.metadata()?.len() + pages))?;
         usage.write_all(&vec![0; pages as usize])?;
         files::replace(&self.path(key), |file| {
             file.write_all(blake3::keyed_hash(key, &content).as_bytes())?;
@@ -113,7 +116,10 @@ impl DiskCache {
     /// Call it before a driver reads the entry, and keep the result until it has.
     pub fn mark_reading(&self, key: &Digest) -> Reading {
         let path = self.path(key).with_extension("reading");
-        let Ok(file) = File::options().write(true).create(true).truncate(false).open(&path) else {
+        let ready = files::check_file_size(1).and_then(|()| remove_if_special(&path));
+        let Ok(file) =
+            ready.and_then(|()| File::options().write(true).create(true).truncate(false).open(&path))
+        else {
             return Reading::Unmarked;
         };
         match os::try_lock(&file) {
@@ -155,6 +161,11 @@ impl DiskCache {
     fn path(&self, key: &Digest) -> PathBuf {
         self.directory.join(hex(key))
     }
+}
+
+/// Opening a named pipe would wait for its other end.
+fn remove_if_special(path: &Path) -> io::Result<()> {
+    if path.metadata().is_ok_and(|found| !found.is_file()) { fs::remove_file(path) } else { Ok(()) }
 }
 
 /// Windows sets no time or length through a file that was opened to read or to append.

@@ -63,11 +63,21 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> 
     Ok(())
 }
 
+/// Call it before a file grows to `size`, since the operating system would end the host's process instead.
+pub fn check_file_size(size: u64) -> io::Result<()> {
+    let limit = os::file_size_limit();
+    let excess = || format!("{size} bytes are over this process's limit of {limit} for a file");
+    if size <= limit { Ok(()) } else { Err(io::Error::new(ErrorKind::FileTooLarge, excess())) }
+}
+
 pub fn translate(cause: &io::Error) -> Error {
     let code = match cause.kind() {
         ErrorKind::NotFound => Code::NotFound,
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => Code::PermissionDenied,
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::OutOfMemory => Code::ResourceExhausted,
+        ErrorKind::StorageFull
+        | ErrorKind::FileTooLarge
+        | ErrorKind::QuotaExceeded
+        | ErrorKind::OutOfMemory => Code::ResourceExhausted,
         ErrorKind::InvalidInput | ErrorKind::IsADirectory | ErrorKind::NotADirectory => Code::InvalidArgument,
         _ => Code::Unknown,
     };

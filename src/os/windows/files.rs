@@ -101,3 +101,8 @@ pub fn file_version(file: &File) -> io::Result<String> {
     let size = [place.nFileSizeHigh, place.nFileSizeLow];
     Ok(format!("{identity:?} {size:?} {} {}", times.LastWriteTime, times.ChangeTime))
 }
+
+/// Windows sets none for a process.
+pub fn file_size_limit() -> u64 {
+    u64::MAX
+}

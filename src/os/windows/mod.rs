@@ -10,8 +10,8 @@ use std::path::PathBuf;
 
 use etcetera::base_strategy::{BaseStrategy, Windows};
 pub use files::{
-    file_from_descriptor, file_version, is_regular_file, open_without_waiting, path_from_c, rename_over,
-    try_lock,
+    file_from_descriptor, file_size_limit, file_version, is_regular_file, open_without_waiting, path_from_c,
+    rename_over, try_lock,
 };
 pub use libraries::{file_loaded_at, libraries_exporting};
 pub use process::{

@@ -148,6 +148,10 @@ impl LoadedExecutable {
         &self.0.interface.signature
     }
 
+    pub fn bound_weights(&self) -> usize {
+        self.0.function.bindings.len()
+    }
+
     pub fn fingerprint(&self) -> &Digest {
         &self.0.function.fingerprint.value(&self.0.function.bindings).digest
     }

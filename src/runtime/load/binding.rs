@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::stages::HASHING;
 use super::{CompileOptions, match_names};
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::ir::{Donation, Signature};
 use crate::runtime::Weights;
 use crate::stablehlo::Interface;
@@ -22,6 +22,9 @@ pub fn bind(
         let weights =
             weights.ok_or_else(|| error!(InvalidArgument, "no weights were given to bind by name"))?;
         bound.extend(by_name(interface, weights, &options.bound)?);
+        if bound.is_empty() && !options.may_bind_nothing {
+            return Err(no_match(interface, weights));
+        }
     }
     let mut bindings = Vec::new();
     for (parameter, name) in bound {
@@ -66,19 +69,19 @@ fn by_name(
     }
     let matches = match_names(&parameters, &tensors)
         .map_err(|cause| error!(InvalidArgument, "{cause}: bind it by number"))?;
-    let found: Vec<_> = (0..)
+    Ok((0..)
         .zip(matches)
         .filter_map(|(parameter, tensor)| Some((parameter, tensors[tensor?].clone())))
-        .collect();
-    if found.is_empty() && bound.is_empty() {
-        let tensor = tensors.first().map_or("", String::as_str);
-        let cause = match parameters.iter().flatten().next() {
-            Some(name) => format!("the program has names such as {name}, and the weights such as {tensor:?}"),
-            None => "the program's parameters have no names".into(),
-        };
-        return Err(error!(InvalidArgument, "no parameter can be bound by name: {cause}"));
-    }
-    Ok(found)
+        .collect())
+}
+
+fn no_match(interface: &Interface, weights: &Weights) -> Error {
+    let tensor = weights.names().first().map_or("", String::as_str);
+    let cause = match interface.parameter_names.iter().flatten().next() {
+        Some(name) => format!("the program has names such as {name}, and the weights such as {tensor:?}"),
+        None => "the program's parameters have no names".into(),
+    };
+    error!(InvalidArgument, "no parameter can be bound by name: {cause}")
 }
 
 /// A parameter or a result in a message: `2 (tokens)`.

@@ -8,7 +8,7 @@ use crate::ir::Digest;
 use crate::plan::Plan;
 use crate::runtime::{Device, KernelReport, LogLevel, Settings};
 use crate::stablehlo::is_bytecode;
-use crate::store::hex;
+use crate::store::{check_file_size, hex};
 use crate::target::Profile;
 
 pub struct Dump<'a> {
@@ -61,7 +61,8 @@ impl<'a> Dump<'a> {
 
     fn write(&self, name: &str, content: &[u8]) {
         let path = self.directory.join(name);
-        if let Err(cause) = fs::create_dir_all(&self.directory).and_then(|()| fs::write(&path, content)) {
+        let ready = check_file_size(content.len() as u64).and_then(|()| fs::create_dir_all(&self.directory));
+        if let Err(cause) = ready.and_then(|()| fs::write(&path, content)) {
             self.settings.log(LogLevel::Warning, format_args!("cannot write {}: {cause}", path.display()));
         }
     }

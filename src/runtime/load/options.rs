@@ -12,6 +12,8 @@ pub struct CompileOptions {
     pub bound: Vec<(usize, String)>,
     /// Also binds each other parameter whose name is that of a tensor in `weights`.
     pub bind_by_name: bool,
+    /// Else it is an error if no name matches. One of several functions may need none of their weights.
+    pub may_bind_nothing: bool,
     pub weights: Option<Weights>,
     /// Kept in the blob for the host, and not read.
     pub host_options: Bytes,

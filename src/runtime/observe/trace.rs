@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Result, error};
 use crate::runtime::execution::{Command, Script, Slice};
+use crate::store::check_file_size;
 
 /// The file is whole JSON after every write: new events go over its closing bracket.
 const ENDING: &str = "\n]\n";
@@ -63,7 +64,9 @@ pub struct Trace {
 impl Trace {
     pub fn create(path: &Path) -> Result<Self> {
         let title = json!({"name": "process_name", "ph": "M", "pid": 0, "args": {"name": "vkpjrt"}});
-        let file = File::create(path).and_then(|mut file| write!(file, "[\n{title}{ENDING}").map(|()| file));
+        let text = format!("[\n{title}{ENDING}");
+        let file = check_file_size(text.len() as u64).and_then(|()| File::create(path));
+        let file = file.and_then(|mut file| file.write_all(text.as_bytes()).map(|()| file));
         let file = file
             .map_err(|cause| error!(InvalidArgument, "cannot write the trace {}: {cause}", path.display()))?;
         Ok(Self { file: Mutex::new(file), epoch: Instant::now() })
@@ -81,7 +84,8 @@ impl Trace {
 
     fn append(&self, text: &str) -> io::Result<()> {
         let mut file = self.file.lock();
-        file.seek(SeekFrom::End(-(ENDING.len() as i64)))?;
+        let start = file.seek(SeekFrom::End(-(ENDING.len() as i64)))?;
+        check_file_size(start + text.len() as u64)?;
         file.write_all(text.as_bytes())
     }
 }

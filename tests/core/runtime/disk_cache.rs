@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 
+use vkpjrt::error::Code;
 use vkpjrt::runtime::*;
 
 use super::common::*;
@@ -118,21 +119,24 @@ fn the_least_recently_used_entries_are_evicted() {
     assert!(start(limited(), 39).plan.used && !start(limited(), 1).plan.used);
 }
 
-/// A limit on the size of files stops the write midway: with a signal, or as a full disk does.
+/// A write past the limit would end the process with SIGXFSZ.
 #[test]
 #[expect(unsafe_code, reason = "resource limits and signals have no safe interface")]
-fn a_writer_that_dies_or_runs_out_of_space_leaves_no_entry() {
-    if let Some((role, directory)) = role() {
-        let (client, device) = open_with(cached(&directory, &[("cache_policy", "never")]));
+fn a_limit_on_the_size_of_files_stops_only_the_write() {
+    if let Some((limit_bytes, directory)) = role() {
+        let settings = Settings { dump_dir: Some(directory.join("dump")), ..cached(&directory, &[]) };
+        let (client, device) = open_with(settings);
         // A CPU driver's memory may be a file too, so it is allocated before the limit.
         let _memory = upload(&device, &[0]);
         let limit = |bytes| libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
         // SAFETY: the limits outlive the calls, and they and the signal's action are this child's own.
         unsafe {
             libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
-            libc::signal(libc::SIGXFSZ, if role == "full" { libc::SIG_IGN } else { libc::SIG_DFL });
-            libc::setrlimit(libc::RLIMIT_FSIZE, &limit(100));
+            libc::signal(libc::SIGXFSZ, libc::SIG_DFL);
+            libc::setrlimit(libc::RLIMIT_FSIZE, &limit(limit_bytes.parse().unwrap()));
             let executable = compile(&client, &adder(1));
+            let written = executable.serialize(Parts::ALL).unwrap().write(&directory.join("blob"));
+            expect_error(written, Code::ResourceExhausted, "limit");
             libc::setrlimit(libc::RLIMIT_FSIZE, &limit(libc::RLIM_INFINITY));
             return check_adder(&executable, 1);
         }
@@ -146,12 +150,24 @@ fn a_writer_that_dies_or_runs_out_of_space_leaves_no_entry() {
         command.env("VK_ICD_FILENAMES", &lavapipe);
         command
     };
-    succeeds(&mut writer("full"));
+    succeeds(&mut writer("0"));
+    succeeds(&mut writer("100"));
     assert!(files(directory.path()).is_empty());
-    assert_eq!(writer("killed").output().unwrap().status.signal(), Some(libc::SIGXFSZ));
-    assert_eq!(fs::metadata(&files(directory.path())[0]).unwrap().len(), 100);
-    assert!(start(cached(directory.path(), &[]), 1).plan.reason.contains("no entry"));
-    assert!(start(cached(directory.path(), &[]), 1).plan.used);
+    start(Settings { cache_policy: CachePolicy::Never, ..cached(directory.path(), &[]) }, 1);
+    succeeds(&mut writer("0"));
+}
+
+#[test]
+fn a_named_pipe_in_place_of_a_file_is_replaced() {
+    let directory = tempfile::tempdir().unwrap();
+    let start = || start(cached(directory.path(), &[]), 1);
+    start();
+    let entries = files(directory.path()).into_iter();
+    for path in entries.flat_map(|it| [it.with_file_name("usage"), it.with_extension("reading"), it]) {
+        _ = fs::remove_file(&path);
+        assert!(std::process::Command::new("mkfifo").arg(path).status().unwrap().success());
+    }
+    assert!(!start().plan.used && start().plan.used);
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn bad_settings_are_named() {
         expect_error(
             Client::new(super::common::settings(&[("devices", choice)])),
             Code::NotFound,
-            "devices: 0: ",
+            &format!("devices={choice} does not match Vulkan's devices: 0: "),
         );
     }
 }
