@@ -112,3 +112,16 @@ def test_every_small_batch_and_length(family):
 def test_random_programs(family, name):
     settings = {"VKPJRT_SIZES": "varying", "VKPJRT_SCHEDULE": family, "VKPJRT_GUARDS": 1} | driver(name)
     run_tests("tests/test_random_programs.py::test_random_program", VKPJRT_TEST_PROGRAMS=200, **settings)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_template(family):
+    """The two tests that are left out assert code that only fixed sizes give."""
+    selection = [
+        "tests/test_kernels.py",
+        "tests/test_attention.py",
+        "-k",
+        "not (zero_padding or repeated_key)",
+    ]
+    run_tests(*selection, VKPJRT_SIZES="varying", VKPJRT_SCHEDULE=family, VKPJRT_GUARDS=1)
