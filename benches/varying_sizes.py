@@ -6,15 +6,15 @@ the process's CPU time, which other programs hardly disturb.
 """
 
 import argparse
+import runpy
 import statistics
-import sys
 import time
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from jax._src.lib import xla_client
+from jaxlib import xla_client
 
 from workloads import WORKLOADS
 
@@ -38,11 +38,9 @@ def ratio(devices: list[Any], function: Any, arguments: Any) -> float:
 def minilm(folder: Path, length: int) -> tuple[Any, Any]:
     from safetensors.numpy import load_file
 
-    sys.path.append(str(Path(__file__).parent.parent / "examples/embeddings"))
-    from export import Encoder
-
+    example = runpy.run_path(str(Path(__file__).parent.parent / "examples/embeddings/export.py"))
     tokens = np.ones((1, length), np.int32)
-    return Encoder(6, 12, 1e-12).embed, (load_file(folder / "model.safetensors"), tokens, tokens)
+    return example["Encoder"](6, 12, 1e-12).embed, (load_file(folder / "model.safetensors"), tokens, tokens)
 
 
 def main() -> None:
