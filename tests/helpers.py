@@ -76,6 +76,11 @@ def driver(*names):
     return {"VK_ICD_FILENAMES": ":".join(os.environ[variable] for variable in variables)}
 
 
+def slow(*values):
+    """One case of a parametrised test, which only `make test-slow` runs."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def has_validation_message(output):
     return re.search(r"Validation (Error|Warning|Performance Warning)|VUID-|SYNC-HAZARD", output) is not None
 

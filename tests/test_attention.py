@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from dumps import Dump
-from helpers import assert_close, assert_matches_cpu, driver, parent_only, random, run_on, run_tests
+from helpers import assert_close, assert_matches_cpu, driver, parent_only, random, run_on, run_tests, slow
 
 PROFILE = os.environ.get("VKPJRT_PROFILE")
 on_a_large_gpu = pytest.mark.skipif(PROFILE != "h100", reason="test_on_other_targets runs it")
@@ -30,19 +30,19 @@ TOLERANCES = {np.float32: 5e-5, np.float16: 4e-3, jnp.bfloat16: 3e-2}
     ("name", "settings", "selection"),
     [
         ("mesa26", {"VKPJRT_PROFILE": "h100"}, "test_"),
-        ("mesa26", {"VKPJRT_PROFILE": "gfx1201-matrix2"}, "matrix_units and (dropout or not written)"),
+        slow("mesa26", {"VKPJRT_PROFILE": "gfx1201-matrix2"}, "matrix_units and (dropout or not written)"),
         (
             "mesa26",
             {"VKPJRT_PROFILE": "ampere-nvk"},
             "(matrix_units and (dropout or not written)) or (no_key and 40-float16)",
         ),
         ("mesa26", {"VKPJRT_PROFILE": "adreno740"}, "shapes or no_key"),
-        ("mesa26", {"VKPJRT_SCHEDULE": "gpu", "LP_NATIVE_VECTOR_WIDTH": 128}, "shapes and float32"),
-        ("mesa26", {"VKPJRT_SCHEDULE": "gpu", "LP_NATIVE_VECTOR_WIDTH": 512}, "shapes and float32"),
+        slow("mesa26", {"VKPJRT_SCHEDULE": "gpu", "LP_NATIVE_VECTOR_WIDTH": 128}, "shapes and float32"),
+        slow("mesa26", {"VKPJRT_SCHEDULE": "gpu", "LP_NATIVE_VECTOR_WIDTH": 512}, "shapes and float32"),
         ("mesa22", {"VKPJRT_SCHEDULE": "cpu"}, "(shapes and float32) or no_key or any_length"),
-        ("mesa22", {"VKPJRT_SCHEDULE": "gpu"}, "(shapes and float32) or no_key or any_length"),
-        ("swiftshader", {"VKPJRT_SCHEDULE": "cpu"}, "written"),
-        ("swiftshader", {"VKPJRT_SCHEDULE": "gpu"}, "no_key"),
+        slow("mesa22", {"VKPJRT_SCHEDULE": "gpu"}, "(shapes and float32) or no_key or any_length"),
+        slow("swiftshader", {"VKPJRT_SCHEDULE": "cpu"}, "written"),
+        slow("swiftshader", {"VKPJRT_SCHEDULE": "gpu"}, "no_key"),
     ],
     ids=lambda value: "-".join(map(str, value.values())) if isinstance(value, dict) else value.split()[0],
 )

@@ -12,7 +12,7 @@ from jax import lax
 from jax.experimental.ode import odeint
 
 from dumps import Dump
-from helpers import assert_matches_cpu, driver, parent_only, random, run_tests
+from helpers import assert_matches_cpu, driver, parent_only, random, run_tests, slow
 
 # What pays on lavapipe depends on the host's cores, so these tests take a GPU's costs.
 with_a_profile = pytest.mark.skipif("VKPJRT_PROFILE" not in os.environ, reason="it runs in a child process")
@@ -24,9 +24,9 @@ with_a_profile = pytest.mark.skipif("VKPJRT_PROFILE" not in os.environ, reason="
     [
         ("mesa26", "auto", ("-k", "in_cohorts or together")),
         ("mesa22", "cpu", ("-k", "resume")),
-        pytest.param("mesa22", "gpu", ("-k", "in_cohorts"), marks=pytest.mark.slow),
-        pytest.param("mesa26", "cpu", ("-k", "in_cohorts"), marks=pytest.mark.slow),
-        pytest.param("mesa26", "auto", ("-k", "in_cohorts", "-m", "slow"), marks=pytest.mark.slow),
+        slow("mesa22", "gpu", ("-k", "in_cohorts")),
+        slow("mesa26", "cpu", ("-k", "in_cohorts")),
+        slow("mesa26", "auto", ("-k", "in_cohorts", "-m", "slow")),
     ],
 )
 def test_with_a_profile(name, schedule, selection):
@@ -171,7 +171,7 @@ STEPS = [
 
 
 @with_a_profile
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 40))])
+@pytest.mark.parametrize("seed", [0, *map(slow, range(1, 40))])
 def test_random_loops_in_cohorts(seed):
     rng = np.random.default_rng(seed)
     steps, axis, instances = rng.choice(STEPS, 3), int(rng.integers(3)), int(rng.choice([4096, 5003]))

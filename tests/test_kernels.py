@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 
 from dumps import Dump
-from helpers import assert_close, assert_matches_cpu, driver, parent_only, random, run_on, run_tests
+from helpers import assert_close, assert_matches_cpu, driver, parent_only, random, run_on, run_tests, slow
 
 
 def randoms(*shapes, dtype=np.float32):
@@ -388,8 +388,8 @@ TEMPLATES = "dot or convolution or reduction or argmax or row_functions or recur
     [
         ("mesa26", "gpu", "test_"),
         ("mesa22", "cpu", "test_"),
-        ("mesa22", "gpu", TEMPLATES),
-        ("swiftshader", "gpu", "test_"),
+        slow("mesa22", "gpu", TEMPLATES),
+        slow("swiftshader", "gpu", "test_"),
         ("swiftshader", "cpu", TEMPLATES),
     ],
     ids=lambda value: value.split()[0],

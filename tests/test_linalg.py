@@ -11,7 +11,7 @@ from jax import lax
 from jax.scipy import linalg as jax_linalg
 
 from dumps import Dump
-from helpers import assert_matches_cpu, driver, parent_only, random, run_on, run_tests
+from helpers import assert_matches_cpu, driver, parent_only, random, run_on, run_tests, slow
 from operations import run_operation
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -271,7 +271,9 @@ def test_factorisations_inside_a_loop(size):
 
 
 @parent_only
-@pytest.mark.parametrize(("name", "schedule"), [("mesa26", "gpu"), ("mesa22", "cpu"), ("swiftshader", "cpu")])
+@pytest.mark.parametrize(
+    ("name", "schedule"), [("mesa26", "gpu"), ("mesa22", "cpu"), slow("swiftshader", "cpu")]
+)
 def test_elsewhere(name, schedule):
     chosen = "batches_take and 40 or eigh_of_hard and 13 or pivoted_qr and shape1"
     chosen += " or eigh_of_hard and 41" if schedule == "gpu" else ""

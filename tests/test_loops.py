@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 
 from dumps import Dump
-from helpers import assert_matches_cpu, driver, parent_only, random, run_on, run_tests
+from helpers import assert_matches_cpu, driver, parent_only, random, run_on, run_tests, slow
 
 MIB = 1 << 20
 
@@ -18,8 +18,8 @@ MIB = 1 << 20
     [
         ("mesa26", {"VKPJRT_PROFILE": "h100", "VKPJRT_SCHEDULE": "auto"}),
         ("mesa22", {"VKPJRT_SCHEDULE": "cpu"}),
-        ("mesa22", {"VKPJRT_SCHEDULE": "gpu"}),
-        ("swiftshader", {"VKPJRT_SCHEDULE": "cpu"}),
+        slow("mesa22", {"VKPJRT_SCHEDULE": "gpu"}),
+        slow("swiftshader", {"VKPJRT_SCHEDULE": "cpu"}),
     ],
     ids=lambda value: "-".join(value.values()) if isinstance(value, dict) else value,
 )

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from helpers import driver, parent_only, random, run, run_on, run_python, run_tests
+from helpers import driver, parent_only, random, run, run_on, run_python, run_tests, slow
 
 SAMPLES = 1 << 14
 FLOATS = [np.float32, np.float64]
@@ -250,7 +250,7 @@ def test_whole_powers_are_exact():
 
 
 @parent_only
-@pytest.mark.parametrize("name", ["mesa22", "swiftshader"])
+@pytest.mark.parametrize("name", ["mesa22", slow("swiftshader")])
 def test_on_other_drivers(name):
     run_tests(__file__, **driver(name))
 
