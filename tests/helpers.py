@@ -23,7 +23,7 @@ def run_on(platform, function, *arguments):
     """Compiles `function` for a platform. Its arguments arrive at run time, so nothing is folded."""
     device = jax.devices(platform)[0]
 
-    # Under one name, a test's third shape would get kernels whose sizes vary, not those that it is about.
+    # Under one name, a test's second shape would get kernels whose sizes vary, not those that it is about.
     def named(*arguments):
         return function(*arguments)
 

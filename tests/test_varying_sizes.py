@@ -68,10 +68,10 @@ def pipelines_built(model, shapes, **variables):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_function_shares_its_pipelines_from_its_third_length(family):
-    shapes = [(2, length) for length in (37, 39, 61, 63, 55, 56, 62)]
-    first, second, third, *later = pipelines_built(SMALL, shapes, VKPJRT_SCHEDULE=family)
-    assert min(first, second, third) >= 6
+def test_a_function_shares_its_pipelines_from_its_second_length(family):
+    shapes = [(2, length) for length in (37, 61, 63, 55, 56, 62)]
+    first, second, *later = pipelines_built(SMALL, shapes, VKPJRT_SCHEDULE=family)
+    assert min(first, second) >= 6
     assert later == [0] * 4
 
 
@@ -81,7 +81,7 @@ def test_fixed_sizes_share_nothing():
         for length in range(3, 13, 2):
             jax.jit(lambda x: x.sum(0))(np.ones((length, 64), np.float32))
     """
-    for sizes, expected in [("fixed", 5), ("auto", 3), ("varying", 1)]:
+    for sizes, expected in [("fixed", 5), ("auto", 2), ("varying", 1)]:
         done = run(sys.executable, "-c", code, VKPJRT_LOG="debug", VKPJRT_CACHE="false", VKPJRT_SIZES=sizes)
         assert done.stderr.count("kernels were new") == expected
 

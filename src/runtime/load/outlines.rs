@@ -1,8 +1,8 @@
 //! Decides which programs get kernels that take their sizes at run time.
 //!
 //! A program with unknown sizes always does. JAX instead compiles a function again for each shape, so static
-//! programs are matched by their outline: what they compute, with every size left out. The first two sizes of an
-//! outline, such as a batch for training and one for testing, get kernels of their own, and later ones share.
+//! programs are matched by their outline: what they compute, with every size left out. The first size of an
+//! outline gets kernels of its own, and later ones share.
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -12,7 +12,6 @@ use crate::kernels::is_round;
 use crate::runtime::{Device, SizeChoice};
 use crate::store::digest_of;
 
-const MOST_FIXED: usize = 2;
 /// Whoever pads to sizes such as 128, 256 and 512 has few of them, and wants the fastest kernel for each.
 const MOST_FIXED_IF_ROUND: usize = 8;
 /// Past this, the client forgets them all.
@@ -58,7 +57,7 @@ impl History {
         }
         let mut changes = self.fixed.iter().take(1).flatten().zip(&sizes).filter(|(first, own)| first != own);
         let are_round = changes.all(|(_, &size)| is_round(size) || size.is_power_of_two());
-        self.has_varied |= self.fixed.len() >= if are_round { MOST_FIXED_IF_ROUND } else { MOST_FIXED };
+        self.has_varied |= self.fixed.len() >= if are_round { MOST_FIXED_IF_ROUND } else { 1 };
         if !self.has_varied {
             self.fixed.push(sizes);
         }
@@ -87,8 +86,8 @@ mod tests {
     }
 
     #[test]
-    fn the_first_two_sizes_stay_fixed() {
-        assert_eq!(varying(&[17, 17, 5, 9, 17, 64, 5, 9]), [9, 64, 9]);
+    fn the_first_size_stays_fixed() {
+        assert_eq!(varying(&[17, 17, 5, 9, 17, 64, 5, 9]), [5, 9, 64, 5, 9]);
     }
 
     #[test]
