@@ -50,8 +50,8 @@ static void count_release(void *count) {
 }
 
 static void donate_borrowed_memory(void) {
-    void *page;
-    CHECK(posix_memalign(&page, 4096, 4096) == 0);
+    char *const memory = malloc(2 * 4096);
+    void *const page = memory + -(uintptr_t)memory % 4096;
     memcpy(memset(page, 0, 4096), X, sizeof X);
     vkpjrt_client *client = new_client();
     const vkpjrt_device *device = vkpjrt_client_device(client, 0);
@@ -68,7 +68,7 @@ static void donate_borrowed_memory(void) {
     vkpjrt_executable_free(add);
     vkpjrt_client_free(client);
     CHECK(releases == 2);
-    free(page);
+    free(memory);
 }
 
 // The argument "imports" says that the device can use host memory in place.

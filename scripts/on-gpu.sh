@@ -1,7 +1,7 @@
 #!/bin/sh
 # Usage: on-gpu.sh DRIVER:CHIP /path/to/PROGRAM ARGUMENT...
 # Runs a program on one of Mesa's GPU drivers, over a shim that stands in for the kernel and the hardware.
-# The driver compiles, but nothing is computed. gpu-drivers.sh unpacks the drivers.
+# The driver compiles, but nothing is computed. unpack-debian.sh unpacks the drivers.
 # For panvk the program must be one for arm64, as build-for-arm.sh makes.
 set -eu
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools

@@ -57,6 +57,10 @@ python() {
 
 # A machine that has the loader and a driver keeps them; any other gets Mesa, which includes lavapipe.
 driver() {
+    if [ "$(uname)" = Darwin ]; then
+        echo "Vulkan on macOS comes from MoltenVK. If no device is found, run: brew install molten-vk"
+        return
+    fi
     has_library libvulkan.so.1 || apt_install libvulkan1
     [ -n "${VK_ICD_FILENAMES:-}${VK_DRIVER_FILES:-}" ] && return
     local folder
@@ -79,10 +83,29 @@ test_tools() {
     once pjrt pjrt_headers || fail "The PJRT headers could not be downloaded."
 }
 
-arm_tools() {
+# Enough to type-check every system.
+cross_rust() {
     mkdir -p .tools
-    once arm-compiler arm_compiler && once arm-drivers arm_drivers ||
-        echo "There is no compiler or no driver for arm64: the sweep of Mali is skipped."
+    once cross-rust rust_for_every_system || echo "There is no Rust for other systems: those that yours lacks are skipped."
+}
+
+cross_tools() {
+    cross_rust
+    once zig zig || echo "There is no Zig: nothing can be linked for another system."
+}
+
+arm_tools() {
+    cross_tools
+    once arm-drivers arm_drivers || echo "There is no emulator or no driver for arm64: its tests are skipped."
+}
+
+system_tools() {
+    arm_tools
+    once arm-packages arm_packages || echo "There is no JAX for arm64: its tests are skipped."
+    once wine wine || echo "There is no Wine: the tests of Windows are skipped."
+    once windows-python windows_python || echo "There is no Python for Windows: its tests are skipped."
+    once inspectors inspectors || echo "There is no auditwheel or no actionlint: their tests are skipped."
+    once spirv-cross spirv_cross || echo "There is no SPIRV-Cross: its test is skipped."
 }
 
 # Runs a function that fills .tools/NAME, unless it has succeeded before. It runs in a process of its
@@ -106,19 +129,60 @@ recent_mesa() {
 }
 
 gpu_drivers() {
-    scripts/gpu-drivers.sh amd64 "$1"
+    scripts/unpack-debian.sh gpu-drivers "$1"
 }
 
 arm_drivers() {
-    scripts/gpu-drivers.sh arm64 "$1"
+    scripts/unpack-debian.sh arm-drivers "$1"
 }
 
-# A toolchain of its own leaves the user's as it is. Its standard library must be of the same release.
-arm_compiler() {
-    has micromamba || fail "The compiler for arm64 comes from conda-forge, which needs micromamba."
-    echo "Installing Rust for arm64 from conda-forge"
-    apt_install gcc-aarch64-linux-gnu libc6-dev-arm64-cross
-    micromamba create -q -y -p "$1" -c conda-forge --no-deps {rust,rust-std-{x86_64,aarch64}-unknown-linux-gnu}=1.93.1
+spirv_cross() {
+    scripts/unpack-debian.sh spirv-cross "$1"
+}
+
+wine() {
+    unshare --map-root-user --mount true || fail "Wine runs in a user namespace, which this machine does not allow."
+    scripts/unpack-debian.sh wine "$1"
+}
+
+# A toolchain of its own leaves the user's as it is. Its standard libraries must be of the same release.
+rust_for_every_system() {
+    has micromamba && [ "$(uname -sm)" = "Linux x86_64" ] ||
+        fail "Rust for other systems comes from conda-forge, which needs micromamba, and Linux on x86-64."
+    echo "Installing Rust for other systems from conda-forge"
+    micromamba create -q -y -p "$1" -c conda-forge --no-deps {rust,rust-src}=1.93.1 \
+        rust-std-{{x86_64,aarch64}-unknown-linux-gnu,x86_64-pc-windows-msvc,aarch64-apple-darwin,aarch64-linux-android}=1.93.1
+}
+
+zig() {
+    echo "Installing Zig, which links for other systems"
+    python3 -m venv "$1"
+    "$1/bin/pip" install -q --no-compile ziglang==0.15.2 cargo-zigbuild==0.24.0
+}
+
+# Usage: packages_for PLATFORM PYTHON_VERSION FOLDER PACKAGE...
+packages_for() {
+    .venv/bin/pip install -q --no-compile --only-binary :all: --platform "$1" --python-version "$2" --target "${@:3}"
+}
+
+arm_packages() {
+    echo "Installing JAX for arm64"
+    packages_for manylinux_2_27_aarch64 3.13 "$1" --platform manylinux2014_aarch64 --platform manylinux_2_28_aarch64 jax
+}
+
+windows_python() {
+    has micromamba || fail "Python for Windows comes from conda-forge, which needs micromamba."
+    echo "Installing Python and JAX for Windows"
+    micromamba create -q -y -p "$1" -c conda-forge --platform win-64 --no-pyc python=3.11
+    # pip reads the conditions on dependencies for this machine, and so leaves out colorama.
+    packages_for win_amd64 3.11 "$1/Lib/site-packages" --group chat absl-py colorama pip
+}
+
+inspectors() {
+    has micromamba || fail "actionlint comes from conda-forge, which needs micromamba."
+    micromamba create -q -y -p "$1" -c conda-forge actionlint
+    python3 -m venv "$1/python"
+    "$1/python/bin/pip" install -q auditwheel
 }
 
 # Chromium ships the driver. Its package is unpacked, not installed.

@@ -5,9 +5,11 @@ name that it will need before it changes anything, so that a JAX release that dr
 one feature and a warning.
 """
 
+import ctypes
 import dataclasses
 import functools
 import importlib
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +23,8 @@ from vkpjrt._gpu import PLATFORM
 # JAX's default back end is the one with the highest priority: CPU 0, TPU 300, CUDA and ROCm 500.
 _ABOVE_THE_CPU = 200
 _BELOW_THE_CPU = -100
+# A capsule keeps a pointer to its name.
+_CAPSULE_NAME = b"pjrt_c_api"
 
 
 def initialize() -> None:
@@ -55,10 +59,19 @@ class _Disguised:
 
 
 def _register() -> None:
+    # On Windows, jaxlib cannot load a plugin from its path.
+    plugin = {"c_api": _capsule()} if sys.platform == "win32" else {"library_path": library_path()}
     # JAX closes its clients at exit, so Ctrl-C would otherwise wait for a long loop.
     _private("xla_bridge").register_plugin(
-        PLATFORM, library_path=library_path(), priority=_BELOW_THE_CPU, options={"cancel_on_close": True}
+        PLATFORM, priority=_BELOW_THE_CPU, options={"cancel_on_close": True}, **plugin
     )
+
+
+def _capsule() -> object:
+    """The PJRT table, wrapped as jaxlib wraps those that it loads. ctypes never unloads a library."""
+    table = ctypes.CFUNCTYPE(ctypes.c_void_p)(("GetPjrtApi", ctypes.CDLL(library_path())))()
+    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    return signature(("PyCapsule_New", ctypes.pythonapi))(table, _CAPSULE_NAME, None)
 
 
 def _registration() -> Any:

@@ -1,9 +1,11 @@
 //! Serialized executables: their parts, their sources, and damage to them.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::Write;
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::{FileExt, PermissionsExt};
+#[cfg(unix)]
+use std::os::fd::OwnedFd as OwnedHandle;
+#[cfg(windows)]
+use std::os::windows::io::OwnedHandle;
 use std::path::Path;
 
 use vkpjrt::error::{Code, Result};
@@ -125,16 +127,17 @@ fn files_and_descriptors_load_and_files_are_mapped() {
     let (path, blob) =
         (directory.path().join("blob"), model.compile(&open(&[]).0).serialize(Parts::ALL).unwrap());
     std::fs::write(&path, "older").unwrap();
-    let older = File::open(&path).unwrap();
+    // c_tests/files.c replaces a file that is in use on Windows, which may refuse.
+    let older = cfg!(unix).then(|| File::open(&path).unwrap());
     blob.write(&path).unwrap();
-    assert_eq!(std::io::read_to_string(older).unwrap(), "older");
+    assert!(older.is_none_or(|older| std::io::read_to_string(older).unwrap() == "older"));
     assert_eq!(std::fs::read_dir(directory.path()).unwrap().count(), 1);
     expect_error(blob.write(&directory.path().join("no/such")), Code::NotFound, "no/such");
 
     let (reader, mut writer) = std::io::pipe().unwrap();
     let piped = std::thread::scope(|scope| {
         scope.spawn(move || writer.write_all(blob.bytes()).unwrap());
-        Blob::from_file(&OwnedFd::from(reader).into())
+        Blob::from_file(&OwnedHandle::from(reader).into())
     });
     for (blob, is_mapped) in
         [(Blob::open(&path), true), (Blob::from_file(&File::open(&path).unwrap()), true), (piped, false)]
@@ -149,7 +152,11 @@ fn files_and_descriptors_load_and_files_are_mapped() {
 }
 
 #[test]
+#[cfg(unix)]
 fn writing_follows_a_link_and_replaces_only_a_regular_file() {
+    use std::fs::Permissions;
+    use std::os::unix::fs::PermissionsExt;
+
     let directory = tempfile::tempdir().unwrap();
     let [file, link, socket] = ["file", "link", "socket"].map(|name| directory.path().join(name));
     let blob = Model::new().compile(&open(&[]).0).serialize(Parts::ALL).unwrap();
@@ -202,6 +209,7 @@ fn other_formats_are_refused() {
         Code::FailedPrecondition,
         "format 3, which is newer",
     );
+    #[cfg(unix)]
     expect_error(
         Blob::from_file(&File::open("/dev/zero").unwrap()),
         Code::InvalidArgument,
@@ -250,7 +258,12 @@ fn any_truncation_or_flipped_byte_gives_an_error_or_the_right_result() {
 
 /// Three weights of 768 MiB, as holes in a file. It writes 2.3 GB, so only the long run has that size.
 #[test]
+#[cfg(target_os = "linux")]
 fn large_weights_are_mapped_and_not_copied() {
+    use std::os::unix::fs::FileExt;
+
+    use super::linux::anonymous_memory;
+
     alone(|| {
         let (count, directory) = (u64::from(scale(16, 192)) << 20, tempfile::tempdir().unwrap());
         let (weights_path, blob_path) = (directory.path().join("weights"), directory.path().join("blob"));

@@ -179,9 +179,11 @@ fn bad_files_and_ranges_are_errors() {
     let path = directory.path().join("weights");
     expect_error(Weights::open(&path), Code::NotFound, "weights");
     expect_error(Weights::open(directory.path()), Code::InvalidArgument, "not a regular file");
-    let pipe = directory.path().join("pipe");
-    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
-    expect_error(Weights::open(&pipe), Code::InvalidArgument, "not a regular file");
+    if cfg!(unix) {
+        let pipe = directory.path().join("pipe");
+        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        expect_error(Weights::open(&pipe), Code::InvalidArgument, "not a regular file");
+    }
     write_safetensors(&path, 0, &[("w", "U32", &[4], &[0; 16])]);
     let whole = std::fs::read(&path).unwrap();
     for offset in [whole.len() as u64 - 15, u64::MAX] {

@@ -230,21 +230,6 @@ pub fn alone_on_lavapipe(test: impl FnOnce()) {
     }
 }
 
-/// In bytes. It includes the memory files in which lavapipe allocates, but no file with a name.
-pub fn anonymous_memory() -> u64 {
-    let (mut total, mut is_memory_file) = (0, false);
-    for line in std::fs::read_to_string("/proc/self/smaps").unwrap().lines() {
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [field, size, "kB"] if field == if is_memory_file { "Rss:" } else { "Anonymous:" } => {
-                total += size.parse::<u64>().unwrap() * 1024;
-            }
-            [range, ..] if range.contains('-') => is_memory_file = line.contains("/memfd:"),
-            _ => {}
-        }
-    }
-    total
-}
-
 fn test_name() -> String {
     std::thread::current().name().unwrap().to_owned()
 }

@@ -1,13 +1,10 @@
 //! The disk cache: hits, its limit, damage, deaths and races.
 
-use std::fs::{self, Permissions};
-use std::io::ErrorKind;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::ExitStatusExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use vkpjrt::error::Code;
 use vkpjrt::runtime::*;
+use vkpjrt::store::{DiskCache, Reading};
 
 use super::common::*;
 use super::spy::{self, SPY};
@@ -38,8 +35,8 @@ fn a_second_start_hits_and_the_policy_decides_about_the_driver() {
     let starts = ["never", "auto", "auto", "never", "trust_driver"].map(used);
     assert_eq!(starts, [[false, false], [true, false], [true, true], [true, false], [true, true]]);
     assert!(!start(Settings { cache: false, ..cached(directory.path(), &[]) }, 1).plan.used);
-    let mode = fs::metadata(directory.path().join("vkpjrt-programs")).unwrap().permissions().mode();
-    assert_eq!(mode & 0o777, 0o700);
+    #[cfg(unix)]
+    assert_eq!(mode_of(&directory.path().join("vkpjrt-programs")), 0o700);
 }
 
 #[test]
@@ -62,22 +59,38 @@ fn damage_costs_one_compilation() {
 #[test]
 fn a_cache_that_cannot_be_used_costs_only_speed() {
     let directory = tempfile::tempdir().unwrap();
-    let (file, programs) = (directory.path().join("file"), directory.path().join("vkpjrt-programs"));
+    let file = directory.path().join("file");
     fs::write(&file, "").unwrap();
     assert!(start(cached(&file, &[]), 1).plan.reason.contains("cannot be used"));
+}
 
+#[cfg(unix)]
+fn mode_of(path: &Path) -> u32 {
+    std::os::unix::fs::MetadataExt::mode(&fs::metadata(path).unwrap()) & 0o777
+}
+
+#[cfg(unix)]
+fn chmod(path: &Path, mode: u32) {
+    fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode)).unwrap();
+}
+
+/// c_tests/windows.c has this for Windows.
+#[test]
+#[cfg(unix)]
+fn a_cache_that_another_user_can_write_is_refused() {
+    let directory = tempfile::tempdir().unwrap();
     start(cached(directory.path(), &[]), 1);
-    fs::set_permissions(&programs, Permissions::from_mode(0o777)).unwrap();
+    chmod(&directory.path().join("vkpjrt-programs"), 0o777);
     assert!(start(cached(directory.path(), &[]), 1).plan.reason.contains("another user can write"));
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "capabilities have no safe interface")]
 fn a_read_only_cache_gives_plans_and_takes_nothing() {
     let directory = tempfile::tempdir().unwrap();
     start(cached(directory.path(), &[]), 1);
     let (programs, before) = (directory.path().join("vkpjrt-programs"), files(directory.path()));
-    let chmod = |path: &Path, mode| fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
     before.iter().chain([&programs.join("usage")]).for_each(|path| chmod(path, 0o400));
     chmod(&programs, 0o500);
 
@@ -86,7 +99,10 @@ fn a_read_only_cache_gives_plans_and_takes_nothing() {
         let (version_3_of_this_thread, none) = ([0x2008_0522u32, 0], [0u32; 6]);
         // SAFETY: those are the header and the two sets that the call reads.
         unsafe { libc::syscall(libc::SYS_capset, &version_3_of_this_thread, &none) };
-        assert_eq!(fs::write(programs.join("new"), "").unwrap_err().kind(), ErrorKind::PermissionDenied);
+        assert_eq!(
+            fs::write(programs.join("new"), "").unwrap_err().kind(),
+            std::io::ErrorKind::PermissionDenied
+        );
 
         let (mut settings, log) = logged(cached(directory.path(), &[]));
         settings.dump_dir = None;
@@ -121,6 +137,7 @@ fn the_least_recently_used_entries_are_evicted() {
 
 /// A write past the limit would end the process with SIGXFSZ.
 #[test]
+#[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "resource limits and signals have no safe interface")]
 fn a_limit_on_the_size_of_files_stops_only_the_write() {
     if let Some((limit_bytes, directory)) = role() {
@@ -136,7 +153,7 @@ fn a_limit_on_the_size_of_files_stops_only_the_write() {
             libc::setrlimit(libc::RLIMIT_FSIZE, &limit(limit_bytes.parse().unwrap()));
             let executable = compile(&client, &adder(1));
             let written = executable.serialize(Parts::ALL).unwrap().write(&directory.join("blob"));
-            expect_error(written, Code::ResourceExhausted, "limit");
+            expect_error(written, vkpjrt::error::Code::ResourceExhausted, "limit");
             libc::setrlimit(libc::RLIMIT_FSIZE, &limit(libc::RLIM_INFINITY));
             return check_adder(&executable, 1);
         }
@@ -158,6 +175,7 @@ fn a_limit_on_the_size_of_files_stops_only_the_write() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_named_pipe_in_place_of_a_file_is_replaced() {
     let directory = tempfile::tempdir().unwrap();
     let start = || start(cached(directory.path(), &[]), 1);
@@ -184,9 +202,24 @@ fn an_entry_that_killed_a_driver_is_set_aside() {
         fs::read_to_string(directory.path().join("report")).unwrap()
     };
     report("fragile");
-    assert_eq!(child("fragile", directory.path()).output().unwrap().status.signal(), Some(libc::SIGKILL));
+    assert_eq!(child("fragile", directory.path()).output().unwrap().status.code(), Some(spy::DIED));
     assert!(report("fragile").contains("set aside"));
     assert!(report("sound").contains("driver cache used"));
+}
+
+#[test]
+fn a_reader_that_is_alive_is_not_taken_for_dead() {
+    let directory = tempfile::tempdir().unwrap();
+    let (cache, key) = (DiskCache::open(directory.path(), 1 << 20).unwrap(), [7; 32]);
+    cache.write(&key, &1u32).unwrap();
+    let first = cache.mark_reading(&key);
+    assert!(
+        matches!(first, Reading::Marked(Some(_)))
+            && matches!(cache.mark_reading(&key), Reading::Marked(None))
+    );
+    drop(first);
+    assert!(matches!(cache.mark_reading(&key), Reading::Marked(Some(_))));
+    assert_eq!(cache.read(&key), Ok(1u32));
 }
 
 #[test]

@@ -78,6 +78,13 @@ fn altered(icd: &str, directory: &Path, alter: fn(&mut Vec<u8>)) -> String {
     copy_icd.to_str().unwrap().to_owned()
 }
 
+/// A relocatable build finds its own libraries three levels above its ICD file.
+fn libraries_of(icd: &str) -> String {
+    let own = Path::new(icd).with_file_name("../../../lib");
+    let both = format!("{}:{}", own.display(), std::env::var("LD_LIBRARY_PATH").unwrap_or_default());
+    both.trim_end_matches(':').to_owned()
+}
+
 #[test]
 fn another_build_of_a_driver_is_told_apart() {
     if let Some((role, directory)) = role() {
@@ -91,13 +98,9 @@ fn another_build_of_a_driver_is_told_apart() {
     for (name, alter) in [("MESA22", change_build_id), ("MESA26", |bytes| bytes.push(0))] {
         let (Some(icd), directory) = (driver(name), tempfile::tempdir().unwrap()) else { continue };
         let other = altered(&icd, directory.path(), alter);
-        // A relocatable build finds its own libraries three levels above its ICD file.
-        let libraries = Path::new(&icd).with_file_name("../../../lib");
-        let libraries =
-            format!("{}:{}", libraries.display(), std::env::var("LD_LIBRARY_PATH").unwrap_or_default());
+        let libraries = libraries_of(&icd);
         let load = |policy| {
-            let variables =
-                [("VKPJRT_CACHE_POLICY", policy), ("LD_LIBRARY_PATH", libraries.trim_end_matches(':'))];
+            let variables = [("VKPJRT_CACHE_POLICY", policy), ("LD_LIBRARY_PATH", libraries.as_str())];
             on(&other, "load blob", directory.path(), &variables)
         };
         on(&icd, "save blob", directory.path(), &[]);
@@ -105,6 +108,32 @@ fn another_build_of_a_driver_is_told_apart() {
         assert!(report.contains("saved plan used") && report.contains("not used: another build"), "{report}");
         assert!(load("trust_driver").contains("driver cache used"));
         assert!(load("never").contains("not used: the setting cache_policy is never"));
+    }
+}
+
+#[test]
+fn a_driver_whose_binary_is_unknown_gets_no_cache_and_the_report_says_why() {
+    let Some((_, directory)) = role() else {
+        // It has no build id, so with its file gone nothing identifies it.
+        let (Some(icd), directory) = (driver("MESA26"), tempfile::tempdir().unwrap()) else { return };
+        let mut command = child("unknown", directory.path());
+        command.env("VK_ICD_FILENAMES", altered(&icd, directory.path(), |_| ()));
+        succeeds(command.env("LD_LIBRARY_PATH", libraries_of(&icd)));
+        return;
+    };
+    let cached =
+        || Settings { cache: true, cache_dir: Some(directory.clone()), dump_dir: None, ..settings(&[]) };
+    let clients = [(); 3].map(|()| open_with(cached()).0);
+    fs::remove_file(directory.join("altered.so")).unwrap();
+    let blob = compile(&clients[0], &adder(1)).serialize(Parts::ALL).unwrap();
+    assert!(blob.manifest().program_cache.as_ref().unwrap().driver_cache.is_none());
+    let from_blob = clients[1].deserialize(&clients[1].devices()[0], &blob, &Default::default()).unwrap();
+    for loaded in [from_blob, compile(&clients[2], &adder(1))] {
+        let report = loaded.load_report();
+        assert!(
+            report.plan.used && report.driver_cache.reason.contains("could not be identified"),
+            "{report}"
+        );
     }
 }
 

@@ -9,6 +9,7 @@ mod damaged;
 mod discrete;
 mod disguise;
 mod disk_cache;
+#[cfg(target_os = "linux")]
 mod drivers;
 mod entries;
 mod faults;
@@ -20,6 +21,8 @@ mod incoherent;
 mod incomplete;
 mod large_arrays;
 mod lifetime;
+#[cfg(target_os = "linux")]
+mod linux;
 mod ordering;
 mod packed;
 mod plans;

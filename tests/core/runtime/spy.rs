@@ -25,6 +25,17 @@ pub struct Spy {
     pub dies_on_cache_bytes: bool,
 }
 
+/// The exit status of a process that `dies_on_cache_bytes`.
+pub const DIED: i32 = 99;
+
+/// Ends the process as a crash in the driver would, with no destructor or handler run.
+fn die() -> ! {
+    unsafe extern "C" {
+        safe fn _exit(status: i32) -> !;
+    }
+    _exit(DIED)
+}
+
 pub static SPY: Mutex<Spy> = Mutex::new(Spy {
     calls: Vec::new(),
     fault: None,
@@ -131,8 +142,7 @@ unsafe extern "system" fn hook<const INDEX: usize>(
         // SAFETY: that is its second argument.
         spy.cache_bytes += unsafe { (*(b as *const vk::PipelineCacheCreateInfo)).initial_data_size };
         if spy.dies_on_cache_bytes && spy.cache_bytes > 0 {
-            // SAFETY: it ends this process, as a crash in the driver would.
-            unsafe { libc::raise(libc::SIGKILL) };
+            die();
         }
     }
     drop(spy);

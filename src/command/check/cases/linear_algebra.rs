@@ -12,9 +12,10 @@ const BATCH: usize = 3;
 const ERROR: f64 = 1e-4;
 
 type Entries<'a> = &'a dyn Fn(usize, usize) -> f64;
+type Routine = fn(&mut Case, usize);
 
 pub fn add(checks: &mut Checks) {
-    let routines: [(_, fn(&mut Case, usize)); 7] = [
+    let routines: [(_, Routine); 7] = [
         ("cholesky", cholesky),
         ("triangular solve", solve),
         ("lu", lu),

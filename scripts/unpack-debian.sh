@@ -1,6 +1,6 @@
 #!/bin/bash
-# Usage: gpu-drivers.sh amd64|arm64 FOLDER. Unpacks Mesa's GPU drivers and their shims from Debian, for on-gpu.sh.
-# Debian builds Mali's driver only for arm64, so that folder gets an emulator too.
+# Usage: unpack-debian.sh gpu-drivers|arm-drivers|wine|spirv-cross FOLDER.
+# Unpacks programs from Debian's trixie, with all that they need. Debian builds Mali's driver only for arm64.
 # Nothing is installed on the system, and no package's scripts are run.
 set -euo pipefail
 
@@ -10,14 +10,15 @@ fail() {
 }
 
 keyring=/usr/share/keyrings/debian-archive-keyring.gpg
-[ -f $keyring ] && [ "$(uname -m)" = x86_64 ] || fail "Mesa's GPU drivers are unpacked only on Debian for x86-64."
+[ -f $keyring ] && [ "$(uname -m)" = x86_64 ] || fail "Debian's packages are unpacked only on Debian for x86-64."
 # The archive that the system takes its own release from.
 # shellcheck disable=SC2016
 archive=$(apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' |
     awk -v release="$(. /etc/os-release && echo "$VERSION_CODENAME")" '$1 == release && !seen++ { print $2 }')
 [ -n "$archive" ] || fail "apt's sources name no archive of Debian."
 
-architecture=$1
+kind=$1
+if [ "$kind" = arm-drivers ]; then architecture=arm64; else architecture=amd64; fi
 mkdir -p "$2"
 root=$(cd "$2" && pwd)
 scripts=$(cd "$(dirname "$0")" && pwd)
@@ -38,13 +39,13 @@ private_apt() {
         -o Acquire::Retries=1 -o Acquire::http::Timeout=20 -o APT::Update::Error-Mode=any "$@"
 }
 
-unpack_drivers() {
+unpack() {
     local package
     mkdir -p lists/partial cache/archives/partial empty
     touch status
     printf "deb [signed-by=$keyring] %s %s main\n" "$archive" trixie "$archive" trixie-backports > sources.list
     private_apt update
-    private_apt install mesa-vulkan-drivers mesa-drm-shim > /dev/null
+    private_apt install "$@" > /dev/null
     for package in cache/archives/*.deb; do
         dpkg-deb --fsys-tarfile "$package" | tar -x -C "$root" --exclude=./usr/share/{doc,locale,man}
     done
@@ -62,6 +63,28 @@ build_intel_shim() {
         "$scripts/intel-shim.c" -o "$root/usr/lib/x86_64-linux-gnu/libintel_noop_drm_shim.so"
 }
 
-echo "Unpacking Mesa's GPU drivers for $architecture from Debian's trixie-backports"
-unpack_drivers
-if [ "$architecture" = arm64 ]; then unpack_emulator; else build_intel_shim; fi
+# What the scripts of Wine's package would do: it loads MinGW's zlib only if that is marked as its own.
+mark_zlib() {
+    local zlib=$root/usr/x86_64-w64-mingw32/lib/zlib1.dll
+    { head -c 64 "$zlib"; printf 'Wine builtin DLL'; head -c 16 /dev/zero; tail -c +97 "$zlib"; } \
+        > "$root/usr/lib/x86_64-linux-gnu/wine/x86_64-windows/zlib1.dll"
+}
+
+echo "Unpacking $kind from Debian's trixie and its backports"
+case $kind in
+    gpu-drivers)
+        unpack mesa-vulkan-drivers mesa-drm-shim
+        build_intel_shim
+        ;;
+    arm-drivers)
+        unpack mesa-vulkan-drivers mesa-drm-shim python3
+        unpack_emulator
+        ln -s usr/lib "$root/lib"
+        ;;
+    wine)
+        unpack mesa-vulkan-drivers wine wine64 xkb-data dash libc-bin
+        mark_zlib
+        ;;
+    spirv-cross) unpack spirv-cross ;;
+    *) fail "The kinds are gpu-drivers, arm-drivers, wine and spirv-cross, not $kind." ;;
+esac
