@@ -85,6 +85,12 @@ def test_a_broken_constraint_has_the_exporters_message(shapes, message):
         execute(program.mlir_module_serialized, [random(shape) for shape in shapes])
 
 
+def test_a_program_that_was_lowered_but_not_exported_says_so():
+    traced = jax.jit(jnp.sum).trace(jax.ShapeDtypeStruct(export.symbolic_shape("n"), np.float32))
+    with pytest.raises(pypjrt.errors.Unimplemented, match=r"the size `n` as a parameter.* `jax\.export`"):
+        execute(traced.lower().as_text(), [])
+
+
 @pytest.mark.parametrize("index", [0, 1])
 def test_another_platforms_library_is_not_needed(index):
     x = random((3, 4, 4))

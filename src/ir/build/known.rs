@@ -14,6 +14,9 @@ struct Place<'b> {
     position: usize,
 }
 
+/// An operation, and the element of each operand that it reads.
+type Definition<'b> = (Op, Vec<Place<'b>>);
+
 impl<'b> Tensor<'b> {
     /// The elements of a short integer tensor that is computed from constants, such as a shape.
     pub fn as_integers(self) -> Option<Vec<i128>> {
@@ -43,7 +46,7 @@ impl<'b> Tensor<'b> {
 
 impl<'b> Place<'b> {
     /// Follows the element back through what only moves it, to the operation that made it.
-    fn origin(self, fuel: &mut usize) -> Option<(Self, Option<(Op, Vec<Self>)>)> {
+    fn origin(self, fuel: &mut usize) -> Option<(Self, Option<Definition<'b>>)> {
         *fuel = fuel.checked_sub(1)?;
         let Self { tensor, mut position } = self;
         let definition =

@@ -5,6 +5,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use super::functions::{Functions, body, function_type};
+use super::platforms::{PLATFORM_INDEX, global_constants};
 use super::value::unsupported;
 use super::{at_operation, collective};
 use crate::error::{Result, ensure, error};
@@ -51,6 +52,14 @@ impl Interface {
         // A donation counts whole parameters and results, so it cannot point into a tuple.
         if !inputs.iter().chain(outputs).any(|ty| matches!(ty, Type::Tuple(_))) {
             signature.donations = donations(&signature, parameter_attributes)?;
+        }
+        if let Some(size) = global_constants(function).flatten().find(|&name| name != PLATFORM_INDEX) {
+            ensure!(
+                signature.is_static(),
+                Unimplemented,
+                "it takes the size `{size:.100}` as a parameter, and does not say which dimension has it: pass \
+                 what `jax.export` gives, not what `lower` does"
+            );
         }
         let located = located_names(module, function);
         Ok(Self {

@@ -11,6 +11,14 @@ use super::functions::{Functions, Search};
 use crate::stablehlo::attribute::Attribute;
 use crate::stablehlo::syntax::{Operation, Region, ValueId};
 
+pub const PLATFORM_INDEX: &str = "_platform_index";
+
+/// For each parameter, the name of the size or of the index that JAX passes in it, if it is one.
+pub fn global_constants(function: &Operation) -> impl Iterator<Item = Option<&str>> {
+    let attributes = function.attributes.list("arg_attrs").unwrap_or_default();
+    attributes.iter().map(|it| it.as_fields()?.get("jax.global_constant")?.as_text())
+}
+
 pub struct Platforms<'m> {
     /// The platform's index, and the numbers of rules that are looked up from it.
     choices: RefCell<HashSet<ValueId>>,
@@ -26,10 +34,8 @@ impl<'m> Platforms<'m> {
     }
 
     pub fn enter(&self, function: &Operation, body: &Region) {
-        let attributes = function.attributes.list("arg_attrs").unwrap_or_default();
-        for (argument, attributes) in body.arguments.iter().zip(attributes) {
-            let role = attributes.as_fields().and_then(|fields| fields.get("jax.global_constant"));
-            if role.and_then(Attribute::as_text) == Some("_platform_index") {
+        for (argument, name) in body.arguments.iter().zip(global_constants(function)) {
+            if name == Some(PLATFORM_INDEX) {
                 self.choices.borrow_mut().insert(argument);
             }
         }

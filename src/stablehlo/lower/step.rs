@@ -90,7 +90,7 @@ pub fn real<'b>(arrays: &[Array<'b>]) -> Result<Vec<Tensor<'b>>> {
 pub fn known_integers(operand: Array<'_>) -> Result<Vec<i64>> {
     let known = operand.expect_real()?.as_integers();
     let known = known.and_then(|values| values.into_iter().map(|value| i64::try_from(value).ok()).collect());
-    known.ok_or_else(|| size_depends_on_data())
+    known.ok_or_else(size_depends_on_data)
 }
 
 pub fn size_depends_on_data() -> Error {
