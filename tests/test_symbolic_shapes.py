@@ -53,6 +53,7 @@ FUNCTIONS = {
     "dynamic_approx_top_k": lambda x: lax.approx_max_k(x.T, x.shape[0] // 2)[0],
     "indices_of_shape_operands": lambda x: lax.approx_max_k(x, 2)[0],
     "dynamic_rng_bit_generator": random_bits,
+    "dot_general": lambda x: lax.ragged_dot(x, jnp.arange(24.0).reshape(2, 4, 3), jnp.array([1, 3])),
     "LuDecomposition": lambda x: lax.linalg.lu(x[:, None] * x[:, :, None] + 9 * jnp.eye(4))[0],
 }
 

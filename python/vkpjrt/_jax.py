@@ -188,7 +188,13 @@ def _ragged_dot() -> None:
         )
 
     mlir = jax.interpreters.mlir
-    mlir.register_lowering(primitive, mlir.lower_fun(composite, multiple_results=False), platform=PLATFORM)
+
+    def rule(ctx: Any, *operands: Any, **parameters: Any) -> Any:
+        # JAX's composites are not valid in a module that has symbolic sizes.
+        function = dense if ctx.module_context.shape_poly_state.dim_vars else composite
+        return mlir.lower_fun(function, multiple_results=False)(ctx, *operands, **parameters)
+
+    mlir.register_lowering(primitive, rule, platform=PLATFORM)
 
 
 def _export() -> None:
