@@ -44,9 +44,9 @@ pub fn on_both_paths(test: impl Fn(&Client, &Device)) {
     }
 }
 
-/// Lavapipe imports any aligned mapping; other drivers may refuse.
+/// Lavapipe imports any aligned mapping; other drivers may refuse, and so does lavapipe behind Wine.
 pub fn always_imports(device: &Device) -> bool {
-    device.is_unified() && device.driver().starts_with("llvmpipe")
+    cfg!(unix) && device.is_unified() && device.driver().starts_with("llvmpipe")
 }
 
 pub fn words(count: usize) -> TensorType {
