@@ -206,7 +206,7 @@ fn wide_loads_take_the_form_that_suits_the_target() {
     };
     let wide_accesses = |kernel: &Kernel| disassemble(kernel).matches("Aligned 16").count();
     let [cpu, gpu] = [Family::Cpu, Family::Gpu].map(|family| copy(&full_target(family), [0, 1, 2, 3]));
-    assert_eq!((wide_accesses(&cpu), cpu.texel_bindings), (6, vec![3, 1]));
+    assert_eq!((wide_accesses(&cpu), cpu.texel_bindings), (6, vec![1, 3]));
     assert_eq!((wide_accesses(&gpu), gpu.texel_bindings), (8, vec![]));
     assert_eq!(wide_accesses(&copy(&full_target(Family::Gpu), [2; 4])), 4);
 }
