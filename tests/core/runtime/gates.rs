@@ -17,8 +17,19 @@ use super::spy::SPY;
 const LENGTH: usize = 1 << 17;
 const ARRAY: &str = "tensor<131072xui32>";
 
+/// Gives `%trip`, which equals `%i`. It depends on an element of `%x`, so the loop cannot run in cohorts.
+fn trip_by_way_of_the_array() -> String {
+    format!(
+        "%head = stablehlo.slice %x [0:1] : ({ARRAY}) -> tensor<1xui32>
+         %first = stablehlo.reshape %head : (tensor<1xui32>) -> tensor<ui32>
+         %trip = stablehlo.clamp %i, %first, %i : tensor<ui32>"
+    )
+}
+
 /// `body` gives `%next` from the array `%x`, the trip `%i` and `%one`. The loop makes `%n[0]` trips unless `limit` is a number.
 pub fn looping(limit: Option<u32>, body: &str) -> String {
+    let (find_trip, trip) =
+        if limit.is_some() { (String::new(), "%i") } else { (trip_by_way_of_the_array(), "%trip") };
     let limit = limit.map_or("stablehlo.reshape %n : (tensor<1xui32>) -> tensor<ui32>".into(), |count| {
         format!("stablehlo.constant dense<{count}> : tensor<ui32>")
     });
@@ -28,7 +39,8 @@ pub fn looping(limit: Option<u32>, body: &str) -> String {
            %zero = stablehlo.constant dense<0> : tensor<ui32>
            %end:2 = stablehlo.while(%i = %zero, %x = %start) : tensor<ui32>, {ARRAY}
            cond {{
-             %more = stablehlo.compare LT, %i, %limit : (tensor<ui32>, tensor<ui32>) -> tensor<i1>
+             {find_trip}
+             %more = stablehlo.compare LT, {trip}, %limit : (tensor<ui32>, tensor<ui32>) -> tensor<i1>
              stablehlo.return %more : tensor<i1>
            }} do {{
              %one = stablehlo.constant dense<1> : tensor<ui32>
@@ -48,8 +60,10 @@ pub fn increment() -> String {
 
 /// Adds one on odd trips.
 fn increment_in_a_branch() -> String {
+    let find_trip = trip_by_way_of_the_array();
     format!(
-        r#"%odd = stablehlo.and %i, %one : tensor<ui32>
+        r#"{find_trip}
+           %odd = stablehlo.and %trip, %one : tensor<ui32>
            %index = stablehlo.convert %odd : (tensor<ui32>) -> tensor<i32>
            %next = "stablehlo.case"(%index) ({{ stablehlo.return %x : {ARRAY} }}, {{
              %sum = stablehlo.add %x, %ones : {ARRAY}
