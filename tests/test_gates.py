@@ -29,7 +29,12 @@ def switch(index, x, salt=0):
 
 
 def loop(n, x):
-    return counting(n, lambda i, x: x * 3 + (x >> 7) + i.astype(x.dtype), x)
+    def step(state):
+        i, x = state
+        return i + 1, x * 3 + (x >> 7) + i.astype(x.dtype)
+
+    # A test of one element keeps the elements from running apart, in cohorts.
+    return lax.while_loop(lambda state: (state[0] < n) & (state[1][0] != 5), step, (0, x))[1]
 
 
 def branch_on_an_argument(n, x):
@@ -139,7 +144,9 @@ def test_the_host_decides_around_callbacks_and_long_branches():
         return counting(n, lambda i, x: (jax.debug.callback(seen.append, i), switch(i, x))[1], x)
 
     def long(n, x):
-        return lax.cond(n > 0, lambda x: lax.fori_loop(0, 300, lambda _, x: x * x + 1, x), lambda x: x + 1, x)
+        return lax.cond(
+            n > 0, lambda x: lax.fori_loop(0, 300, lambda _, x: x * x + x[0], x), lambda x: x + 1, x
+        )
 
     seen = []
     assert_matches_cpu(printing, 3, X)
@@ -153,7 +160,7 @@ def test_the_host_decides_around_callbacks_and_long_branches():
 def test_a_trace_has_no_skipped_work(tmp_path):
     code = """
         step = lambda s: (s[0] + 1, jax.lax.cond(s[0] % 4 == 0, jnp.sin, jnp.cos, s[1]))
-        run = jax.jit(lambda n, x: jax.lax.while_loop(lambda s: s[0] < n, step, (0, x)))
+        run = jax.jit(lambda n, x: jax.lax.while_loop(lambda s: (s[0] < n) & (s[1][0] < 9), step, (0, x)))
         jax.block_until_ready(run(41, np.ones(70_000, np.float32)))
     """
     run_python(code, VKPJRT_TRACE=tmp_path / "trace.json", VKPJRT_SCHEDULE="gpu")

@@ -31,6 +31,8 @@ use split::Search;
 
 /// With less state, one workgroup has a thread for each element anyway.
 const LEAST_ELEMENTS: usize = 512;
+/// What a scan stacks is held twice, by its cohort and in the result. Fewer gain too little for that.
+const LEAST_INSTANCES: usize = 8;
 /// Of one value of one instance. A larger one fills the device without the others.
 const MOST_ELEMENTS: usize = 1 << 14;
 /// The estimates are rough, and the loop as it is has no copies at its ends.
@@ -62,7 +64,7 @@ impl Rule for InCohorts<'_> {
 
         let (read, search) = (read_results(graph, id), Search::default());
         let sizes: BTreeSet<_> = runs(&node.types[*read.first()?].dims).map(|(size, _)| size).collect();
-        let (split, cohorts) = sizes.into_iter().rev().find_map(|instances| {
+        let (split, cohorts) = sizes.range(LEAST_INSTANCES..).copied().rev().find_map(|instances| {
             let split = guess(node, &read, instances, &search)?;
             self.cohorts(instances, split.widest()).map(|cohorts| (split, cohorts))
         })?;
