@@ -36,7 +36,7 @@ TOLERANCES = {np.float32: 5e-5, np.float16: 4e-3, jnp.bfloat16: 3e-2}
             {"VKPJRT_PROFILE": "ampere-nvk"},
             "(matrix_units and (dropout or not written)) or (no_key and 40-float16)",
         ),
-        ("mesa26", {"VKPJRT_PROFILE": "adreno740"}, "shapes or no_key"),
+        slow("mesa26", {"VKPJRT_PROFILE": "adreno740"}, "shapes or no_key"),
         slow("mesa26", {"VKPJRT_SCHEDULE": "gpu", "LP_NATIVE_VECTOR_WIDTH": 128}, "shapes and float32"),
         slow("mesa26", {"VKPJRT_SCHEDULE": "gpu", "LP_NATIVE_VECTOR_WIDTH": 512}, "shapes and float32"),
         ("mesa22", {"VKPJRT_SCHEDULE": "cpu"}, "(shapes and float32) or no_key or any_length"),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from helpers import assert_matches_cpu, driver, parent_only, random, run_on, run_tests
+from helpers import assert_matches_cpu, driver, parent_only, random, run_on, run_tests, slow
 
 HOSTILE = np.array([-(2**31), -(2**30) - 1, -9, -1, 0, 4, 5, 7, 2**29, 2**30, 2**31 - 1], np.int32)
 
@@ -142,6 +142,6 @@ def test_a_branch_index_that_the_device_has_just_written():
 
 
 @parent_only
-@pytest.mark.parametrize("family", ["cpu", "gpu"])
+@pytest.mark.parametrize("family", ["cpu", slow("gpu")])
 def test_on_the_oldest_driver(family):
     run_tests(__file__, VKPJRT_SCHEDULE=family, VKPJRT_GUARDS=1, **driver("mesa22"))

@@ -10,7 +10,7 @@ import pytest
 from jax import lax
 
 from dumps import Dump
-from helpers import assert_matches_cpu, driver, parent_only, random, run_python, run_tests
+from helpers import assert_matches_cpu, driver, parent_only, random, run_python, run_tests, slow
 
 X = random(70_000, np.uint32)
 
@@ -191,8 +191,8 @@ def test_cost_analysis_shows_what_a_trip_costs(size):
     ("name", "settings", "selection"),
     [
         ("mesa26", {"VKPJRT_GUARDS": "true"}, "test_the_device_decides or no_dispatch"),
-        ("mesa22", {"VKPJRT_PROFILE": "adreno740"}, "loop_in_a_loop or odd_sizes"),
-        ("swiftshader", {"VKPJRT_PROFILE": "h100"}, "branches_in_a_loop or odd_sizes"),
+        slow("mesa22", {"VKPJRT_PROFILE": "adreno740"}, "loop_in_a_loop or odd_sizes"),
+        slow("swiftshader", {"VKPJRT_PROFILE": "h100"}, "branches_in_a_loop or odd_sizes"),
     ],
 )
 def test_the_gpu_family(name, settings, selection):

@@ -387,10 +387,11 @@ TEMPLATES = "dot or convolution or reduction or argmax or row_functions or recur
     ("name", "family", "selection"),
     [
         ("mesa26", "gpu", "test_"),
-        ("mesa22", "cpu", "test_"),
+        ("mesa22", "cpu", TEMPLATES),
+        slow("mesa22", "cpu", "test_"),
         slow("mesa22", "gpu", TEMPLATES),
         slow("swiftshader", "gpu", "test_"),
-        ("swiftshader", "cpu", TEMPLATES),
+        slow("swiftshader", "cpu", TEMPLATES),
     ],
     ids=lambda value: value.split()[0],
 )
@@ -400,6 +401,7 @@ def test_on_other_targets(name, family, selection):
 
 @parent_only
 @pytest.mark.parametrize("lanes", [4, 16])
+@pytest.mark.slow
 def test_at_other_subgroup_sizes(lanes, tmp_path):
     width = {"LP_NATIVE_VECTOR_WIDTH": 32 * lanes, "MESA_SHADER_CACHE_DIR": tmp_path}
     run_tests(__file__, "-k", TEMPLATES, VKPJRT_SCHEDULE="gpu", **width, **driver("mesa26"))

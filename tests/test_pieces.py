@@ -16,6 +16,7 @@ MIB = 1 << 20
 
 
 @parent_only
+@pytest.mark.slow
 def test_in_the_gpu_family():
     run_tests(__file__, VKPJRT_SCHEDULE="gpu", VKPJRT_GUARDS=1, **driver("mesa26"))
 

@@ -69,6 +69,7 @@ def test_a_private_name_that_is_gone_costs_one_feature():
     assert "debug.print will not work" in done.stderr
 
 
+@pytest.mark.slow
 def test_jax_keeps_working_without_any_one_private_name():
     """Hides each name that the package looks up, in a process of its own."""
     sources = "".join(path.read_text() for path in (ROOT / "python").rglob("*.py"))

@@ -38,6 +38,7 @@ def script(path, text):
     return str(path)
 
 
+@pytest.mark.slow
 def test_the_benchmark_sets_ours_beside_the_peer(options, tmp_path):
     flags = ["--model", options.model, "--llama-bench", script(tmp_path / "fake", FAKE), "--report", tmp_path]
     run(sys.executable, ROOT / "benches/compare.py", "tokens", "--tokens=2", "--repetitions=1", *flags)
