@@ -44,6 +44,7 @@ driver:
 test-tools: .venv/group-test
 	scripts/setup.sh compiler
 	scripts/setup.sh test-tools
+	scripts/setup.sh cross-rust
 
 .tools/exporters.done: .venv/group-test
 	.venv/bin/python -m venv .tools/exporters

@@ -34,6 +34,7 @@ step ruff format --check
 step ruff check
 step mypy
 step cargo clippy --locked --workspace --all-targets --features command -- -D warnings
+step python scripts/cross.py check
 step cargo build --locked --lib --bins --tests --features command -p vkpjrt -p vkpjrt-static
 step rust_tests
 step pytest -n auto --maxprocesses 8 --dist worksteal
