@@ -1,11 +1,13 @@
 """JAX code that asks for a GPU by name, and JAX's profiler."""
 
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from helpers import driver, run_python
+from helpers import ROOT, driver, run, run_python
 
 NO_LAYER = {"VK_INSTANCE_LAYERS": None}
 
@@ -32,6 +34,21 @@ def test_the_default_device_by_name():
         assert (jnp.arange(3) + 1).device == cpu
     with pytest.raises(ValueError, match="platform name"):
         jax.default_device("vulcan")
+
+
+def test_the_default_device_by_name_as_the_first_call():
+    """`addsitedir` reads vkpjrt.pth, as Python does at its start where the wheel is installed."""
+    code = f"""if True:
+        import site, sys
+        site.addsitedir({str(ROOT / "python")!r})
+        assert not {{"jax", "vkpjrt"}} & sys.modules.keys()
+        import jax
+        assert "vkpjrt._jax" not in sys.modules
+        with jax.default_device("vulkan"):
+            print((jax.numpy.arange(3) + 1).device, jax.default_backend())
+        print(jax.numpy.arange(3).device.platform)
+    """
+    assert run(sys.executable, "-c", code, JAX_PLATFORMS="cpu,vulkan").stdout == "vulkan:0 cpu\ncpu\n"
 
 
 def test_passing_as_a_gpu():
