@@ -23,6 +23,8 @@ from vkpjrt._gpu import PLATFORM
 # JAX's default back end is the one with the highest priority: CPU 0, TPU 300, CUDA and ROCm 500.
 _ABOVE_THE_CPU = 200
 _BELOW_THE_CPU = -100
+# On Windows, jaxlib cannot load a plugin from its path.
+_NEEDS_A_CAPSULE = sys.platform == "win32"
 # A capsule keeps a pointer to its name.
 _CAPSULE_NAME = b"pjrt_c_api"
 
@@ -59,8 +61,7 @@ class _Disguised:
 
 
 def _register() -> None:
-    # On Windows, jaxlib cannot load a plugin from its path.
-    plugin = {"c_api": _capsule()} if sys.platform == "win32" else {"library_path": library_path()}
+    plugin = {"c_api": _capsule()} if _NEEDS_A_CAPSULE else {"library_path": library_path()}
     # JAX closes its clients at exit, so Ctrl-C would otherwise wait for a long loop.
     _private("xla_bridge").register_plugin(
         PLATFORM, priority=_BELOW_THE_CPU, options={"cancel_on_close": True}, **plugin
@@ -72,6 +73,12 @@ def _capsule() -> object:
     table = ctypes.CFUNCTYPE(ctypes.c_void_p)(("GetPjrtApi", ctypes.CDLL(library_path())))()
     signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
     return signature(("PyCapsule_New", ctypes.pythonapi))(table, _CAPSULE_NAME, None)
+
+
+def _profiler() -> None:
+    """JAX does this itself only for a plugin that it loads from a path."""
+    if _NEEDS_A_CAPSULE:
+        _private("lib")._profiler.register_plugin_profiler(_capsule())
 
 
 def _registration() -> Any:
@@ -212,6 +219,7 @@ _FEATURES: dict[str, Callable[[], None]] = {
     "DLPack": lambda: _dlpack.export_through_the_cpu(
         _private("array").ArrayImpl, _private("typing").DLDeviceType, PLATFORM
     ),
+    "kernels in jax.profiler": _profiler,
     "buffer donation": _donation,
     "the persistent compilation cache": _persistent_cache,
     "Python callbacks": _callbacks,

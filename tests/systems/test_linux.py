@@ -73,7 +73,10 @@ def test_the_device_check_on_arm(arm, tmp_path):
 
 
 def test_the_wheel_runs_jax_on_arm(arm, tmp_path):
-    zipfile.ZipFile(arm.wheel).extractall(tmp_path)
+    # Python reads the .pth files of the user's site, and not those of PYTHONPATH.
+    zipfile.ZipFile(arm.wheel).extractall(tmp_path / "lib/python3.13/site-packages")
     python, programs = tool("arm-drivers") / "usr/bin/python3", Path(__file__).with_name("jax_programs.py")
-    path = f"{tmp_path}:{tool('arm-packages')}"
-    assert "programs agree" in run(QEMU, python, programs, timeout=HOURS, PYTHONPATH=path).stdout
+    done = run(
+        QEMU, python, programs, timeout=HOURS, PYTHONUSERBASE=tmp_path, PYTHONPATH=tool("arm-packages")
+    )
+    assert "programs agree" in done.stdout
