@@ -12,7 +12,7 @@ export WINEPREFIX="${WINEPREFIX:-$tools/wine/prefix}" WINEDEBUG="${WINEDEBUG:--a
 export WINESERVER=/usr/lib/wine/wineserver64 XDG_RUNTIME_DIR="${XDG_RUNTIME_DIR:-$tools}"
 export VK_DRIVER_FILES=/usr/share/vulkan/icd.d/lvp_icd.json LC_ALL=C.UTF-8
 # Wine must not fetch Mono or Gecko, or start a debugger. NumPy needs the ucrtbase.dll beside python.exe.
-export WINEDLLOVERRIDES='mscoree,mshtml,winedbg.exe,winemenubuilder.exe=;ucrtbase=n,b'
+export WINEDLLOVERRIDES="mscoree,mshtml,winedbg.exe,winemenubuilder.exe=;ucrtbase=n,b;${WINEDLLOVERRIDES:-}"
 # Wine has its paths built in, so its /usr covers the system's, for this command alone.
 # shellcheck disable=SC2016
 exec unshare --map-root-user --mount \

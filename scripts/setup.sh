@@ -174,6 +174,8 @@ windows_python() {
     has micromamba || fail "Python for Windows comes from conda-forge, which needs micromamba."
     echo "Installing Python and JAX for Windows"
     micromamba create -q -y -p "$1" -c conda-forge --platform win-64 --no-pyc python=3.11
+    # micromamba puts pure Python packages where Linux has them. To Windows, that folder would hide Lib.
+    rm -rf "${1:?}/lib"
     # pip reads the conditions on dependencies for this machine, and so leaves out colorama.
     packages_for win_amd64 3.11 "$1/Lib/site-packages" --group chat absl-py colorama pip
 }

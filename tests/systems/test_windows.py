@@ -61,6 +61,7 @@ def test_the_dll_exports_the_header_and_needs_only_windows(prefix):
     windows = {
         "advapi32",
         "bcryptprimitives",
+        "combase",
         "kernel32",
         "ntdll",
         "ole32",
@@ -128,8 +129,7 @@ def test_the_cache_is_in_local_application_data(prefix, wine):
 
 
 def test_the_advice_for_a_missing_driver(prefix, wine):
-    hide_the_loader = ("cmd", "/c", "set", "WINEDLLOVERRIDES=vulkan-1=&", "vkpjrt.exe", "devices")
-    said = wine(*hide_the_loader, status=3).stderr
+    said = wine(prefix / "bin/vkpjrt.exe", "devices", status=3, WINEDLLOVERRIDES="vulkan-1=").stderr
     assert "from your GPU's maker" in said and "apt" not in said
 
 
