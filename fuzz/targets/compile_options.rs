@@ -2,12 +2,12 @@
 
 #![no_main]
 
-use vkpjrt::pjrt::compile_options::device_id;
+use vkpjrt::pjrt::compile_options::Assignment;
 use vkpjrt::runtime::Settings;
 use vkpjrt_fuzz::accepted;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    accepted(device_id(bytes));
+    accepted(Assignment::of(bytes));
     if let Some((name, value)) = str::from_utf8(bytes).ok().and_then(|text| text.split_once('=')) {
         accepted(Settings::default().set(name, value));
     }

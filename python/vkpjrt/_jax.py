@@ -17,7 +17,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from vkpjrt import _dlpack, _gpu, _linalg, _tridiagonal, library_path
+from vkpjrt import _dlpack, _gpu, _linalg, _transport, _tridiagonal, library_path
 from vkpjrt._gpu import PLATFORM
 
 # JAX's default back end is the one with the highest priority: CPU 0, TPU 300, CUDA and ROCm 500.
@@ -25,6 +25,8 @@ _ABOVE_THE_CPU = 200
 _BELOW_THE_CPU = -100
 # On Windows, jaxlib cannot load a plugin from its path.
 _NEEDS_A_CAPSULE = sys.platform == "win32"
+# JAX closes its clients at exit, so Ctrl-C would otherwise wait for a long loop.
+_OPTIONS: dict[str, object] = {"cancel_on_close": True}
 # A capsule keeps a pointer to its name.
 _CAPSULE_NAME = b"pjrt_c_api"
 
@@ -62,10 +64,7 @@ class _Disguised:
 
 def _register() -> None:
     plugin = {"c_api": _capsule()} if _NEEDS_A_CAPSULE else {"library_path": library_path()}
-    # JAX closes its clients at exit, so Ctrl-C would otherwise wait for a long loop.
-    _private("xla_bridge").register_plugin(
-        PLATFORM, priority=_BELOW_THE_CPU, options={"cancel_on_close": True}, **plugin
-    )
+    _private("xla_bridge").register_plugin(PLATFORM, priority=_BELOW_THE_CPU, options=_OPTIONS, **plugin)
 
 
 def _capsule() -> object:
@@ -88,6 +87,23 @@ def _registration() -> Any:
 def _change_registration(**fields: object) -> None:
     """Unlike an assignment, this fails on a field that is gone."""
     _private("xla_bridge")._backend_factories[PLATFORM] = dataclasses.replace(_registration(), **fields)
+
+
+def _several_processes() -> None:
+    """`jax.distributed.initialize` may come after this, but must come before any client is made."""
+    state, bridge = _private("distributed").global_state, _private("xla_bridge")
+    make_gloo, make_client = _private("lib")._jax.make_gloo_tcp_collectives, _registration().factory
+
+    def make_linked_client() -> Any:
+        if state.client is None or state.num_processes == 1:
+            return make_client()
+        transport = _transport.Transport()
+        _OPTIONS["transport"] = transport.address
+        client = make_client()
+        transport.connect(client, state, lambda: bridge.make_cpu_client(make_gloo(state.client)))
+        return client
+
+    _change_registration(factory=make_linked_client)
 
 
 def _prefer_a_gpu() -> None:
@@ -114,6 +130,19 @@ def _gpu_names() -> None:
     _gpu.answer_to_gpu(bridge, even_on_a_cpu_driver=passes_as_gpu)
     if passes_as_gpu:
         _gpu.pass_as_gpu(bridge)
+
+
+def _sharding() -> None:
+    compiler, shardy = _private("compiler"), importlib.import_module("vkpjrt._shardy")
+    original = compiler.backend_compile_and_load
+
+    @functools.wraps(original)
+    def backend_compile_and_load(backend: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
+        if backend.platform == PLATFORM and shardy.is_wanted(module):
+            module = shardy.propagated(module)
+        return original(backend, module, *args, **kwargs)
+
+    compiler.backend_compile_and_load = backend_compile_and_load
 
 
 def _donation() -> None:
@@ -213,6 +242,7 @@ _FEATURES: dict[str, Callable[[], None]] = {
     "starting without a Vulkan driver": lambda: _change_registration(fail_quietly=True),
     # Or JAX logs a line at every start, whichever back end is used.
     "starting quietly": lambda: _change_registration(experimental=False),
+    "several processes": _several_processes,
     "choosing a Vulkan GPU by default": _prefer_a_gpu,
     'the name "gpu"': _gpu_names,
     'default_device("vulkan")': lambda: _gpu.accept_as_default_device(_private("config")),
@@ -220,6 +250,8 @@ _FEATURES: dict[str, Callable[[], None]] = {
         _private("array").ArrayImpl, _private("typing").DLDeviceType, PLATFORM
     ),
     "kernels in jax.profiler": _profiler,
+    "fast sharded programs": _sharding,
+    "pbroadcast": lambda: _borrow_rule("lax.parallel", "pbroadcast_p", "_pbroadcast_lowering"),
     "buffer donation": _donation,
     "the persistent compilation cache": _persistent_cache,
     "Python callbacks": _callbacks,

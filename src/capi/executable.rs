@@ -72,6 +72,13 @@ pub extern "C" fn vkpjrt_executable_device(executable: Option<&ExecutableHandle>
     query(executable, |executable| Some(&*executable.device))
 }
 
+/// The program's replicas times its partitions. With more than one, its types are those of each
+/// device's shards, and it runs by vkpjrt_executable_execute_together.
+#[unsafe(no_mangle)]
+pub extern "C" fn vkpjrt_executable_device_count(executable: Option<&ExecutableHandle>) -> usize {
+    query(executable, |executable| executable.core.signature().grid().devices())
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn vkpjrt_executable_parameter_count(executable: Option<&ExecutableHandle>) -> usize {
     query(executable, |executable| executable.parameters.len())

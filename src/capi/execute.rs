@@ -12,7 +12,7 @@ use super::executable::ExecutableHandle;
 use crate::boundary::vulkan::SemaphoreValue;
 use crate::boundary::{UserData, array, array_mut, give, required};
 use crate::error::{Result, bail, ensure, error};
-use crate::runtime::{Buffer, ExecuteOptions, Semaphores};
+use crate::runtime::{Buffer, ExecuteOptions, Launch, Semaphores, execute_together};
 
 #[repr(C)]
 pub struct ExecuteOptionsArgument {
@@ -52,25 +52,13 @@ pub unsafe extern "C" fn vkpjrt_executable_execute(
 ) -> *mut Failure {
     fallible(|| {
         let executable = required(executable, "executable")?;
-        let count = executable.core.signature().results.len();
-        ensure!(
-            result_count == count,
-            InvalidArgument,
-            "the program has {count} results, not {result_count}"
-        );
+        check_result_count(executable, result_count)?;
         // SAFETY: the header's rules for options, handles and arrays.
         let (arguments, options) =
-            unsafe { (cores(arguments, argument_count, "arguments")?, read(options)?) };
-        let present = |(index, it): (_, Option<_>)| {
-            it.ok_or_else(|| error!(InvalidArgument, "argument {index} is null"))
-        };
-        let arguments = arguments.into_iter().enumerate().map(present).collect::<Result<Vec<_>>>()?;
-        if let Some(index) = options.keep.iter().find(|&&index| index >= argument_count) {
-            bail!(InvalidArgument, "`keep` names argument {index}, but there are {argument_count}");
-        }
+            unsafe { (present(arguments, argument_count)?, read(options, argument_count)?) };
         let is_new: Vec<_> =
-            (0..count).map(|index| options.outputs.get(index).is_none_or(Option::is_none)).collect();
-        let room = if results.is_null() && !is_new.contains(&true) { 0 } else { count };
+            (0..result_count).map(|index| options.outputs.get(index).is_none_or(Option::is_none)).collect();
+        let room = if results.is_null() && !is_new.contains(&true) { 0 } else { result_count };
         // SAFETY: the header's rule for arrays. It may overlap the others, which have been read.
         let results = unsafe { array_mut(results, room, "results") }?;
 
@@ -81,6 +69,57 @@ pub unsafe extern "C" fn vkpjrt_executable_execute(
         let handles = execution.results.into_iter().zip(is_new).map(wrap).collect::<Result<Vec<_>>>()?;
         for (output, handle) in results.iter_mut().zip(handles) {
             output.write(handle.map_or(std::ptr::null_mut(), give));
+        }
+        Ok(())
+    })
+}
+
+/// Queues a run of a program over several devices. `executables` has that program on each of its
+/// devices, which are different ones of one client, in the order of replica and then of partition.
+/// `arguments` has `argument_count` buffers for the first device, then as many for the second, and
+/// so on, and `results` gets its new buffers in the same order. `options` apply to each device, and
+/// may not have outputs or semaphores. If the run fails on one device, it does on all that wait for it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkpjrt_executable_execute_together(
+    executables: *const *mut ExecutableHandle,
+    device_count: usize,
+    arguments: *const *mut BufferHandle,
+    argument_count: usize,
+    options: *const ExecuteOptionsArgument,
+    results: *mut MaybeUninit<*mut BufferHandle>,
+    result_count: usize,
+) -> *mut Failure {
+    fallible(|| {
+        // SAFETY: the header's rules for handles and arrays.
+        let handles =
+            unsafe { array(executables.cast::<Option<&ExecutableHandle>>(), device_count, "executables") }?;
+        let handles =
+            handles.iter().map(|&handle| required(handle, "executable")).collect::<Result<Vec<_>>>()?;
+        handles.iter().try_for_each(|handle| check_result_count(handle, result_count))?;
+        handles.iter().try_for_each(|handle| handle.core.check_argument_count(argument_count))?;
+        // SAFETY: the header's rules for options, handles and arrays.
+        let (arguments, options) =
+            unsafe { (present(arguments, device_count * argument_count)?, read(options, argument_count)?) };
+        let is_plain = options.outputs.is_empty() && options.semaphores.is_empty();
+        ensure!(is_plain, InvalidArgument, "a run on several devices takes no outputs or semaphores");
+        // SAFETY: the header's rule for arrays. It may overlap the others, which have been read.
+        let results = unsafe { array_mut(results, device_count * result_count, "results") }?;
+
+        let launch = |(number, handle): (usize, &&ExecutableHandle)| Launch {
+            executable: handle.core.clone(),
+            number,
+            arguments: arguments[number * argument_count..][..argument_count].to_vec(),
+            options: options.clone(),
+        };
+        let executions = execute_together(handles.iter().enumerate().map(launch).collect(), &[])?;
+        let buffers = executions.into_iter().zip(&handles).flat_map(|(execution, handle)| {
+            execution
+                .results
+                .into_iter()
+                .map(|result| BufferHandle::new(Some(&handle.device), |_| Ok(result)))
+        });
+        for (output, buffer) in results.iter_mut().zip(buffers.collect::<Result<Vec<_>>>()?) {
+            output.write(give(buffer));
         }
         Ok(())
     })
@@ -119,17 +158,36 @@ pub extern "C" fn vkpjrt_device_cancel(device: Option<&DeviceHandle>) {
     query(device, |device| device.core.cancel_runs());
 }
 
+fn check_result_count(executable: &ExecutableHandle, given: usize) -> Result<()> {
+    let count = executable.core.signature().results.len();
+    ensure!(given == count, InvalidArgument, "the program has {count} results, not {given}");
+    Ok(())
+}
+
+/// # Safety
+/// The header's rules for handles and arrays.
+unsafe fn present(arguments: *const *mut BufferHandle, count: usize) -> Result<Vec<Buffer>> {
+    let present =
+        |(index, it): (_, Option<_>)| it.ok_or_else(|| error!(InvalidArgument, "argument {index} is null"));
+    // SAFETY: the caller's promise.
+    unsafe { cores(arguments, count, "arguments") }?.into_iter().enumerate().map(present).collect()
+}
+
 /// # Safety
 /// The header's rules for options, handles and arrays.
-unsafe fn read(options: *const ExecuteOptionsArgument) -> Result<ExecuteOptions> {
+unsafe fn read(options: *const ExecuteOptionsArgument, argument_count: usize) -> Result<ExecuteOptions> {
     // SAFETY: the caller's promise.
     unsafe {
         let options = read_options(options)?;
         let points = |start: *const SemaphoreValue, count, name| {
             array(start, count, name)?.iter().map(|point| point.read()).collect::<Result<_>>()
         };
+        let keep = array(options.keep, options.keep_count, "keep")?.to_vec();
+        if let Some(index) = keep.iter().find(|&&index| index >= argument_count) {
+            bail!(InvalidArgument, "`keep` names argument {index}, but there are {argument_count}");
+        }
         Ok(ExecuteOptions {
-            keep: array(options.keep, options.keep_count, "keep")?.to_vec(),
+            keep,
             callbacks: None,
             outputs: cores(options.outputs, options.output_count, "outputs")?,
             semaphores: Semaphores {

@@ -71,6 +71,7 @@ impl Memory<'_> {
                     self.access(reads, writes)?;
                 }
                 Item::Send { data, .. } => self.access(vec![*data], Vec::new())?,
+                Item::Exchange { from, to, .. } => self.access(vec![*from], vec![*to])?,
                 Item::Receive { data, .. } => self.access(Vec::new(), vec![*data])?,
                 Item::Loop(Loop { condition, predicate, body, persistent, .. }) => {
                     let own: Vec<_> = persistent.iter().flat_map(|it| it.own_buffers()).collect();
@@ -149,7 +150,7 @@ mod tests {
             Ok(vec![first.reverse(&[0])?.cos()])
         });
         let ports = vec![Port { ty, memory: MemoryKind::Device }];
-        let signature = Signature { parameters: ports.clone(), results: ports, donations: Vec::new() };
+        let signature = Signature { parameters: ports.clone(), results: ports, ..Signature::default() };
         (builder.finish(&results.unwrap()).unwrap(), signature)
     }
 

@@ -117,6 +117,9 @@ impl<'a> Writer<'a> {
                 branches: branches.iter().map(|branch| self.steps(branch)).collect::<Result<_>>()?,
             },
             &Item::Send { channel, data } => Step::Send { channel, data: self.range(data) },
+            Item::Exchange { routes, from, to } => {
+                Step::Exchange { routes: routes.clone(), from: self.range(*from), to: self.range(*to) }
+            }
             &Item::Receive { channel, data } => Step::Receive { channel, data: self.range(data) },
         })
     }

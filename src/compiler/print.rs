@@ -119,6 +119,7 @@ impl Display for Items<'_> {
                 branches.iter().try_for_each(|items| write_inner(f, &Items(items)))
             }
             Item::Send { channel, data } => writeln!(f, "send {data} on {channel}"),
+            Item::Exchange { from, to, .. } => writeln!(f, "{to} <- {from}: exchange"),
             Item::Receive { channel, data } => writeln!(f, "receive {data} on {channel}"),
         })
     }

@@ -1,6 +1,8 @@
 //! A schedule: the whole program as kernels, copies and control flow over buffers that have no address yet.
 
-use crate::ir::{Literal, Location, Packing};
+use std::sync::Arc;
+
+use crate::ir::{Literal, Location, Packing, Routes};
 use crate::kernels::stage::{self, Stage};
 use crate::kernels::{BufferId, Task, bundle, persistent};
 use crate::target::Cost;
@@ -47,6 +49,11 @@ pub enum Item<'g> {
     Receive {
         channel: i64,
         data: BufferId,
+    },
+    Exchange {
+        routes: Arc<Routes>,
+        from: BufferId,
+        to: BufferId,
     },
 }
 

@@ -50,7 +50,7 @@ impl Trial<'_> {
         let signature = Signature {
             parameters: group.inputs.keys().map(port).collect(),
             results: group.outputs.iter().map(port).collect(),
-            donations: Vec::new(),
+            ..Signature::default()
         };
         let (mut buffers, mut inputs, mut outputs) = (Buffers::new(target), FxHashMap::default(), Vec::new());
         for (index, &input) in group.inputs.keys().enumerate() {

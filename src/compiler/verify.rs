@@ -103,7 +103,9 @@ impl Verify for Schedule<'_> {
             let mut written = Vec::new();
             match item {
                 Item::Kernel(task, _) => written.extend(task.written()),
-                Item::Copy { to, .. } | Item::Receive { data: to, .. } => written.push(*to),
+                Item::Copy { to, .. } | Item::Exchange { to, .. } | Item::Receive { data: to, .. } => {
+                    written.push(*to)
+                }
                 Item::Bundle(members, _) => waiting.extend(members),
                 Item::Loop(it) => waiting.extend(it.condition.iter().chain(&it.body)),
                 Item::Case { branches, .. } => waiting.extend(branches.iter().flatten()),

@@ -9,7 +9,7 @@ use crate::plan::{Step, Tally, Work};
 pub fn count(items: &[Item<'_>], steps: &[Step]) -> Work {
     let mut work = Work::default();
     count_arithmetic(items, Times::ONCE, &mut work);
-    count_dispatches(steps, Times::ONCE, &mut work.dispatches);
+    count_steps(steps, Times::ONCE, &mut work);
     work
 }
 
@@ -51,19 +51,23 @@ fn count_arithmetic(items: &[Item<'_>], times: Times, work: &mut Work) {
                 count_arithmetic(&it.body, times.in_loop(it.trips), work);
             }
             Item::Case { branches, .. } => branches.iter().for_each(|it| count_arithmetic(it, times, work)),
-            Item::Copy { .. } | Item::Send { .. } | Item::Receive { .. } => {}
+            Item::Copy { .. } | Item::Send { .. } | Item::Receive { .. } | Item::Exchange { .. } => {}
         }
     }
 }
 
-fn count_dispatches(steps: &[Step], times: Times, tally: &mut Tally) {
+fn count_steps(steps: &[Step], times: Times, work: &mut Work) {
     for step in steps {
         let inside = match *step {
             Step::Repeat { count, .. } => times.in_loop(Some(count)),
             Step::While { .. } if !step.is_persistent_loop() => times.in_loop(None),
             _ => times,
         };
-        times.add(matches!(step, Step::Dispatch(_)).into(), tally);
-        step.blocks().into_iter().for_each(|block| count_dispatches(block, inside, tally));
+        times.add(matches!(step, Step::Dispatch(_)).into(), &mut work.dispatches);
+        if let Step::Exchange { routes, from, .. } = step {
+            let piece_bytes = from.size / routes.pieces as u64;
+            times.add(piece_bytes * routes.most_received() as u64, &mut work.received_bytes);
+        }
+        step.blocks().into_iter().for_each(|block| count_steps(block, inside, work));
     }
 }

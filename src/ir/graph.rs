@@ -13,6 +13,8 @@ pub struct Program {
     pub graph: Graph,
     /// Whether its source has unknown sizes, and so is likely to be run at others too. Its digest leaves this out.
     pub is_specialization: bool,
+    /// What its author should hear, such as which operations could not be partitioned. Not in its digest either.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -6,6 +6,7 @@
 
 mod build;
 mod digest;
+mod distribution;
 mod fft;
 mod float;
 mod graph;
@@ -24,11 +25,12 @@ pub use build::{
     RaggedDimensions, Tensor, WindowAxis, elements_of, other_axes, pick, types_of,
 };
 pub use digest::digest_of;
+pub use distribution::{Distribution, Grid, MAX_DEVICES, Piece, Routes, Tiling};
 pub use fft::{FftKind, FftPass, PassForm, root_of_unity};
 pub use float::{Float, FloatLayout, Specials};
 pub use graph::{Graph, Location, Merge, Node, NodeId, Precision, Program, Value};
 pub use literal::{Digest, Literal, little_endian};
-pub use op::{Collisions, MatmulShape, Op, SEED_CHANNEL, Shift, Softmax, View};
+pub use op::{Collisions, DEVICE_CHANNEL, MatmulShape, Op, SEED_CHANNEL, Shift, Softmax, View};
 pub use packing::Packing;
 pub use print::Commas;
 pub use scalar_op::{Binary, Comparison, ScalarOp, Unary};

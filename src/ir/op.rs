@@ -6,10 +6,12 @@
 use std::sync::Arc;
 
 use super::linear_algebra::LinearAlgebra;
-use super::{Convolution, Element, FftKind, FftPass, Graph, Literal, ScalarOp, row_major_strides};
+use super::{Convolution, Element, FftKind, FftPass, Graph, Literal, Routes, ScalarOp, row_major_strides};
 
 /// The runtime itself answers a receive on this channel, with random bytes.
 pub const SEED_CHANNEL: i64 = i64::MIN;
+/// And on this one, with the device's number in the grid, a `u32`.
+pub const DEVICE_CHANNEL: i64 = i64::MIN + 1;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -113,6 +115,8 @@ pub enum Op {
         trips: usize,
         body: Arc<Graph>,
     },
+    /// Trades pieces with the other devices of the grid, each of which has this node too.
+    Exchange(Arc<Routes>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -224,8 +228,11 @@ impl Op {
 
     /// Whether it is a step of a plan rather than part of a kernel.
     pub fn is_control(&self) -> bool {
-        use Op::{Case, Parallel, Receive, Send, While};
-        matches!(self, While { .. } | Parallel { .. } | Case { .. } | Send { .. } | Receive { .. })
+        use Op::{Case, Exchange, Parallel, Receive, Send, While};
+        matches!(
+            self,
+            While { .. } | Parallel { .. } | Case { .. } | Send { .. } | Receive { .. } | Exchange(_)
+        )
     }
 
     /// Whether no template computes it, so that the compiler must write it in other operations.
@@ -233,9 +240,9 @@ impl Op {
         matches!(self, Self::Sort { .. } | Self::Convolution(_) | Self::Fft { .. })
     }
 
-    /// Whether it talks to the host, and so must stay, and stay in order.
+    /// Whether it talks to the host or to other devices, and so must stay, and stay in order.
     pub fn has_effects(&self) -> bool {
-        matches!(self, Self::Send { .. } | Self::Receive { .. })
+        matches!(self, Self::Send { .. } | Self::Receive { .. } | Self::Exchange(_))
             || self.graphs().iter().any(|graph| graph.has_effects())
     }
 
@@ -264,6 +271,7 @@ impl Op {
             Self::Case { .. } => "case",
             Self::Send { .. } => "send",
             Self::Receive { .. } => "receive",
+            Self::Exchange(_) => "exchange",
             Self::Convolution(_) => "convolution",
             Self::Attention { .. } => "attention",
             Self::Fft { .. } => "fft",

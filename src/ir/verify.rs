@@ -19,6 +19,10 @@ pub(super) fn check(op: &Op, operands: &[&TensorType], results: &[TensorType]) -
         (Op::Parameter(_) | Op::Splat(_) | Op::Receive { .. }, [], [_]) | (Op::Send { .. }, [_], []) => {
             Ok(())
         }
+        (Op::Exchange(routes), [operand], [ty]) => rule(
+            operand.element == ty.element && routes.fit(operand.bytes(), ty.bytes()),
+            "an exchange must take and give whole pieces, which exist",
+        ),
         (Op::Constant(literal), [], [ty]) => rule(
             literal.bytes().len() as u64 == ty.bytes(),
             "a constant must have the bytes that its type needs",

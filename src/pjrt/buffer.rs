@@ -31,7 +31,7 @@ impl Buffer {
     }
 
     fn copy_to(&self, (device, kind): (Arc<Device>, MemoryKind)) -> Result<*mut Self> {
-        Ok(Self::give(self.core.copy_to(&device.core, kind)?, device))
+        Ok(Self::give(self.core.copy_to(device.core()?, kind)?, device))
     }
 }
 
@@ -63,7 +63,7 @@ calls!(
         // SAFETY: the host keeps the array unchanged at least until we return.
         let host = unsafe { host_array(*data, &ty, byte_strides) }?;
         // Always a copy, which every semantics allows: JAX asks for none, but its users reuse their arrays.
-        *buffer = Buffer::give(runtime::Buffer::from_host(&device.core, kind, ty, host)?, device);
+        *buffer = Buffer::give(runtime::Buffer::from_host(device.core()?, kind, ty, host)?, device);
         *done_with_host_buffer = give(Event::ready(Ok(())));
     }
 
@@ -79,7 +79,7 @@ calls!(
         let ty = tensor_type(element::from_code(*shape_element_type)?, shape_dims.get("shape_dims")?)?;
         ensure_row_major(shape_layout.optional(), &ty)?;
         let (device, kind) = place(device.optional(), memory.optional())?;
-        *buffer = Buffer::give(runtime::Buffer::zeroed(&device.core, kind, ty)?, device);
+        *buffer = Buffer::give(runtime::Buffer::zeroed(device.core()?, kind, ty)?, device);
     }
 
     fn Buffer_ToHostBuffer(

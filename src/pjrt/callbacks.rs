@@ -9,7 +9,7 @@ use crate::boundary::{UserData, array, give, required};
 use crate::error::{Result, ensure, error};
 use crate::runtime::{Event, HostCallbacks};
 
-type MakeError = unsafe extern "C" fn(u32, *const u8, usize) -> *mut Failure;
+pub type MakeError = unsafe extern "C" fn(u32, *const u8, usize) -> *mut Failure;
 
 structs!(
     #[derive(Clone)]
@@ -139,7 +139,7 @@ impl Chunk {
 }
 
 /// How a host's callback makes the error that it returns.
-unsafe extern "C" fn make_error(code: u32, message: *const u8, length: usize) -> *mut Failure {
+pub(super) unsafe extern "C" fn make_error(code: u32, message: *const u8, length: usize) -> *mut Failure {
     // SAFETY: the host passes a message with its length.
     report(unsafe { array(message, length, "message") }.and_then(|message| outcome_from_host(code, message)))
 }

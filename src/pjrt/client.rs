@@ -4,33 +4,60 @@ use std::ffi::c_void;
 use std::sync::{Arc, LazyLock};
 
 use super::abi::{In, InSlice, OutSlice, Shown, calls};
+use super::cluster::{Cluster, GetCallback, PutCallback, Store, transport};
+use super::description::{Description, Facts};
 use super::device::Device;
 use super::memory::Memory;
 use super::named_value::NamedValue;
+use super::topology::Topology;
 use crate::boundary::vulkan::VulkanDevice;
-use crate::boundary::{array_mut, give, required};
+use crate::boundary::{UserData, array_mut, give};
 use crate::error::{Result, ensure, error};
-use crate::runtime::{self, BUILD_ID, Settings};
+use crate::runtime::{self, BUILD_ID, ProcessLink, Settings};
 use crate::stablehlo::{NEWEST_VERSION, OLDEST_VERSION};
 
 pub struct Client {
     pub(super) core: runtime::Client,
+    /// Those of every process, in order of process.
     devices: Vec<Arc<Device>>,
+    process: usize,
     device_handles: Vec<Shown<Device>>,
+    local_handles: Vec<Shown<Device>>,
     memory_handles: Vec<Shown<Memory>>,
-    /// Part of the key of JAX's persistent cache.
-    version: String,
+    pub(super) topology: Topology,
 }
 
+/// Part of the key of JAX's persistent cache.
+pub static VERSION: LazyLock<String> =
+    LazyLock::new(|| format!("vkpjrt {} (build {BUILD_ID})", env!("CARGO_PKG_VERSION")));
+
 impl Client {
-    fn new(settings: Settings) -> Result<Self> {
-        let core = runtime::Client::new(settings)?;
-        let devices: Vec<_> = core.devices().iter().map(Device::new).collect();
-        let memories = devices.iter().flat_map(|device| device.memories.iter());
+    fn new(settings: Settings, cluster: &Cluster) -> Result<Self> {
+        let (timeout, process) = (settings.process_timeout, cluster.index);
+        let core = runtime::Client::new(settings);
+        let own = core
+            .as_ref()
+            .map(|core| core.devices().iter().map(|device| Facts::of(device, process)).collect());
+        let all = cluster.all_devices(own.map_err(Clone::clone), timeout)?;
+        let core = core?;
+        let mut own = core.devices().iter().cloned();
+        let device = |(id, facts): (usize, &Facts)| {
+            Device::new(
+                Description::new(id, facts.clone()),
+                (facts.process == process).then(|| own.next()).flatten(),
+            )
+        };
+        let devices: Vec<_> = all.iter().enumerate().map(device).collect();
+        let local = devices.iter().filter(|device| device.core().is_ok());
         Ok(Self {
             device_handles: devices.iter().map(|device| Shown(Arc::as_ptr(device))).collect(),
-            memory_handles: memories.map(|memory| Shown(&**memory)).collect(),
-            version: format!("vkpjrt {} (build {BUILD_ID})", env!("CARGO_PKG_VERSION")),
+            local_handles: local.clone().map(|device| Shown(Arc::as_ptr(device))).collect(),
+            memory_handles: local
+                .flat_map(|device| &device.memories)
+                .map(|memory| Shown(&**memory))
+                .collect(),
+            topology: Topology::new(all, core.devices()[0].target().clone())?,
+            process,
             devices,
             core,
         })
@@ -43,13 +70,11 @@ impl Client {
     }
 }
 
-pub fn ensure_one_device(replicas: i64, partitions: i64) -> Result<()> {
-    ensure!(
-        replicas <= 1 && partitions <= 1,
-        Unimplemented,
-        "a program over several devices is not supported ({replicas} replicas, {partitions} partitions)"
-    );
-    Ok(())
+fn address<T>(option: &str, value: &str, of: &str) -> Result<*const T> {
+    let address = value.parse::<i64>().ok().filter(|&address| address != 0);
+    let address = address
+        .ok_or_else(|| error!(InvalidArgument, "the option `{option}` takes the address of a {of}"))?;
+    Ok(std::ptr::with_exposed_provenance(address as usize))
 }
 
 static ATTRIBUTES: LazyLock<[NamedValue; 2]> = LazyLock::new(|| {
@@ -70,40 +95,53 @@ calls!(
 
     fn Client_Create(
         create_options: InSlice<NamedValue>,
-        _kv_get_callback: *const c_void,
-        _kv_get_user_arg: *mut c_void,
-        _kv_put_callback: *const c_void,
-        _kv_put_user_arg: *mut c_void,
+        kv_get_callback: Option<GetCallback>,
+        kv_get_user_arg: UserData,
+        kv_put_callback: Option<PutCallback>,
+        kv_put_user_arg: UserData,
         client: *mut Client,
         _kv_try_get_callback: *const c_void,
         _kv_try_get_user_arg: *mut c_void,
     ) {
-        let mut settings = Settings::from_environment()?;
+        let store =
+            Store { get: (*kv_get_callback, *kv_get_user_arg), put: (*kv_put_callback, *kv_put_user_arg) };
+        let (mut settings, mut cluster, mut link) =
+            (Settings::from_environment()?, Cluster { index: 0, count: 1, store }, None);
         for option in create_options.get("create_options")? {
             // SAFETY: it is an argument of this call.
             let (name, value) = unsafe { option.to_setting() }?;
+            let number = || {
+                value.parse().map_err(|_| error!(InvalidArgument, "the option `{name}` cannot be {value}"))
+            };
             match name.as_str() {
                 // JAX adds these three after `jax.distributed.initialize`.
-                "num_nodes" => {
-                    ensure!(value == "1", Unimplemented, "a client over {value} processes is not supported")
-                }
-                "node_id" | "partition_index" => {}
+                "num_nodes" => cluster.count = number()?,
+                "node_id" => cluster.index = number()?,
+                "partition_index" => {}
+                // SAFETY: the host passed that address.
+                "transport" => link = Some(unsafe { transport(address(&name, &value, "transport")?) }),
+                // SAFETY: as above.
                 "vulkan" => {
-                    let address = value.parse::<i64>().ok().filter(|&address| address != 0);
-                    let address = address.ok_or_else(|| {
-                        error!(
-                            InvalidArgument,
-                            "the option `vulkan` takes the address of a vkpjrt_vulkan_device"
-                        )
-                    })?;
-                    // SAFETY: the host passed that address.
                     settings.vulkan =
-                        unsafe { VulkanDevice::read(std::ptr::with_exposed_provenance(address as usize)) }?;
+                        unsafe { VulkanDevice::read(address(&name, &value, "vkpjrt_vulkan_device")?) }?
                 }
                 _ => settings.set(&name, &value)?,
             }
         }
-        *client = give(Client::new(settings)?);
+        if cluster.count == 1 {
+            cluster.index = 0;
+        } else {
+            let missing = || {
+                error!(
+                    Unimplemented,
+                    "a client over {} processes needs the option `transport`, which the Python package gives",
+                    cluster.count
+                )
+            };
+            settings.processes =
+                Some(ProcessLink { index: cluster.index, transport: link.ok_or_else(missing)? });
+        }
+        *client = give(Client::new(settings, &cluster)?);
     }
 
     fn Client_Destroy(client: Option<Box<Client>>) {
@@ -114,12 +152,12 @@ calls!(
         platform_name.show("vulkan");
     }
 
-    fn Client_PlatformVersion(client: In<Client>, platform_version: OutSlice<u8>) {
-        platform_version.show(&client.get()?.version);
+    fn Client_PlatformVersion(_client: In<Client>, platform_version: OutSlice<u8>) {
+        platform_version.show(&*VERSION);
     }
 
-    fn Client_ProcessIndex(_client: In<Client>, process_index: i32) {
-        *process_index = 0;
+    fn Client_ProcessIndex(client: In<Client>, process_index: i32) {
+        *process_index = client.get()?.process as i32;
     }
 
     fn Client_Devices(client: In<Client>, devices: OutSlice<Shown<Device>>) {
@@ -127,7 +165,7 @@ calls!(
     }
 
     fn Client_AddressableDevices(client: In<Client>, addressable_devices: OutSlice<Shown<Device>>) {
-        addressable_devices.show(&client.get()?.device_handles);
+        addressable_devices.show(&client.get()?.local_handles);
     }
 
     fn Client_AddressableMemories(client: In<Client>, addressable_memories: OutSlice<Shown<Memory>>) {
@@ -143,19 +181,35 @@ calls!(
         local_hardware_id: i32,
         addressable_device: *const Device,
     ) {
-        *addressable_device = Arc::as_ptr(client.get()?.device((*local_hardware_id).into())?);
+        let local = &client.get()?.local_handles;
+        let found = usize::try_from(*local_hardware_id).ok().and_then(|index| local.get(index));
+        *addressable_device = found
+            .ok_or_else(|| {
+                error!(
+                    InvalidArgument,
+                    "there is no device {local_hardware_id}: this process has {}",
+                    local.len()
+                )
+            })?
+            .0;
     }
 
     fn Client_DefaultDeviceAssignment(
-        _client: In<Client>,
+        client: In<Client>,
         num_replicas: i32,
         num_partitions: i32,
         default_assignment_size: usize,
         default_assignment: *mut i32,
     ) {
-        ensure_one_device((*num_replicas).into(), (*num_partitions).into())?;
+        let count = i64::from((*num_replicas).max(1)) * i64::from((*num_partitions).max(1));
+        client.get()?.device(count - 1)?;
         // SAFETY: the header pairs this pointer with this length.
         let ids = unsafe { array_mut(*default_assignment, *default_assignment_size, "default_assignment") }?;
-        *required(ids.first_mut(), "default_assignment")? = 0;
+        ensure!(
+            ids.len() as i64 >= count,
+            InvalidArgument,
+            "`default_assignment` has no room for {count} devices"
+        );
+        ids.iter_mut().zip(0..count as i32).for_each(|(place, id)| *place = id);
     }
 );

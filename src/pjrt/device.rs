@@ -1,9 +1,10 @@
-//! `PJRT_Device`, which also serves as its own `PJRT_DeviceDescription`.
+//! `PJRT_Device`: one of this process's devices, or the name of another process's.
 
 use std::ffi::c_void;
 use std::sync::{Arc, Weak};
 
 use super::abi::{Flag, In, OutSlice, Shown, calls};
+use super::description::Description;
 use super::memory::Memory;
 use super::named_value::NamedValue;
 use crate::error::{Result, error};
@@ -12,14 +13,11 @@ use crate::runtime;
 
 /// Shared by the client, its buffers and its executables, so that they may be destroyed in any order.
 pub struct Device {
-    pub(super) core: runtime::Device,
+    /// `None` in another process.
+    core: Option<runtime::Device>,
     /// In the order of [`MemoryKind::ALL`]. Boxed, so that this is the array of handles too.
     pub(super) memories: [Box<Memory>; 3],
-    pub(super) link: DeviceLink,
-    attributes: [NamedValue; 3],
-    _uuid: String,
-    representation: String,
-    label: String,
+    pub(super) description: Description,
 }
 
 /// The way from something that a device owns back to the device.
@@ -42,21 +40,20 @@ impl DeviceLink {
 }
 
 impl Device {
-    pub(super) fn new(core: &runtime::Device) -> Arc<Self> {
-        let (id, uuid) = (core.id(), core.uuid_hex());
+    pub(super) fn new(description: Description, core: Option<runtime::Device>) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
-            core: core.clone(),
-            memories: MemoryKind::ALL.map(|kind| Box::new(Memory::new(DeviceLink::new(this), id, kind))),
-            link: DeviceLink::new(this),
-            attributes: [
-                NamedValue::string("device_type", core.kind().name()),
-                NamedValue::string("driver", core.driver()),
-                NamedValue::string("uuid", &uuid),
-            ],
-            _uuid: uuid,
-            representation: format!("VulkanDevice(id={id})"),
-            label: format!("vulkan:{id}"),
+            core,
+            memories: MemoryKind::ALL
+                .map(|kind| Box::new(Memory::new(DeviceLink::new(this), description.id, kind))),
+            description,
         })
+    }
+
+    pub(super) fn core(&self) -> Result<&runtime::Device> {
+        let Description { id, facts, .. } = &self.description;
+        self.core
+            .as_ref()
+            .ok_or_else(|| error!(InvalidArgument, "device {id} belongs to process {}", facts.process))
     }
 
     pub(super) fn memory(&self, kind: MemoryKind) -> &Memory {
@@ -76,16 +73,16 @@ impl Statistic {
 }
 
 calls!(
-    fn Device_GetDescription(device: In<Device>, device_description: *const Device) {
-        *device_description = device.get()?;
+    fn Device_GetDescription(device: In<Device>, device_description: *const Description) {
+        *device_description = &device.get()?.description;
     }
 
-    fn Device_IsAddressable(_device: In<Device>, is_addressable: Flag) {
-        is_addressable.set(true);
+    fn Device_IsAddressable(device: In<Device>, is_addressable: Flag) {
+        is_addressable.set(device.get()?.core.is_some());
     }
 
     fn Device_LocalHardwareId(device: In<Device>, local_hardware_id: i32) {
-        *local_hardware_id = device.get()?.core.id() as i32;
+        *local_hardware_id = device.get()?.core.as_ref().map_or(-1, |core| core.id() as i32);
     }
 
     fn Device_AddressableMemories(device: In<Device>, memories: OutSlice<Box<Memory>>) {
@@ -103,7 +100,7 @@ calls!(
         attributes_deleter: Option<extern "C" fn(*mut c_void)>,
     ) {
         extern "C" fn owned_by_the_device(_: *mut c_void) {}
-        attributes.show(&device.get()?.attributes);
+        attributes.show(&device.get()?.description.attributes);
         *device_attributes = std::ptr::null_mut();
         *attributes_deleter = Some(owned_by_the_device);
     }
@@ -126,7 +123,7 @@ calls!(
         _peak_allocated_bytes: i64,
         peak_allocated_bytes_is_set: Flag,
     ) {
-        let statistics = device.get()?.core.memory_statistics();
+        let statistics = device.get()?.core()?.memory_statistics();
         *bytes_in_use = statistics.bytes_in_use as i64;
         peak_bytes_in_use.set(Some(statistics.peak_bytes_in_use));
         num_allocs.set(Some(statistics.allocations));
@@ -139,34 +136,5 @@ calls!(
         }
         peak_pool_bytes_is_set.set(false);
         peak_allocated_bytes_is_set.set(false);
-    }
-
-    fn DeviceDescription_Id(device_description: In<Device>, id: i32) {
-        *id = device_description.get()?.core.id() as i32;
-    }
-
-    fn DeviceDescription_ProcessIndex(_device_description: In<Device>, process_index: i32) {
-        *process_index = 0;
-    }
-
-    fn DeviceDescription_Attributes(
-        device_description: In<Device>,
-        num_attributes: usize,
-        attributes: *const NamedValue,
-    ) {
-        let all = &device_description.get()?.attributes;
-        (*attributes, *num_attributes) = (all.as_ptr(), all.len());
-    }
-
-    fn DeviceDescription_Kind(device_description: In<Device>, device_kind: OutSlice<u8>) {
-        device_kind.show(device_description.get()?.core.name());
-    }
-
-    fn DeviceDescription_DebugString(device_description: In<Device>, debug_string: OutSlice<u8>) {
-        debug_string.show(&device_description.get()?.label);
-    }
-
-    fn DeviceDescription_ToString(device_description: In<Device>, to_string: OutSlice<u8>) {
-        to_string.show(&device_description.get()?.representation);
     }
 );

@@ -6,18 +6,31 @@ use super::abi::{In, OutBytes, OutSlice, Shown, calls};
 use super::layout::{RowMajor, port_layouts};
 use super::loaded_executable::LoadedExecutable;
 use super::named_value::NamedValue;
+use super::shardings::Shardings;
 use crate::boundary::{array_mut, element, required, signed_dims};
 use crate::error::{Result, ensure};
-use crate::ir::Port;
-use crate::runtime::{self, Parts};
+use crate::ir::{Grid, Port, Tiling};
+use crate::runtime::{self, Blob, Footprint, Parts, Unloaded};
+use crate::stablehlo::Interface;
+use crate::store::hex;
 
 /// It owns the answers, which the host only borrows.
 pub struct Executable {
-    core: runtime::LoadedExecutable,
+    origin: Origin,
+    name: String,
+    fingerprint: String,
+    grid: Grid,
+    /// Like the ports and the costs, it is one device's.
+    footprint: Footprint,
     pub(super) host_options: Bytes,
     pub(super) parameters: Ports,
     pub(super) results: Ports,
-    costs: [NamedValue; 5],
+    costs: [NamedValue; 6],
+}
+
+enum Origin {
+    Loaded(runtime::LoadedExecutable),
+    Unloaded { blob: Blob, source: Bytes },
 }
 
 /// Parameters or results, as the parallel arrays that PJRT asks for.
@@ -29,30 +42,81 @@ pub struct Ports {
     memory_kinds: Vec<Shown<u8>>,
     memory_kind_sizes: Vec<usize>,
     pub(super) layouts: Box<[Box<RowMajor>]>,
+    pub(super) shardings: Shardings,
 }
 
 impl Executable {
-    pub(super) fn new(loaded: &LoadedExecutable) -> Result<Self> {
-        let core = loaded.core()?;
-        let work = core.footprint().work;
+    pub(super) fn of(loaded: &LoadedExecutable) -> Result<Self> {
+        let core = loaded.cores()?[0].clone();
+        let (fingerprint, footprint) = (core.fingerprint_hex().into(), core.footprint());
+        Self::new(
+            &core.interface().clone(),
+            fingerprint,
+            footprint,
+            loaded.host_options.clone(),
+            Origin::Loaded(core),
+        )
+    }
+
+    pub(super) fn unloaded(unloaded: Unloaded, source: Bytes, host_options: Bytes) -> Result<Self> {
+        let Unloaded { blob, interface, footprint } = unloaded;
+        Self::new(
+            &interface,
+            hex(&blob.fingerprint()?),
+            footprint,
+            host_options,
+            Origin::Unloaded { blob, source },
+        )
+    }
+
+    fn new(
+        interface: &Interface,
+        fingerprint: String,
+        footprint: Footprint,
+        host_options: Bytes,
+        origin: Origin,
+    ) -> Result<Self> {
+        let (signature, work) = (&interface.signature, footprint.work);
+        let partitioned = signature.distribution.as_ref().filter(|it| it.grid.partitions > 1);
         Ok(Self {
-            host_options: loaded.host_options.clone(),
-            parameters: Ports::new(&core.signature().parameters)?,
-            results: Ports::new(&core.signature().results)?,
+            name: interface.name.clone(),
+            grid: signature.grid(),
+            parameters: Ports::new(&signature.parameters, partitioned.map_or(&[], |it| &it.parameters))?,
+            results: Ports::new(&signature.results, partitioned.map_or(&[], |it| &it.results))?,
             costs: [
                 NamedValue::float("flops", work.flops.total as f32),
                 NamedValue::float("dispatches", work.dispatches.total as f32),
                 NamedValue::float("data_dependent_loops", work.data_dependent_loops as f32),
                 NamedValue::float("flops_per_trip", work.flops.per_trip as f32),
                 NamedValue::float("dispatches_per_trip", work.dispatches.per_trip as f32),
+                NamedValue::float("bytes_received", work.received_bytes.total as f32),
             ],
-            core,
+            fingerprint,
+            footprint,
+            host_options,
+            origin,
         })
+    }
+
+    pub(super) fn serialize(&self) -> Result<Blob> {
+        match &self.origin {
+            Origin::Loaded(core) => core.serialize(Parts::ALL),
+            Origin::Unloaded { blob, .. } => Ok(blob.clone()),
+        }
+    }
+
+    fn program(&self) -> Result<Bytes> {
+        match &self.origin {
+            Origin::Loaded(core) => {
+                core.source().cloned().map_or_else(|| Ok(core.program_text()?.into()), Ok)
+            }
+            Origin::Unloaded { source, .. } => Ok(source.clone()),
+        }
     }
 }
 
 impl Ports {
-    fn new(ports: &[Port]) -> Result<Self> {
+    fn new(ports: &[Port], tilings: &[Tiling]) -> Result<Self> {
         Ok(Self {
             elements: ports.iter().map(|port| element::code(port.ty.element)).collect::<Result<_>>()?,
             ranks: ports.iter().map(|port| port.ty.dims.len()).collect(),
@@ -60,6 +124,7 @@ impl Ports {
             memory_kinds: ports.iter().map(|port| Shown(port.memory.name().as_ptr())).collect(),
             memory_kind_sizes: ports.iter().map(|port| port.memory.name().len()).collect(),
             layouts: port_layouts(ports),
+            shardings: Shardings::new(tilings),
         })
     }
 
@@ -83,23 +148,23 @@ calls!(
     }
 
     fn Executable_Name(executable: In<Executable>, executable_name: OutSlice<u8>) {
-        executable_name.show(executable.get()?.core.name());
+        executable_name.show(&executable.get()?.name);
     }
 
     fn Executable_Fingerprint(executable: In<Executable>, executable_fingerprint: OutSlice<u8>) {
-        executable_fingerprint.show(executable.get()?.core.fingerprint_hex());
+        executable_fingerprint.show(&executable.get()?.fingerprint);
     }
 
     fn Executable_Serialize(executable: In<Executable>, serialized_bytes: OutBytes) {
-        serialized_bytes.give(executable.get()?.core.serialize(Parts::ALL)?.bytes().clone());
+        serialized_bytes.give(executable.get()?.serialize()?.bytes().clone());
     }
 
-    fn Executable_NumReplicas(_executable: In<Executable>, num_replicas: usize) {
-        *num_replicas = 1;
+    fn Executable_NumReplicas(executable: In<Executable>, num_replicas: usize) {
+        *num_replicas = executable.get()?.grid.replicas;
     }
 
-    fn Executable_NumPartitions(_executable: In<Executable>, num_partitions: usize) {
-        *num_partitions = 1;
+    fn Executable_NumPartitions(executable: In<Executable>, num_partitions: usize) {
+        *num_partitions = executable.get()?.grid.partitions;
     }
 
     fn Executable_NumOutputs(executable: In<Executable>, num_outputs: usize) {
@@ -140,32 +205,9 @@ calls!(
         (*num_outputs, *memory_kinds, *memory_kind_sizes) = executable.get()?.results.show_memory_kinds();
     }
 
-    // With no answer to these two, JAX fetches and parses the whole program several times per compilation.
-    fn Shardings_PJRT_Executable_ParameterShardings(
-        _executable: In<Executable>,
-        num_parameters: usize,
-        shardings: *const *const u8,
-        sharding_sizes: *const usize,
-    ) {
-        (*num_parameters, *shardings, *sharding_sizes) = UNSHARDED;
-    }
-
-    fn Shardings_PJRT_Executable_OutputShardings(
-        _executable: In<Executable>,
-        num_outputs: usize,
-        shardings: *const *const u8,
-        sharding_sizes: *const usize,
-    ) {
-        (*num_outputs, *shardings, *sharding_sizes) = UNSHARDED;
-    }
-
     // Hosts parse the answer as StableHLO, so it cannot be our own IR.
     fn Executable_OptimizedProgram(executable: In<Executable>, program: Option<&'static mut ProgramOut>) {
-        let (core, program) = (&executable.get()?.core, required(program.as_deref_mut(), "program")?);
-        let code = match core.source() {
-            Some(source) => source.clone(),
-            None => core.program_text()?.into(),
-        };
+        let (code, program) = (executable.get()?.program()?, required(program.as_deref_mut(), "program")?);
         program.format.show("mlir");
         if !program.code.is_null() {
             let (room, size) = (program.code_size, code.len());
@@ -181,7 +223,7 @@ calls!(
     }
 
     fn Executable_SizeOfGeneratedCodeInBytes(executable: In<Executable>, size_in_bytes: u64) {
-        *size_in_bytes = executable.get()?.core.footprint().code_bytes;
+        *size_in_bytes = executable.get()?.footprint.code_bytes;
     }
 
     fn Executable_GetCostAnalysis(
@@ -207,7 +249,7 @@ calls!(
         indefinite_allocations: u64,
         peak_unpadded_heap_bytes: u64,
     ) {
-        let sizes = executable.get()?.core.footprint();
+        let sizes = executable.get()?.footprint;
         let lasting = sizes.argument_bytes + sizes.result_bytes - sizes.donated_bytes + sizes.constant_bytes;
         let total = lasting + sizes.temporary_bytes;
         *generated_code_size_in_bytes = sizes.code_bytes;
@@ -221,5 +263,3 @@ calls!(
         *indefinite_allocations = lasting;
     }
 );
-
-const UNSHARDED: (usize, *const *const u8, *const usize) = (0, std::ptr::null(), std::ptr::null());

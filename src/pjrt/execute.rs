@@ -9,7 +9,7 @@ use super::device::Device;
 use super::loaded_executable::LoadedExecutable;
 use crate::boundary::{array_mut, give};
 use crate::error::{Result, ensure};
-use crate::runtime::{self, Event};
+use crate::runtime::{self, Event, Launch, execute_together};
 
 calls!(
     fn LoadedExecutable_Execute(
@@ -23,36 +23,55 @@ calls!(
         execute_device: In<Device>,
     ) {
         let executable = executable.get()?;
-        let (core, device) = (executable.core()?, &executable.device);
-        ensure!(*num_devices == 1, InvalidArgument, "the executable runs on one device, not {num_devices}");
+        let (cores, devices) = (executable.cores()?, &executable.devices);
+        let count = devices.len();
+        ensure!(
+            *num_devices == count,
+            InvalidArgument,
+            "the executable runs on {count} devices here, not {num_devices}"
+        );
         if let Some(asked) = execute_device.optional() {
-            let (own, other) = (device.core.id(), asked.core.id());
+            let (own, other) = (devices[0].1.description.id, asked.description.id);
             ensure!(
-                asked.core == device.core,
+                count == 1,
+                Unimplemented,
+                "the executable's {count} devices must be launched by one call"
+            );
+            ensure!(
+                asked.core()? == devices[0].1.core()?,
                 InvalidArgument,
                 "the executable is for device {own}, not {other}"
             );
         }
 
-        let mut arguments = Vec::new();
-        if *num_args > 0 {
-            // SAFETY: each device's list has `num_args` entries.
-            for argument in unsafe { argument_lists.get()?.array(*num_args, "argument_lists") }? {
-                arguments.push(argument.get()?.core.clone());
+        let (mut launches, mut outputs) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        for (index, (core, &(number, _))) in cores.iter().zip(devices).enumerate() {
+            // SAFETY: there is a list of `num_args` arguments for each device, and one with room for every result.
+            // The options are a `PJRT_ExecuteOptions` or null.
+            unsafe {
+                let arguments = list_of(argument_lists, index, *num_args, "argument_lists")?;
+                let arguments =
+                    arguments.iter().map(|it| Ok(it.get()?.core.clone())).collect::<Result<_>>()?;
+                let list = output_lists
+                    .array(count, "output_lists")
+                    .map_or(std::ptr::null_mut(), |lists| lists[index]);
+                outputs.push(array_mut(list, core.signature().results.len(), "output_lists")?);
+                launches.push(Launch {
+                    executable: core.clone(),
+                    number,
+                    arguments,
+                    options: read_options(*options, index)?,
+                });
             }
         }
-        let first_list = output_lists.optional().map_or(std::ptr::null_mut(), |list| *list);
-        // SAFETY: each device's list has room for every result.
-        let outputs = unsafe { array_mut(first_list, core.signature().results.len(), "output_lists") }?;
-        // SAFETY: the host passed a `PJRT_ExecuteOptions` or null.
-        let execution = core.execute(&arguments, unsafe { read_options(*options) }?)?;
-
-        for (output, result) in outputs.iter_mut().zip(execution.results) {
-            *output = Buffer::give(result, Arc::clone(device));
-        }
-        if !device_complete_events.is_null() {
-            // SAFETY: it has room for one event per device.
-            unsafe { device_complete_events.write(give(execution.done)) };
+        for (index, execution) in execute_together(launches, &executable.processes)?.into_iter().enumerate() {
+            for (output, result) in outputs[index].iter_mut().zip(execution.results) {
+                *output = Buffer::give(result, Arc::clone(&devices[index].1));
+            }
+            if !device_complete_events.is_null() {
+                // SAFETY: it has room for one event per device.
+                unsafe { device_complete_events.add(index).write(give(execution.done)) };
+            }
         }
     }
 );
@@ -79,8 +98,8 @@ structs!(
 );
 
 /// # Safety
-/// `source` is null or points to a `PJRT_ExecuteOptions` of any version.
-unsafe fn read_options(source: *const u8) -> Result<runtime::ExecuteOptions> {
+/// `source` is null or points to a `PJRT_ExecuteOptions` of any version, for more devices than `device`.
+unsafe fn read_options(source: *const u8, device: usize) -> Result<runtime::ExecuteOptions> {
     let mut options = runtime::ExecuteOptions::default();
     if source.is_null() {
         return Ok(options);
@@ -90,8 +109,8 @@ unsafe fn read_options(source: *const u8) -> Result<runtime::ExecuteOptions> {
         let host = copy_sized::<ExecuteOptions>(source)?.0.assume_init();
         let keep = host.non_donatable_input_indices.get("non_donatable_input_indices")?;
         options.keep = keep.iter().filter_map(|&index| index.try_into().ok()).collect();
-        let sends = first_list(&host.send_callbacks, host.num_send_ops)?;
-        let receives = first_list(&host.recv_callbacks, host.num_recv_ops)?;
+        let sends = list_of(&host.send_callbacks, device, host.num_send_ops, "send_callbacks")?.to_vec();
+        let receives = list_of(&host.recv_callbacks, device, host.num_recv_ops, "recv_callbacks")?.to_vec();
         if !(sends.is_empty() && receives.is_empty()) {
             options.callbacks = Some(Arc::new(Callbacks { sends, receives }));
         }
@@ -100,11 +119,11 @@ unsafe fn read_options(source: *const u8) -> Result<runtime::ExecuteOptions> {
 }
 
 /// # Safety
-/// Each device's list has `length` entries.
-unsafe fn first_list<T: Clone>(lists: &In<In<T>>, length: usize) -> Result<Vec<T>> {
+/// The device has a list, with `length` entries.
+unsafe fn list_of<'a, T>(lists: &'a In<In<T>>, device: usize, length: usize, name: &str) -> Result<&'a [T]> {
     if length == 0 {
-        return Ok(Vec::new());
+        return Ok(&[]);
     }
     // SAFETY: the caller's promise.
-    Ok(unsafe { lists.get()?.array(length, "callbacks") }?.to_vec())
+    unsafe { lists.array(device + 1, name)?[device].array(length, name) }
 }

@@ -6,6 +6,7 @@ use super::abi::{In, InSlice, OutBytes, Shown, calls, structs};
 use super::buffer::Buffer;
 use super::client::Client;
 use super::executable::Executable;
+use super::topology::Topology;
 use crate::boundary::{UserData, element, give};
 use crate::error::{Result, ensure};
 use crate::ir::{Element, Packing, Port, TensorType};
@@ -111,6 +112,11 @@ pub struct RowMajor {
 }
 
 impl RowMajor {
+    /// A type that we lack is refused when an array of it is made.
+    fn of_code(code: u32, rank: usize) -> Self {
+        Self::new(element::from_code(code).unwrap_or(Element::Token), rank)
+    }
+
     fn new(element: Element, rank: usize) -> Self {
         Self { rank, packed_bits: (Packing::of(element) != Packing::None).then(|| element.device_bits()) }
     }
@@ -139,9 +145,16 @@ calls!(
         dims: InSlice<i64>,
         layout: *mut RowMajor,
     ) {
-        // A type that we lack is refused when an array of it is made.
-        let element = element::from_code(*r#type).unwrap_or(Element::Token);
-        *layout = give(RowMajor::new(element, dims.get("dims")?.len()));
+        *layout = give(RowMajor::of_code(*r#type, dims.get("dims")?.len()));
+    }
+
+    fn Layouts_PJRT_Topology_GetDefaultLayout(
+        _topology_description: In<Topology>,
+        r#type: u32,
+        dims: InSlice<i64>,
+        layout: *mut RowMajor,
+    ) {
+        *layout = give(RowMajor::of_code(*r#type, dims.get("dims")?.len()));
     }
 
     fn Layouts_PJRT_Buffer_MemoryLayout(buffer: In<Buffer>, layout: *mut RowMajor) {

@@ -1,4 +1,4 @@
-//! `PJRT_LoadedExecutable`: a compiled program on its device, until the host deletes it.
+//! `PJRT_LoadedExecutable`: a compiled program on its devices, until the host deletes it.
 
 use std::sync::Arc;
 
@@ -6,32 +6,75 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::abi::{Flag, In, OutSlice, Shown, calls};
+use super::client::Client;
+use super::compile_options::Assignment;
 use super::device::Device;
 use super::executable::Executable;
 use crate::boundary::give;
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 use crate::runtime;
 
 pub struct LoadedExecutable {
-    /// `None` once the host has deleted it.
-    core: Mutex<Option<runtime::LoadedExecutable>>,
-    pub(super) device: Arc<Device>,
+    /// One for each of `devices`, or `None` once the host has deleted it.
+    cores: Mutex<Option<Arc<[runtime::LoadedExecutable]>>>,
+    /// Those in this process, with their numbers in the grid.
+    pub(super) devices: Vec<(usize, Arc<Device>)>,
+    pub(super) assignment: Assignment,
+    /// For each device of the grid.
+    pub(super) processes: Vec<usize>,
     pub(super) host_options: Bytes,
+    device_handles: Vec<Shown<Device>>,
+    replicas_and_partitions: Vec<[i32; 2]>,
     fingerprint: String,
 }
 
 impl LoadedExecutable {
-    pub(super) fn new(core: runtime::LoadedExecutable, device: Arc<Device>, host_options: Bytes) -> Self {
-        Self {
-            fingerprint: core.fingerprint_hex().into(),
-            core: Mutex::new(Some(core)),
-            device,
+    /// `load` makes an executable on each of the devices that the options assign in this process.
+    pub(super) fn new(
+        client: &Client,
+        host_options: Bytes,
+        load: impl FnOnce(&[&runtime::Device]) -> Result<Vec<runtime::LoadedExecutable>>,
+    ) -> Result<Self> {
+        let assignment = Assignment::of(&host_options)?;
+        let all =
+            assignment.device_ids.iter().map(|&id| client.device(id).cloned()).collect::<Result<Vec<_>>>()?;
+        let processes = all.iter().map(|device| device.description.facts.process).collect();
+        let devices: Vec<_> =
+            all.into_iter().enumerate().filter(|(_, device)| device.core().is_ok()).collect();
+        ensure!(
+            !devices.is_empty(),
+            InvalidArgument,
+            "none of the devices {:?} is in this process",
+            assignment.device_ids
+        );
+        let cores = load(&devices.iter().map(|(_, device)| device.core()).collect::<Result<Vec<_>>>()?)?;
+        let (grid, own) = (assignment.grid, cores[0].signature().grid());
+        ensure!(
+            own == grid,
+            InvalidArgument,
+            "the program has {} replicas of {} partitions, but the options say {} of {}",
+            own.replicas,
+            own.partitions,
+            grid.replicas,
+            grid.partitions
+        );
+        let place = |&(number, _): &(usize, _)| {
+            [number / grid.partitions, number % grid.partitions].map(|it| it as i32)
+        };
+        Ok(Self {
+            fingerprint: cores[0].fingerprint_hex().into(),
+            cores: Mutex::new(Some(cores.into())),
+            device_handles: devices.iter().map(|(_, device)| Shown(Arc::as_ptr(device))).collect(),
+            replicas_and_partitions: devices.iter().map(place).collect(),
+            devices,
+            assignment,
+            processes,
             host_options,
-        }
+        })
     }
 
-    pub(super) fn core(&self) -> Result<runtime::LoadedExecutable> {
-        self.core.lock().clone().ok_or_else(|| error!(InvalidArgument, "the executable has been deleted"))
+    pub(super) fn cores(&self) -> Result<Arc<[runtime::LoadedExecutable]>> {
+        self.cores.lock().clone().ok_or_else(|| error!(InvalidArgument, "the executable has been deleted"))
     }
 }
 
@@ -41,30 +84,29 @@ calls!(
     }
 
     fn LoadedExecutable_Delete(executable: In<LoadedExecutable>) {
-        let _deleted = executable.get()?.core.lock().take();
+        let _deleted = executable.get()?.cores.lock().take();
     }
 
     fn LoadedExecutable_IsDeleted(executable: In<LoadedExecutable>, is_deleted: Flag) {
-        is_deleted.set(executable.get()?.core.lock().is_none());
+        is_deleted.set(executable.get()?.cores.lock().is_none());
     }
 
     fn LoadedExecutable_GetExecutable(loaded_executable: In<LoadedExecutable>, executable: *mut Executable) {
-        *executable = give(Executable::new(loaded_executable.get()?)?);
+        *executable = give(Executable::of(loaded_executable.get()?)?);
     }
 
     fn LoadedExecutable_AddressableDevices(
         executable: In<LoadedExecutable>,
         addressable_devices: OutSlice<Shown<Device>>,
     ) {
-        addressable_devices.show(&executable.get()?.device.link.handles);
+        addressable_devices.show(&executable.get()?.device_handles);
     }
 
     fn LoadedExecutable_AddressableDeviceLogicalIds(
-        _executable: In<LoadedExecutable>,
+        executable: In<LoadedExecutable>,
         addressable_device_logical_ids: OutSlice<[i32; 2]>,
     ) {
-        static REPLICA_AND_PARTITION: [[i32; 2]; 1] = [[0, 0]];
-        addressable_device_logical_ids.show(&REPLICA_AND_PARTITION);
+        addressable_device_logical_ids.show(&executable.get()?.replicas_and_partitions);
     }
 
     fn LoadedExecutable_Fingerprint(executable: In<LoadedExecutable>, executable_fingerprint: OutSlice<u8>) {

@@ -2,8 +2,8 @@
 
 use super::abi::{Declared, Function, Layout, Shown, enter, structs};
 use super::{buffer::*, callbacks::*, client::*, compile::*, device::*, error::*, event::*};
+use super::{cluster::*, description::*, profiler::*, raw_buffer::*, shardings::*, topology::*, view::*};
 use super::{executable::*, execute::*, layout::*, loaded_executable::*, memory::*, named_value::*};
-use super::{profiler::*, raw_buffer::*, view::*};
 use crate::error::error;
 
 pub struct Slot {
@@ -49,11 +49,11 @@ pub const API_SLOTS: [Slot; 138] = slots! {
     Buffer_UnsafePointer, Buffer_IncreaseExternalReferenceCount, Buffer_DecreaseExternalReferenceCount,
     Buffer_OpaqueDeviceMemoryDataPointer, CopyToDeviceStream_Destroy, CopyToDeviceStream_AddChunk,
     CopyToDeviceStream_TotalBytes, CopyToDeviceStream_GranuleSize, CopyToDeviceStream_CurrentBytes,
-    (TopologyDescription_Create), (TopologyDescription_Destroy), (TopologyDescription_PlatformName),
-    (TopologyDescription_PlatformVersion), (TopologyDescription_GetDeviceDescriptions),
-    (TopologyDescription_Serialize), (TopologyDescription_Attributes), (Compile),
+    TopologyDescription_Create, TopologyDescription_Destroy, TopologyDescription_PlatformName,
+    TopologyDescription_PlatformVersion, TopologyDescription_GetDeviceDescriptions,
+    TopologyDescription_Serialize, TopologyDescription_Attributes, Compile,
     Executable_OutputElementTypes, Executable_OutputDimensions, Buffer_CopyToMemory,
-    Client_CreateViewOfDeviceBuffer, Executable_Fingerprint, (Client_TopologyDescription),
+    Client_CreateViewOfDeviceBuffer, Executable_Fingerprint, Client_TopologyDescription,
     Executable_GetCompiledMemoryStats, Memory_Kind_Id, (ExecuteContext_Create), (ExecuteContext_Destroy),
     Buffer_CopyRawToHost, (AsyncHostToDeviceTransferManager_Destroy),
     (AsyncHostToDeviceTransferManager_TransferData), (Client_CreateBuffersForAsyncHostToDevice),
@@ -61,20 +61,20 @@ pub const API_SLOTS: [Slot; 138] = slots! {
     (AsyncHostToDeviceTransferManager_BufferCount), (AsyncHostToDeviceTransferManager_BufferSize),
     (AsyncHostToDeviceTransferManager_SetBufferError), (AsyncHostToDeviceTransferManager_AddMetadata),
     (Client_DmaMap), (Client_DmaUnmap), Client_CreateUninitializedBuffer, (Client_UpdateGlobalProcessInfo),
-    (TopologyDescription_Deserialize), (Client_CreateAliasBuffer), (Client_FulfillAliasBuffer),
+    TopologyDescription_Deserialize, (Client_CreateAliasBuffer), (Client_FulfillAliasBuffer),
     LoadedExecutable_GetDeviceAssignment, (Client_CreateErrorBuffer),
     (AsyncHostToDeviceTransferManager_TransferLiteral), (Buffer_CopyRawToHostFuture),
     (Device_PoisonExecution), (Device_CreateAsyncTrackingEvent), (AsyncTrackingEvent_Destroy),
     Executable_GetCompileOptions, (Buffer_DonateWithControlDependency), Event_Create, Event_Set,
-    Device_GetAttributes, (Client_Load), LoadedExecutable_AddressableDeviceLogicalIds, (Buffer_Bitcast),
-    Error_ForEachPayload, (TopologyDescription_Fingerprint), Executable_ParameterMemoryKinds,
+    Device_GetAttributes, Client_Load, LoadedExecutable_AddressableDeviceLogicalIds, (Buffer_Bitcast),
+    Error_ForEachPayload, TopologyDescription_Fingerprint, Executable_ParameterMemoryKinds,
     (Device_ClearMemoryStats), (TopologyDescription_MakeCanonicalShapeForMemorySpace),
-    (TopologyDescription_GetMemorySpaceKindIds),
+    TopologyDescription_GetMemorySpaceKindIds,
 };
 
 pub const LAYOUTS_SLOTS: [Slot; 7] = slots! {
     Layouts_MemoryLayout_Destroy, Layouts_MemoryLayout_Serialize, Layouts_PJRT_Client_GetDefaultLayout,
-    Layouts_PJRT_Buffer_MemoryLayout, (Layouts_PJRT_Topology_GetDefaultLayout),
+    Layouts_PJRT_Buffer_MemoryLayout, Layouts_PJRT_Topology_GetDefaultLayout,
     Layouts_PJRT_Executable_GetOutputLayouts, Layouts_PJRT_Executable_GetParameterLayouts,
 };
 
@@ -99,7 +99,7 @@ pub const PROFILER_SLOTS: [Slot; 8] = slots! {
 };
 
 /// The structs that are not the arguments of a function.
-pub const OTHER_STRUCTS: [Layout; 14] = [
+pub const OTHER_STRUCTS: [Layout; 16] = [
     Api_Version::LAYOUT,
     Buffer_MemoryLayout::LAYOUT,
     Buffer_MemoryLayout_Tiled::LAYOUT,
@@ -108,6 +108,8 @@ pub const OTHER_STRUCTS: [Layout; 14] = [
     Error_FunctionTable::LAYOUT,
     ExecuteOptions::LAYOUT,
     Extension_Base::LAYOUT,
+    KeyValueGetCallback_Args::LAYOUT,
+    KeyValuePutCallback_Args::LAYOUT,
     Memory_FunctionTable::LAYOUT,
     NamedValue::LAYOUT,
     Program::LAYOUT,

@@ -34,10 +34,10 @@ calls!(
         ensure_row_major(layout.optional(), &ty)?;
         let (device, kind) = place(device.optional(), memory.optional())?;
         ensure!(kind == MemoryKind::Device, InvalidArgument, "a view cannot be in {} memory", kind.name());
-        let filled = point(&device.core, stream)?;
+        let filled = point(device.core()?, stream)?;
         // SAFETY: the host keeps its buffer until the callback.
         let theirs = unsafe { VulkanBuffer::read(device_buffer_ptr.0.cast(), "device_buffer_ptr", owner) }?;
-        *buffer = Buffer::give(runtime::Buffer::view(&device.core, ty, theirs, filled)?, device);
+        *buffer = Buffer::give(runtime::Buffer::view(device.core()?, ty, theirs, filled)?, device);
     }
 
     fn Buffer_OpaqueDeviceMemoryDataPointer(buffer: In<Buffer>, device_memory_ptr: *const VulkanBuffer) {

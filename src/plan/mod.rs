@@ -7,9 +7,11 @@
 mod print;
 mod verify;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use crate::ir::{Digest, Literal, Packing, Signature};
+use crate::ir::{Digest, Literal, Packing, Routes, Signature};
 
 /// Every range starts at a multiple of this into its memory, which reaches to the next one past its end.
 /// The memory itself is aligned to it too, or to the target's `read_alignment` if it is an argument or a constant.
@@ -41,6 +43,8 @@ pub struct Plan {
 pub struct Work {
     pub flops: Tally,
     pub dispatches: Tally,
+    /// From other devices, by the device that receives most in each exchange.
+    pub received_bytes: Tally,
     /// Those whose number of trips is not known before the run.
     pub data_dependent_loops: u64,
 }
@@ -175,6 +179,12 @@ pub enum Step {
     Receive {
         channel: i64,
         data: Range,
+    },
+    /// Offers the pieces of `from` to the grid's devices, and fills `to` with theirs.
+    Exchange {
+        routes: Arc<Routes>,
+        from: Range,
+        to: Range,
     },
 }
 

@@ -41,6 +41,9 @@ fn write_steps(f: &mut Formatter<'_>, steps: &[Step], indent: usize) -> fmt::Res
             Step::Batches { running, .. } => writeln!(f, "batches while {running}")?,
             Step::Case { index, .. } => writeln!(f, "case {index}")?,
             Step::Send { channel, data } => writeln!(f, "send {channel} {data}")?,
+            Step::Exchange { routes, from, to } => {
+                writeln!(f, "exchange {} pieces for {} {from} ->{to}", routes.pieces, routes.taken())?
+            }
             Step::Receive { channel, data } => writeln!(f, "receive {channel} ->{data}")?,
         }
         for block in step.blocks() {

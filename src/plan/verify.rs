@@ -40,6 +40,13 @@ impl Plan {
             Step::Send { data, .. } | Step::Receive { data, .. } if data.size == 0 => Ok(()),
             Step::Send { data, .. } => self.verify_range(*data, false),
             Step::Receive { data, .. } => self.verify_range(*data, true),
+            Step::Exchange { routes, from, to } => {
+                let fits =
+                    routes.sources.len() == self.signature.grid().devices() && routes.fit(from.size, to.size);
+                ensure!(fits, Internal, "the plan has an exchange whose routes do not fit");
+                self.verify_range(*from, false)?;
+                self.verify_range(*to, true)
+            }
             Step::Barrier | Step::Repeat { .. } => Ok(()),
         }
     }

@@ -39,8 +39,8 @@ fn choose(adapters: Vec<Result<Adapter>>, settings: &Settings) -> Result<Vec<Ada
     let mut usable: Vec<_> = adapters.into_iter().map(Result::ok).collect();
     let mut chosen: Vec<_> = match &settings.devices {
         DeviceChoice::Indices(indices) => {
-            let chosen = indices.iter().map(|&index| usable.get_mut(index)?.take()).collect::<Option<_>>();
-            chosen.unwrap_or_default()
+            let chosen = indices.iter().map(|&index| usable.get(index)?.as_ref().map(Adapter::again));
+            chosen.collect::<Option<Result<_>>>().transpose()?.unwrap_or_default()
         }
         _ => {
             usable.sort_by_key(|adapter| {

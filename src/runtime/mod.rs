@@ -4,6 +4,7 @@
 //! client's threads end with its last handle, so nothing that they hold may contain a handle.
 
 mod choice;
+mod collective;
 mod execution;
 mod handles;
 mod load;
@@ -12,9 +13,12 @@ mod queue;
 mod settings;
 mod weak_map;
 
+pub use collective::{Launch, ProcessLink, Transport, execute_together};
 pub use execution::{ExecuteOptions, Execution, HostCallbacks};
 pub use handles::{Backing, Buffer, Client, Device, Event, HostArray, LoadedExecutable, RawBuffer};
-pub use load::{CompileOptions, LoadOptions, blob_from_source, blob_interface, match_names, source_entries};
+pub use load::{
+    CompileOptions, LoadOptions, Unloaded, blob_from_source, blob_interface, match_names, source_entries,
+};
 pub use observe::{Footprint, LogCallback, LogLevel, Profiler, RunStatistics, Span};
 pub use queue::contain;
 pub use settings::{DeviceChoice, Settings, SizeChoice};

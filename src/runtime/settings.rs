@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use super::{CachePolicy, CallerDevice, LogCallback, LogLevel};
+use super::{CachePolicy, CallerDevice, LogCallback, LogLevel, ProcessLink};
 use crate::error::{Result, error};
 use crate::ir::Element;
 use crate::os;
@@ -32,6 +33,8 @@ pub struct Settings {
     pub guards: bool,
     /// Whether a client that has lost its last handle cancels the runs that only its events could tell of.
     pub cancel_on_close: bool,
+    /// How long a collective waits for another process.
+    pub process_timeout: Duration,
     /// `None` until it is set; then the most detailed level that is wanted, if any is.
     pub log: Option<Option<LogLevel>>,
     pub log_callback: Option<LogCallback>,
@@ -39,6 +42,8 @@ pub struct Settings {
     pub loader: Option<ash::Entry>,
     /// The client's one device, in place of those that `devices` chooses.
     pub vulkan: Option<CallerDevice>,
+    /// For programs that span processes.
+    pub processes: Option<ProcessLink>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,7 +53,7 @@ pub enum DeviceChoice {
     All,
     Gpu,
     Cpu,
-    /// Positions in the loader's list.
+    /// Positions in the loader's list. One that is repeated gives as many separate devices.
     Indices(Vec<usize>),
     /// A device's UUID, or part of its or its driver's name, in lower case.
     Name(String),
@@ -117,6 +122,7 @@ const TABLE: &[Setting] = table! {
     trace: "a file", path;
     guards: SWITCH, switch;
     cancel_on_close: SWITCH, switch;
+    process_timeout: "a number of seconds above zero", seconds;
     log: "off, warning, info or debug", |text| level(text).map(Some);
 };
 
@@ -141,10 +147,12 @@ impl Default for Settings {
             trace: None,
             guards: false,
             cancel_on_close: false,
+            process_timeout: Duration::from_secs(600),
             log: None,
             log_callback: None,
             loader: None,
             vulkan: None,
+            processes: None,
         }
     }
 }
@@ -251,6 +259,10 @@ fn size(text: &str) -> Option<u64> {
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let shift = one_of(unit, [("", 0), ("K", 10), ("M", 20), ("G", 30), ("T", 40)])?;
     number.parse::<u64>().ok()?.checked_mul(1 << shift)
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.parse().ok()?).ok().filter(|time| !time.is_zero())
 }
 
 fn path(text: &str) -> Option<Option<PathBuf>> {

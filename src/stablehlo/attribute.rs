@@ -1,9 +1,11 @@
 //! The attributes of an operation, and typed access to them by name.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::dense::Dense;
 use super::limits::{MAX_RANK, NODE_BYTES};
+use super::spmd::Reshard;
 use super::syntax::Type;
 use crate::error::{Error, Result, error};
 use crate::ir::{Element, Float};
@@ -34,7 +36,11 @@ pub enum Attribute {
         kind: Name,
         fields: Attributes,
     },
-    /// One that cannot change a result on one device, such as a sharding. It is not decoded.
+    /// One of Shardy's, as text. Only a program over several devices needs it understood.
+    Shardy(String),
+    /// Made by the partitioner, and never read or printed.
+    Reshard(Arc<Reshard>),
+    /// One that cannot change a result, such as a layout. It is not decoded.
     Ignored,
 }
 
@@ -59,7 +65,7 @@ impl Attribute {
     /// Roughly how many nodes it takes, without a constant's data.
     pub fn nodes(&self) -> usize {
         1 + match self {
-            Self::String(text) | Self::Symbol(text) => text.len() / NODE_BYTES,
+            Self::String(text) | Self::Symbol(text) | Self::Shardy(text) => text.len() / NODE_BYTES,
             Self::Array(values, _) => size_of_val(&values[..]) / NODE_BYTES,
             Self::List(items) => items.iter().map(Self::nodes).sum(),
             Self::Dictionary(fields) | Self::Record { fields, .. } => fields.nodes(),
@@ -110,6 +116,11 @@ static NONE: Attributes = Attributes(Vec::new());
 impl Attributes {
     pub fn push(&mut self, name: impl Into<Name>, value: Attribute) {
         self.0.push((name.into(), value));
+    }
+
+    pub fn set(&mut self, name: &'static str, value: Attribute) {
+        self.take(name);
+        self.push(name, value);
     }
 
     pub fn nodes(&self) -> usize {

@@ -12,6 +12,7 @@ mod limits;
 mod lower;
 mod print;
 mod quantization;
+mod spmd;
 mod syntax;
 mod text;
 

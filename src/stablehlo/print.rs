@@ -1,6 +1,7 @@
 //! Writes a module as generic StableHLO text, which the text reader and MLIR's own tools both take.
 //!
-//! Shardings, layouts and locations are left out, but for the names of functions' arguments: none changes a result.
+//! Layouts and locations are left out, but for the names of functions' arguments, and so are Shardy's shardings in
+//! a program for one device: none changes a result.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::{self, Write};
@@ -9,9 +10,10 @@ use std::sync::Arc;
 use super::attribute::{Attribute, Attributes};
 use super::dense::Dense;
 use super::limits::budget_for;
+use super::spmd::is_reshard;
 use super::syntax::{Module, Operation, Region, ValueId};
 use crate::error::{Result, error};
-use crate::ir::{Commas, Element, Literal, TensorType};
+use crate::ir::{Commas, Element, Grid, Literal, TensorType};
 
 /// A longer constant is written once, under an alias, however often it is used.
 const LONGEST_INLINE_CONSTANT: usize = 64;
@@ -26,6 +28,7 @@ impl Module {
         let mut printer = Printer {
             module: self,
             external,
+            keeps_shardings: self.grid()? != Grid::ONE_DEVICE,
             body: String::new(),
             head: String::new(),
             aliases: HashMap::new(),
@@ -47,6 +50,7 @@ impl Module {
 struct Printer<'a> {
     module: &'a Module,
     external: &'a mut dyn FnMut(&Literal) -> Option<String>,
+    keeps_shardings: bool,
     /// The definitions of the aliases.
     head: String,
     body: String,
@@ -57,7 +61,7 @@ struct Printer<'a> {
     written_bytes: usize,
 }
 
-/// `None` for an operation that is left out.
+/// In a program for one device. `None` for an operation that is left out.
 pub fn printed_name(op: &Operation) -> Option<&str> {
     match &*op.name {
         // In a function that is never called, nothing has checked that these define no value.
@@ -69,7 +73,15 @@ pub fn printed_name(op: &Operation) -> Option<&str> {
 
 impl Printer<'_> {
     fn operation(&mut self, op: &Operation, indent: usize) -> fmt::Result {
-        let Some(name) = printed_name(op) else { return Ok(()) };
+        let name = match printed_name(op) {
+            // Of Shardy's collectives, only the sharding that they give has been read.
+            _ if self.keeps_shardings && is_reshard(op) && op.attributes.get("sharding").is_some() => {
+                "sdy.reshard"
+            }
+            _ if self.keeps_shardings => &op.name,
+            Some(name) => name,
+            None => return Ok(()),
+        };
         write!(self.body, "{:indent$}", "")?;
         if op.results.len() > 0 {
             write!(self.body, "{} = ", Commas(&op.results.iter().collect::<Vec<_>>()))?;
@@ -103,10 +115,12 @@ impl Printer<'_> {
     }
 
     fn entries(&mut self, attributes: &Attributes, dialect: &str) -> fmt::Result {
-        let kept = attributes
-            .0
-            .iter()
-            .filter(|(name, value)| !matches!(value, Attribute::Ignored) && !MEMORY_HINTS.contains(&&**name));
+        let keeps_shardings = self.keeps_shardings;
+        let kept = attributes.0.iter().filter(|(name, value)| match value {
+            Attribute::Ignored => false,
+            Attribute::Shardy(_) => keeps_shardings,
+            _ => !MEMORY_HINTS.contains(&&**name),
+        });
         for (index, (name, value)) in kept.enumerate() {
             write!(self.body, "{}{} = ", if index == 0 { "" } else { ", " }, Word(name))?;
             self.attribute(value, dialect)?;
@@ -117,7 +131,10 @@ impl Printer<'_> {
     fn attribute(&mut self, attribute: &Attribute, dialect: &str) -> fmt::Result {
         let out = &mut self.body;
         match attribute {
-            Attribute::Unit | Attribute::Ignored => out.write_str("unit"),
+            Attribute::Shardy(text) if self.keeps_shardings => out.write_str(text),
+            Attribute::Unit | Attribute::Shardy(_) | Attribute::Reshard(_) | Attribute::Ignored => {
+                out.write_str("unit")
+            }
             Attribute::Bool(value) => write!(out, "{value}"),
             Attribute::Integer(value, Element::I64) => write!(out, "{value}"),
             Attribute::Integer(value, element) => {
@@ -206,7 +223,7 @@ impl fmt::Display for ValueId {
     }
 }
 
-struct Quoted<'a>(&'a str);
+pub struct Quoted<'a>(pub &'a str);
 
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -223,7 +240,7 @@ impl fmt::Display for Quoted<'_> {
 }
 
 /// A name, in quotes only if it needs them.
-struct Word<'a>(&'a str);
+pub struct Word<'a>(pub &'a str);
 
 impl fmt::Display for Word<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -15,7 +15,7 @@ use crate::error::{Result, error};
 use crate::ir::{Commas, Element, Float, Location, TensorType, UNKNOWN_SIZE};
 
 /// A program as it was written.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Module {
     /// A `builtin.module` operation.
     pub(super) root: Operation,
@@ -38,7 +38,7 @@ impl Module {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Operation {
     /// With its dialect, as in `stablehlo.add`.
     pub name: Arc<str>,
@@ -63,10 +63,31 @@ pub fn without_mhlo(name: String) -> String {
 }
 
 /// A region has one block.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Region {
     pub arguments: ValueRange,
     pub operations: Vec<Operation>,
+}
+
+impl Region {
+    /// The operations before the return, and the return.
+    pub fn split_return(&self) -> Result<(&[Operation], &Operation)> {
+        let returns = ["func.return", "stablehlo.return", "sdy.return", "shape.assuming_yield"];
+        match self.operations.split_last() {
+            Some((last, body)) if returns.contains(&&*last.name) => Ok((body, last)),
+            _ => Err(error!(InvalidArgument, "the body does not end with a return")),
+        }
+    }
+
+    /// The name of its one operation, if it only returns that of its two arguments.
+    pub fn as_binary(&self) -> Option<&str> {
+        let (body, last) = self.split_return().ok()?;
+        let [op] = body else { return None };
+        let arguments: Vec<_> = self.arguments.iter().collect();
+        let takes_both = op.operands == arguments || op.operands.iter().rev().eq(&arguments);
+        (arguments.len() == 2 && takes_both && op.results.iter().eq(last.operands.iter().copied()))
+            .then_some(&op.name)
+    }
 }
 
 /// Unique in its module.
@@ -88,7 +109,7 @@ impl ValueRange {
 }
 
 /// The declared type of every value.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Values(Vec<Type>);
 
 impl Values {

@@ -118,6 +118,11 @@ impl Adapter {
         })
     }
 
+    /// The same physical device, to be opened once more.
+    pub fn again(&self) -> Result<Self> {
+        Self::describe(&self.instance, self.raw, self.caller.as_ref())
+    }
+
     pub fn uuid(&self) -> &[u8; vk::UUID_SIZE] {
         &self.properties.core11.device_uuid
     }

@@ -8,6 +8,7 @@ use parking_lot::RwLock;
 
 use super::caller::Lent;
 use super::chunk::Chunk;
+use super::shared_pages::PagesOnDevice;
 use super::{CallerBuffer, Class, Device, Heap, Region, Writable};
 use crate::error::{Result, ensure, error};
 use crate::plan::ALIGNMENT;
@@ -26,9 +27,14 @@ pub struct Block {
 
 enum Source {
     /// The chunk returns to the pool when the block is dropped.
-    Heap { heap: Arc<Heap>, class: Class, chunk: Option<Chunk> },
-    /// Only the device reaches it.
+    Heap {
+        heap: Arc<Heap>,
+        class: Class,
+        chunk: Option<Chunk>,
+    },
+    /// Only the device reaches these two.
     Caller(Lent),
+    Shared(PagesOnDevice),
 }
 
 impl Block {
@@ -46,6 +52,10 @@ impl Block {
         Ok(Self { source, size, guard: 0, host_access: RwLock::new(()) })
     }
 
+    pub(super) fn over(pages: PagesOnDevice, size: u64) -> Self {
+        Self { source: Source::Shared(pages), size, guard: 0, host_access: RwLock::new(()) }
+    }
+
     pub fn size(&self) -> u64 {
         self.size
     }
@@ -56,6 +66,7 @@ impl Block {
                 Region { buffer: &chunk.as_ref().expect("taken only on drop").buffer, offset: self.guard }
             }
             Source::Caller(lent) => lent.region(),
+            Source::Shared(pages) => pages.region(),
         }
     }
 
@@ -129,7 +140,7 @@ impl Block {
     fn chunk(&self) -> Option<&Chunk> {
         match &self.source {
             Source::Heap { chunk, .. } => chunk.as_ref(),
-            Source::Caller(_) => None,
+            Source::Caller(_) | Source::Shared(_) => None,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Lets kernels read the host's own bytes, such as a file mapping, where they lie.
 
+use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -20,8 +21,7 @@ static LIVE: AtomicU32 = AtomicU32::new(0);
 
 /// Offers no way to write the bytes. The fields are dropped in this order.
 pub struct Import {
-    buffer: Buffer,
-    _memory: Memory,
+    pages: ImportedPages,
     bytes: Bytes,
     offset: u64,
 }
@@ -31,12 +31,7 @@ impl Import {
     pub fn new(device: &Arc<Device>, bytes: Bytes) -> Result<Self> {
         let adapter = &device.adapter;
         let page = crate::os::page_size();
-        let alignment = adapter.properties.imports.min_imported_host_pointer_alignment;
-        ensure!(
-            adapter.properties.imports_read_only_pages() && alignment <= page && importable(device),
-            Unavailable,
-            "the driver cannot import"
-        );
+        ensure!(adapter.properties.imports_read_only_pages(), Unavailable, "the driver cannot import");
         let Capabilities { read_alignment, max_buffer_bytes, .. } = adapter.target.capabilities;
         let offset = bytes.as_ptr().addr() as u64 % page;
         ensure!(
@@ -48,13 +43,42 @@ impl Import {
         ensure!(!bytes.is_empty() && size <= max_buffer_bytes, Unavailable, "of their size");
         let padded_end = offset + (bytes.len() as u64).next_multiple_of(ALIGNMENT);
         ensure!(padded_end <= size, Unavailable, "a wide load at their end would reach the next page");
+
+        let start = bytes.as_ptr().wrapping_sub(offset as usize).cast_mut().cast();
+        // SAFETY: each of the pages holds some of `bytes`, which are dropped after them.
+        let pages = unsafe { ImportedPages::new(device, start, size) }?;
+        Ok(Self { pages, bytes, offset })
+    }
+
+    pub fn region(&self) -> Region<'_> {
+        Region { buffer: &self.pages.buffer, offset: self.offset }
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+}
+
+/// Whole pages of the host's memory, as a buffer. The fields are dropped in this order.
+pub(super) struct ImportedPages {
+    pub buffer: Buffer,
+    _memory: Memory,
+}
+
+impl ImportedPages {
+    /// # Safety
+    /// The pages are mapped, and stay so for as long as this lives.
+    pub unsafe fn new(device: &Arc<Device>, start: *mut c_void, size: u64) -> Result<Self> {
+        let adapter = &device.adapter;
+        let alignment = adapter.properties.imports.min_imported_host_pointer_alignment;
+        let can_import = (1..=crate::os::page_size()).contains(&alignment) && importable(device);
+        ensure!(can_import, Unavailable, "the driver cannot import");
         let allowed = adapter.properties.core.limits.max_memory_allocation_count / 2;
         ensure!(LIVE.load(Relaxed) < allowed, Unavailable, "{allowed} ranges are imported already");
 
         let mut external = vk::ExternalMemoryBufferCreateInfo::default().handle_types(HANDLE);
         let (mut buffer, needs) =
             Buffer::new(device, vk::BufferCreateInfo::default().size(size).push_next(&mut external))?;
-        let start = bytes.as_ptr().wrapping_sub(offset as usize).cast_mut().cast();
         let functions = ext::external_memory_host::Device::new(&adapter.instance.raw, &device.raw);
         let query = functions.fp().get_memory_host_pointer_properties_ext;
         let mut offered = vk::MemoryHostPointerPropertiesEXT::default();
@@ -75,21 +99,13 @@ impl Import {
             .memory_type_index(types.trailing_zeros())
             .push_next(&mut import)
             .push_next(&mut flags);
-        // SAFETY: each of the pages holds some of `bytes`, which outlive the memory object.
+        // SAFETY: the caller's promise.
         let raw = unsafe { device.raw.allocate_memory(&info, None) }.of("vkAllocateMemory")?;
         LIVE.fetch_add(1, Relaxed);
         let memory = Memory { device: device.clone(), raw };
         // SAFETY: the memory's type and size were checked, and it is dropped after the buffer.
         unsafe { buffer.bind(raw, 0) }?;
-        Ok(Self { buffer, _memory: memory, bytes, offset })
-    }
-
-    pub fn region(&self) -> Region<'_> {
-        Region { buffer: &self.buffer, offset: self.offset }
-    }
-
-    pub fn bytes(&self) -> &Bytes {
-        &self.bytes
+        Ok(Self { buffer, _memory: memory })
     }
 }
 

@@ -30,6 +30,7 @@ mod properties;
 mod queue;
 mod report;
 mod result;
+mod shared_pages;
 mod target;
 mod timestamps;
 
@@ -50,4 +51,5 @@ pub use instance::adapters;
 pub use pipeline::Pipeline;
 pub use queue::Queue;
 pub use report::KernelReport;
+pub use shared_pages::SharedPages;
 pub use timestamps::Timestamps;

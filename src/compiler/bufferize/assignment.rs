@@ -147,6 +147,10 @@ impl<'g, 'b> Assignment<'g, 'b> {
             (&Op::Receive { channel }, _) => {
                 Item::Receive { channel, data: self.allocate(id.result(0), &mut Busy::default())? }
             }
+            (Op::Exchange(routes), _) => {
+                let to = self.allocate(id.result(0), &mut operands.iter().copied().collect())?;
+                Item::Exchange { routes: routes.clone(), from: operands[0], to }
+            }
             _ => unreachable!("{node} is not a control node"),
         };
         self.items.push(item);

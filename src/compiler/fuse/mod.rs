@@ -116,7 +116,7 @@ impl Fusion<'_, '_> {
         let demanded =
             (0..node.types.len()).filter_map(|result| self.demands.get(&id.result(result))).min().copied();
         match node.op {
-            Op::While { .. } | Op::Parallel { .. } | Op::Case { .. } | Op::Send { .. } => {
+            Op::While { .. } | Op::Parallel { .. } | Op::Case { .. } | Op::Send { .. } | Op::Exchange(_) => {
                 node.operands.iter().for_each(|&operand| self.demand(operand, id));
                 self.load(id, &readers);
             }

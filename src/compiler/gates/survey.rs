@@ -92,7 +92,11 @@ impl Survey {
                 };
                 (all.dispatches < u64::MAX && branches.iter().all(suits)).then_some(Self { loss: 0.0, ..all })
             }
-            Step::Barrier | Step::Batches { .. } | Step::Send { .. } | Step::Receive { .. } => None,
+            Step::Barrier
+            | Step::Batches { .. }
+            | Step::Send { .. }
+            | Step::Receive { .. }
+            | Step::Exchange { .. } => None,
         }
     }
 

@@ -30,6 +30,7 @@ impl Lives {
                     item.accesses().unwrap_or_default().concat()
                 }
                 Item::Send { data, .. } | Item::Receive { data, .. } => vec![*data],
+                Item::Exchange { from, to, .. } => vec![*from, *to],
                 Item::Case { index, branches } => {
                     self.touch(*index);
                     all.push(*index);

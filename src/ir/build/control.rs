@@ -1,8 +1,10 @@
-//! Loops, branches and transfers to and from the host.
+//! Loops, branches, transfers to and from the host, and exchanges between devices.
+
+use std::sync::Arc;
 
 use super::{Builder, Captures, Tensor, types_of};
 use crate::error::{Result, ensure};
-use crate::ir::{Element, Op, Packing, TensorType};
+use crate::ir::{Element, Op, Packing, Routes, TensorType};
 
 const BYTE: Element = Element::Unsigned(8);
 
@@ -83,18 +85,40 @@ impl Builder {
 
     /// Transfers happen in the order in which they are made. They carry the host's bytes, with nothing packed.
     pub fn send<'b>(&'b self, channel: i64, data: Tensor<'b>) -> Result<()> {
-        let data = match Packing::of(data.element()) {
-            Packing::None => data,
-            _ => data.bitcast(Element::Unsigned(data.element().bits() as u8))?.convert(BYTE),
-        };
-        self.node(Op::Send { channel }, &[data], Vec::new()).map(drop)
+        self.node(Op::Send { channel }, &[unpacked(data)?], Vec::new()).map(drop)
     }
 
     pub fn receive(&self, channel: i64, ty: TensorType) -> Result<Tensor<'_>> {
-        if Packing::of(ty.element) == Packing::None {
-            return self.single(Op::Receive { channel }, &[], ty);
+        let carried = TensorType::new(carrier(ty.element), &ty.dims);
+        packed(self.single(Op::Receive { channel }, &[], carried)?, ty.element)
+    }
+
+    /// From `[pieces, length]` to `[routes.taken(), length]`. Exchanges keep their order, as transfers do.
+    pub fn exchange<'b>(&'b self, pieces: Tensor<'b>, routes: &Arc<Routes>) -> Result<Tensor<'b>> {
+        let dims = [routes.taken(), pieces.count() / routes.pieces];
+        if pieces.count() == 0 {
+            return self.full(pieces.element(), &dims, 0.0);
         }
-        let bytes = self.receive(channel, TensorType::new(BYTE, &ty.dims))?;
-        bytes.convert(Element::Unsigned(ty.element.bits() as u8)).bitcast(ty.element)
+        let carried = TensorType::new(carrier(pieces.element()), &dims);
+        packed(self.single(Op::Exchange(routes.clone()), &[unpacked(pieces)?], carried)?, pieces.element())
+    }
+}
+
+/// The type in which each element has bytes of its own.
+fn carrier(element: Element) -> Element {
+    if Packing::of(element) == Packing::None { element } else { BYTE }
+}
+
+fn unpacked(data: Tensor<'_>) -> Result<Tensor<'_>> {
+    match Packing::of(data.element()) {
+        Packing::None => Ok(data),
+        _ => Ok(data.bitcast(Element::Unsigned(data.element().bits() as u8))?.convert(BYTE)),
+    }
+}
+
+fn packed(carried: Tensor<'_>, element: Element) -> Result<Tensor<'_>> {
+    match Packing::of(element) {
+        Packing::None => Ok(carried),
+        _ => carried.convert(Element::Unsigned(element.bits() as u8)).bitcast(element),
     }
 }

@@ -27,7 +27,11 @@ impl Builder {
     ) -> Result<Function<'b>> {
         let mut captures = Captures::default();
         let graph = self.inner_graph(&scalars(parameters), &mut captures, build)?;
-        ensure!(!graph.has_effects(), Unimplemented, "a reducer or comparator cannot send or receive");
+        ensure!(
+            !graph.has_effects(),
+            Unimplemented,
+            "a reducer or comparator cannot send, receive or hold a collective"
+        );
         let are_scalars = graph.results().iter().all(|&result| graph.ty(result).dims.is_empty());
         ensure!(are_scalars, InvalidArgument, "the body must give scalars");
         let is_elementwise = graph.nodes().all(|(_, node)| match node.op {

@@ -151,7 +151,7 @@ impl Builder {
                 .enumerate()
                 .all(|(index, &value)| sized(&signature.results, index, graph.ty(value)));
         ensure!(parameters_fit && results_fit, InvalidArgument, "the program does not match its signature");
-        Ok(Program { name, signature, graph, is_specialization: false })
+        Ok(Program { name, signature, graph, is_specialization: false, warnings: Vec::new() })
     }
 
     pub fn parameter(&self, index: usize, ty: TensorType) -> Result<Tensor<'_>> {

@@ -6,6 +6,7 @@ use super::results::ResultMemory;
 use super::run_memory::RunMemory;
 use super::runnable::Run;
 use crate::error::{Result, ensure};
+use crate::runtime::collective::Participant;
 use crate::runtime::handles::{Contents, Lease, Memory};
 use crate::runtime::load::ParameterSource;
 use crate::runtime::queue::{JobThread, JobUsage, Order};
@@ -38,9 +39,28 @@ pub struct Execution {
 impl LoadedExecutable {
     /// Returns without waiting for the run, unless the device is far behind.
     pub fn execute(&self, arguments: &[Buffer], options: ExecuteOptions) -> Result<Execution> {
-        if let Some(specialized) = self.specialized_for(arguments)? {
-            return specialized.execute(arguments, options);
-        }
+        let (name, devices) = (self.name(), self.signature().grid().devices());
+        ensure!(
+            devices == 1,
+            InvalidArgument,
+            "{name} is a program for {devices} devices, and must be run on them all at once"
+        );
+        self.specialized_for(arguments)?.as_ref().unwrap_or(self).launch(arguments, options, None)
+    }
+
+    /// The executable that can be launched with these arguments, if they suit it.
+    pub(in crate::runtime) fn prepared_for(&self, arguments: &[Buffer]) -> Result<Self> {
+        let prepared = self.specialized_for(arguments)?.unwrap_or_else(|| self.clone());
+        prepared.lease(arguments).map(|_| prepared)
+    }
+
+    /// Its sizes are known.
+    pub(in crate::runtime) fn launch(
+        &self,
+        arguments: &[Buffer],
+        options: ExecuteOptions,
+        participant: Option<Participant>,
+    ) -> Result<Execution> {
         let (device, loaded) = (self.device(), &**self.0);
         let scheduler = device.scheduler()?;
         scheduler.timeline.queue.check()?;
@@ -90,7 +110,10 @@ impl LoadedExecutable {
         };
         loaded.counters.start();
         let usage = JobUsage { bytes, counters: Some(loaded.counters.clone()) };
-        let run = Run { segments, thread, memory, callbacks, has_semaphores, cancellations, profiler };
+        participant.iter().for_each(|participant| participant.clone().follow(&order.done));
+        let has_callbacks = runnable.compiled.script.has_callbacks;
+        let run =
+            Run { segments, thread, memory, callbacks, participant, has_semaphores, cancellations, profiler };
         let done = scheduler.enqueue(QueueKind::Compute, thread, order, usage, move |job| {
             let _until_submitted = leases;
             run.check_cancellation(job)?;
@@ -98,7 +121,7 @@ impl LoadedExecutable {
             job.copy(copies)?;
             runnable.run(job, run)
         });
-        if thread == JobThread::CallbackWorker {
+        if has_callbacks {
             scheduler.cancellation.spare(&done);
         }
         let outputs = outputs.into_iter().chain(std::iter::repeat(None));
@@ -108,10 +131,7 @@ impl LoadedExecutable {
                 Buffer::new(device, port.ty.clone(), port.memory, Backing::Owned, contents())
             })
         });
-        Ok(Execution {
-            results: results.collect(),
-            done: scheduler.completions.of(done, thread == JobThread::CallbackWorker),
-        })
+        Ok(Execution { results: results.collect(), done: scheduler.completions.of(done, has_callbacks) })
     }
 
     /// The memory of each of the plan's parameters, and the events that the run must follow.

@@ -20,6 +20,6 @@ mod slot;
 
 pub use launch::{ExecuteOptions, Execution, HostCallbacks};
 
-pub(super) use runnable::Runnable;
+pub(super) use runnable::{Run, Runnable};
 pub(super) use script::{Command, Script};
 pub(super) use slice::Slice;

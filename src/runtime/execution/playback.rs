@@ -10,7 +10,7 @@ use super::runnable::Run;
 use super::script::Action;
 use super::slot::Slot;
 use crate::error::{Result, error};
-use crate::ir::SEED_CHANNEL;
+use crate::ir::{DEVICE_CHANNEL, SEED_CHANNEL};
 use crate::plan::Range;
 use crate::runtime::Span;
 use crate::runtime::load::Compiled;
@@ -65,10 +65,15 @@ impl Playback<'_, '_> {
                     self.mailbox()?.read(|bytes| wait_for_host(|| host.send(channel, &bytes[..size])))??;
                 }
                 &Action::Receive { channel: SEED_CHANNEL, size } => {
-                    let seed = RandomState::new().hash_one(()).to_le_bytes();
-                    self.mailbox()?.write(|bytes| {
-                        bytes[..size].iter_mut().zip(seed).for_each(|(to, from)| *to = from)
-                    })?;
+                    self.post(RandomState::new().hash_one(()), size)?
+                }
+                &Action::Receive { channel: DEVICE_CHANNEL, size } => {
+                    self.post(self.run.participant()?.number as u64, size)?
+                }
+                Action::Exchange(exchange) => {
+                    self.submit()?;
+                    self.ahead.clear();
+                    exchange.perform(self.job, self.run, &mut self.slot.copier)?;
                 }
                 &Action::Receive { channel, size } => {
                     let host = self.run.callbacks.as_deref().ok_or_else(|| no_callback(channel))?;
@@ -99,6 +104,12 @@ impl Playback<'_, '_> {
     fn is_open(&mut self, gate: Range) -> Result<bool> {
         self.finish()?;
         self.run.memory.gates().read(|bytes| bytes[gate.offset as usize..][..4] != [0; 4])
+    }
+
+    fn post(&mut self, number: u64, size: usize) -> Result<()> {
+        self.mailbox()?.write(|bytes| {
+            bytes[..size].iter_mut().zip(number.to_le_bytes()).for_each(|(to, from)| *to = from)
+        })
     }
 
     /// The mailbox, once all the commands so far have finished.

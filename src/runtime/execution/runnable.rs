@@ -8,7 +8,8 @@ use super::playback::play;
 use super::run_memory::RunMemory;
 use super::segments::Segments;
 use super::slot::Slot;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
+use crate::runtime::collective::Participant;
 use crate::runtime::handles::Lease;
 use crate::runtime::load::Compiled;
 use crate::runtime::queue::{Job, JobThread, Pace, Scheduler, contain};
@@ -40,6 +41,8 @@ pub struct Run {
     pub thread: JobThread,
     pub memory: RunMemory,
     pub callbacks: Option<Arc<dyn HostCallbacks>>,
+    /// Set if the program is for several devices.
+    pub participant: Option<Participant>,
     /// The caller then sets the pace, so the run never waits for room in the queue.
     pub has_semaphores: bool,
     /// The device's count of them at the launch.
@@ -52,7 +55,13 @@ impl Run {
     pub fn check_cancellation(&self, job: &Job) -> Result<()> {
         let is_wanted = !job.done.is_cancelled() && job.scheduler.cancellation.count() == self.cancellations;
         ensure!(is_wanted, Cancelled, "the run was cancelled");
-        Ok(())
+        self.participant.as_ref().map_or(Ok(()), Participant::check)
+    }
+
+    pub fn participant(&self) -> Result<&Participant> {
+        self.participant
+            .as_ref()
+            .ok_or_else(|| error!(Internal, "the plan needs other devices, and the run has none"))
     }
 }
 
@@ -116,7 +125,8 @@ impl Runnable {
     }
 
     /// Takes back the slot of a run that is over. With a pace, it succeeded, so its segments have times.
-    fn retire(&self, slot: Slot, pace: Option<&Pace>) {
+    fn retire(&self, mut slot: Slot, pace: Option<&Pace>) {
+        slot.copier.recycle();
         let limit = slot.segments.time_limit;
         let next = pace.map_or(limit, |pace| pace.next_limit(limit, &slot.timings()));
         let mut state = self.state.lock();

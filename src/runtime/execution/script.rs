@@ -3,10 +3,14 @@
 //! Kernels find their memory in a table of addresses, which the script lays out. The host reads and
 //! writes the device's values through a mailbox, which commands copy to and from.
 
+use std::sync::Arc;
+
 use super::batches::Batching;
 use super::slice::Slice;
 use crate::error::Result;
+use crate::ir::DEVICE_CHANNEL;
 use crate::plan::{ALIGNMENT, Dispatch, Plan, Range, Space, Step};
+use crate::runtime::collective::Exchange;
 use crate::target::Costs;
 use crate::vulkan::Adapter;
 
@@ -17,6 +21,8 @@ pub struct Script {
     pub table_bytes: u64,
     pub mailbox_bytes: Option<u64>,
     pub has_callbacks: bool,
+    /// The tag of each.
+    pub exchanges: Vec<u64>,
     pub gate_bytes: u64,
     pub costs: Costs,
     pub skips_per_read_back: u64,
@@ -56,6 +62,7 @@ pub enum Action<Work> {
         channel: i64,
         size: usize,
     },
+    Exchange(Arc<Exchange>),
 }
 
 #[derive(Clone, Copy)]
@@ -90,6 +97,7 @@ impl Script {
             table_bytes: 0,
             mailbox_bytes: None,
             has_callbacks: false,
+            exchanges: Vec::new(),
             gate_bytes: plan.gate_bytes,
             costs: adapter.target.costs.clone(),
             skips_per_read_back: adapter.target.skips_per_read_back(),
@@ -157,13 +165,18 @@ impl Script {
                 self.post(Range { size: 4, ..*index }, actions);
                 actions.push(Action::Case(branches.iter().map(|branch| self.write(branch)).collect()));
             }
+            Step::Exchange { routes, from, to } => {
+                let exchange = Exchange::new(routes, *from, *to);
+                self.exchanges.push(exchange.tag);
+                actions.push(Action::Exchange(exchange.into()));
+            }
             &Step::Send { channel, data } => {
                 self.has_callbacks = true;
                 self.post(data, actions);
                 actions.push(Action::Send { channel, size: data.size as usize });
             }
             &Step::Receive { channel, data } => {
-                self.has_callbacks = true;
+                self.has_callbacks |= channel != DEVICE_CHANNEL;
                 actions.push(Action::Receive { channel, size: data.size as usize });
                 if self.reserve_mailbox(data) {
                     actions.extend([Command::FromMailbox(data), Command::Barrier].map(Action::Device));

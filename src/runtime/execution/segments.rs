@@ -45,7 +45,9 @@ impl Segments {
         let mut cutter = Cutter { script, time_limit, segments: Vec::new(), repeats: false };
         let actions = cutter.cut(&script.actions);
         let credits = cutter.total_credits(&actions);
-        let thread = if script.has_callbacks {
+        let thread = if !script.exchanges.is_empty() {
+            JobThread::CollectiveWorker
+        } else if script.has_callbacks {
             JobThread::CallbackWorker
         } else if needs_host(&actions) || credits > MAX_DIRECT_SUBMISSIONS * FULL_CREDITS {
             JobThread::Worker
@@ -120,6 +122,7 @@ impl Cutter<'_> {
             Action::Case(ref branches) => {
                 Action::Case(branches.iter().map(|branch| self.cut(branch)).collect())
             }
+            Action::Exchange(ref exchange) => Action::Exchange(exchange.clone()),
             Action::Send { channel, size } => Action::Send { channel, size },
             Action::Receive { channel, size } => Action::Receive { channel, size },
         };

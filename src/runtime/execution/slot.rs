@@ -7,6 +7,7 @@ use super::run_memory::RunMemory;
 use super::script::{Action, Script};
 use super::segments::Segments;
 use crate::error::{Result, error};
+use crate::runtime::collective::Copier;
 use crate::runtime::load::Compiled;
 use crate::runtime::queue::{Scheduler, Timing};
 use crate::vulkan::{Block, Class};
@@ -15,6 +16,7 @@ pub struct Slot {
     pub segments: Arc<Segments>,
     /// Whether its recordings time every command.
     pub is_traced: bool,
+    pub copier: Copier,
     table: Arc<Block>,
     mailbox: Option<Arc<Block>>,
     /// Indirect dispatches name them, so they stay with the recordings.
@@ -42,6 +44,7 @@ impl Slot {
             recordings: segments.all.iter().map(|_| None).collect(),
             reached: vec![false; segments.all.len()],
             longest_batch: None,
+            copier: Copier::default(),
             segments,
             is_traced,
         })

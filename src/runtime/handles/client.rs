@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::ir::Digest;
 use crate::os::Abandonable;
 use crate::runtime::choice::open_devices;
+use crate::runtime::collective::Collectives;
 use crate::runtime::load::{Library, SharedTensor, TensorKey};
 use crate::runtime::observe::{Counters, Trace};
 use crate::runtime::queue::{Role, Scheduler, Threads};
@@ -25,6 +26,7 @@ pub(in crate::runtime) struct ClientState {
     pub disk: Result<DiskCache, String>,
     pub counters: WeakMap<Digest, Counters>,
     pub devices: Vec<DeviceState>,
+    pub collectives: Collectives,
     pub compile_pool: rayon::ThreadPool,
     /// Last, so that the pool has told its threads to end before they are joined.
     _shutdown: ShutdownGuard,
@@ -59,6 +61,7 @@ impl Client {
         }
         let (compile_pool, disk) = (shutdown.threads.compile_pool()?, open_disk_cache(&settings));
         let core = ClientState {
+            collectives: Collectives::new(&settings),
             settings,
             disk,
             counters: WeakMap::default(),

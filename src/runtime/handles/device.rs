@@ -72,7 +72,8 @@ impl Device {
 
     /// Gives the free memory that is kept for reuse back to Vulkan, and returns its size.
     pub fn trim_memory(&self) -> u64 {
-        self.scheduler().map_or(0, |scheduler| scheduler.heap.empty_pool())
+        self.scheduler()
+            .map_or(0, |scheduler| scheduler.heap.empty_pool() + self.core.collectives.pages.empty())
     }
 
     /// Makes every run that has been launched so far fail before its next submission.

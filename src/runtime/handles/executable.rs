@@ -212,7 +212,7 @@ impl LoadedExecutable {
         })
     }
 
-    pub(in crate::runtime) fn check_argument_count(&self, given: usize) -> Result<()> {
+    pub fn check_argument_count(&self, given: usize) -> Result<()> {
         let (name, names) = (self.name(), &self.0.interface.parameter_names);
         let count = names.len();
         let listed = || match names.iter().any(Option::is_some) {

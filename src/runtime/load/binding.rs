@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::stages::HASHING;
 use super::{CompileOptions, match_names};
 use crate::error::{Error, Result, ensure, error};
-use crate::ir::{Donation, Signature};
+use crate::ir::{Distribution, Donation, Signature};
 use crate::runtime::Weights;
 use crate::stablehlo::Interface;
 use crate::store::{BoundWeight, Progress};
@@ -112,6 +112,10 @@ pub fn without_bound(whole: &Interface, signature: &Signature, bound: &[usize]) 
         .donations
         .iter()
         .filter_map(|it| Some(Donation { parameter: argument(it.parameter)?, ..*it }));
+    let distribution = signature.distribution.clone().map(|all| {
+        let unbound = (0..).zip(all.parameters).filter_map(|(parameter, it)| argument(parameter).map(|_| it));
+        Distribution { parameters: unbound.collect(), ..all }
+    });
     Interface {
         name: whole.name.clone(),
         entry: whole.entry.clone(),
@@ -119,6 +123,7 @@ pub fn without_bound(whole: &Interface, signature: &Signature, bound: &[usize]) 
             parameters,
             results: signature.results.clone(),
             donations: donations.collect(),
+            distribution,
         },
         parameter_names,
         result_names: whole.result_names.clone(),

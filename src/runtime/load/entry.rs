@@ -32,6 +32,30 @@ impl Client {
         })
     }
 
+    /// For a program over several devices. It is read and lowered once.
+    pub fn compile_on(
+        &self,
+        devices: &[&Device],
+        source: Bytes,
+        options: &CompileOptions,
+    ) -> Result<Vec<LoadedExecutable>> {
+        let (mut prepared, mut executables) = (None, Vec::new());
+        for device in devices {
+            executables.push(self.own(device)?.load(&options.progress, |progress| {
+                let (function, form) = match &mut prepared {
+                    Some(prepared) => prepared,
+                    None => prepared.insert(device.prepare(
+                        Source::new(source.clone(), options.host_options.clone()),
+                        options,
+                        progress,
+                    )?),
+                };
+                device.instantiate(function, form, progress)
+            })?);
+        }
+        Ok(executables)
+    }
+
     pub fn deserialize(
         &self,
         device: &Device,
@@ -75,16 +99,40 @@ impl Device {
         options: &CompileOptions,
         progress: &Progress,
     ) -> Result<LoadedExecutable> {
+        let (function, form) = self.prepare(source, options, progress)?;
+        self.instantiate(&function, &form, progress)
+    }
+
+    fn prepare(
+        &self,
+        source: Source,
+        options: &CompileOptions,
+        progress: &Progress,
+    ) -> Result<(Arc<Function>, Form)> {
         let source = Source { f64_as_f32: self.target().f64_as_f32, ..source };
         let (function, form) = Function::new(source, options, progress)?;
         self.warn_of_f64(&function.source, &function.interface.name)?;
+        if let Form::Static(Program { name, warnings, .. }, _) = &form {
+            warnings.iter().for_each(|warning| {
+                self.settings().log(LogLevel::Warning, format_args!("in {name}, {warning}"))
+            });
+        }
+        Ok((function.into(), form))
+    }
+
+    fn instantiate(
+        &self,
+        function: &Arc<Function>,
+        form: &Form,
+        progress: &Progress,
+    ) -> Result<LoadedExecutable> {
         let tensors = Use::no("the program was compiled from its source");
         match form {
             Form::Static(program, digest) => {
-                let found = self.plan_for(&function.source, &program, &digest, progress)?;
+                let found = self.plan_for(&function.source, program, digest, progress)?;
                 LoadedExecutable::with_plan(
                     self,
-                    function.into(),
+                    function.clone(),
                     found,
                     &program.literals(),
                     tensors,
@@ -93,8 +141,8 @@ impl Device {
             }
             Form::Dynamic(module) => {
                 let (sizes, plan) =
-                    (Specializations::new(module), Use::no("each size is compiled when it is met"));
-                LoadedExecutable::with_unknown_sizes(self, function.into(), sizes, plan, tensors, progress)
+                    (Specializations::new(module.clone()), Use::no("each size is compiled when it is met"));
+                LoadedExecutable::with_unknown_sizes(self, function.clone(), sizes, plan, tensors, progress)
             }
         }
     }

@@ -10,7 +10,7 @@ use super::CompileOptions;
 use super::binding::{bind, check_bindings, without_bound};
 use super::fingerprint::Fingerprint;
 use crate::error::{Result, ensure};
-use crate::ir::{Digest, Literal, Program, Signature, TensorType};
+use crate::ir::{Digest, Grid, Literal, Program, Signature, TensorType};
 use crate::plan::Constant;
 use crate::runtime::Blob;
 use crate::stablehlo::{self, Interface, LowerOptions, Module};
@@ -36,6 +36,7 @@ pub struct Source {
     pub symbol: Option<String>,
     pub host_options: Bytes,
     pub f64_as_f32: bool,
+    pub(super) grid: Option<Grid>,
     /// Known once it has been read.
     pub(super) has_f64: OnceLock<bool>,
 }
@@ -67,7 +68,8 @@ impl Source {
 
     pub fn read(&self) -> Result<Module> {
         let named: FxHashMap<_, _> = (0..).map(constant_name).zip(&self.constants).collect();
-        let module = stablehlo::read(self.bytes.clone(), &|name| named.get(name).copied().cloned())?;
+        let mut module = stablehlo::read(self.bytes.clone(), &|name| named.get(name).copied().cloned())?;
+        self.grid.map_or(Ok(()), |grid| module.set_grid(grid))?;
         self.has_f64.get_or_init(|| module.has_f64());
         Ok(module)
     }
@@ -107,6 +109,7 @@ impl Source {
 impl Function {
     pub fn new(mut source: Source, options: &CompileOptions, progress: &Progress) -> Result<(Self, Form)> {
         progress.check()?;
+        source.grid = options.grid;
         let module = source.read()?;
         let mut interface = stablehlo::interface(&module, options.entry.as_deref())?;
         let is_default =

@@ -18,7 +18,7 @@ mod tune;
 mod weights;
 
 pub use names::match_names;
-pub use offline::{blob_from_source, blob_interface, source_entries};
+pub use offline::{Unloaded, blob_from_source, blob_interface, source_entries};
 pub use options::{CompileOptions, LoadOptions};
 
 pub(super) use binding::{check_bindings, label};

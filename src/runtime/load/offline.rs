@@ -7,11 +7,13 @@ use super::binding::without_bound;
 use super::deserialize::saved_interface;
 use super::function::{Form, Function, Source};
 use super::stages::HASHING;
+use crate::compiler::{self, Feedback};
 use crate::error::{Result, ensure};
 use crate::runtime::queue::{Threads, contain};
-use crate::runtime::{Blob, Parts};
+use crate::runtime::{Blob, Footprint, Parts};
 use crate::stablehlo::{self, Interface};
-use crate::store::Progress;
+use crate::store::{ProgramCache, Progress};
+use crate::target::Target;
 
 /// The blob that compiling and serializing would give.
 pub fn blob_from_source(source: Bytes, options: &CompileOptions, parts: Parts) -> Result<Blob> {
@@ -31,6 +33,36 @@ pub fn blob_from_source(source: Bytes, options: &CompileOptions, parts: Parts) -
         function.to_blob(signature, parts.tensors, Vec::new())
     })?;
     progress.reach(1.0).map(|()| blob)
+}
+
+/// A program that was compiled for a device which need not be there.
+pub struct Unloaded {
+    /// Its program cache serves a device that has just the target that it was compiled for.
+    pub blob: Blob,
+    pub interface: Interface,
+    pub footprint: Footprint,
+}
+
+impl Unloaded {
+    pub fn compile(source: Bytes, options: &CompileOptions, target: &Target) -> Result<Self> {
+        on_compile_threads(|| {
+            let source = Source::new(source, options.host_options.clone());
+            let (function, form) = Function::new(source, options, &Progress::default())?;
+            let plan = match &form {
+                Form::Static(program, _) => {
+                    Some(compiler::compile(program, target, &Feedback::default(), &mut |_, _| Ok(()))?)
+                }
+                Form::Dynamic(_) => None,
+            };
+            let signature = plan.as_ref().map_or(&function.interface.signature, |plan| &plan.signature);
+            let caches = plan.iter().map(|plan| ProgramCache { target, plan, driver: None }).collect();
+            Ok(Self {
+                blob: function.to_blob(signature, true, caches)?,
+                interface: function.visible(signature),
+                footprint: plan.as_ref().map(Footprint::of).unwrap_or_default(),
+            })
+        })
+    }
 }
 
 /// The public functions of a program's source.

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use crate::ir::Grid;
 use crate::runtime::{ProgressCallback, Weights};
 
 #[derive(Clone, Default)]
@@ -17,6 +18,8 @@ pub struct CompileOptions {
     pub weights: Option<Weights>,
     /// Kept in the blob for the host, and not read.
     pub host_options: Bytes,
+    /// For a program that does not state its own.
+    pub grid: Option<Grid>,
     pub progress: Option<ProgressCallback>,
 }
 

@@ -28,4 +28,4 @@ pub(super) use pace::{FULL_CREDITS, Pace, Timing};
 pub(super) use scheduler::{JobThread, Scheduler};
 pub(super) use threads::{Role, Threads};
 pub(super) use timeline::Timeline;
-pub(super) use workers::wait_for_host;
+pub(super) use workers::{RECHECK, wait_for_host};

@@ -41,10 +41,14 @@ pub(super) fn after(
 ) -> Result<()> {
     let outcome = |input: &Event| match thread {
         JobThread::Caller | JobThread::Worker => input.poll(),
+        JobThread::CollectiveWorker => Some(input.wait()),
         JobThread::CallbackWorker if input.precedes(job.timeline) => Some(input.wait()),
         // Another device's callback may be what holds it up.
         JobThread::CallbackWorker => Some(wait_for_host(|| input.wait())),
     };
+    if thread == JobThread::CollectiveWorker {
+        order.earlier.iter().for_each(|earlier| _ = earlier.wait());
+    }
     job.semaphores = order.semaphores.clone();
     job.fails_later = !(order.semaphores.is_empty() && order.earlier.is_empty());
     let outcome = order.inputs.iter().filter_map(outcome).collect::<Result<()>>();

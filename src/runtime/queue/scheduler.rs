@@ -3,7 +3,8 @@
 //! A job that only submits, and whose inputs are submitted already, stays on the caller's thread. One
 //! that waits for the device, or for its inputs, goes to the worker once they are submitted. Jobs with
 //! host callbacks have workers of their own and keep their order, so a callback can use the device.
-//! Transfers have a worker too, so that a long run does not hold them up.
+//! Transfers have a worker too, so that a long run does not hold them up. So do runs with collectives, which never
+//! overtake each other.
 //!
 //! The compute queue waits for the transfer queue on the device. The reverse wait is the host's, since
 //! on the device it would stop every later transfer.
@@ -45,6 +46,7 @@ pub struct Scheduler {
     pub(super) batches: Mutex<OpenBatches>,
     workers: Arc<Workers>,
     callback_workers: Arc<Workers>,
+    collective_workers: Arc<Workers>,
     transfer_workers: Arc<Workers>,
     /// The jobs that those have yet to finish.
     backlog: Mutex<Workload>,
@@ -59,6 +61,7 @@ pub enum JobThread {
     Caller,
     Worker,
     CallbackWorker,
+    CollectiveWorker,
 }
 
 impl Scheduler {
@@ -87,6 +90,7 @@ impl Scheduler {
             batches: Mutex::default(),
             workers: Workers::new("worker", Role::Internal),
             callback_workers: Workers::new("callback", Role::Callbacks),
+            collective_workers: Workers::new("collective", Role::Callbacks),
             transfer_workers: Workers::new("transfer", Role::Internal),
             backlog: Mutex::default(),
             backlog_shrank: Condvar::new(),
@@ -138,12 +142,14 @@ impl Scheduler {
         let workers = match (queue, thread) {
             (QueueKind::Transfer, _) => &self.transfer_workers,
             (QueueKind::Compute, JobThread::CallbackWorker) => &self.callback_workers,
+            (QueueKind::Compute, JobThread::CollectiveWorker) => &self.collective_workers,
             (QueueKind::Compute, JobThread::Caller | JobThread::Worker) => &self.workers,
         };
         let order = Arc::new(order);
         let is_ready = {
             let (order, timeline) = (order.clone(), timeline.clone());
-            Box::new(move || order.events().all(|input| input.precedes(&timeline)))
+            let may_overtake = thread != JobThread::CollectiveWorker;
+            Box::new(move || may_overtake && order.events().all(|input| input.precedes(&timeline)))
         };
         let bytes = usage.bytes;
         self.join_backlog(bytes, || is_ready() && workers.are_starved());
@@ -155,8 +161,8 @@ impl Scheduler {
             })
         };
         let job = WaitingJob { is_ready, is_nested: is_reentrant, work };
-        if thread == JobThread::CallbackWorker {
-            // It takes its place in the queue now, so that callbacks keep their order.
+        if matches!(thread, JobThread::CallbackWorker | JobThread::CollectiveWorker) {
+            // It takes its place in the queue now, so that callbacks and collectives keep their order.
             workers.push(job);
         } else {
             let follower: Follower =
@@ -206,8 +212,8 @@ impl Scheduler {
         self.timeline.upstream.iter().chain([&self.timeline])
     }
 
-    fn all_workers(&self) -> [&Arc<Workers>; 3] {
-        [&self.workers, &self.callback_workers, &self.transfer_workers]
+    fn all_workers(&self) -> [&Arc<Workers>; 4] {
+        [&self.workers, &self.callback_workers, &self.collective_workers, &self.transfer_workers]
     }
 
     /// When memory is short, this waits for what work in flight is about to release.

@@ -2,7 +2,7 @@
 
 use super::Reader;
 use super::cursor::Cursor;
-use super::tables::Dialect::{self, Builtin, Chlo, Stablehlo, Vhlo};
+use super::tables::Dialect::{self, Builtin, Chlo, Shardy, Stablehlo, Vhlo};
 use crate::error::{Result, error};
 use crate::ir::{Element, Location, little_endian};
 use crate::stablehlo::attribute::{Attribute, Attributes};
@@ -43,7 +43,7 @@ impl Reader<'_> {
         let attribute = match self.constants.get(&index) {
             Some(known) => Attribute::Dense(known.clone()),
             None if entry.is_binary => self.decode_attribute(entry.dialect, entry.data)?,
-            None if entry.dialect == Chlo => {
+            None if matches!(entry.dialect, Chlo | Shardy) => {
                 self.meter.spend(entry.data.rest().len() * NODE_BYTES)?;
                 text::read_attribute(&String::from_utf8_lossy(entry.data.terminated()?))?
             }
@@ -82,6 +82,7 @@ impl Reader<'_> {
             (Builtin, 16) => self.resource(data)?,
             (Builtin, 17) => self.array(data)?,
             (Stablehlo | Chlo, code) => self.unversioned_attribute(dialect, code, data)?,
+            (Shardy, code) => Attribute::Shardy(self.shardy_attribute(code, data)?),
             (Vhlo, 2) => Attribute::Bool(data.number()? != 0),
             // A custom call's API version is an enumeration in VHLO and a number in StableHLO.
             (Vhlo, 5) => Attribute::Integer(Element::I32.integer(data.number()?) as i64, Element::I32),

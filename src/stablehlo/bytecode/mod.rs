@@ -6,6 +6,7 @@
 mod attributes;
 mod cursor;
 mod operations;
+mod shardy;
 mod tables;
 mod types;
 mod unversioned;

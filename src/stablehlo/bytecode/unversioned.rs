@@ -32,6 +32,13 @@ pub fn layouts(name: &str) -> Option<&'static str> {
              arg_attrs? function_type res_attrs? sym_name sym_visibility?"
         }
         ("mhlo", "topk") => "is_stable? k largest? | k largest?",
+        ("sdy", "constant") => "value",
+        ("sdy", "mesh") => "mesh sym_name ..",
+        ("sdy", "manual_computation") => "in_shardings manual_axes out_shardings ..",
+        // A collective's `out_sharding` is read as a reshard's `sharding`.
+        ("sdy", "all_gather" | "replicated_to_unreduced" | "sharded_to_unreduced") => "axes sharding ..",
+        ("sdy", "all_reduce" | "all_slice" | "all_to_all" | "collective_permute" | "reduce_scatter")
+        | ("sdy", "reshard" | "sharding_constraint") => "sharding ..",
         ("shape", "const_shape") => "shape",
         ("shape", "const_witness") => "passing",
         ("tensor", "collapse_shape" | "expand_shape") => "reassociation ..",

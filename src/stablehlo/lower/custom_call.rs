@@ -11,7 +11,7 @@ use crate::stablehlo::expand;
 use crate::stablehlo::syntax::{Region, Type};
 
 /// These say where or how a value is laid out, and leave it as it is.
-const ANNOTATIONS: &[&str] = &[
+pub const ANNOTATIONS: &[&str] = &[
     "LayoutConstraint",
     "MoveToDevice",
     "MoveToHost",

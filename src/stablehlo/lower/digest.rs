@@ -6,11 +6,12 @@
 use std::collections::HashMap;
 
 use super::functions::{Functions, callees};
-use super::interface::Interface;
+use super::interface::interface;
 use crate::error::Result;
 use crate::ir::{Digest, digest_of};
 use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::print::{MEMORY_HINTS, printed_name};
+use crate::stablehlo::spmd;
 use crate::stablehlo::syntax::{Module, Operation, Region, ValueId, ValueRange};
 
 /// These are names, or hints that the lowering does not read.
@@ -19,9 +20,10 @@ const WITHOUT_EFFECT: &str = "api_version callee called_computations decompositi
     result_accuracy version";
 
 pub fn digest(module: &Module, entry: Option<&str>) -> Result<Digest> {
+    let signature = interface(module, entry)?.signature;
+    let module = &*spmd::per_device(module, entry)?.0;
     let functions = Functions::new(module)?;
     let main = functions.entry(entry)?;
-    let signature = Interface::of(module, main)?.signature;
     let mut walk = Walk { module, functions, known: HashMap::new(), values: HashMap::new() };
     Ok(digest_of((signature, walk.function(main))))
 }
@@ -86,7 +88,7 @@ fn counts(name: &str, value: &Attribute) -> bool {
     let numbers = || value.as_integers().or_else(|| Some(vec![value.as_integer()?]));
     let differs_from = |default| numbers().is_none_or(|numbers| numbers.iter().any(|&it| it != default));
     match (name, value) {
-        (_, Attribute::Ignored) => false,
+        (_, Attribute::Ignored | Attribute::Shardy(_)) => false,
         _ if MEMORY_HINTS.contains(&name) || WITHOUT_EFFECT.split(' ').any(|it| it == name) => false,
         ("mhlo.attributes" | "mhlo.backend_config" | "value", _) => true,
         _ if name.contains('.') => false,
@@ -109,7 +111,8 @@ fn attribute(value: &Attribute) -> Digest {
         return digest_of(("integers", integers));
     }
     match value {
-        Attribute::Unit | Attribute::Ignored => digest_of("unit"),
+        Attribute::Unit | Attribute::Ignored | Attribute::Shardy(_) => digest_of("unit"),
+        Attribute::Reshard(reshard) => digest_of(("reshard", reshard)),
         Attribute::Bool(_) | Attribute::Integer(..) | Attribute::Array(..) => {
             digest_of(("integer", value.as_integer()))
         }

@@ -15,6 +15,7 @@ pub fn lower<'b>(step: &Step<'_, 'b>) -> Results<'b> {
         ("func", "call") => control::call(step, "callee"),
         ("builtin", "unrealized_conversion_cast") => Ok(step.operands.clone()),
         ("sdy", name) => sharding(name, step),
+        ("vkpjrt", "reshard") => collective::reshard(step),
         ("arith" | "math", name) => arithmetic::lower(name, step),
         ("cf", "assert") => shapes::require(step).map(|()| Vec::new()),
         ("shape", name) => shapes::shape(name, step),
@@ -34,10 +35,9 @@ pub fn unknown_operation() -> Error {
 fn stablehlo<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
     match name {
         "after_all" | "create_token" => Ok(vec![Value::Token]),
-        "all_gather" | "all_to_all" | "collective_broadcast" | "cross-replica-sum" => {
-            collective::exchange(step)
-        }
-        "all_reduce" | "collective_reduce" | "reduce_scatter" => collective::reduce(step),
+        "all_gather" => collective::all_gather(step),
+        "all_reduce" | "cross-replica-sum" => collective::all_reduce(step),
+        "all_to_all" => collective::all_to_all(step),
         "batch_norm_grad" => normalization::gradient(step),
         "batch_norm_inference" => normalization::inference(step),
         "batch_norm_training" => normalization::training(step),
@@ -45,7 +45,9 @@ fn stablehlo<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
         "broadcast_in_dim" | "dynamic_broadcast_in_dim" => movement::broadcast_in_dim(step),
         "case" => control::case(step),
         "cholesky" => numerical::cholesky(step),
+        "collective_broadcast" => collective::broadcast(step),
         "collective_permute" => collective::permute(step),
+        "collective_reduce" => collective::reduce_to_root(step),
         "composite" => chlo::composite(step),
         "concatenate" => movement::concatenate(step),
         "constant" => movement::constant(step),
@@ -66,11 +68,13 @@ fn stablehlo<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
         "map" => reduction::map(step),
         "optimization_barrier" => control::barrier(step),
         "pad" => movement::pad(step),
-        "partition_id" | "replica_id" => collective::device_number(step),
+        "partition_id" => collective::partition_id(step),
         "real_dynamic_slice" => indexing::real_dynamic_slice(step),
         "recv" => transfer::receive(step),
         "reduce" => reduction::reduce(step),
+        "reduce_scatter" => collective::reduce_scatter(step),
         "reduce_window" => reduction::reduce_window(step),
+        "replica_id" => collective::replica_id(step),
         "reshape" | "dynamic_reshape" => movement::reshape(step),
         "reverse" => movement::reverse(step),
         "rng" => numerical::rng(step),

@@ -1,5 +1,6 @@
 //! Reads and writes at indices that are known only at run time.
 
+use super::collective::ShardIndices;
 use super::reduction::{combiner, promote};
 use super::step::{Results, Step, known_sizes, many, one, real, size_depends_on_data};
 use crate::error::{Result, ensure, error};
@@ -8,14 +9,14 @@ use crate::stablehlo::attribute::Attributes;
 use crate::stablehlo::expand::Array;
 
 // The names of the lists in an `IndexDimensions`.
-const GATHER: [&str; 5] = [
+pub const GATHER: [&str; 5] = [
     "offset_dims",
     "collapsed_slice_dims",
     "operand_batching_dims",
     "start_indices_batching_dims",
     "start_index_map",
 ];
-const SCATTER: [&str; 5] = [
+pub const SCATTER: [&str; 5] = [
     "update_window_dims",
     "inserted_window_dims",
     "input_batching_dims",
@@ -77,7 +78,11 @@ fn slice_span(operand: Array<'_>, [starts, limits]: [Tensor<'_>; 2], axis: usize
 
 pub fn gather<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let dimensions = index_dimensions(step.attributes.fields("dimension_numbers")?, GATHER)?;
-    gathered(step.arrays()?, &dimensions, &step.attributes.sizes("slice_sizes")?)
+    let ([operand, indices], sizes) = (step.arrays()?, step.attributes.sizes("slice_sizes")?);
+    let Some(shard) = ShardIndices::of(step, &operand.dims(), indices.expect_real()?, &dimensions)? else {
+        return gathered([operand, indices], &dimensions, &sizes);
+    };
+    one(operand.map_parts(|part| shard.gather(part, &dimensions, &sizes))?)
 }
 
 pub fn dynamic_gather<'b>(step: &Step<'_, 'b>) -> Results<'b> {
@@ -136,18 +141,21 @@ pub fn scatter<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     );
     let (targets, updates) =
         (promote(step, body, &step.operands[..count])?, promote(step, body, &step.operands[count + 1..])?);
+    let dimensions = index_dimensions(step.attributes.fields("scatter_dimension_numbers")?, SCATTER)?;
+    let indices = operands[count].expect_real()?;
+    let shard = ShardIndices::of(step, &operands[0].dims(), indices, &dimensions)?;
     let results = step.builder.scatter(
         &Array::flatten(&targets),
-        operands[count].expect_real()?,
+        shard.map_or(indices, |shard| shard.for_scatter()),
         &Array::flatten(&updates),
-        &index_dimensions(step.attributes.fields("scatter_dimension_numbers")?, SCATTER)?,
+        &dimensions,
         step.attributes.flag("unique_indices")?,
         &combiner(step, body, &targets)?,
     )?;
     many(Array::regroup(&results, &targets))
 }
 
-fn index_dimensions(fields: &Attributes, names: [&str; 5]) -> Result<IndexDimensions> {
+pub fn index_dimensions(fields: &Attributes, names: [&str; 5]) -> Result<IndexDimensions> {
     let [window, collapsed, operand_batching, indices_batching, indexed] =
         names.map(|name| fields.sizes(name));
     Ok(IndexDimensions {

@@ -1,16 +1,17 @@
 //! An entry function as its caller sees it: buffers with their names and memory kinds, and donations.
 //!
-//! A tuple among the parameters or results stands for its tensors, in order.
+//! A tuple among the parameters or results stands for its tensors, in order. Their types are one device's.
 
 use std::collections::{HashMap, VecDeque};
 
-use super::functions::{Functions, body, function_type};
+use super::at_operation;
+use super::functions::{Functions, body};
 use super::platforms::{PLATFORM_INDEX, global_constants};
 use super::value::unsupported;
-use super::{at_operation, collective};
 use crate::error::{Result, ensure, error};
 use crate::ir::{Donation, MemoryKind, Packing, Port, Signature, TensorType};
 use crate::stablehlo::attribute::{Attribute, Attributes};
+use crate::stablehlo::spmd;
 use crate::stablehlo::syntax::{Module, Operation, Type};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,18 +37,19 @@ pub fn interface(module: &Module, entry: Option<&str>) -> Result<Interface> {
 
 impl Interface {
     pub(super) fn of(module: &Module, function: &Operation) -> Result<Self> {
-        collective::check_one_device(&module.root.attributes)?;
         Self::read(module, function).map_err(|error| at_operation(module, function, error))
     }
 
     fn read(module: &Module, function: &Operation) -> Result<Self> {
-        let (inputs, outputs) = function_type(function)?;
+        let (inputs, outputs, distribution) = spmd::ports(module, function)?;
+        let (inputs, outputs) = (&inputs[..], &outputs[..]);
         let parameter_attributes = function.attributes.list("arg_attrs")?;
         let result_attributes = function.attributes.list("res_attrs")?;
         let mut signature = Signature {
             parameters: ports(inputs, parameter_attributes)?,
             results: ports(outputs, result_attributes)?,
             donations: Vec::new(),
+            distribution,
         };
         // A donation counts whole parameters and results, so it cannot point into a tuple.
         if !inputs.iter().chain(outputs).any(|ty| matches!(ty, Type::Tuple(_))) {
@@ -182,6 +184,12 @@ fn donations(signature: &Signature, attributes: &[Attribute]) -> Result<Vec<Dona
             let result = attributes.size("tf.aliasing_output")?;
             let may_fit =
                 |ty: &TensorType| !ty.is_static() || !port.ty.is_static() || ty.bytes() == port.ty.bytes();
+            // Equal as whole arrays, the two may be cut into shards of different sizes.
+            if signature.distribution.is_some()
+                && signature.results.get(result).is_some_and(|it| !may_fit(&it.ty))
+            {
+                continue;
+            }
             let target = signature.results.get(result).filter(|target| may_fit(&target.ty));
             ensure!(
                 target.is_some() && donors[result].is_none(),

@@ -34,15 +34,19 @@ mod value;
 
 use std::cell::{Cell, RefCell};
 
+use self::collective::Peers;
+pub(super) use self::custom_call::ANNOTATIONS;
 pub use self::digest::digest;
-use self::functions::Functions;
+pub(super) use self::functions::{Functions, body, function_type};
+pub(super) use self::indexing::{GATHER, SCATTER, index_dimensions};
 pub use self::interface::{Interface, entries, interface};
 use self::platforms::Platforms;
 use self::randomness::Randomness;
 use self::step::Step;
 use self::value::{Value, check_supported, check_types};
+use super::spmd;
 use super::syntax::{Module, Operation, Region, Type, ValueId, ValueRange, Values};
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Error, Result, error};
 use crate::ir::{Builder, Program, TensorType};
 
 #[derive(Clone, Copy, Default)]
@@ -60,26 +64,32 @@ pub fn lower(module: &Module) -> Result<Program> {
 }
 
 pub fn lower_with(module: &Module, options: LowerOptions<'_>) -> Result<Program> {
-    let functions = Functions::new(module)?;
-    let main = functions.entry(options.entry)?;
-    let interface = Interface::of(module, main)?;
+    let interface = interface(module, options.entry)?;
     let parameters = interface.parameters_for(options.arguments)?;
+    let (module, warnings) = spmd::per_device(module, options.entry)?;
+    let (module, functions) = (&*module, Functions::new(&module)?);
+    let main = functions.get(&interface.entry)?;
     let builder = Builder::default();
     let lowering = Lowering {
         module,
         builder: &builder,
-        functions,
         f64_as_f32: options.f64_as_f32,
         types: module.values.map(|ty| computed_type(ty, options.f64_as_f32)),
         values: RefCell::new(vec![None; module.values.count()]),
         platforms: Platforms::new(),
         randomness: Randomness::new(),
+        peers: Peers::new(&builder, interface.signature.grid(), main, &functions)?,
+        functions,
         error_has_context: Cell::new(false),
     };
     let (signature, results) =
         lowering.main(main, &interface.signature, parameters).map_err(|error| lowering.blame(main, error))?;
     let is_specialization = !interface.signature.is_static();
-    Ok(Program { is_specialization, ..builder.finish_program(interface.name, signature, &results)? })
+    Ok(Program {
+        is_specialization,
+        warnings,
+        ..builder.finish_program(interface.name, signature, &results)?
+    })
 }
 
 /// The type of the [`Value`] that stands for one that is declared so.
@@ -106,6 +116,7 @@ struct Lowering<'b> {
     values: RefCell<Vec<Option<Value<'b>>>>,
     platforms: Platforms<'b>,
     randomness: Randomness<'b>,
+    peers: Peers<'b>,
     error_has_context: Cell<bool>,
 }
 
@@ -113,12 +124,7 @@ impl<'b> Lowering<'b> {
     /// Runs a region on these arguments, and gives what it returns.
     fn region(&self, region: &Region, arguments: Vec<Value<'b>>) -> Result<Vec<Value<'b>>> {
         self.define("argument", &region.arguments, arguments)?;
-        let is_return = |op: &Operation| {
-            matches!(&*op.name, "func.return" | "stablehlo.return" | "sdy.return" | "shape.assuming_yield")
-        };
-        let Some((last, body)) = region.operations.split_last().filter(|(last, _)| is_return(last)) else {
-            bail!(InvalidArgument, "the body does not end with a return");
-        };
+        let (body, last) = region.split_return()?;
         self.operations(body)?;
         self.look_up(&last.operands)
     }
@@ -173,7 +179,7 @@ impl<'b> Lowering<'b> {
     }
 }
 
-fn at_operation(module: &Module, op: &Operation, error: Error) -> Error {
+pub(super) fn at_operation(module: &Module, op: &Operation, error: Error) -> Error {
     let mut place = format!("{:.200}", op.name);
     if let ("func.func", Ok(name)) = (&*op.name, op.attributes.text("sym_name")) {
         place = format!("function @{name:.200}");

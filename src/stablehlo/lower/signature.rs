@@ -38,7 +38,10 @@ impl<'b> Lowering<'b> {
         }
         let mut donations = declared.donations.clone();
         donations.retain(|it| parameters[it.parameter].ty.bytes() == results[it.result].ty.bytes());
-        Ok((Signature { parameters, results, donations }, stored))
+        Ok((
+            Signature { parameters, results, donations, distribution: declared.distribution.clone() },
+            stored,
+        ))
     }
 }
 

@@ -44,6 +44,15 @@ impl Parser<'_> {
         Ok(())
     }
 
+    /// An opening bracket, and all up to the one that closes it.
+    pub(super) fn bracketed(&mut self) -> Result<String> {
+        let start = self.scanner.position();
+        self.scanner.skip_brackets()?;
+        let text = &self.scanner.text()[start..self.scanner.position()];
+        // A comment must keep the end of its line.
+        Ok(if text.contains("//") { text } else { text.trim_end() }.to_owned())
+    }
+
     /// `[1, 2]`, or `[true, false]`.
     pub(super) fn integers(&mut self) -> Result<Vec<i64>> {
         if self.scanner.eat_word("array") {
@@ -116,6 +125,9 @@ impl Parser<'_> {
             };
         }
         let (dialect, kind) = name.split_once('.').unwrap_or((name, ""));
+        if dialect == "#sdy" {
+            return Ok(Attribute::Shardy(format!("{name}{}", self.bracketed()?)));
+        }
         let ours = matches!(dialect, "#stablehlo" | "#chlo" | "#mhlo");
         if !ours || !(kind.is_empty() || kind == "conv" || RECORDS.contains(&kind)) {
             return self.scanner.skip_brackets().map(|()| Attribute::Ignored);

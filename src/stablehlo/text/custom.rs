@@ -157,12 +157,16 @@ impl Parser<'_> {
             }
             "stablehlo.slice" => self.slice(draft)?,
             "chlo.top_k" | "mhlo.topk" => drop(self.between("(", ")", |parser| parser.item(name, draft))?),
-            // Only the operands of these matter on one device.
+            // Only their operands matter, and the sharding that they give.
             _ if name.starts_with("sdy.") => {
                 while !self.scanner.sees(":") {
                     match self.scanner.peek() {
                         Some(b'%') => draft.operands.push(self.operand()?),
-                        Some(b'<' | b'[' | b'{') => self.scanner.skip_brackets()?,
+                        Some(b'<') => {
+                            let sharding = format!("#sdy.sharding{}", self.bracketed()?);
+                            draft.attributes.set("sharding", Attribute::Shardy(sharding));
+                        }
+                        Some(b'[' | b'{') => self.scanner.skip_brackets()?,
                         _ => self.scanner.skip()?,
                     }
                 }
@@ -333,9 +337,9 @@ impl Parser<'_> {
 
     /// `@name = <axes>`
     fn mesh(&mut self, draft: &mut Draft) -> Result<()> {
-        self.scanner.symbol()?;
+        draft.attributes.push("sym_name", Attribute::String(self.scanner.symbol()?));
         self.scanner.expect("=")?;
-        self.scanner.skip_brackets()?;
+        draft.attributes.push("mesh", Attribute::Shardy(format!("#sdy.mesh{}", self.bracketed()?)));
         self.optional_dictionary(&mut draft.attributes)
     }
 }

@@ -12,7 +12,7 @@ mod diagnostic;
 mod locations;
 mod operations;
 mod quantized;
-mod scanner;
+pub mod scanner;
 mod structured;
 mod types;
 

@@ -99,9 +99,13 @@ impl<'a> Parser<'a> {
         }
         draft.operands = self.between("(", ")", Self::operand)?;
         while !self.scanner.sees("(") {
-            self.scanner.word()?;
+            let name = self.scanner.word()?;
             self.scanner.expect("=")?;
-            self.scanner.skip_brackets()?;
+            let text = match name {
+                "manual_axes" => format!("#sdy<manual_axes{}>", self.bracketed()?),
+                _ => format!("#sdy.sharding_per_value<{}>", self.bracketed()?),
+            };
+            draft.attributes.push(name.to_owned(), Attribute::Shardy(text));
         }
         let arguments = self.between("(", ")", Self::argument)?;
         draft.regions.push(self.region(arguments)?);

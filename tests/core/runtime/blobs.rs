@@ -195,7 +195,7 @@ fn blobs_of_format_1_still_load() {
     // Most kinds of operation, attribute and type, as the first release printed them.
     let bytes = std::fs::read(golden.join("format-1-operations.blob")).unwrap();
     let loaded = load(&open(&[]).0, &bytes, &Default::default()).unwrap();
-    let Signature { parameters, results, donations } = loaded.signature();
+    let Signature { parameters, results, donations, .. } = loaded.signature();
     assert_eq!((parameters[1].memory, results.len(), donations.len()), (MemoryKind::PinnedHost, 6, 1));
 }
 

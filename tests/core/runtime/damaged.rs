@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::TestRunner;
 use vkpjrt::error::{Code, Result};
-use vkpjrt::pjrt::compile_options::{assignment_to, device_id};
+use vkpjrt::pjrt::compile_options::Assignment;
 use vkpjrt::runtime::*;
 
 use super::common::*;
@@ -48,11 +48,12 @@ proptest! {
     #[test]
     fn damaged_compile_options(id in 0..i64::MAX, place: Index, byte: u8, kept: Index) {
         let field = |tag: u8, content: Vec<u8>| [vec![tag << 3 | 2, content.len() as u8], content].concat();
-        let mut options = field(3, field(9, assignment_to(id)));
-        prop_assert_eq!(device_id(&options).unwrap(), id);
-        accepted(device_id(&options[..kept.index(options.len())]));
+        let assignment = Assignment { grid: vkpjrt::ir::Grid::ONE_DEVICE, device_ids: vec![id] };
+        let mut options = field(3, field(9, assignment.encode()));
+        prop_assert_eq!(Assignment::of(&options).unwrap(), assignment);
+        accepted(Assignment::of(&options[..kept.index(options.len())]));
         *place.get_mut(&mut options) = byte;
-        accepted(device_id(&options));
+        accepted(Assignment::of(&options));
     }
 
     #[test]

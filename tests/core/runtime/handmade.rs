@@ -54,7 +54,7 @@ pub fn plan(device: &Device, parameters: usize, steps: Vec<Step>) -> Plan {
         signature: Signature {
             parameters: vec![port.clone(); parameters],
             results: vec![port],
-            donations: vec![],
+            ..Signature::default()
         },
         arenas: vec![32],
         gate_bytes: 0,

@@ -70,13 +70,15 @@ pub fn lower<'b>(step: &Step<'_, 'b>) -> Results<'b> {
             None => on_floats(step),
         },
         "composite" => control::call(step, "decomposition"),
-        "collective_permute" if collective::receives(step)? => Ok(step.operands.clone()),
+        // Zeros are not stored as zeros.
+        "collective_broadcast" | "collective_permute" if collective::all_receive(step)? => {
+            dispatch::lower(step)
+        }
         "custom_call" if custom_call::is_annotation(step)? => Ok(step.operands.clone()),
         // These pass whole values along.
         "all_gather"
         | "all_to_all"
         | "case"
-        | "collective_broadcast"
         | "get_tuple_element"
         | "if"
         | "optimization_barrier"
