@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Run JAX's own tests of sharding on four of our devices, beside four of its CPU back end's.
 
-FOLDER holds shard_map_test.py, pmap_test.py and pjit_test.py, from JAX's repository at the tag of the installed JAX.
+FOLDER holds shard_map_test.py, pmap_test.py and pjit_test.py, from JAX's repository at the tag of the
+installed JAX.
 """
 
 import argparse
@@ -49,7 +50,9 @@ def main() -> None:
     given = parser.parse_args()
     given.reports.mkdir(parents=True, exist_ok=True)
     for suite in SUITES:
-        ours, theirs = (outcomes(given.folder, suite, it, given.reports.resolve()) for it in ("vulkan", "cpu"))
+        ours, theirs = (
+            outcomes(given.folder, suite, it, given.reports.resolve()) for it in ("vulkan", "cpu")
+        )
         wanted = [name for name, fault in theirs.items() if not fault]
         missed = {name: fault for name in wanted if (fault := ours.get(name, "not run"))}
         for name, fault in missed.items():

@@ -590,6 +590,10 @@ void vkpjrt_weights_free(vkpjrt_weights *weights);
 
 const vkpjrt_device *vkpjrt_executable_device(const vkpjrt_executable *executable);
 
+// The program's replicas times its partitions. With more than one, its types are those of each
+// device's shards, and it runs by vkpjrt_executable_execute_together.
+size_t vkpjrt_executable_device_count(const vkpjrt_executable *executable);
+
 size_t vkpjrt_executable_parameter_count(const vkpjrt_executable *executable);
 
 // A size that is known only at run time is VKPJRT_UNKNOWN_SIZE, here and in a result's type.
@@ -642,6 +646,19 @@ vkpjrt_error *vkpjrt_executable_execute(const vkpjrt_executable *executable,
                                         const vkpjrt_execute_options *options,
                                         vkpjrt_buffer **results,
                                         size_t result_count);
+
+// Queues a run of a program over several devices. `executables` has that program on each of its
+// devices, which are different ones of one client, in the order of replica and then of partition.
+// `arguments` has `argument_count` buffers for the first device, then as many for the second, and
+// so on, and `results` gets its new buffers in the same order. `options` apply to each device, and
+// may not have outputs or semaphores. If the run fails on one device, it does on all that wait for it.
+vkpjrt_error *vkpjrt_executable_execute_together(vkpjrt_executable *const *executables,
+                                                 size_t device_count,
+                                                 vkpjrt_buffer *const *arguments,
+                                                 size_t argument_count,
+                                                 const vkpjrt_execute_options *options,
+                                                 vkpjrt_buffer **results,
+                                                 size_t result_count);
 
 // Calls `callback` once, when vkpjrt_buffer_wait would return: on any thread, or during this call.
 // It gets VKPJRT_CODE_OK and "", or the error. The message is valid until it returns.

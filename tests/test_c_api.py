@@ -8,7 +8,7 @@ import pytest
 import vkpjrt
 from helpers import ROOT, driver, run
 
-LINKED = ["arguments", "blobs", "entries", "files", "mapping", "ownership", "sizes"]
+LINKED = ["arguments", "blobs", "entries", "files", "mapping", "ownership", "sizes", "together"]
 HEADER = ROOT / "include/vkpjrt.h"
 
 

@@ -26,6 +26,7 @@ TESTED = {
     ("exporters.md", "python"),  # In test_exporters.py.
     ("jax.md", "python"),
     ("settings.md", "sh"),
+    ("several-devices.md", "python"),
     ("shipping.md", "c"),
     ("shipping.md", "python"),
     ("shipping.md", "sh"),
@@ -86,6 +87,10 @@ def test_the_make_targets_and_links_exist():
 @pytest.mark.parametrize("page", ["README.md", "jax.md"])
 def test_the_first_jax_program(run_block, page):
     assert run_block(page, "python").startswith("vulkan:0")
+
+
+def test_the_first_sharded_program(run_block):
+    assert run_block("several-devices.md", "python") == "28.0\n"
 
 
 @pytest.mark.parametrize("page", ["README.md", "c-api.md"], ids=["pkg-config", "cmake"])

@@ -103,9 +103,6 @@ def test_two_drivers_in_one_process():
         assert (jax.device_put(y, first) + x).tolist() == [3, 6, 9, 12, 15]
 
         mesh = jax.sharding.Mesh([first, second], "devices")
-        try:
-            jax.jit(jnp.sum)(jax.device_put(np.ones(4), jax.NamedSharding(mesh, jax.P("devices"))))
-        except jax.errors.JaxRuntimeError as error:
-            print(error)
+        print(jax.jit(jnp.sum)(jax.device_put(np.ones(4), jax.NamedSharding(mesh, jax.P("devices")))))
     """
-    assert "several devices" in run_python(code, **driver("mesa22", "swiftshader")).stdout
+    assert run_python(code, **driver("mesa22", "swiftshader")).stdout == "4.0\n"

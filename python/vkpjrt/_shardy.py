@@ -1,4 +1,4 @@
-"""Has Shardy, which is inside jaxlib, give every value of a sharded program a sharding and place its collectives.
+"""Has the Shardy inside jaxlib give every value of a program a sharding, and place its collectives.
 
 The library then makes each device's program. It is right without this step too, but may gather much more.
 Shardy's own passes from global to local shapes are not used, since they abort the process on some programs.

@@ -1,6 +1,6 @@
 """Carries the library's bytes between processes, through the Gloo inside jaxlib.
 
-jaxlib offers Gloo only as the collectives of its CPU back end, so a swap is a `ppermute` between two CPU devices.
+jaxlib offers Gloo only through its CPU back end, so a swap is a `ppermute` between two CPU devices.
 src/pjrt/cluster.rs has the other side of the two functions.
 """
 
@@ -59,7 +59,7 @@ class Transport:
     def connect(self, client: Any, state: Any, make_cpu_client: Callable[[], Any]) -> None:
         """Every process calls this once its client is made. `state` is that of `jax.distributed`."""
         self._store, self._process = state.client, state.process_id
-        # XLA runs a client's collectives in order, so ours would race with the user's on JAX's own CPU client.
+        # XLA runs a client's collectives in order, so on JAX's own client ours would race with the user's.
         self._forget_cpu_topology("before")
         try:
             devices = make_cpu_client().devices()

@@ -1,4 +1,4 @@
-//! Read-only file mappings.
+//! Mappings: read-only ones of files, and blank pages.
 
 use std::fs::File;
 use std::io;
@@ -12,4 +12,11 @@ pub fn map_file(file: &File) -> io::Result<Bytes> {
     }
     // SAFETY: the mapping is read-only, and our interfaces require that a mapped file is not changed.
     unsafe { memmap2::Mmap::map(file) }.map(Bytes::from_owner)
+}
+
+/// Pages of zeros that no file backs.
+pub type Pages = memmap2::MmapRaw;
+
+pub fn map_pages(size: usize) -> io::Result<Pages> {
+    memmap2::MmapMut::map_anon(size).map(Pages::from)
 }

@@ -41,7 +41,7 @@ pub use family::{
     file_from_descriptor, file_size_limit, file_version, is_own, is_regular_file, make_private_directory,
     open_without_waiting, page_size, path_from_c, physical_memory, rename_over, thread_id, try_lock,
 };
-pub use files::map_file;
+pub use files::{Pages, map_file, map_pages};
 pub use library::Library;
 pub use process::Process;
 pub use system::{INSTALL_DRIVER, INSTALL_LOADER, cache_directory, libraries_exporting, vulkan_loaders};

@@ -28,7 +28,7 @@ impl Module {
         let mut printer = Printer {
             module: self,
             external,
-            keeps_shardings: self.grid()? != Grid::ONE_DEVICE,
+            keeps_shardings: self.grid().is_ok_and(|grid| grid != Grid::ONE_DEVICE),
             body: String::new(),
             head: String::new(),
             aliases: HashMap::new(),

@@ -3,32 +3,32 @@
 use std::slice;
 use std::sync::{Arc, Weak};
 
-use memmap2::{MmapMut, MmapRaw};
 use parking_lot::Mutex;
 
 use super::import::ImportedPages;
 use super::{Block, Device, Region};
 use crate::error::{Result, error};
+use crate::os::{Pages, map_pages};
 
 pub struct SharedPages {
     /// `None` for a device that refused them.
     blocks: Mutex<Vec<(Weak<Device>, Option<Arc<Block>>)>>,
-    mapping: Arc<MmapRaw>,
+    mapping: Arc<Pages>,
 }
 
 /// The pages as one device sees them. The fields are dropped in this order.
 pub(super) struct PagesOnDevice {
     imported: ImportedPages,
-    _mapping: Arc<MmapRaw>,
+    _mapping: Arc<Pages>,
 }
 
 impl SharedPages {
     /// The size is a multiple of the page's.
     pub fn new(size: u64) -> Result<Self> {
-        let mapping = MmapMut::map_anon(size as usize).map_err(|cause| {
+        let mapping = map_pages(size as usize).map_err(|cause| {
             error!(ResourceExhausted, "cannot allocate {size} bytes on the host: {cause}")
         })?;
-        Ok(Self { blocks: Mutex::default(), mapping: Arc::new(mapping.into()) })
+        Ok(Self { blocks: Mutex::default(), mapping: Arc::new(mapping) })
     }
 
     pub fn size(&self) -> u64 {

@@ -95,15 +95,15 @@ fn unsupported_features_are_named() {
         (
             "%0 = \"stablehlo.collective_permute\"(%x) {source_target_pairs = dense<[[0, 1]]> : tensor<1x2xi64>}
                 : (tensor<4xf32>) -> tensor<4xf32>",
-            "several devices",
+            "mhlo.num_replicas",
         ),
         ("call @main(%x, %n) : (tensor<4xf32>, tensor<1xi32>) -> ()", "recursion"),
     ] {
         check(around(statement), Unimplemented, expected);
     }
-    check(TEXT.replace("num_partitions = 1", "num_partitions = 8"), Unimplemented, "has 8 partitions");
-    let renamed = TEXT.replace("mhlo.num_partitions = 1", "stablehlo.num_partitions = 8");
-    check(renamed, Unimplemented, "has 8 partitions");
+    check(TEXT.replace("num_partitions = 1", "num_partitions = 800"), Unimplemented, "for 800 devices");
+    let renamed = TEXT.replace("mhlo.num_partitions = 1", "stablehlo.num_partitions = 800");
+    check(renamed, Unimplemented, "for 800 devices");
     check(b"ML\xefR\x01StableHLO_v0.9.0\0", Unimplemented, "from StableHLO_v0.9.0");
 }
 

@@ -1,5 +1,6 @@
 //! Partitions one ordinary operation: gives each factor of its rule some axes, and so each tensor a sharding.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::partitioner::{Partitioner, Shard};
@@ -23,7 +24,7 @@ impl<'m> Partitioner<'m> {
         let result_types = self.module.values.types_of(&op.results);
         let types: Vec<_> = operands.iter().map(|it| &it.whole).chain(result_types).collect();
         let rule = rules::of(op, &types, operands.len())?;
-        let carried = carried_terms(&rule, &operands, stated);
+        let carried = carried_terms(op, &rule, &operands, stated);
         let mut shardings = match (&*op.name, &operands[..], stated) {
             ("stablehlo.reshape", [operand], [stated]) if rule.linearity != Linearity::None => {
                 reshape::shardings(operand, &result_types[0], stated.as_ref(), &carried)
@@ -135,13 +136,21 @@ impl<'m> Partitioner<'m> {
     }
 }
 
-/// The axes along which the program wants a sum left unreduced, and along which this operation can take it so.
-fn carried_terms(rule: &Rule, operands: &[Shard], stated: &[Option<Sharding>]) -> Vec<Axis> {
-    let [Some(result)] = stated else { return Vec::new() };
+/// The axes along which the operation takes sums term by term: because the program wants its result unreduced, or
+/// because that leaves fewer sums to reduce.
+fn carried_terms(op: &Operation, rule: &Rule, operands: &[Shard], stated: &[Option<Sharding>]) -> Vec<Axis> {
     let linear = &operands[..rule.linearity.operands().min(operands.len())];
-    let is_held =
-        |axis: &&Axis| linear.iter().any(|it| it.reducer.is_none() && it.sharding.unreduced.contains(axis));
-    result.unreduced.iter().filter(is_held).cloned().collect()
+    let holds = |it: &Shard, axis: &Axis| it.reducer.is_none() && it.sharding.unreduced.contains(axis);
+    let saves = matches!(
+        &*op.name,
+        "stablehlo.add" | "stablehlo.reshape" | "stablehlo.subtract" | "stablehlo.transpose"
+    );
+    let is_carried = |axis: &&Axis| match stated {
+        [Some(result)] if result.unreduced.contains(axis) => linear.iter().any(|it| holds(it, axis)),
+        _ => saves && linear.iter().all(|it| holds(it, axis)),
+    };
+    let axes: BTreeSet<_> = linear.iter().flat_map(|it| &it.sharding.unreduced).filter(is_carried).collect();
+    axes.into_iter().cloned().collect()
 }
 
 /// Adds the carried axes to the results and to the operands that take terms.

@@ -1,6 +1,6 @@
 //! Walks a function, and keeps for each of its values the shard that stands for it in the new one.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -41,6 +41,15 @@ pub struct Partitioner<'m> {
     scopes: Vec<Scope>,
     location: usize,
     error_has_context: bool,
+}
+
+/// Where a value goes.
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    /// It skips its own sharding, so that an all-reduce whose result is then sliced becomes a reduce-scatter.
+    Resharded,
+    /// It stays unreduced, so that the gradients through a query, a key and a value take one all-reduce.
+    Added,
 }
 
 #[derive(Default)]
@@ -128,41 +137,53 @@ impl<'m> Partitioner<'m> {
     pub fn inline(&mut self, region: &'m Region, arguments: Vec<Shard>) -> Result<Vec<Shard>> {
         let (body, last) = region.split_return()?;
         self.bind("arguments", &region.arguments, arguments)?;
-        let deferred = self.only_resharded(body);
+        let fates = self.fates(body);
         for op in body {
             if self.module.locations[op.location].is_some() {
                 self.location = op.location;
             }
-            self.operation(op, &deferred).map_err(|error| self.blame(op, error))?;
+            self.operation(op, &fates).map_err(|error| self.blame(op, error))?;
         }
         self.look_up(&last.operands)
     }
 
-    fn operation(&mut self, op: &'m Operation, deferred: &HashSet<ValueId>) -> Result<()> {
+    fn operation(&mut self, op: &'m Operation, fates: &HashMap<ValueId, Fate>) -> Result<()> {
         let (operands, stated) = (self.look_up(&op.operands)?, self.stated_shardings(op)?);
         let passes_on = self.is_alias(op) || op.name.ends_with("_computation") || &*op.name == "func.call";
         let mut results = self.partition(op, operands, &stated)?;
         for ((result, id), stated) in results.iter_mut().zip(op.results.iter()).zip(stated) {
             // Terms are reduced where they arise, and not in each loop that uses their sum.
             let unstated = || (!passes_on).then(|| result.sharding.clone().reduced());
-            if let Some(wanted) = stated.or_else(unstated).filter(|_| !deferred.contains(&id)) {
+            let is_put_off = fates
+                .get(&id)
+                .is_some_and(|&fate| fate == Fate::Resharded || !result.sharding.unreduced.is_empty());
+            if let Some(wanted) = stated.or_else(unstated).filter(|_| !is_put_off) {
                 *result = self.reshard(result, wanted)?;
             }
         }
         self.bind("results", &op.results, results)
     }
 
-    /// The values that go nowhere but to a reshard. They skip their own sharding, so that an all-reduce whose result
-    /// is then sliced becomes a reduce-scatter.
-    fn only_resharded(&self, body: &'m [Operation]) -> HashSet<ValueId> {
-        let mut deferred = HashSet::new();
+    /// Of the values that have one use, those that need not be given their own sharding first.
+    fn fates(&self, body: &'m [Operation]) -> HashMap<ValueId, Fate> {
+        let mut fates = HashMap::new();
         for op in body.iter().rev() {
-            let passes_on = self.is_alias(op) && op.results.iter().all(|result| deferred.contains(&result));
-            let reshards =
-                is_reshard(op) && self.stated_shardings(op).is_ok_and(|it| matches!(it[..], [Some(_)]));
-            deferred.extend(op.operands.iter().filter(|it| (passes_on || reshards) && self.uses[it.0] == 1));
+            let of_result = op.results.iter().next().and_then(|result| fates.get(&result)).copied();
+            let fate = match &*op.name {
+                _ if self.is_alias(op) => of_result.filter(|_| op.results.len() == 1),
+                _ if is_reshard(op) => self
+                    .stated_shardings(op)
+                    .is_ok_and(|it| matches!(it[..], [Some(_)]))
+                    .then_some(Fate::Resharded),
+                "stablehlo.add" | "stablehlo.subtract" => Some(Fate::Added),
+                "stablehlo.reshape" | "stablehlo.transpose" => of_result.filter(|&fate| fate == Fate::Added),
+                _ => None,
+            };
+            fates.extend(
+                op.operands.iter().filter(|it| self.uses[it.0] == 1).filter_map(|&it| Some((it, fate?))),
+            );
         }
-        deferred
+        fates
     }
 
     /// Whether its result is its operand. Bytecode has such a cast on each side of Shardy's operations.

@@ -4,6 +4,7 @@ mod assisted;
 mod blobs;
 mod budget;
 mod buffers;
+mod collectives;
 mod common;
 mod damaged;
 mod discrete;
