@@ -77,8 +77,9 @@ fn float(op: Op, to: Type, [a, b, c]: [f64; 3]) -> Option<u64> {
         Op::Core(Core::FSub) => a - b,
         Op::Core(Core::FMul) => a * b,
         Op::Core(Core::FDiv) => a / b,
-        Op::Glsl(Glsl::Fma) if to == Type::F32 => (a as f32).mul_add(b as f32, c as f32).into(),
-        Op::Glsl(Glsl::Fma) => a.mul_add(b, c),
+        // `mul_add` calls the C library, and MinGW's gives NaN for some tiny operands.
+        Op::Glsl(Glsl::Fma) if to == Type::F32 => libm::fmaf(a as f32, b as f32, c as f32).into(),
+        Op::Glsl(Glsl::Fma) => libm::fma(a, b, c),
         Op::Glsl(Glsl::FAbs) => a.abs(),
         Op::Glsl(Glsl::Floor) => a.floor(),
         Op::Glsl(Glsl::Sqrt) => a.sqrt(),

@@ -174,7 +174,7 @@ fn evaluate_roughly(op: Op, from: Type, to: Type, operands: [u64; 3]) -> u64 {
     // The neighbour on the other side of the true value, so up to one unit off.
     let reciprocal = |x: u64| {
         let nearest = rounded(Op::Core(Core::FDiv), [format.encode(1.0), x, 0]);
-        match format.decode(nearest).mul_add(format.decode(x), -1.0) {
+        match libm::fma(format.decode(nearest), format.decode(x), -1.0) {
             _ if format.decode(nearest) == 0.0 || !format.decode(nearest).is_finite() => nearest,
             0.0 => nearest,
             excess if excess > 0.0 => nearest - 1,
