@@ -37,13 +37,17 @@ def test_the_wheel_needs_no_rust_and_runs_the_chat_under_the_oldest_jax_and_the_
     def install(*packages):
         return run(python, "-m", "pip", "install", "--no-compile", *packages, **OUTSIDE, PATH="/usr/bin:/bin")
 
+    def check_chat():
+        releases.check_chat([python], tmp_path, **OUTSIDE)
+        return run(python, "-c", "import jax; print(jax.__version__)", **OUTSIDE).stdout.strip()
+
     chat_needs = ("huggingface_hub", "jinja2", "safetensors", "tokenizers>=1,<2")
     install(release("linux-x86_64").wheel, f"jax=={OLDEST_JAX}", *chat_needs)
     assert "driver identity" in run(python.with_name("vkpjrt"), "devices", **OUTSIDE).stdout
-    releases.check_chat([python], tmp_path, **OUTSIDE)
+    assert check_chat() == OLDEST_JAX
     if "Successfully installed" not in install("--upgrade", "jax").stdout:
         pytest.skip(f"passed under JAX {OLDEST_JAX}; a newer JAX needs a newer Python than {sys.version}")
-    releases.check_chat([python], tmp_path, **OUTSIDE)
+    assert check_chat() != OLDEST_JAX
 
 
 @pytest.mark.parametrize("name", C_TESTS)
@@ -52,7 +56,7 @@ def test_the_c_tests_on_arm(name, arm, tmp_path):
     program = releases.compile_c(
         "aarch64-linux-gnu", arm.prefix, f"c_tests/{name}.c", tmp_path / "test", *flags
     )
-    done = run(QEMU, program, cwd=tmp_path, timeout=HOURS)
+    done = run(QEMU, program, *(["imports"] if name == "mapping" else []), cwd=tmp_path, timeout=HOURS)
     assert done.stdout + done.stderr == ""
 
 
