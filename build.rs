@@ -28,7 +28,13 @@ fn configure_linking() -> Result<(), Box<dyn Error>> {
     match std::env::var("CARGO_CFG_TARGET_OS")?.as_str() {
         "windows" if std::env::var("CARGO_CFG_TARGET_ENV")? == "gnu" => list_exports()?,
         "windows" => {}
-        "macos" => println!("cargo::rustc-link-arg-cdylib=-Wl,-install_name,@rpath/libvkpjrt.0.dylib"),
+        "macos" => {
+            // Only a C compiler needs to be told that an argument is the linker's.
+            let is_direct = std::env::var("RUSTC_LINKER").is_ok_and(|linker| linker.ends_with("lld"));
+            for argument in ["-install_name", "@rpath/libvkpjrt.0.dylib"] {
+                println!("cargo::rustc-link-arg-cdylib={}{argument}", if is_direct { "" } else { "-Wl," });
+            }
+        }
         "android" => {
             // An app's package holds only libraries whose names end in `.so`, and a device may have pages of 16 KiB.
             println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libvkpjrt.so,-z,nodelete");

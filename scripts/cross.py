@@ -95,12 +95,14 @@ def _cargo_for(system: System, verb: str, *arguments: str, **variables: str) -> 
     program = "cargo-zigbuild" if _links_with_zig(system) else "cargo"
     target = f"{system.target}.{GLIBC}" if system.name.startswith("linux") else system.target
     standard_library = BUILD_STD if _builds_standard_library(system) else ()
+    linker = _lld_for_macos() if system == MACOS and _links_with_zig(system) else ()
     _run(
         program,
         "zigbuild" if verb == "build" and program != "cargo" else verb,
         "--target",
         target,
         *standard_library,
+        *linker,
         *arguments,
         **variables,
     )
@@ -110,6 +112,19 @@ def _links_with_zig(system: System) -> bool:
     """Zig brings each system's C library, and on Linux an old one."""
     native = {"Windows": WINDOWS, "Darwin": MACOS}.get(platform.system())
     return system not in (native, ANDROID)
+
+
+def _lld_for_macos() -> tuple[str, ...]:
+    """Zig's linker ignores the list of exports. Rust's takes it, and Zig's stub of libSystem."""
+    python = _environment().get("CARGO_ZIGBUILD_PYTHON_PATH", sys.executable)
+    package = subprocess.check_output([python, "-c", "import ziglang; print(ziglang.__file__)"], text=True)
+    folder = _target_folder() / "macos-libraries"
+    folder.mkdir(parents=True, exist_ok=True)
+    # As in Apple's SDK, libc and libm are libSystem. The libc crate names iconv, of which we call nothing.
+    for name in ("System", "c", "m", "iconv"):
+        shutil.copy(Path(package.strip()).parent / "lib/libc/darwin/libSystem.tbd", folder / f"lib{name}.tbd")
+    setting = f"--config=target.{MACOS.target}"
+    return f"{setting}.linker='rust-lld'", f"{setting}.rustflags=['-Lnative={folder}']"
 
 
 def _has_standard_library(target: str) -> bool:

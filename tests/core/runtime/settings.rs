@@ -63,6 +63,7 @@ fn the_environment_gives_settings() {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn with_no_driver_the_error_says_what_to_install() {
     if role().is_some() {
