@@ -11,6 +11,7 @@ from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import sdy
 
 PASSES = ("sdy-propagation-pipeline", "func.func(sdy-insert-explicit-reshards{enable-full-version=true})")
+_COLLECTIVES = ("sdy.all_reduce", "sdy.replicated_to_unreduced", "sdy.sharded_to_unreduced")
 # Shardy names the factors of a rule from "i" on.
 _FACTORS = "ijklmnopqrstuvwxyz"
 
@@ -70,8 +71,8 @@ def _give_a_rule(operation: Any) -> None:
 
 
 def _make_serializable(module: Any) -> None:
-    """jaxlib sends a plugin VHLO, in which neither of these is valid."""
-    for operation in _operations(module, "chlo.", "sdy.all_reduce"):
+    """jaxlib sends a plugin VHLO, in which none of these is valid."""
+    for operation in _operations(module, "chlo.", *_COLLECTIVES):
         if operation.name.startswith("chlo."):
             for name in ("sdy.sharding", "sdy.sharding_rule"):
                 if name in operation.attributes:

@@ -158,7 +158,7 @@ mod tests {
     fn each_removed_barrier_is_caught() {
         let (graph, signature) = program();
         let (program, target) = (
-            Program { name: String::new(), signature, graph, is_specialization: false },
+            Program { name: String::new(), signature, graph, is_specialization: false, warnings: Vec::new() },
             Target::baseline(Family::Gpu),
         );
         let steps = compile(&program, &target, &Feedback::default(), &mut |_, _| Ok(())).unwrap().steps;

@@ -119,6 +119,43 @@ def test_a_sum_stays_unreduced_until_it_is_asked_for():
         assert jax.reshard(terms, P()).tolist() == [[12, 12], [44, 44]]
 
 
+def test_a_value_becomes_unreduced():
+    with jax.set_mesh(Mesh(mesh().devices, ALL, axis_types=(AxisType.Explicit,) * 2)):
+        terms = jax.reshard(jnp.arange(4.0), P(unreduced={"x"}))
+        assert jax.reshard(terms, P()).tolist() == [0, 1, 2, 3]
+
+
+def test_a_sum_that_is_reshaped_and_added_to_rows():
+    arguments = [random((8, 8)), random((8, 8)), random((4, 2, 8))]
+    shardings = on(None, ALL), on(ALL), on(ALL)
+    received_bytes(lambda a, b, c: (a @ b).reshape(c.shape) + c, arguments, shardings, out_shardings=on(ALL))
+
+
+def test_all_devices_get_one_draw_of_the_old_generator():
+    add = jax.jit(lambda x: x + lax.rng_uniform(1.0, 2.0, ()), in_shardings=on(ALL))
+    (first,), (second,) = (set(add(np.zeros(4, np.float32)).tolist()) for _ in range(2))
+    assert 1 <= first < 2 and first != second
+
+
+def test_a_function_that_was_exported_for_several_platforms():
+    x = np.eye(4, dtype=np.float32)[None] * np.arange(1, 5, dtype=np.float32)[:, None, None] ** 2
+    exported = jax.export.export(jax.jit(jnp.linalg.cholesky), platforms=["cpu", "vulkan"])(x)
+    assert_close(np.asarray(jax.jit(exported.call, in_shardings=on(ALL))(x)), np.sqrt(x))
+
+
+def test_a_callback_runs_a_sharded_program_while_the_queue_is_full():
+    rows, double = jax.device_put(np.ones(4, np.float32), on(ALL)), jax.jit(lambda x: x * 2)
+    double(rows)
+
+    def on_host(x):
+        return x + np.asarray(double(rows))[0]
+
+    step, x = jax.jit(lambda x: x * 0 + jax.pure_callback(on_host, jnp.float32(0), x.mean())), rows
+    for _ in range(100):
+        x = step(x)
+    assert x.tolist() == [201] * 4
+
+
 def test_a_jax_that_has_dropped_a_pass(caplog):
     with mock.patch.object(_shardy, "PASSES", ("sdy-no-such-pass",)), caplog.at_level(logging.WARNING):
         assert received_bytes(lambda x: jnp.tanh(x).sum(1), [random((8, 4))], on(ALL)) == 24

@@ -54,20 +54,16 @@ pub fn execute_together(mut launches: Vec<Launch>, processes: &[usize]) -> Resul
     {
         return Ok(vec![only.executable.execute(&only.arguments, only.options.clone())?]);
     }
-    // Whatever can be refused is, before any device starts.
-    for Launch { executable, number, arguments, .. } in &mut launches {
-        let prepared = executable.prepared_for(arguments);
-        *executable =
-            prepared.map_err(|cause| cause.context(format_args!("the program's device {number}")))?;
-    }
-    let first = launches[0].executable.clone();
-    let (client, exchanges) = (first.device().core.usable()?, &first.0.runnable().compiled.script.exchanges);
+    let core = launches[0].executable.device().core.clone();
+    let client = core.usable()?;
     let collectives = &client.collectives;
-    ensure!(
-        exchanges.is_empty() || Role::current() != Role::Callbacks,
-        FailedPrecondition,
-        "a host callback cannot run a program with collectives, which might wait for the callback's own"
-    );
+    let spans_processes = launches.len() < launches[0].executable.signature().grid().devices();
+    // The other processes may have started, and would take this one's next run for the refused one.
+    prepare(&mut launches).inspect_err(|cause| {
+        collectives.processes.iter().filter(|_| spans_processes).for_each(|link| link.fail(cause))
+    })?;
+    let first = launches[0].executable.clone();
+    let exchanges = &first.0.runnable().compiled.script.exchanges;
     let has_kind = |kind| launches.iter().any(|launch| launch.executable.device().kind() == kind);
     if has_kind(DeviceKind::DiscreteGpu) && has_kind(DeviceKind::IntegratedGpu) {
         let advice = "spans a discrete and an integrated GPU, and will wait for the slower: choose with the setting `devices`";
@@ -76,10 +72,11 @@ pub fn execute_together(mut launches: Vec<Launch>, processes: &[usize]) -> Resul
             .call_once(|| client.settings.log(LogLevel::Warning, format_args!("{} {advice}", first.name())));
     }
 
-    let _launching = collectives.launching.lock();
+    // A callback may launch a run without collectives while the holder waits for room in a queue.
+    let _launching = (!exchanges.is_empty()).then(|| collectives.launching.lock());
     let numbers: Vec<_> = launches.iter().map(|launch| launch.number).collect();
     let bridge = match &collectives.processes {
-        _ if exchanges.is_empty() || launches.len() == first.signature().grid().devices() => None,
+        _ if exchanges.is_empty() || !spans_processes => None,
         Some(link) => Some(Bridge::new(link, processes, digest_of((first.name(), exchanges)))?),
         None => bail!(FailedPrecondition, "the program spans processes, and this client knows of no others"),
     };
@@ -91,6 +88,22 @@ pub fn execute_together(mut launches: Vec<Launch>, processes: &[usize]) -> Resul
             .inspect_err(|cause| rendezvous.fail(number, cause))
     };
     launches.into_iter().map(launch).collect()
+}
+
+/// Whatever can be refused is, before any device starts.
+fn prepare(launches: &mut [Launch]) -> Result<()> {
+    for Launch { executable, number, arguments, .. } in launches {
+        let prepared = executable.prepared_for(arguments);
+        *executable =
+            prepared.map_err(|cause| cause.context(format_args!("the program's device {number}")))?;
+        ensure!(
+            executable.0.runnable().compiled.script.exchanges.is_empty()
+                || Role::current() != Role::Callbacks,
+            FailedPrecondition,
+            "a host callback cannot run a program with collectives, which might wait for the callback's own"
+        );
+    }
+    Ok(())
 }
 
 fn check(launches: &[Launch], processes: &[usize]) -> Result<()> {

@@ -32,17 +32,18 @@ impl Client {
         })
     }
 
-    /// For a program over several devices. It is read and lowered once.
+    /// For a program over several devices. It is lowered once for all that compute f64 alike.
     pub fn compile_on(
         &self,
         devices: &[&Device],
         source: Bytes,
         options: &CompileOptions,
     ) -> Result<Vec<LoadedExecutable>> {
-        let (mut prepared, mut executables) = (None, Vec::new());
+        let (mut prepared, mut executables) = ([None, None], Vec::new());
         for device in devices {
+            let prepared = &mut prepared[usize::from(device.target().f64_as_f32)];
             executables.push(self.own(device)?.load(&options.progress, |progress| {
-                let (function, form) = match &mut prepared {
+                let (function, form) = match prepared {
                     Some(prepared) => prepared,
                     None => prepared.insert(device.prepare(
                         Source::new(source.clone(), options.host_options.clone()),

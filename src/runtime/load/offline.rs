@@ -46,7 +46,8 @@ pub struct Unloaded {
 impl Unloaded {
     pub fn compile(source: Bytes, options: &CompileOptions, target: &Target) -> Result<Self> {
         on_compile_threads(|| {
-            let source = Source::new(source, options.host_options.clone());
+            let mut source = Source::new(source, options.host_options.clone());
+            source.f64_as_f32 = target.f64_as_f32;
             let (function, form) = Function::new(source, options, &Progress::default())?;
             let plan = match &form {
                 Form::Static(program, _) => {

@@ -41,6 +41,7 @@ pub(super) use self::functions::{Functions, body, function_type};
 pub(super) use self::indexing::{GATHER, SCATTER, index_dimensions};
 pub use self::interface::{Interface, entries, interface};
 use self::platforms::Platforms;
+pub(super) use self::platforms::{PLATFORM_INDEX, global_constants};
 use self::randomness::Randomness;
 use self::step::Step;
 use self::value::{Value, check_supported, check_types};

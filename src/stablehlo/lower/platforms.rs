@@ -45,7 +45,8 @@ impl<'m> Platforms<'m> {
     pub fn follow(&self, op: &Operation) {
         let is_fixed = |op: &Operation| matches!(&*op.name, "stablehlo.constant" | "stablehlo.return");
         let is_number = || op.regions.iter().flat_map(|region| &region.operations).all(is_fixed);
-        if self.decides(op) && matches!(&*op.name, "stablehlo.convert" | "stablehlo.case") && is_number() {
+        let is_derived = self.decides(op) && matches!(&*op.name, "stablehlo.convert" | "stablehlo.case");
+        if (is_derived && is_number()) || op.attributes.get(PLATFORM_INDEX).is_some() {
             self.choices.borrow_mut().extend(op.results.iter());
         }
     }

@@ -2,10 +2,11 @@
 
 use super::annotations::Annotation;
 use super::partitioner::{Partitioner, Shard};
-use super::sharding::Sharding;
+use super::sharding::{Axis, Sharding, are_independent, places};
 use super::{custom_call_target, is_reshard, rules};
 use crate::error::{Result, bail, ensure};
-use crate::stablehlo::lower::body;
+use crate::stablehlo::attribute::{Attribute, Attributes};
+use crate::stablehlo::lower::{PLATFORM_INDEX, body, global_constants};
 use crate::stablehlo::syntax::{Operation, Region, Type};
 
 impl<'m> Partitioner<'m> {
@@ -62,8 +63,28 @@ impl<'m> Partitioner<'m> {
                     .collect::<Result<_>>()?;
                 self.copy(op, &operands, &[], &results, regions)
             }
+            ("stablehlo.rng", _) => self
+                .by_rule(op, op, operands, stated)?
+                .iter()
+                .map(|drawn| self.of_first_device(drawn))
+                .collect(),
             _ => self.by_rule(op, op, operands, stated),
         }
+    }
+
+    /// Makes one value of a whole one that differs between devices: the sum of the first one's and the others' zeros.
+    fn of_first_device(&mut self, shard: &Shard) -> Result<Shard> {
+        let (grid, mut axes) = (self.annotations.grid, self.manual.clone());
+        for axis in Axis::primes(grid.partitions, grid, |device| device % grid.partitions) {
+            if are_independent(&[&axes[..], std::slice::from_ref(&axis)].concat()) {
+                axes.push(axis);
+            }
+        }
+        ensure!(places(&axes) == grid.devices(), Unimplemented, "it is in a mesh that is only partly manual");
+        let mut unreduced = axes.split_off(self.manual.len());
+        unreduced.sort();
+        let terms = self.reshard(shard, Sharding { unreduced, ..shard.sharding.clone() })?;
+        self.reshard(&terms, shard.sharding.clone())
     }
 
     /// Adds an operation like `op`, for operands and results with these shardings. Any beyond them are whole.
@@ -85,8 +106,20 @@ impl<'m> Partitioner<'m> {
         Ok(shards)
     }
 
-    fn call(&mut self, op: &Operation, attribute: &str, operands: Vec<Shard>) -> Result<Vec<Shard>> {
-        self.inline(body(self.functions.get(op.attributes.text(attribute)?)?)?, operands)
+    fn call(&mut self, op: &Operation, attribute: &str, mut operands: Vec<Shard>) -> Result<Vec<Shard>> {
+        let callee = self.functions.get(op.attributes.text(attribute)?)?;
+        // The parameter is gone once the call is inlined, so a conversion to its own type carries the mark.
+        for (operand, name) in operands.iter_mut().zip(global_constants(callee)) {
+            if name == Some(PLATFORM_INDEX) {
+                let (ids, mut marked) = self
+                    .define(std::slice::from_ref(&operand.whole), std::slice::from_ref(&operand.sharding))?;
+                let mut attributes = Attributes::default();
+                attributes.push(PLATFORM_INDEX, Attribute::integer(1));
+                self.emit("stablehlo.convert".into(), vec![operand.id], ids, attributes, Vec::new());
+                *operand = marked.remove(0);
+            }
+        }
+        self.inline(body(callee)?, operands)
     }
 
     /// Along its manual axes, a shard outside is a whole array inside.

@@ -16,7 +16,7 @@ pub fn shardings(
     carried: &[Axis],
 ) -> Vec<Sharding> {
     let forward = carry(&operand.sharding.clone().without(carried), &operand.whole, result);
-    match stated.map(|stated| carry(stated, result, &operand.whole)) {
+    match stated.map(|stated| carry(&stated.clone().without(carried), result, &operand.whole)) {
         Some([to, from]) if to.tiles() > forward[0].tiles() => vec![from, to],
         _ => forward.into(),
     }
