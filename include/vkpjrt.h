@@ -414,7 +414,7 @@ const vkpjrt_device *vkpjrt_client_device(const vkpjrt_client *client, size_t in
 // and for runs that use your Vulkan objects. It cancels the other runs, and waits for the device.
 void vkpjrt_client_free(vkpjrt_client *client);
 
-// Compiles StableHLO, as text or as portable bytecode, for one of the client's devices.
+// Compiles StableHLO, as text or as bytecode, for one of the client's devices.
 vkpjrt_error *vkpjrt_client_compile(const vkpjrt_client *client,
                                     const vkpjrt_device *device,
                                     const void *source,

@@ -69,7 +69,7 @@ pub struct SpecializeOptionsArgument {
     progress_data: *mut c_void,
 }
 
-/// Compiles StableHLO, as text or as portable bytecode, for one of the client's devices.
+/// Compiles StableHLO, as text or as bytecode, for one of the client's devices.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkpjrt_client_compile(
     client: Option<&ClientHandle>,

@@ -160,6 +160,14 @@ calls!(
         *process_index = client.get()?.process as i32;
     }
 
+    fn Client_UpdateGlobalProcessInfo(
+        _client: In<Client>,
+        _process_infos: In<()>,
+        _num_process_infos: usize,
+    ) {
+        // JAX aborts unless this succeeds. A run learns of a lost process from the transport.
+    }
+
     fn Client_Devices(client: In<Client>, devices: OutSlice<Shown<Device>>) {
         devices.show(&client.get()?.device_handles);
     }

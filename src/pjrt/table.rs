@@ -60,7 +60,7 @@ pub const API_SLOTS: [Slot; 138] = slots! {
     (AsyncHostToDeviceTransferManager_RetrieveBuffer), (AsyncHostToDeviceTransferManager_Device),
     (AsyncHostToDeviceTransferManager_BufferCount), (AsyncHostToDeviceTransferManager_BufferSize),
     (AsyncHostToDeviceTransferManager_SetBufferError), (AsyncHostToDeviceTransferManager_AddMetadata),
-    (Client_DmaMap), (Client_DmaUnmap), Client_CreateUninitializedBuffer, (Client_UpdateGlobalProcessInfo),
+    (Client_DmaMap), (Client_DmaUnmap), Client_CreateUninitializedBuffer, Client_UpdateGlobalProcessInfo,
     TopologyDescription_Deserialize, (Client_CreateAliasBuffer), (Client_FulfillAliasBuffer),
     LoadedExecutable_GetDeviceAssignment, (Client_CreateErrorBuffer),
     (AsyncHostToDeviceTransferManager_TransferLiteral), (Buffer_CopyRawToHostFuture),
