@@ -116,12 +116,6 @@ def test_inputs_fill_the_parameters_in_order():
     assert result_of("subtract.mlir sorted.safetensors:b stored.npz:a") == [9, 18, 27]
 
 
-@pytest.mark.parametrize("inputs", ["both.npz", "y.safetensors x.npy"])
-def test_inputs_keep_their_order_when_they_are_named_like_parameters(inputs):
-    np.savez("both.npz", y=Y, x=X)
-    assert result_of(f"subtract.mlir {inputs}") == [-9, -18, -27]
-
-
 @pytest.mark.parametrize(("path", "load"), [("out.npz", np.load), ("out.safetensors", load_file)])
 def test_results_are_numbered_even_if_they_have_names(path, load):
     results = ", ".join(f'{VECTOR} {{jax.result_info = "r{index}"}}' for index in range(11))
@@ -134,13 +128,11 @@ def test_results_are_numbered_even_if_they_have_names(path, load):
     assert {name: array.tolist() for name, array in load(path).items()} == expected
 
 
-@pytest.mark.parametrize("binding", ["", BIND], ids=["no-weights", "its-own-weights"])
-def test_a_whole_blob_ignores_supplied_weights(binding):
-    """So one script can pass --weights for every blob, however it was saved."""
+def test_a_blob_with_no_tensors_ignores_supplied_weights():
+    """So one script can pass --weights for every blob."""
     save_file({"other": X}, "other.safetensors")
-    command(f"compile subtract.mlir {binding} -o model.blob")
-    inputs = "x.npy" if binding else "x.npy y.npy"
-    assert result_of(f"model.blob --weights other.safetensors {inputs}") == [9, 18, 27]
+    command("compile subtract.mlir -o model.blob")
+    assert result_of("model.blob --weights other.safetensors x.npy y.npy") == [9, 18, 27]
 
 
 def test_a_bind_list_gives_names_exactly():

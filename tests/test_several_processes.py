@@ -141,7 +141,7 @@ def test_a_failed_run_fails_the_other_process_and_all_later_runs():
 def test_processes_that_do_not_run_the_same_program(second, message):
     script = f"""
         outcome(lambda x: lax.pmax(x, "i"), np.arange(2))
-        print(outcome({second} if process else lambda x: lax.psum(x, "i"), np.arange(2)))
+        print(outcome(({second}) if process else lambda x: lax.psum(x, "i"), np.arange(2)))
         leave()
     """
     assert message in outputs(*code(script), devices=("0", "0"), VKPJRT_PROCESS_TIMEOUT="15")[0]

@@ -89,9 +89,8 @@ pub fn compile(settings: Settings, arguments: &Arguments) -> Result<Value> {
         reports.push((name.as_deref().unwrap_or(blob.entry()).to_owned(), report));
         blobs.push((blob, name.as_deref()));
     }
-    arguments
-        .options
-        .check_weights_are_used(blobs.iter().map(|(blob, _)| blob.manifest().bindings.len()).sum())?;
+    let bound_weights = blobs.iter().map(|(blob, _)| blob.manifest().bindings.len()).sum();
+    arguments.options.check_weights_are_used(&programs, bound_weights)?;
     if let Some(shapes) = unprepared.first() {
         return Err(invalid(format!("--prepare {shapes} names no entry with unknown sizes")));
     }

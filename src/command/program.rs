@@ -49,7 +49,7 @@ impl Options {
     /// The programs share one mapping of the weights, which is hashed once.
     pub fn open(&self, paths: &[PathBuf]) -> Result<Vec<Program>> {
         let weights = self.weights.as_deref().map(Weights::open).transpose()?;
-        let bound = self.bindings()?;
+        let bound = self.bindings(weights.as_ref())?;
         let open = |path: &PathBuf| {
             let (weights, bound) = (weights.clone(), bound.clone());
             let content = match open_blob(path)? {
@@ -82,23 +82,29 @@ impl Options {
         self.weights.is_some()
     }
 
-    /// Weights that no function uses are a mistake, though some functions may do without them.
-    pub fn check_weights_are_used(&self, bound_weights: usize) -> Result<()> {
+    /// Weights that no function uses are a mistake, though some functions may do without them. A blob with no
+    /// tensors only gets a warning, so that a script may pass the same flags for every blob.
+    pub fn check_weights_are_used(&self, programs: &[Program], bound_weights: usize) -> Result<()> {
+        let has_no_tensors =
+            |it: &Program| matches!(&it.content, Content::Blob(blob, _) if blob.tensor_bytes() == 0);
         match &self.weights {
-            Some(weights) if bound_weights == 0 => Err(invalid(format!(
-                "no parameter is bound to a tensor of {}, so it cannot supply or replace any weights. If \
+            Some(weights) if bound_weights == 0 && !programs.iter().all(has_no_tensors) => {
+                Err(invalid(format!(
+                    "no parameter is bound to a tensor of {}, so it cannot supply or replace any weights. If \
                  the program's names are missing or differ from the file's, compile it with --bind or --bind-list",
-                weights.display()
-            ))),
+                    weights.display()
+                )))
+            }
             _ => Ok(()),
         }
     }
 
-    fn bindings(&self) -> Result<Vec<(usize, String)>> {
+    fn bindings(&self, weights: Option<&Weights>) -> Result<Vec<(usize, String)>> {
         let list =
             self.bind_list.as_deref().map(|path| fs::read_to_string(path).map_err(at(path))).transpose()?;
         let lines = list.iter().flat_map(|list| list.trim_start_matches('\u{feff}').lines());
-        let listed = lines.map(|line| line.trim().to_owned()).enumerate();
+        let is_exact = |line: &str| weights.is_some_and(|weights| weights.ty(line).is_ok());
+        let listed = lines.map(|line| if is_exact(line) { line } else { line.trim() }.to_owned()).enumerate();
         Ok(listed.filter(|(_, name)| !name.is_empty()).chain(self.bind.iter().cloned()).collect())
     }
 }

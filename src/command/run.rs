@@ -36,7 +36,7 @@ pub fn run(settings: Settings, arguments: &Arguments) -> Result<Value> {
     let output = arguments.output.as_deref().map(Output::new).transpose()?;
     let program = arguments.options.open(std::slice::from_ref(&arguments.program))?.remove(0);
     let (mut executable, mut report) = program.load(&Client::new(settings)?, arguments.entry.clone())?;
-    arguments.options.check_weights_are_used(executable.bound_weights())?;
+    arguments.options.check_weights_are_used(std::slice::from_ref(&program), executable.bound_weights())?;
     output.iter().try_for_each(|output| output.check_fits(&executable.signature().results))?;
     let inputs::Arguments { buffers: inputs, warnings } = inputs::arrange(&executable, &arguments.inputs)?;
     warnings.into_iter().for_each(|warning| warn(&mut report, warning));

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+use super::blob_functions::MAIN;
 use super::files;
 use super::manifest::Manifest;
 use crate::error::{Result, bail, ensure, error};
@@ -190,7 +191,10 @@ impl Blob {
     }
 }
 
-/// The oldest format whose readers take the manifest rightly. One of format 1 would run @main, whatever the symbol.
+/// The oldest format whose readers take the manifest rightly. One of format 1 would run the first function's @main,
+/// whatever its symbol, and even where a caller must choose among several.
 fn format_for(manifest: &Manifest) -> u32 {
-    if manifest.symbol.is_empty() { 1 } else { 2 }
+    let needs_a_choice =
+        !manifest.other_functions.is_empty() && !["", MAIN].contains(&manifest.entry.as_str());
+    if manifest.symbol.is_empty() && !needs_a_choice { 1 } else { 2 }
 }

@@ -8,7 +8,7 @@ use super::blob_writer::Sections;
 use super::manifest::{Manifest, ProgramCache, Section};
 use crate::error::{Result, bail, ensure};
 
-const MAIN: &str = "main";
+pub(super) const MAIN: &str = "main";
 
 impl Blob {
     /// What callers choose this function by.

@@ -15,12 +15,14 @@ use crate::os::{self, INSTALL_DRIVER, INSTALL_LOADER, Process};
 /// The process that first opened Vulkan. A forked child stays away from the locks below, which may be held.
 static OWNER: LazyLock<Process> = LazyLock::new(Process::current);
 
-/// An instance that has a GPU is never destroyed, and serves every client: NVIDIA's driver has computed
-/// wrong results after a dozen instances came and went. A CPU driver's holds threads, so it is let go.
+/// An instance that has a GPU is never destroyed, and serves every client: NVIDIA's driver is reported to compute
+/// wrong results after a dozen instances came and went (github.com/Genesis-Embodied-AI/quadrants/pull/465).
+/// A CPU driver's holds threads, so it is let go.
 static KEPT: Mutex<Option<Arc<Instance>>> = Mutex::new(None);
 
 /// Held to create or destroy an instance or a device. Vulkan allows that on many threads at once, but
-/// the loader and NVIDIA's driver both crash on it.
+/// the loader and NVIDIA's driver are reported to crash on it (github.com/KhronosGroup/Vulkan-Loader/issues/200,
+/// github.com/kvark/blade/issues/336).
 pub(super) fn lifecycle_lock() -> Option<MutexGuard<'static, ()>> {
     static LOCK: Mutex<()> = Mutex::new(());
     OWNER.is_current().then(|| LOCK.lock())

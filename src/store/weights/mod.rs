@@ -34,9 +34,11 @@ type Tensors = BTreeMap<String, Tensor>;
 impl Weights {
     pub fn open(path: &Path) -> Result<Self> {
         let file = map(path)?;
-        let tensors = if file.starts_with(gguf::MAGIC) || has_extension(path, "gguf") {
+        // The name chooses whose error a damaged file gets. A safetensors file has its JSON after a length of 8 bytes.
+        let is_named = |extension| has_extension(path, extension) && file.get(8) != Some(&b'{');
+        let tensors = if file.starts_with(gguf::MAGIC) || is_named("gguf") {
             gguf::read(path, &file)?
-        } else if shards::looks_like_json(&file) || has_extension(path, "json") {
+        } else if shards::looks_like_json(&file) || is_named("json") {
             shards::read(path, &file)?
         } else {
             safetensors::read(path, &file)?
