@@ -17,10 +17,12 @@ PLATFORMS = {"cpu": "cpu", "vulkan": "vulkan,cpu"}
 
 
 def pytest_configure() -> None:
-    """This file is also a plugin of the pytest that it starts. The suites would ask for eight CPU devices."""
+    """This file is also a plugin of the pytest that it starts, which gives both platforms the same tests."""
     from jax._src import test_util
 
+    # The suites would ask for eight CPU devices, and skip many tests on a platform that they do not name.
     test_util.request_cpu_devices = lambda count: None
+    test_util._get_device_tags = lambda: {"cpu"}
 
 
 def outcomes(folder: Path, suite: str, platform: str, reports: Path) -> dict[str, str]:

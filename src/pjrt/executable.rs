@@ -106,6 +106,12 @@ impl Executable {
     }
 
     fn program(&self) -> Result<Bytes> {
+        // XLA would convert it to HLO, and fail on Shardy's operations.
+        ensure!(
+            self.grid.partitions == 1,
+            Unimplemented,
+            "a partitioned program has no StableHLO: the setting `dump_dir` shows what each device runs"
+        );
         match &self.origin {
             Origin::Loaded(core) => {
                 core.source().cloned().map_or_else(|| Ok(core.program_text()?.into()), Ok)

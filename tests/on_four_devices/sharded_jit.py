@@ -119,6 +119,10 @@ def test_a_sum_stays_unreduced_until_it_is_asked_for():
         assert jax.reshard(terms, P()).tolist() == [[12, 12], [44, 44]]
 
 
+def test_jax_is_told_that_there_is_no_text():
+    assert jax.jit(jnp.sum, in_shardings=on(ALL)).lower(random((4,))).compile().as_text() is None
+
+
 def test_a_value_becomes_unreduced():
     with jax.set_mesh(Mesh(mesh().devices, ALL, axis_types=(AxisType.Explicit,) * 2)):
         terms = jax.reshard(jnp.arange(4.0), P(unreduced={"x"}))

@@ -64,11 +64,7 @@ impl Reader<'_> {
                 let entries = data.list(|data| Ok((self.name(data)?.into(), self.attribute(data)?)))?;
                 Attribute::Dictionary(Attributes(entries))
             }
-            (Builtin, 2 | 3) | (Vhlo, 14) => {
-                let bytes = data.entry(&self.tables.strings, "string")?;
-                self.meter.spend(bytes.len())?;
-                Attribute::String(String::from_utf8_lossy(bytes).into_owned())
-            }
+            (Builtin, 2 | 3) | (Vhlo, 14) => self.string(data)?,
             (Builtin, 4) => Attribute::Symbol(self.name(data)?),
             (Builtin, 6) | (Vhlo, 17) => Attribute::Type(self.ty(data)?),
             (Builtin, 7) => Attribute::Unit,
@@ -81,6 +77,9 @@ impl Reader<'_> {
             },
             (Builtin, 16) => self.resource(data)?,
             (Builtin, 17) => self.array(data)?,
+            (Stablehlo, code @ 18..=22) | (Vhlo, code @ 21..=25) => {
+                self.mesh_attribute(dialect, code, data)?
+            }
             (Stablehlo | Chlo, code) => self.unversioned_attribute(dialect, code, data)?,
             (Shardy, code) => Attribute::Shardy(self.shardy_attribute(code, data)?),
             (Vhlo, 2) => Attribute::Bool(data.number()? != 0),
@@ -92,6 +91,12 @@ impl Reader<'_> {
             },
             _ => Attribute::Ignored,
         })
+    }
+
+    pub(super) fn string(&mut self, data: &mut Cursor<'_>) -> Result<Attribute> {
+        let bytes = data.entry(&self.tables.strings, "string")?;
+        self.meter.spend(bytes.len())?;
+        Ok(Attribute::String(String::from_utf8_lossy(bytes).into_owned()))
     }
 
     fn resource(&mut self, data: &mut Cursor<'_>) -> Result<Attribute> {

@@ -5,6 +5,7 @@
 
 mod attributes;
 mod cursor;
+mod mesh_axes;
 mod operations;
 mod shardy;
 mod tables;

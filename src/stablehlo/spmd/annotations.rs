@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::hlo_sharding;
+use super::mesh::Mesh;
 use super::sharding::{Axis, Sharding, are_independent, dims_of};
-use super::shardy::{self, Mesh};
+use super::shardy;
 use crate::error::{Result, bail, ensure};
 use crate::ir::Grid;
 use crate::stablehlo::attribute::{Attribute, Attributes};
@@ -31,12 +32,7 @@ pub struct Annotations<'m> {
 
 impl<'m> Annotations<'m> {
     pub fn new(module: &'m Module) -> Result<Self> {
-        let mut meshes = Vec::new();
-        for op in module.root.regions.iter().flat_map(|region| &region.operations) {
-            if let ("sdy.mesh", Some(Attribute::Shardy(text))) = (&*op.name, op.attributes.get("mesh")) {
-                meshes.push((op.attributes.text("sym_name")?, Rc::new(Mesh::parse(text)?)));
-            }
-        }
+        let meshes = Mesh::all(module)?.into_iter().map(|(name, mesh)| (name, Rc::new(mesh))).collect();
         Ok(Self { grid: module.grid()?, meshes, parsed: RefCell::default() })
     }
 

@@ -10,6 +10,7 @@
 mod annotations;
 mod control;
 mod hlo_sharding;
+mod mesh;
 mod operation;
 mod partitioner;
 mod reshape;
@@ -21,6 +22,7 @@ mod shardy;
 use std::borrow::Cow;
 
 use self::annotations::Annotations;
+pub use self::mesh::replica_groups;
 use self::partitioner::Partitioner;
 pub use self::reshard::Reshard;
 use self::sharding::Sharding;

@@ -3,75 +3,34 @@
 use std::rc::Rc;
 
 use super::annotations::Annotation;
+use super::mesh::Mesh;
 use super::sharding::{Axis, Sharding};
 use crate::error::{Result, ensure, error};
 use crate::ir::Grid;
 use crate::stablehlo::text::scanner::Scanner;
 
-pub struct Mesh {
-    /// Major first.
-    axes: Vec<(String, usize)>,
-    /// The partition at each position. Empty if they are in order.
-    partitions: Vec<usize>,
+pub fn parse_mesh(text: &str) -> Result<Mesh> {
+    let mut scanner = Scanner::new(text);
+    scanner.expect("#sdy.")?;
+    mesh(&mut scanner)
 }
 
-impl Mesh {
-    pub fn parse(text: &str) -> Result<Self> {
-        let mut scanner = Scanner::new(text);
-        scanner.expect("#sdy.")?;
-        Self::read(&mut scanner)
+/// `mesh<["x"=2, "y"=2], device_ids=[3, 2, 1, 0]>`
+fn mesh(scanner: &mut Scanner<'_>) -> Result<Mesh> {
+    scanner.expect("mesh")?;
+    scanner.expect("<")?;
+    let axes = list(scanner, "[]", |scanner| {
+        let name = scanner.string()?;
+        scanner.expect("=")?;
+        Ok((name, count(scanner)?))
+    })?;
+    let mut partitions = Vec::new();
+    if scanner.eat(",") {
+        scanner.keyword("device_ids")?;
+        partitions = list(scanner, "[]", number)?;
     }
-
-    /// `mesh<["x"=2, "y"=2], device_ids=[3, 2, 1, 0]>`
-    fn read(scanner: &mut Scanner<'_>) -> Result<Self> {
-        scanner.expect("mesh")?;
-        scanner.expect("<")?;
-        let axes = list(scanner, "[]", |scanner| {
-            let name = scanner.string()?;
-            scanner.expect("=")?;
-            Ok((name, count(scanner)?))
-        })?;
-        let mut partitions = Vec::new();
-        if scanner.eat(",") {
-            scanner.keyword("device_ids")?;
-            partitions = list(scanner, "[]", number)?;
-        }
-        scanner.expect(">")?;
-        Ok(Self { axes, partitions })
-    }
-
-    /// An axis, or a part of it: `part` is the size of what is more major than that, and its own size.
-    fn axis(&self, name: &str, part: Option<(usize, usize)>, grid: Grid) -> Result<Vec<Axis>> {
-        let index = self.axes.iter().position(|(own, _)| own == name);
-        let index = index.ok_or_else(|| error!(InvalidArgument, "the mesh has no axis {name:.100}"))?;
-        let product =
-            |axes: &[(String, usize)]| axes.iter().fold(1usize, |all, (_, size)| all.saturating_mul(*size));
-        let (whole, partitions) = (self.axes[index].1, grid.partitions);
-        let (before, size) = part.unwrap_or((1, whole));
-        if size == 1 {
-            return Ok(Vec::new());
-        }
-        let devices = product(&self.axes);
-        ensure!(
-            devices == partitions,
-            InvalidArgument,
-            "the mesh has {devices} devices, and the program {partitions} partitions"
-        );
-        ensure!(
-            whole.is_multiple_of(before.saturating_mul(size)),
-            InvalidArgument,
-            "the axis {name:.100} has no such part"
-        );
-        let position = |partition| match &self.partitions[..] {
-            [] => Some(partition),
-            listed => listed.iter().position(|&it| it == partition).filter(|_| listed.len() == partitions),
-        };
-        let positions: Option<Vec<_>> = (0..partitions).map(position).collect();
-        let positions =
-            positions.ok_or_else(|| error!(InvalidArgument, "the mesh must list each partition once"))?;
-        let stride = product(&self.axes[index + 1..]) * whole / (before * size);
-        Ok(Axis::primes(size, grid, |device| positions[device % partitions] / stride % size))
-    }
+    scanner.expect(">")?;
+    Ok(Mesh { axes, partitions })
 }
 
 /// One sharding, or one for each value.
@@ -109,7 +68,7 @@ fn sharding(scanner: &mut Scanner<'_>, meshes: &[(&str, Rc<Mesh>)], grid: Grid) 
         let found = meshes.iter().find(|(own, _)| *own == name);
         found.ok_or_else(|| error!(InvalidArgument, "there is no mesh @{name:.100}"))?.1.clone()
     } else {
-        Rc::new(Mesh::read(scanner)?)
+        Rc::new(mesh(scanner)?)
     };
     scanner.expect(",")?;
     let dims = list(scanner, "[]", |scanner| {

@@ -7,7 +7,18 @@ use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::syntax::Type;
 
 /// The records whose fields matter. The rest are skipped.
-const RECORDS: [&str; 6] = ["channel_handle", "dot", "dot_algorithm", "gather", "ragged_dot", "scatter"];
+const RECORDS: &[&str] = &[
+    "axis_ref",
+    "channel_handle",
+    "dot",
+    "dot_algorithm",
+    "gather",
+    "mesh",
+    "mesh_axis",
+    "ragged_dot",
+    "replica_group_mesh_axes",
+    "scatter",
+];
 
 impl Parser<'_> {
     pub(super) fn attribute(&mut self) -> Result<Attribute> {
@@ -17,6 +28,10 @@ impl Parser<'_> {
             Some(b'[') => parser.between("[", "]", Self::attribute).map(Attribute::List),
             Some(b'{') => parser.entries("{", "}").map(Attribute::Dictionary),
             Some(b'#') => parser.dialect_attribute(),
+            // A mesh prints its axes without their kind.
+            Some(b'<') => {
+                Ok(Attribute::Record { kind: "mesh_axis".into(), fields: parser.entries("<", ">")? })
+            }
             Some(b'-' | b'0'..=b'9') => parser.number(),
             _ => parser.worded_attribute(),
         })
@@ -31,9 +46,21 @@ impl Parser<'_> {
     pub(super) fn entries_until(&mut self, close: &str) -> Result<Attributes> {
         let entries = self.until(close, |parser| {
             let name = parser.scanner.name()?;
-            Ok((name.into(), if parser.scanner.eat("=") { parser.attribute()? } else { Attribute::Unit }))
+            let value = match parser.scanner.eat("=") {
+                true if name == "sub_axis_info" && parser.scanner.eat("(") => parser.sub_axis()?,
+                true => parser.attribute()?,
+                false => Attribute::Unit,
+            };
+            Ok((name.into(), value))
         });
         entries.map(Attributes)
+    }
+
+    /// The rest of `(1)2`, as `[1, 2]`.
+    fn sub_axis(&mut self) -> Result<Attribute> {
+        let before = self.scanner.integer()?;
+        self.scanner.expect(")")?;
+        Ok(Attribute::integer_list([before, self.scanner.integer()?]))
     }
 
     /// Adds a dictionary's entries, if one comes next.

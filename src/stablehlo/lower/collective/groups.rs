@@ -4,6 +4,7 @@ use crate::error::{Result, bail, ensure, error};
 use crate::ir::{Grid, MAX_DEVICES, Piece};
 use crate::stablehlo::attribute::Attribute;
 use crate::stablehlo::lower::step::Step;
+use crate::stablehlo::spmd;
 
 /// No device is in two.
 pub struct Groups {
@@ -111,7 +112,10 @@ fn rows(step: &Step<'_, '_>, name: &str, ids: Ids) -> Result<Vec<Vec<usize>>> {
     let matrix = match step.attributes.get(name) {
         Some(Attribute::Dense(matrix)) if matrix.ty.count() <= MAX_DEVICES * MAX_DEVICES => matrix,
         _ if grid == Grid::ONE_DEVICE => return Ok(Vec::new()),
-        _ => bail!(Unimplemented, "`{name}` must be a matrix of numbers"),
+        Some(Attribute::Record { fields, .. }) => {
+            return spmd::replica_groups(step.lowering.module, fields, ids.count(grid));
+        }
+        _ => bail!(Unimplemented, "`{name}` must be a matrix of numbers, or axes of a mesh"),
     };
     let numbers = matrix.integers().ok_or_else(|| error!(InvalidArgument, "`{name}` must hold integers"))?;
     if let Some(id) = numbers.iter().find(|&&id| id >= ids.count(grid) as i64) {
