@@ -1,14 +1,9 @@
-//! Reads and writes at indices that are known only at run time.
-
-use std::sync::Arc;
+//! Gathers, dynamic slices and dynamic updates: views at indices that are known only at run time.
 
 use super::movement::Layout;
-use super::{
-    Builder, Function, Tensor, check_axes, check_length, check_positions, common_dims, other_axes, pick,
-    types_of,
-};
+use super::{Tensor, check_axes, check_length, other_axes, pick};
 use crate::error::{Result, ensure};
-use crate::ir::{Collisions, Element, Graph, Op, Shift, row_major_strides};
+use crate::ir::{Op, Shift};
 
 /// The dimension numbers of a gather; a scatter's have other names and the same meaning.
 #[derive(Clone, Debug, Default)]
@@ -25,24 +20,24 @@ pub struct IndexDimensions {
 }
 
 /// Where the elements of all the windows lie in the operand.
-struct Windows<'b> {
-    dims: Vec<usize>,
-    strides: Vec<i64>,
+pub(super) struct Windows<'b> {
+    pub dims: Vec<usize>,
+    pub strides: Vec<i64>,
     /// Each index tensor has the shape of the batch.
-    shifts: Vec<(Shift, Tensor<'b>)>,
-    batch_axes: Vec<usize>,
+    pub shifts: Vec<(Shift, Tensor<'b>)>,
+    pub batch_axes: Vec<usize>,
 }
 
 impl IndexDimensions {
     /// The operand's axes that the windows run along.
-    fn spanned(&self, rank: usize) -> Result<Vec<usize>> {
+    pub(super) fn spanned(&self, rank: usize) -> Result<Vec<usize>> {
         let dropped = [&self.collapsed[..], &self.operand_batching].concat();
         check_axes("collapsed and batching dimensions", &dropped, rank)?;
         check_length("window dimensions", self.window.len(), rank - dropped.len())?;
         Ok(other_axes(rank, &dropped))
     }
 
-    fn windows<'b>(
+    pub(super) fn windows<'b>(
         &self,
         dims: &[usize],
         strides: &[i64],
@@ -179,99 +174,5 @@ impl<'b> Tensor<'b> {
             ))
         };
         (0..dims.len()).map(shift).collect()
-    }
-}
-
-impl Builder {
-    /// As in XLA, a window that is partly outside the targets is dropped whole.
-    pub fn scatter<'b>(
-        &'b self,
-        targets: &[Tensor<'b>],
-        indices: Tensor<'b>,
-        updates: &[Tensor<'b>],
-        dimensions: &IndexDimensions,
-        unique: bool,
-        combiner: &Function<'b>,
-    ) -> Result<Vec<Tensor<'b>>> {
-        let (dims, update_dims) = (common_dims(targets)?, common_dims(updates)?);
-        check_axes("window dimensions", &dimensions.window, update_dims.len())?;
-        let mut sizes = vec![1; dims.len()];
-        for (along, &axis) in dimensions.spanned(dims.len())?.into_iter().zip(&dimensions.window) {
-            sizes[along] = update_dims[axis];
-        }
-        check_positions("a scatter into", targets[0])?;
-        let target_positions = Layout::dense(self.positions(targets[0].count())?);
-        let windows = dimensions.windows(&dims, &row_major_strides(&dims), indices, &sizes)?;
-        ensure!(
-            windows.dims == update_dims,
-            InvalidArgument,
-            "expected updates of shape {:?}, got {update_dims:?}",
-            windows.dims
-        );
-
-        let (mut start, mut inside) = (self.scalar(Element::I32, 0.0), self.scalar(Element::Bool, 1.0));
-        for (shift, index) in windows.shifts {
-            let index = if index.element().bits() < 32 { index.convert(Element::I32) } else { index };
-            inside = inside & index.ge(0.0) & index.le(shift.max as f64);
-            start = start + index.convert(Element::I32) * shift.stride as f64;
-        }
-        let batch_dims = pick(&update_dims, &windows.batch_axes);
-        let spread = |tensor: Tensor<'b>| {
-            tensor.broadcast_to(&batch_dims)?.broadcast(&update_dims, &windows.batch_axes)
-        };
-        let positions = spread(start)? + target_positions.restride(&update_dims, windows.strides.clone())?;
-        // The innermost axes that each window spans whole make a row, which collides whole or not at all.
-        let mut row = 1;
-        for (axis, &whole) in (0..update_dims.len()).rev().zip(dims.iter().rev()) {
-            let spans_it = update_dims[axis] == whole && windows.strides[axis] == row as i64;
-            if !spans_it || windows.batch_axes.contains(&axis) {
-                break;
-            }
-            row *= whole;
-        }
-        let collisions = match row {
-            // One window cannot collide with itself.
-            _ if unique || batch_dims.iter().all(|&size| size == 1) => Collisions::None,
-            0 | 1 => Collisions::Any,
-            _ => Collisions::Rows { length: row, period: 1 },
-        };
-        combiner.scatter_at(targets, positions.replace_where(spread(!inside)?, -1.0), updates, collisions)
-    }
-
-    /// The combiner that keeps the update.
-    pub(super) fn assignment(&self, elements: &[Element]) -> Result<Arc<Graph>> {
-        self.scalar_function(&elements.repeat(2), |both| Ok(both[elements.len()..].to_vec()))
-    }
-
-    /// Chooses one of each set of equal positions, by writing over the `i32` ballot there. It gives the
-    /// ballots, and whether each position is chosen. One outside the ballots may count as either.
-    pub fn elect<'b>(
-        &'b self,
-        ballots: Tensor<'b>,
-        positions: Tensor<'b>,
-    ) -> Result<(Tensor<'b>, Tensor<'b>)> {
-        let (voters, assign) = (
-            self.positions(positions.count())?.reshape(&positions.dims())?,
-            self.assignment(&[Element::I32])?,
-        );
-        let ballots = self.scatter_at(&[ballots], positions, &[voters], Collisions::Any, &assign)?[0];
-        Ok((ballots, ballots.at_positions(positions)?.equal(voters)))
-    }
-
-    /// Combines each update into the row-major position beside it.
-    pub fn scatter_at<'b>(
-        &'b self,
-        targets: &[Tensor<'b>],
-        positions: Tensor<'b>,
-        updates: &[Tensor<'b>],
-        collisions: Collisions,
-        combiner: &Arc<Graph>,
-    ) -> Result<Vec<Tensor<'b>>> {
-        if positions.count() == 0 {
-            return Ok(targets.to_vec());
-        }
-        check_positions("a scatter into", targets[0])?;
-        let op = Op::Scatter { collisions, combiner: combiner.clone() };
-        self.node(op, &[targets, &[positions], updates].concat(), types_of(targets))
     }
 }

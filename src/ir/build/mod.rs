@@ -3,6 +3,8 @@
 //! Structural operations return a `Result`. Elementwise ones do not, so that formulas read as formulas:
 //! a bad one is remembered, and [`Builder::check`] and [`Builder::finish`] report it.
 
+mod checks;
+mod constants;
 mod contraction;
 mod control;
 mod convolution;
@@ -14,6 +16,7 @@ mod known;
 mod movement;
 mod ragged;
 mod reduction;
+mod scatter;
 mod simplify;
 mod sliding;
 mod vectorize;
@@ -36,13 +39,12 @@ pub use ragged::RaggedDimensions;
 pub use window::WindowAxis;
 
 use super::{
-    Commas, Element, Graph, Literal, Location, MAX_ELEMENTS, Node, NodeId, Op, Precision, Program, Signature,
-    TensorType, Value, little_endian, verify,
+    Commas, Element, Graph, Location, Node, NodeId, Op, Precision, Program, Signature, TensorType, Value,
+    verify,
 };
 use crate::error::{Error, Result, ensure, error};
+use checks::{check_axes, check_length, check_positions, check_size, common_dims};
 
-/// The most elements in a tensor that is never stored, which leaves room for arithmetic on positions.
-const MAX_VIRTUAL_ELEMENTS: usize = 1 << 46;
 const MAX_NODES: usize = 4_000_000;
 
 pub struct Builder(RefCell<State>);
@@ -156,63 +158,6 @@ impl Builder {
 
     pub fn parameter(&self, index: usize, ty: TensorType) -> Result<Tensor<'_>> {
         self.single(Op::Parameter(index), &[], ty)
-    }
-
-    /// A literal of one element stands for a splat.
-    pub fn constant(&self, ty: TensorType, literal: Literal) -> Result<Tensor<'_>> {
-        let (bytes, width) = (literal.bytes(), ty.element.bytes());
-        let complete = bytes.len() as u64 == ty.bytes();
-        // Looking further would read weights that are only mapped.
-        let repeats = || bytes.len() < 4096 && bytes.chunks(width).all(|element| *element == bytes[..width]);
-        if (1..=8).contains(&width) && (bytes.len() == width || complete && !bytes.is_empty() && repeats()) {
-            let bits = little_endian(&bytes[..width]);
-            let bits =
-                if ty.element == Element::Bool { u64::from(bits != 0) } else { ty.element.truncate(bits) };
-            return self.single(Op::Splat(bits), &[], ty);
-        }
-        self.single(Op::Constant(literal), &[], ty)
-    }
-
-    /// A constant of these numbers, each rounded to the element type.
-    pub fn table(&self, ty: TensorType, values: impl IntoIterator<Item = f64>) -> Result<Tensor<'_>> {
-        let element = ty.element;
-        let bytes = values
-            .into_iter()
-            .flat_map(|value| element.encode(value).to_le_bytes().into_iter().take(element.bytes()));
-        self.constant(ty, Literal::new(bytes.collect::<Vec<u8>>()))
-    }
-
-    pub fn scalar(&self, element: Element, value: f64) -> Tensor<'_> {
-        self.scalar_bits(element, element.encode(value))
-    }
-
-    pub fn scalar_bits(&self, element: Element, bits: u64) -> Tensor<'_> {
-        self.add(Op::Splat(element.truncate(bits)), &[], vec![TensorType::new(element, &[])])[0]
-    }
-
-    pub fn full(&self, element: Element, dims: &[usize], value: f64) -> Result<Tensor<'_>> {
-        self.single(Op::Splat(element.encode(value)), &[], TensorType::new(element, dims))
-    }
-
-    /// Each element is its coordinate along the axis.
-    pub fn iota(&self, element: Element, dims: &[usize], axis: usize) -> Result<Tensor<'_>> {
-        check_axes("iota dimension", &[axis], dims.len())?;
-        self.coordinates(dims[axis])?.convert(element).broadcast(dims, &[axis])
-    }
-
-    /// `0, 1, ..` as `i32`, or as `i64` where they are too many for that.
-    fn coordinates(&self, count: usize) -> Result<Tensor<'_>> {
-        if count <= i32::MAX as usize {
-            return self.positions(count);
-        }
-        let dims = [count.div_ceil(1 << 16), 1 << 16];
-        let all = self.iota(Element::I64, &dims, 0)? << 16.0 | self.iota(Element::I64, &dims, 1)?;
-        all.reshape(&[dims[0] * dims[1]])?.slice_axis(0, 0..count)
-    }
-
-    /// `0, 1, ..` as `i32`.
-    pub fn positions(&self, count: usize) -> Result<Tensor<'_>> {
-        self.single(Op::Iota, &[], TensorType::new(Element::I32, &[count]))
     }
 
     /// Adds a node of the graph's own operation set, once the verifier has accepted it.
@@ -373,46 +318,6 @@ impl<'b> Tensor<'b> {
 
 pub fn types_of(tensors: &[Tensor<'_>]) -> Vec<TensorType> {
     tensors.iter().map(|tensor| tensor.ty()).collect()
-}
-
-fn check_size(dims: &[usize]) -> Result<()> {
-    let extent = dims.iter().fold(1usize, |extent, &size| extent.saturating_mul(size.max(1)));
-    ensure!(
-        extent <= MAX_VIRTUAL_ELEMENTS,
-        ResourceExhausted,
-        "the shape {dims:?} is over the limit of 2^46 elements"
-    );
-    Ok(())
-}
-
-/// Checks that the axes are distinct and exist.
-fn check_axes(what: &str, axes: &[usize], rank: usize) -> Result<()> {
-    for (position, axis) in axes.iter().enumerate() {
-        ensure!(*axis < rank, InvalidArgument, "{what}: {axes:?} is out of range for rank {rank}");
-        ensure!(!axes[..position].contains(axis), InvalidArgument, "{what}: {axes:?} repeats a dimension");
-    }
-    Ok(())
-}
-
-fn check_length(what: &str, length: usize, expected: usize) -> Result<()> {
-    ensure!(length == expected, InvalidArgument, "{what}: expected {expected} entries, got {length}");
-    Ok(())
-}
-
-/// For an operation that computes with the positions of a tensor's elements.
-fn check_positions(what: &str, tensor: Tensor<'_>) -> Result<()> {
-    let (fits, ty) = (tensor.count() <= MAX_ELEMENTS, tensor.ty());
-    ensure!(fits, ResourceExhausted, "{what} {ty} is over the limit of {MAX_ELEMENTS} elements");
-    Ok(())
-}
-
-/// The one shape that all of the tensors have.
-fn common_dims(tensors: &[Tensor<'_>]) -> Result<Vec<usize>> {
-    ensure!(!tensors.is_empty(), InvalidArgument, "expected at least one operand");
-    let dims = tensors[0].dims();
-    let agree = tensors.iter().all(|tensor| tensor.dims() == dims);
-    ensure!(agree, InvalidArgument, "operands must have one shape, got {}", Commas(&types_of(tensors)));
-    Ok(dims)
 }
 
 pub fn other_axes(rank: usize, axes: &[usize]) -> Vec<usize> {
