@@ -4,7 +4,7 @@
 //! small item moves up to the earliest bundle that it can join without passing anything that it conflicts with.
 //! One that finds none, as the gradient of a bias may not, moves down instead.
 
-use super::print::bundle_label;
+use super::labels::bundle_label;
 use super::schedule::{Buffer, Item, Schedule, as_stages};
 use super::select::{Feedback, fits};
 use crate::kernels::gemm::Tiling;

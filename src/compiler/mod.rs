@@ -11,6 +11,7 @@ mod emit;
 mod expand;
 mod fuse;
 mod gates;
+mod labels;
 mod loops;
 mod memory;
 mod narrow;

@@ -1,41 +1,14 @@
-//! The text of each pass's result, for dumps and file tests, and the labels of dispatches.
+//! The text of each pass's result, for dumps and file tests.
 
 use std::fmt::{self, Display, Formatter};
 
 use super::memory::Allocation;
 use super::nest::Nest;
 use super::order::{Block, Step};
-use super::schedule::{Item, Loop, Role, Schedule};
+use super::schedule::{Item, Role, Schedule};
 use super::select::Selection;
-use crate::ir::{Commas, Location};
-use crate::kernels::{BufferId, Config, Group, persistent};
-
-/// As in `tensor<8x100xf32> by map x4, 256 threads at model.py:12`.
-pub fn kernel_label(group: &Group<'_>, config: &Config) -> String {
-    located(format!("{} by {config}", group.graph.ty(group.outputs[0])), &group.root_node().location)
-}
-
-/// Whether some configuration of the group could have this label.
-pub fn may_label(group: &Group<'_>, label: &str) -> bool {
-    label.starts_with(&format!("{} by ", group.graph.ty(group.outputs[0])))
-        && label.ends_with(&located(String::new(), &group.root_node().location))
-}
-
-/// Its members' labels, as in `bundle: copy & tensor<64xf32> by map x1, 64 threads`.
-pub fn bundle_label(members: &[Item<'_>]) -> String {
-    let label = |member: &Item<'_>| {
-        member.task().map_or("copy".to_owned(), |task| kernel_label(task.group, &task.config))
-    };
-    format!("bundle: {}", members.iter().map(label).collect::<Vec<_>>().join(" & "))
-}
-
-pub fn loop_label(it: &Loop<'_>, config: &persistent::Config) -> String {
-    located(format!("loop by {config}"), &it.location)
-}
-
-fn located(work: String, location: &Location) -> String {
-    location.iter().fold(work, |work, location| format!("{work} at {location}"))
-}
+use crate::ir::Commas;
+use crate::kernels::BufferId;
 
 fn write_inner(f: &mut Formatter<'_>, inner: &dyn Display) -> fmt::Result {
     let text = inner.to_string();

@@ -6,7 +6,7 @@
 mod parallel;
 mod stages;
 
-use super::print::loop_label;
+use super::labels::loop_label;
 use super::schedule::{Buffer, Item, Loop, Persistent, Role, Schedule};
 use super::select::{Feedback, roomiest_subgroup_size, subgroup_sizes_dividing};
 use crate::ir::{Literal, Packing};

@@ -31,8 +31,8 @@ pub use sort::longest_block;
 pub use workgroups::one_workgroup_size;
 
 pub use self::gemm::is_tiled;
+use super::labels::{kernel_label, may_label};
 use super::nest::Nest;
-use super::print::{kernel_label, may_label};
 use super::schedule::Item;
 use crate::kernels::gemm::Tiling;
 use crate::kernels::{self, Anchor, Config, Group, Task, Template};

@@ -2,22 +2,21 @@
 //!
 //! Equal kernels are kept once: twelve layers of one shape give twelve dispatches of one kernel.
 
+mod gating;
+
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::barriers::with_barriers;
-use super::gates::{Kernels, with_gates};
+use super::gates::with_gates;
+use super::labels::{bundle_label, kernel_label, loop_label};
 use super::memory::Allocation;
-use super::print::{bundle_label, kernel_label, loop_label};
 use super::schedule::{Item, Loop, Persistent, as_stages};
 use super::work;
 use crate::error::{Result, ensure};
-use crate::ir::{Element, Signature};
-use crate::kernels::decision::{Decision, GATES};
-use crate::kernels::stage::Stage;
-use crate::kernels::{Bound, BufferId, Generated, Task, Template, bundle, generate, persistent};
+use crate::ir::Signature;
+use crate::kernels::{Bound, BufferId, Generated, Task, bundle, generate, persistent};
 use crate::plan::{Binding, Dispatch, Kernel, Plan, Range, Step};
-use crate::spirv::Dialect;
 use crate::target::{Cost, Target};
 
 /// A driver keeps each in the host's memory, and lavapipe crashes when that runs out.
@@ -28,7 +27,7 @@ pub fn emit(allocation: Allocation<'_>, signature: &Signature, target: &Target) 
         allocation: &allocation,
         target,
         kernels: FxHashMap::default(),
-        sources: FxHashMap::default(),
+        scalar_writers: FxHashMap::default(),
     };
     let steps = writer.steps(&allocation.schedule.items)?;
     let work = work::count(&allocation.schedule.items, &steps);
@@ -65,8 +64,9 @@ struct Writer<'a> {
     allocation: &'a Allocation<'a>,
     target: &'a Target,
     kernels: FxHashMap<Kernel, u32>,
-    /// The items that store a single word or less, by their dispatch's kernel and bindings.
-    sources: FxHashMap<(u32, Vec<Binding>), &'a Item<'a>>,
+    /// The items that store a word or less, and so may compute a predicate or an index, by the kernel and
+    /// bindings of their dispatch. Gating generates such an item again, with a decision.
+    scalar_writers: FxHashMap<(u32, Vec<Binding>), &'a Item<'a>>,
 }
 
 impl<'a> Writer<'a> {
@@ -85,7 +85,7 @@ impl<'a> Writer<'a> {
                 if let Step::Dispatch(Dispatch { kernel, bindings, .. }) = &step
                     && bindings.iter().any(|binding| binding.written && binding.range.size <= 4)
                 {
-                    self.sources.insert((*kernel, bindings.clone()), item);
+                    self.scalar_writers.insert((*kernel, bindings.clone()), item);
                 }
                 steps.push(step);
             }
@@ -199,76 +199,4 @@ impl<'a> Writer<'a> {
     fn range(&self, buffer: BufferId) -> Range {
         self.allocation.ranges[buffer.0]
     }
-}
-
-impl Kernels for Writer<'_> {
-    fn also_deciding(
-        &mut self,
-        writer: &Dispatch,
-        value: Range,
-        decision: &Decision,
-        gates: Range,
-    ) -> Result<Option<Dispatch>> {
-        let Some(&item) = self.sources.get(&(writer.kernel, writer.bindings.clone())) else {
-            return Ok(None);
-        };
-        let members = if let Item::Bundle(members, _) = item { members } else { std::slice::from_ref(item) };
-        let deciding = members.iter().enumerate().find_map(|(place, member)| {
-            // These templates store each element of their outputs, whatever the data.
-            let task = member
-                .task()
-                .filter(|it| matches!(it.config.template, Template::Map { .. } | Template::Reduce(_)))?;
-            let output = task.outputs.iter().position(|&output| self.range(output) == value)?;
-            let ty = task.group.graph.ty(task.group.outputs[output]);
-            let mut task = (ty.element == element_of(value)).then(|| task.clone())?;
-            task.decision = Some((output, Box::new(decision.clone())));
-            Some((place, task))
-        });
-        let Some((place, task)) = deciding else { return Ok(None) };
-        let generated = match (item, as_stages(members, &self.allocation.schedule.buffers)) {
-            (Item::Bundle(_, config), Some(mut stages)) => {
-                stages[place] = Stage::Task(&task);
-                bundle::generate(&stages, *config, self.target)?
-            }
-            _ => generate(&task, self.target)?,
-        };
-        if generated.bindings.iter().all(|bound| bound.buffer != GATES) {
-            return Ok(None);
-        }
-        let (ranges, cost) = (&self.allocation.ranges, Cost(writer.nanoseconds as f64));
-        let range_of = |buffer: BufferId| if buffer == GATES { gates } else { ranges[buffer.0] };
-        self.bind(Ok(generated), range_of, writer.label.clone(), writer.flops, cost).map(Some)
-    }
-
-    fn only_deciding(&mut self, value: Range, decision: &Decision, gates: Range) -> Result<Dispatch> {
-        let generated = decision.generate(BufferId(0), element_of(value), self.target);
-        let range_of = |buffer| if buffer == GATES { gates } else { value };
-        self.bind(generated, range_of, "decision".into(), 0, self.target.costs.dispatch())
-    }
-
-    fn copying(&mut self, copies: &[(Range, Range)]) -> Result<Dispatch> {
-        let ranges: Vec<_> = copies.iter().flat_map(|&(from, to)| [from, to]).collect();
-        let stages: Vec<_> = (0..copies.len())
-            .map(|at| Stage::Copy {
-                from: BufferId(2 * at),
-                to: BufferId(2 * at + 1),
-                bytes: copies[at].0.size,
-            })
-            .collect();
-        let workgroup_size = self.target.capabilities.max_workgroup_size.min(256) as usize;
-        let config = bundle::Config { workgroup_size, dialect: Dialect::usual(self.target) };
-        let cost = self.target.costs.bytes(ranges.iter().map(|range| range.size).sum());
-        self.bind(
-            bundle::generate(&stages, config, self.target),
-            |buffer| ranges[buffer.0],
-            "copy".into(),
-            0,
-            cost,
-        )
-    }
-}
-
-/// Of a predicate or an index.
-fn element_of(value: Range) -> Element {
-    if value.size == 1 { Element::Bool } else { Element::I32 }
 }
