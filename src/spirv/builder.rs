@@ -1,4 +1,4 @@
-//! The kernel builder: constants, built-in inputs, control flow and variables.
+//! The kernel builder: constants, built-in inputs and control flow.
 
 use std::cell::{Cell, RefCell};
 
@@ -7,9 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::buffer::Binding;
 use super::code::{BlockId, Code, Id, Input, Node, Op, Type};
-use super::{Scalar, Value, emit};
+use super::{Value, emit};
 use crate::error::{Result, ensure};
-use crate::ir::Element;
 use crate::plan::Kernel;
 use crate::target::{Family, Target};
 
@@ -208,16 +207,6 @@ impl Builder {
         self.code.borrow_mut().control(Op::Loop, [first, second], condition.id);
     }
 
-    /// A variable of one invocation. It gets its initial value here, on every trip of a loop.
-    pub fn variable<'b>(&'b self, initial: Scalar<'b>) -> Variable<'b> {
-        let (low, high) = initial.registers();
-        Variable {
-            element: initial.element(),
-            low: self.register(low),
-            high: high.map(|high| self.register(high)),
-        }
-    }
-
     /// Replaces a word with a function of itself. `atomic` applies an atomic instruction to that word.
     pub(super) fn compare_and_swap_loop<'b>(
         &'b self,
@@ -235,12 +224,6 @@ impl Builder {
             seen.get().not_equal(expected)
         };
         self.repeat_while(CONTENDED_TRIPS, attempt, || ());
-    }
-
-    pub(super) fn register<'b>(&'b self, initial: Value<'b>) -> Register<'b> {
-        let register = Register(self.ordered(Node::new(Op::Variable, initial.kind, &[])));
-        register.set(initial);
-        register
     }
 
     pub(super) fn literal(&self, kind: Type, bits: u64) -> Value<'_> {
@@ -275,42 +258,5 @@ impl Builder {
         let result = fill();
         self.code.borrow_mut().close();
         (block, result)
-    }
-}
-
-/// A mutable [`Scalar`].
-#[derive(Clone, Copy)]
-pub struct Variable<'b> {
-    element: Element,
-    low: Register<'b>,
-    high: Option<Register<'b>>,
-}
-
-impl<'b> Variable<'b> {
-    pub fn get(self) -> Scalar<'b> {
-        Scalar::from_registers(self.element, self.low.get(), self.high.map(Register::get))
-    }
-
-    pub fn set(self, value: Scalar<'b>) {
-        debug_assert_eq!(self.element, value.element());
-        let (low, high) = value.registers();
-        self.low.set(low);
-        if let Some((register, high)) = self.high.zip(high) {
-            register.set(high);
-        }
-    }
-}
-
-/// A mutable [`Value`].
-#[derive(Clone, Copy)]
-pub(super) struct Register<'b>(Value<'b>);
-
-impl<'b> Register<'b> {
-    pub fn get(self) -> Value<'b> {
-        Value { id: self.0.builder.code.borrow_mut().get(self.0.id), ..self.0 }
-    }
-
-    pub fn set(self, value: Value<'b>) {
-        self.0.builder.code.borrow_mut().set(self.0.id, value.id);
     }
 }

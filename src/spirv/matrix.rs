@@ -6,8 +6,8 @@
 
 use rspirv::spirv::{CooperativeMatrixUse as Role, Op as Core};
 
-use super::builder::Register;
 use super::code::{MatrixType, Node, Op, Type};
+use super::variable::Register;
 use super::{Builder, Scalar, Shared, Value, shared};
 use crate::ir::Element;
 

@@ -46,9 +46,10 @@ mod skew;
 mod tests;
 mod usage;
 mod value;
+mod variable;
 
 pub use buffer::{Access, Buffer};
-pub use builder::{Builder, Dialect, Variable};
+pub use builder::{Builder, Dialect};
 pub use matrix::{Layout, MatrixAccumulator, MatrixMemory, MatrixOperand};
 pub use matrix_operations::{Line, Matrix};
 pub use scalar::Scalar;
@@ -56,3 +57,4 @@ pub use shared::{Shared, SharedPairs, SharedQuads};
 pub use skew::with_skewed_texels;
 pub use usage::Usage;
 pub use value::{Operand, Value};
+pub use variable::Variable;

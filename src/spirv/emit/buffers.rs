@@ -6,9 +6,7 @@
 use std::cmp::Reverse;
 
 use rspirv::dr::Operand;
-use rspirv::spirv::{
-    Capability, Decoration, Dim, ImageFormat, MemoryAccess, Op as Core, Scope, StorageClass, Word,
-};
+use rspirv::spirv::{Capability, Decoration, MemoryAccess, Op as Core, Scope, StorageClass, Word};
 use rustc_hash::FxHashMap;
 
 use super::Emitter;
@@ -26,7 +24,8 @@ pub struct Buffers {
     /// The address of the table of addresses, as two words.
     pub table: Word,
     pub bases: FxHashMap<u32, Word>,
-    images: FxHashMap<u32, Word>,
+    /// Of the bindings that are read as texel buffers.
+    pub images: FxHashMap<u32, Word>,
     /// The types of pointers to an array of units and to one of them.
     pointers: FxHashMap<(Word, Option<Decoration>), (Word, Word)>,
 }
@@ -183,51 +182,6 @@ impl Emitter<'_> {
         let entry =
             self.pointer(table, Unit { content, bytes: 8 }, 8 * binding, Some(Decoration::NonWritable));
         self.writer.instruction(Core::Load, content, [IdRef(entry), MemoryAccess::ALIGNED.into(), Literal(8)])
-    }
-
-    fn suits_texels(&self, binding: u32) -> bool {
-        let binding = self.bindings[binding as usize];
-        self.dialect.cpu_idioms
-            && binding.access == Access::Read
-            && !binding.needs_wide_offsets()
-            // A skewed buffer reaches into one more texel.
-            && binding.bytes.div_ceil(16) < self.target.capabilities.max_texels.into()
-    }
-
-    fn open_texels(&mut self, binding: u32) {
-        self.writer.require(Capability::SampledBuffer);
-        let word = self.writer.value_type(Type::U32, 1);
-        let [no, sampled] = [Literal(0), Literal(1)];
-        let shape = [
-            IdRef(word),
-            Dim::DimBuffer.into(),
-            no.clone(),
-            no.clone(),
-            no,
-            sampled,
-            ImageFormat::Unknown.into(),
-        ];
-        let image_type = self.writer.declare(Core::TypeImage, shape);
-        let variable = self.writer.variable(StorageClass::UniformConstant, image_type);
-        self.writer.decorate(variable, Decoration::DescriptorSet, Some(Literal(0)));
-        self.writer.decorate(
-            variable,
-            Decoration::Binding,
-            Some(Literal(self.buffers.texel_bindings.len() as u32)),
-        );
-        self.buffers.texel_bindings.push(binding);
-        self.buffers.images.insert(binding, self.writer.compute(Core::Load, image_type, &[variable]));
-    }
-
-    fn fetch(&mut self, image: Word, address: Id, offset: u32) -> Word {
-        let (word, texel) = (self.writer.value_type(Type::U32, 1), self.writer.value_type(Type::U32, 4));
-        let (bytes, four) = (self.result(self.code[address].operands[0]), self.writer.u32(4));
-        let mut index = self.writer.compute(Core::ShiftRightLogical, word, &[bytes, four]);
-        if offset != 0 {
-            let texels = self.writer.u32(offset / 16);
-            index = self.writer.compute(Core::IAdd, word, &[index, texels]);
-        }
-        self.writer.compute(Core::ImageFetch, texel, &[image, index])
     }
 
     /// Whether two words move as one integer: a CPU driver pays for each component, whatever its width.

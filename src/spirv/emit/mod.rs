@@ -10,6 +10,7 @@ mod narrow;
 mod order;
 mod places;
 mod push_constants;
+mod texels;
 mod writer;
 
 use rspirv::spirv::{

@@ -13,6 +13,7 @@ mod convert;
 mod float;
 mod formats;
 mod integer;
+mod precision;
 mod wide;
 
 use rspirv::spirv::Op as Core;
@@ -59,7 +60,7 @@ impl<'b> Scalar<'b> {
             ScalarOp::Convert(to) => first.convert(to),
             ScalarOp::Bitcast(to) => first.bitcast(to),
             ScalarOp::ReducePrecision { exponent_bits, mantissa_bits } => {
-                formats::reduce_precision(first, exponent_bits, mantissa_bits)
+                precision::reduce_precision(first, exponent_bits, mantissa_bits)
             }
         }
     }
