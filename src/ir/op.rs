@@ -235,6 +235,12 @@ impl Op {
         )
     }
 
+    /// Whether a kernel can compute any one element by itself, from a few of its operands' elements.
+    pub fn can_be_inlined(&self) -> bool {
+        use Op::{Concatenate, Iota, Map, Pad, Splat, View};
+        matches!(self, Splat(_) | Iota | Map(_) | View(_) | Pad { .. } | Concatenate { .. })
+    }
+
     /// Whether no template computes it, so that the compiler must write it in other operations.
     pub fn needs_expanding(&self) -> bool {
         matches!(self, Self::Sort { .. } | Self::Convolution(_) | Self::Fft { .. })

@@ -13,6 +13,7 @@
 
 mod ancestry;
 mod anchors;
+mod inlining;
 mod reads;
 mod store_maps;
 mod updates;
@@ -28,7 +29,7 @@ use crate::index::{IndexId, Indices, StoreMap};
 use crate::ir::{Element, Graph, Node, NodeId, Op, Value};
 use crate::kernels::{Anchor, Group};
 use ancestry::Ancestry;
-pub use ancestry::arithmetic;
+pub use inlining::arithmetic;
 use store_maps::StoreMaps;
 
 /// A group computes one value at no more positions than this, as for the slices of a short axis.

@@ -1,6 +1,6 @@
 //! Records at which positions a group reads the operands of the nodes that it computes.
 
-use super::ancestry::arithmetic;
+use super::inlining::arithmetic;
 use super::{Fusion, Reader};
 use crate::index::Index;
 use crate::index::access::access;

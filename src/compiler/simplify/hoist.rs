@@ -100,7 +100,7 @@ fn places(graph: &Graph, body: &Graph) -> Vec<Place> {
         let Making { varies, source_count, instructions } = makings[id.index()];
         let is_work = match read {
             _ if inlined[id.index()] || node.operands.is_empty() => false,
-            _ if !is_elementwise(node) => true,
+            _ if !node.op.can_be_inlined() => true,
             Read::Part => false,
             Read::Once => instructions > CHEAPER_THAN_A_LOAD,
             Read::Often => true,
@@ -115,7 +115,7 @@ fn places(graph: &Graph, body: &Graph) -> Vec<Place> {
                 Op::View(_) if node.types[0].count() < graph.ty(operand).count() => Read::Part,
                 Op::View(_) if node.types[0].count() > graph.ty(operand).count() => Read::Often,
                 Op::Reduce { .. } | Op::Scatter { .. } | Op::Update(_) => Read::Once,
-                _ if is_elementwise(node) => {
+                _ if node.op.can_be_inlined() => {
                     if varies {
                         read.min(Read::Once)
                     } else {
@@ -145,8 +145,7 @@ fn makings(graph: &Graph, body: &Graph) -> Vec<Making> {
             Op::Constant(_) => stored(false),
             _ => operands.fold(start, |all, &operand| {
                 let (its, is_whole) = (makings[operand.node.index()], graph.ty(operand).count() >= count);
-                let instructions =
-                    if is_elementwise(graph.node(operand.node)) { its.instructions } else { LOAD };
+                let instructions = if graph.op(operand).can_be_inlined() { its.instructions } else { LOAD };
                 Making {
                     varies: all.varies || its.varies,
                     source_count: all.source_count.max(its.source_count),
@@ -156,13 +155,6 @@ fn makings(graph: &Graph, body: &Graph) -> Vec<Making> {
         });
     }
     makings
-}
-
-fn is_elementwise(node: &Node) -> bool {
-    matches!(
-        node.op,
-        Op::Splat(_) | Op::Iota | Op::Map(_) | Op::View(_) | Op::Pad { .. } | Op::Concatenate { .. }
-    )
 }
 
 /// A loop that cannot be counted may never end, and the one round it may never start.
