@@ -14,7 +14,6 @@ fn rule(holds: bool, text: &'static str) -> Checked {
 }
 
 pub(super) fn check(op: &Op, operands: &[&TensorType], results: &[TensorType]) -> Checked {
-    let count = results.len();
     match (op, operands, results) {
         (Op::Parameter(_) | Op::Splat(_) | Op::Receive { .. }, [], [_]) | (Op::Send { .. }, [_], []) => {
             Ok(())
@@ -55,29 +54,14 @@ pub(super) fn check(op: &Op, operands: &[&TensorType], results: &[TensorType]) -
         (Op::Keep, [_], _) => same_types(operands, results),
         (&Op::Matmul(shape), &[left, right], [ty]) => product(shape, [left, right, ty]),
         (&Op::Attention { shape, .. }, &[logits, values, visible, factors], [ty]) => {
-            let floats = [logits.element, factors.element, ty.element];
-            rule(floats == [Element::F32; 3], "the logits, the factors and the result must be f32")?;
-            let masks =
-                visible.element == Element::Bool && [visible.count(), factors.count()] == [logits.count(); 2];
-            rule(masks, "each logit must have a boolean and a factor")?;
-            product(shape, [logits, values, ty])
+            attention(shape, [logits, values, visible, factors], ty)
         }
         // It is expanded into other nodes, which are checked in turn.
         (Op::Convolution(_), [_, _], [ty]) => accumulates(ty),
         (Op::Reduce { .. } | Op::Scan { .. } | Op::Scatter { .. }, _, [_, ..]) => {
             combining(op, operands, results)
         }
-        (&Op::MapColumns { rows, ref function }, &[input], [ty]) => {
-            let (scalar, made) = (TensorType::new(ty.element, &[]), function.results().len());
-            whole_rows(ty.count(), made)?;
-            let agrees =
-                input.element == ty.element && input.count() == (ty.count() / made).saturating_mul(rows);
-            rule(agrees, "the operand must have the result's columns")?;
-            rule(
-                fits(function, &vec![&scalar; rows], &vec![scalar.clone(); made]),
-                "the function must take and give a column",
-            )
-        }
+        (&Op::MapColumns { rows, ref function }, &[input], [ty]) => map_columns(rows, function, input, ty),
         (Op::Sort { length, comparator }, _, [_, ..]) => sorting(*length, comparator, operands, results),
         (Op::SortBlocks { length, block, comparator }, _, [_, ..]) => {
             rule(block == length || block.is_power_of_two(), "a block must be a row, or a power of two")?;
@@ -91,6 +75,39 @@ pub(super) fn check(op: &Op, operands: &[&TensorType], results: &[TensorType]) -
             transform(kind.sides(length), inner, operands, results)
         }
         (&Op::FftPass(pass), [data @ .., table], [_, _]) => fft_pass(pass, data, table, results),
+        (Op::While { .. } | Op::Parallel { .. } | Op::Case { .. }, ..) => control_flow(op, operands, results),
+        _ => Err(WRONG_NUMBER),
+    }
+}
+
+const WRONG_NUMBER: &str = "the numbers of operands and results must suit the operation";
+
+fn attention(
+    shape: MatmulShape,
+    [logits, values, visible, factors]: [&TensorType; 4],
+    ty: &TensorType,
+) -> Checked {
+    let floats = [logits.element, factors.element, ty.element];
+    rule(floats == [Element::F32; 3], "the logits, the factors and the result must be f32")?;
+    let masks = visible.element == Element::Bool && [visible.count(), factors.count()] == [logits.count(); 2];
+    rule(masks, "each logit must have a boolean and a factor")?;
+    product(shape, [logits, values, ty])
+}
+
+fn map_columns(rows: usize, function: &Graph, input: &TensorType, ty: &TensorType) -> Checked {
+    let (scalar, made) = (TensorType::new(ty.element, &[]), function.results().len());
+    whole_rows(ty.count(), made)?;
+    let agrees = input.element == ty.element && input.count() == (ty.count() / made).saturating_mul(rows);
+    rule(agrees, "the operand must have the result's columns")?;
+    rule(
+        fits(function, &vec![&scalar; rows], &vec![scalar.clone(); made]),
+        "the function must take and give a column",
+    )
+}
+
+fn control_flow(op: &Op, operands: &[&TensorType], results: &[TensorType]) -> Checked {
+    let count = results.len();
+    match (op, operands, results) {
         (Op::While { condition, body }, ..) if operands.len() >= count => {
             same_types(&operands[..count], results)?;
             rule(
@@ -115,8 +132,7 @@ pub(super) fn check(op: &Op, operands: &[&TensorType], results: &[TensorType]) -
     }
 }
 
-const WRONG_NUMBER: &str = "the numbers of operands and results must suit the operation";
-
+/// A reduction, a scan or a scatter.
 fn combining(op: &Op, operands: &[&TensorType], results: &[TensorType]) -> Checked {
     let (count, size) = (results.len(), common_size(results)?);
     let alike = |types: &[&TensorType], size: usize, text| {
@@ -277,6 +293,7 @@ fn predicate() -> [TensorType; 1] {
     [TensorType::new(Element::Bool, &[])]
 }
 
+/// Whether the graph takes these types and gives those.
 pub(super) fn fits(graph: &Graph, parameters: &[&TensorType], results: &[TensorType]) -> bool {
     graph.results().iter().map(|&value| graph.ty(value)).eq(results)
         && graph.nodes().all(|(_, node)| match node.op {

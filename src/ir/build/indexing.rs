@@ -45,6 +45,32 @@ impl IndexDimensions {
         sizes: &[usize],
     ) -> Result<Windows<'b>> {
         let spanned = self.spanned(dims.len())?;
+        self.check_windows(dims, sizes, &spanned)?;
+        let indices = self.index_vectors(indices, dims)?;
+        let index_dims = indices.dims();
+
+        let rank = self.window.len() + index_dims.len() - 1;
+        check_axes("window dimensions", &self.window, rank)?;
+        let batch_axes = other_axes(rank, &self.window);
+        let mut windows =
+            Windows { dims: vec![0; rank], strides: vec![0; rank], shifts: Vec::new(), batch_axes };
+        for (&axis, &along) in self.window.iter().zip(&spanned) {
+            (windows.dims[axis], windows.strides[axis]) = (sizes[along], strides[along]);
+        }
+        for (&axis, from) in windows.batch_axes.iter().zip(other_axes(index_dims.len(), &[self.index_vector]))
+        {
+            let paired = self.indices_batching.iter().position(|&batching| batching == from);
+            windows.dims[axis] = index_dims[from];
+            windows.strides[axis] = paired.map_or(0, |pair| strides[self.operand_batching[pair]]);
+        }
+        for (component, &axis) in self.indexed.iter().enumerate() {
+            let shift = Shift { stride: strides[axis], max: dims[axis].saturating_sub(sizes[axis].max(1)) };
+            windows.shifts.push((shift, indices.take(self.index_vector, component)?));
+        }
+        Ok(windows)
+    }
+
+    fn check_windows(&self, dims: &[usize], sizes: &[usize], spanned: &[usize]) -> Result<()> {
         check_length("slice sizes", sizes.len(), dims.len())?;
         check_axes(
             "indexed and batching dimensions",
@@ -58,6 +84,11 @@ impl IndexDimensions {
             InvalidArgument,
             "windows of {sizes:?} do not fit the shape {dims:?}"
         );
+        Ok(())
+    }
+
+    /// The indices, checked against an operand of `dims`. They gain an axis for the index vector if they lack one.
+    fn index_vectors<'b>(&self, indices: Tensor<'b>, dims: &[usize]) -> Result<Tensor<'b>> {
         ensure!(
             indices.element().is_integer(),
             InvalidArgument,
@@ -81,26 +112,7 @@ impl IndexDimensions {
             InvalidArgument,
             "the batching dimensions of {dims:?} and {index_dims:?} differ"
         );
-
-        let rank = self.window.len() + index_dims.len() - 1;
-        check_axes("window dimensions", &self.window, rank)?;
-        let batch_axes = other_axes(rank, &self.window);
-        let mut windows =
-            Windows { dims: vec![0; rank], strides: vec![0; rank], shifts: Vec::new(), batch_axes };
-        for (&axis, &along) in self.window.iter().zip(&spanned) {
-            (windows.dims[axis], windows.strides[axis]) = (sizes[along], strides[along]);
-        }
-        for (&axis, from) in windows.batch_axes.iter().zip(other_axes(index_dims.len(), &[self.index_vector]))
-        {
-            let paired = self.indices_batching.iter().position(|&batching| batching == from);
-            windows.dims[axis] = index_dims[from];
-            windows.strides[axis] = paired.map_or(0, |pair| strides[self.operand_batching[pair]]);
-        }
-        for (component, &axis) in self.indexed.iter().enumerate() {
-            let shift = Shift { stride: strides[axis], max: dims[axis].saturating_sub(sizes[axis].max(1)) };
-            windows.shifts.push((shift, indices.take(self.index_vector, component)?));
-        }
-        Ok(windows)
+        Ok(indices)
     }
 }
 

@@ -27,6 +27,27 @@ pub struct RaggedDimensions {
     pub group: Option<usize>,
 }
 
+impl RaggedDimensions {
+    /// The axes of each operand that have no other role, once the named ones are checked.
+    fn free_axes(&self, left: Tensor<'_>, right: Tensor<'_>) -> Result<[Vec<usize>; 2]> {
+        let DotDimensions { batching, contracting } = &self.dot;
+        let left_named = [&batching[0][..], &contracting[0]].concat();
+        let right_named = [&batching[1][..], &contracting[1], self.group.as_slice()].concat();
+        check_axes("batching and contracting dimensions", &left_named, left.rank())?;
+        check_axes("batching, contracting and group dimensions", &right_named, right.rank())?;
+        check_axes("ragged dimension", &[self.ragged], left.rank())?;
+        let agree = |axes: &[Vec<usize>; 2]| pick(&left.dims(), &axes[0]) == pick(&right.dims(), &axes[1]);
+        ensure!(
+            agree(batching) && agree(contracting),
+            InvalidArgument,
+            "{} and {} do not agree",
+            left.ty(),
+            right.ty()
+        );
+        Ok([other_axes(left.rank(), &left_named), other_axes(right.rank(), &right_named)])
+    }
+}
+
 impl<'b> Tensor<'b> {
     /// `sizes` is `[groups]`, or has that for each element of the batch and of the axes of the ragged one's kind
     /// that come before it. What lies past the last group counts as zero.
@@ -39,21 +60,8 @@ impl<'b> Tensor<'b> {
     ) -> Result<Self> {
         let &RaggedDimensions { ref dot, ragged, group } = dimensions;
         let DotDimensions { batching, contracting } = dot;
-        let left_named = [&batching[0][..], &contracting[0]].concat();
-        let right_named = [&batching[1][..], &contracting[1], group.as_slice()].concat();
-        check_axes("batching and contracting dimensions", &left_named, self.rank())?;
-        check_axes("batching, contracting and group dimensions", &right_named, right.rank())?;
-        check_axes("ragged dimension", &[ragged], self.rank())?;
-        let free = [other_axes(self.rank(), &left_named), other_axes(right.rank(), &right_named)];
+        let free = dimensions.free_axes(self, right)?;
         let (left_dims, right_dims) = (self.dims(), right.dims());
-        let agree = |[left, right]: &[Vec<usize>; 2]| pick(&left_dims, left) == pick(&right_dims, right);
-        ensure!(
-            agree(batching) && agree(contracting),
-            InvalidArgument,
-            "{} and {} do not agree",
-            self.ty(),
-            right.ty()
-        );
         let place = |axes: &[usize]| axes.iter().position(|&axis| axis == ragged);
         ensure!(
             group.is_some() == place(&free[0]).is_some(),
@@ -64,6 +72,7 @@ impl<'b> Tensor<'b> {
             return self.dot_general(right, dot, element);
         };
 
+        // The ragged axis is one of the rows or one of the depths.
         let kind = if group.is_some() { &free[0] } else { &contracting[0] };
         let outer = pick(&left_dims, &[&batching[0][..], &kind[..place]].concat());
         let groups = sizes.dims().last().copied().unwrap_or(0);
