@@ -12,7 +12,7 @@ use super::select::{Feedback, roomiest_subgroup_size, subgroup_sizes_dividing};
 use crate::ir::{Literal, Packing};
 use crate::kernels::BufferId;
 use crate::kernels::persistent::{self, Config, FUEL, Frame, MOST_LOOPS, Parallel};
-use crate::spirv::Dialect;
+use crate::spirv::{Dialect, Usage};
 use crate::target::Target;
 use stages::{LONGEST_DISPATCH, Staging};
 
@@ -51,7 +51,7 @@ impl Persistence<'_> {
         }
     }
 
-    /// With what must come before it.
+    /// The loop as one kernel, after the copy that resets its progress, if it needs one.
     fn as_persistent<'g>(&mut self, original: &Loop<'g>) -> Option<(Option<Item<'g>>, Loop<'g>)> {
         let (mut it, workgroup_size) = Staging::of(original, self.buffers, self.target)?;
         let mut parallel = if it.is_parallel { Some(parallel::of(&it, self.buffers)?) } else { None };
@@ -70,25 +70,16 @@ impl Persistence<'_> {
         };
         let whole = it.as_stage(self.buffers)?;
         let (usage, loops) = (persistent::measure(&whole, &config, self.target), whole.loop_count());
-        // A dispatch's fuel is half of the limit, and it may start and end with a part of a trip.
-        let is_within_limit =
-            self.target.quirks.iteration_limit.is_none_or(|limit| usage.loop_trips <= u64::from(limit) / 4);
+        self.is_small_enough(usage, loops).then_some(())?;
         let room =
             (self.target.capabilities.shared_memory_bytes as usize).checked_sub(usage.shared_bytes + 64)?;
-        let most_instructions =
-            MOST_INSTRUCTIONS / if self.target.quirks.slow_to_compile_barriers { 10 } else { 1 };
-        (is_within_limit && loops <= MOST_LOOPS && usage.instructions <= most_instructions).then_some(())?;
         let sizes = subgroup_sizes_dividing(self.target, workgroup_size, 1);
         config.dialect.subgroup_size = roomiest_subgroup_size(self.target, usage, &sizes);
-        // Workgroups share the results of a parallel loop, and nothing else.
-        let (state, shared) =
-            if it.is_parallel { (&[][..], &it.state[1..]) } else { (&it.state[..], &[][..]) };
-        let mut own = whole.written();
-        own.retain(|buffer| !shared.contains(buffer));
-        own.sort_unstable_by_key(|&buffer| (self.buffers[buffer.0].bytes, buffer));
-        own.dedup();
+        let own = self.private_buffers(&it, whole.written());
+        let state = if it.is_parallel { &[][..] } else { &it.state[..] };
         config.frame = self.frame(&own, state, room);
 
+        // A kernel that can stop inside a trip must remember where, and what its frame held.
         let mut first = None;
         if loops > 1 || it.is_parallel {
             let from = self.add(progress_bytes, Role::Constant(at_the_start, Packing::None));
@@ -109,7 +100,25 @@ impl Persistence<'_> {
         (!is_refused).then_some((first, it))
     }
 
-    /// `written` has the smallest first.
+    fn is_small_enough(&self, usage: Usage, loops: u32) -> bool {
+        let quirks = &self.target.quirks;
+        let most_instructions = MOST_INSTRUCTIONS / if quirks.slow_to_compile_barriers { 10 } else { 1 };
+        // A dispatch's fuel is half of the limit, and it may start and end with a part of a trip.
+        let is_within_limit =
+            quirks.iteration_limit.is_none_or(|limit| usage.loop_trips <= u64::from(limit) / 4);
+        is_within_limit && loops <= MOST_LOOPS && usage.instructions <= most_instructions
+    }
+
+    /// Those of the written buffers that belong to one workgroup, smallest first. Workgroups share the results
+    /// of a parallel loop, and nothing else.
+    fn private_buffers(&self, it: &Loop<'_>, mut written: Vec<BufferId>) -> Vec<BufferId> {
+        written.retain(|buffer| !(it.is_parallel && it.state[1..].contains(buffer)));
+        written.sort_unstable_by_key(|&buffer| (self.buffers[buffer.0].bytes, buffer));
+        written.dedup();
+        written
+    }
+
+    /// Puts as many of the buffers in shared memory as `room` bytes allow, in the order given.
     fn frame(&self, written: &[BufferId], state: &[BufferId], room: usize) -> Frame {
         let mut frame = Frame::default();
         let sized = written.iter().map(|&buffer| (self.buffers[buffer.0].bytes, buffer));

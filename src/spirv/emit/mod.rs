@@ -118,39 +118,49 @@ impl Emitter<'_> {
         let node = &self.code[id];
         let operands: SmallVec<[Word; 4]> =
             node.operands.iter().map(|&operand| self.result(operand)).collect();
-        match node.op {
-            Op::Constant(bits) => return Some(self.writer.constant(node.kind, bits)),
-            Op::Input(input) => return Some(self.input(input)),
-            Op::Core(Core::SDot) => return Some(self.dot_of_bytes(&operands)),
-            Op::NarrowToF16 => return Some(self.narrow_to_f16(node, operands[0])),
-            Op::Core(_) | Op::Glsl(_) => return Some(self.arithmetic(node, &operands)),
-            Op::Subgroup(op) => return Some(self.subgroup(op, node.kind, &operands)),
-            Op::Component(_) if self.narrowed_lane(node.operands[0]).is_some() => return Some(operands[0]),
-            Op::Component(lane) => return Some(self.writer.component(node.kind, operands[0], lane)),
-            Op::MultiplyHigh => return Some(self.with_high_word(Core::UMulExtended, &operands).1),
-            Op::Divide64 => return Some(self.divide64(operands[0], operands[1])),
-            Op::Address(binding) => return Some(self.address(binding, node)),
-            Op::Load(offset) => return Some(self.load(id, offset)),
-            Op::LoadNarrow { offset, bytes } => return Some(self.load_narrow(node, offset, bytes)),
+        Some(match node.op {
+            Op::Constant(bits) => self.writer.constant(node.kind, bits),
+            Op::Input(input) => self.input(input),
+            Op::Core(Core::SDot) => self.dot_of_bytes(&operands),
+            Op::NarrowToF16 => self.narrow_to_f16(node, operands[0]),
+            Op::Core(_) | Op::Glsl(_) => self.arithmetic(node, &operands),
+            Op::Subgroup(op) => self.subgroup(op, node.kind, &operands),
+            Op::Component(_) if self.narrowed_lane(node.operands[0]).is_some() => operands[0],
+            Op::Component(lane) => self.writer.component(node.kind, operands[0], lane),
+            Op::MultiplyHigh => self.with_high_word(Core::UMulExtended, &operands).1,
+            Op::Divide64 => self.divide64(operands[0], operands[1]),
+            Op::Address(binding) => self.address(binding, node),
+            Op::Load(offset) => self.load(id, offset),
+            Op::LoadNarrow { offset, bytes } => self.load_narrow(node, offset, bytes),
             Op::Atomic(op) => return self.binding_atomic(op, node, &operands[1..]),
             Op::SharedAtomic(op) => return self.shared_atomic(op, &operands),
-            Op::Variable | Op::Shared { .. } => return Some(self.place(node)),
-            Op::Read => return Some(self.read(node, &operands)),
-            Op::MatrixLoad(layout) => return Some(self.load_matrix(node, layout)),
-            Op::MatrixMultiplyAdd => return Some(self.multiply_matrices(node.kind, &operands)),
-            Op::MatrixMap(callback) => return Some(self.map_matrices(node, callback)),
-            Op::MatrixReduce(callback, line) => return Some(self.reduce_matrix(node, callback, line)),
-            Op::MatrixConvert => return Some(self.convert_matrix(node.kind, operands[0])),
-            Op::Parameter => return Some(self.result(id)),
+            Op::Variable | Op::Shared { .. } => self.place(node),
+            Op::Read => self.read(node, &operands),
+            Op::MatrixLoad(layout) => self.load_matrix(node, layout),
+            Op::MatrixMultiplyAdd => self.multiply_matrices(node.kind, &operands),
+            Op::MatrixMap(callback) => self.map_matrices(node, callback),
+            Op::MatrixReduce(callback, line) => self.reduce_matrix(node, callback, line),
+            Op::MatrixConvert => self.convert_matrix(node.kind, operands[0]),
+            Op::Parameter => self.result(id),
+            _ => {
+                self.statement(node, &operands);
+                return None;
+            }
+        })
+    }
+
+    /// Writes a node that has no result.
+    fn statement(&mut self, node: &Node, operands: &[Word]) {
+        match node.op {
             Op::MatrixStore(layout) => self.store_matrix(node, layout),
-            Op::Write => self.write(node, &operands),
+            Op::Write => self.write(node, operands),
             Op::Store { offset, bytes } => self.store(node, offset, bytes),
             Op::Barrier { buffers } => self.barrier(buffers),
             Op::If(then, otherwise) => self.branch(operands[0], then, otherwise),
             Op::Loop(first, second) => self.repeat(first, node.operands[0], second),
             Op::Removed => {}
+            op => unreachable!("{op:?} has a result"),
         }
-        None
     }
 
     fn arithmetic(&mut self, node: &Node, operands: &[Word]) -> Word {

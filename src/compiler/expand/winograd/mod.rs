@@ -4,6 +4,8 @@
 //! points, where the convolution is 36 independent matrix products, and the products are transformed back.
 //! That is 36 multiplications for the tile in place of 144, and a few times the rounding error.
 
+mod toom_cook;
+
 use std::sync::Arc;
 
 use crate::compiler::rewrite::{NewGraph, Rule};
@@ -13,9 +15,8 @@ use crate::ir::{
     TensorType, WindowAxis, pick,
 };
 use crate::target::{Architecture, Cost, Target};
+use toom_cook::{Algorithm, Matrix};
 
-/// The points besides infinity. The longer set keeps the transforms' coefficients closer to 1 than whole numbers do.
-const POINTS: [&[f64]; 2] = [&[0.0, 1.0, -1.0], &[0.0, 0.625, -0.625, 1.5, -1.5]];
 /// The share of the plain form's time that the estimate must be under, since the error is larger.
 const WORTH_THE_ERROR: f64 = 0.8;
 /// A product takes as long as if it had this many more rows, for loading its right operand.
@@ -24,13 +25,6 @@ const ROWS_TO_LOAD: usize = 8;
 const LEAST_FEATURES: usize = 48;
 
 pub struct Winograd<'t>(pub &'t Target);
-
-/// Toom and Cook's algorithm for one axis.
-#[derive(Clone, Copy)]
-pub struct Algorithm {
-    points: &'static [f64],
-    taps: usize,
-}
 
 impl Rule for Winograd<'_> {
     type Match = (Arc<Convolution>, Algorithm);
@@ -58,29 +52,8 @@ impl Rule for Winograd<'_> {
             return None;
         }
 
-        let costs = &self.0.costs;
-        // A CPU driver's products of these shapes reach half of its best rate.
-        let operations = if costs.architecture == Architecture::Cpu { 4 } else { 2 };
-        let multiplying = |count: usize, rows: usize| {
-            costs.operations(operations, Element::F32)
-                * (count as f64 * (rows + ROWS_TO_LOAD) as f64 * (features * outputs) as f64)
-        };
-        let pixels = batch * height * width;
-        let cost = |algorithm: Algorithm| -> Option<Cost> {
-            let (points, tile) = (algorithm.span().pow(2), algorithm.tile());
-            let tiles = batch * height.div_ceil(tile) * width.div_ceil(tile);
-            let transformed =
-                (tiles * (features + outputs)).checked_add(features * outputs)?.checked_mul(points)?;
-            // Each is written and read, and so is the result once more, to put it in order.
-            let moved = 2 * transformed + taps * taps * features * outputs + 2 * pixels * outputs;
-            (transformed <= MAX_ELEMENTS / 8)
-                .then(|| multiplying(points, tiles) + costs.bytes(4 * moved as u64) + costs.dispatch() * 3.0)
-        };
-        let algorithms =
-            POINTS.iter().filter(|points| points.len() >= taps).map(|&points| Algorithm { points, taps });
-        let (best, cost) =
-            algorithms.filter_map(|it| Some((it, cost(it)?))).min_by_key(|it| it.1.nanoseconds())?;
-        (cost < multiplying(taps * taps, pixels) * WORTH_THE_ERROR).then(|| (convolution.clone(), best))
+        let best = self.cheapest([batch, height, width, outputs], features, taps)?;
+        Some((convolution.clone(), best))
     }
 
     fn apply<'b>(
@@ -121,53 +94,36 @@ impl Rule for Winograd<'_> {
     }
 }
 
-type Matrix = Vec<Vec<f64>>;
-
-impl Algorithm {
-    /// The inputs of a tile, and its points.
-    fn span(self) -> usize {
-        self.points.len() + 1
-    }
-
-    /// The results of a tile.
-    fn tile(self) -> usize {
-        self.span() + 1 - self.taps
-    }
-
-    /// Each row has the coefficients of the polynomial that is zero at the other points.
-    fn of_input(self) -> Matrix {
-        let times_factor = |polynomial: Vec<f64>, root: f64| {
-            let lower = [0.0].into_iter().chain(polynomial.iter().copied());
-            lower.zip(&polynomial).map(|(lower, own)| lower - root * own).collect()
+impl Winograd<'_> {
+    /// For a result of these dimensions. `None` where the plain form is nearly as fast.
+    fn cheapest(
+        &self,
+        [batch, height, width, outputs]: [usize; 4],
+        features: usize,
+        taps: usize,
+    ) -> Option<Algorithm> {
+        let costs = &self.0.costs;
+        // A CPU driver's products of these shapes reach half of its best rate.
+        let operations = if costs.architecture == Architecture::Cpu { 4 } else { 2 };
+        let multiplying = |count: usize, rows: usize| {
+            costs.operations(operations, Element::F32)
+                * (count as f64 * (rows + ROWS_TO_LOAD) as f64 * (features * outputs) as f64)
         };
-        let one: Vec<_> = (0..self.span()).map(|power| f64::from(power == 0)).collect();
-        (0..self.span()).map(|point| self.other_points(point).fold(one.clone(), times_factor)).collect()
-    }
-
-    /// Each row evaluates the kernel at its point, and divides by that polynomial's value there.
-    fn of_kernel(self) -> Matrix {
-        let row = |point: usize| {
-            let distances =
-                self.points.get(point).map(|at| self.other_points(point).map(move |other| at - other));
-            let scale: f64 = distances.into_iter().flatten().product();
-            (0..self.taps).map(|power| self.power(point, power, self.taps) / scale).collect()
+        let pixels = batch * height * width;
+        let cost = |algorithm: Algorithm| -> Option<Cost> {
+            let (points, tile) = (algorithm.span().pow(2), algorithm.tile());
+            let tiles = batch * height.div_ceil(tile) * width.div_ceil(tile);
+            let transformed =
+                (tiles * (features + outputs)).checked_add(features * outputs)?.checked_mul(points)?;
+            // Each is written and read, and so is the result once more, to put it in order.
+            let moved = 2 * transformed + taps * taps * features * outputs + 2 * pixels * outputs;
+            (transformed <= MAX_ELEMENTS / 8)
+                .then(|| multiplying(points, tiles) + costs.bytes(4 * moved as u64) + costs.dispatch() * 3.0)
         };
-        (0..self.span()).map(row).collect()
-    }
-
-    fn of_result(self) -> Matrix {
-        let row =
-            |power: usize| (0..self.span()).map(|point| self.power(point, power, self.tile())).collect();
-        (0..self.tile()).map(row).collect()
-    }
-
-    /// One of `count` powers of a point. At infinity just the highest counts.
-    fn power(self, point: usize, power: usize, count: usize) -> f64 {
-        self.points.get(point).map_or(f64::from(power + 1 == count), |at| at.powi(power as i32))
-    }
-
-    fn other_points(self, point: usize) -> impl Iterator<Item = f64> {
-        self.points.iter().enumerate().filter(move |other| other.0 != point).map(|other| *other.1)
+        let algorithms = Algorithm::all_for(taps);
+        let (best, cost) =
+            algorithms.filter_map(|it| Some((it, cost(it)?))).min_by_key(|it| it.1.nanoseconds())?;
+        (cost < multiplying(taps * taps, pixels) * WORTH_THE_ERROR).then_some(best)
     }
 }
 
