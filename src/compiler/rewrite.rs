@@ -143,12 +143,12 @@ pub fn copy<'b>(
             continue;
         }
         let operands: Vec<_> = node.operands.iter().map(|it| copies[&it.node][it.result as usize]).collect();
-        let outer = builder.locate(node.location.clone());
         let results = match node.op {
             Op::Parameter(index) => vec![parameters[index]],
-            _ => builder.node(node.op.clone(), &operands, node.types.clone())?,
+            _ => builder.with_location(&node.location, || {
+                builder.node(node.op.clone(), &operands, node.types.clone())
+            })?,
         };
-        builder.locate(outer);
         copies.insert(id, results);
     }
     Ok(copies)

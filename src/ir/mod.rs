@@ -22,7 +22,7 @@ mod verify;
 
 pub use build::{
     Builder, Convolution, ConvolutionDimensions, DotDimensions, Function, IndexDimensions, Operand, Padding,
-    RaggedDimensions, Tensor, WindowAxis, elements_of, other_axes, pick, types_of,
+    RaggedDimensions, Tensor, WindowAxis, elements_of, map_all, other_axes, pick, types_of,
 };
 pub use digest::digest_of;
 pub use distribution::{Distribution, Grid, MAX_DEVICES, Piece, Routes, Tiling};

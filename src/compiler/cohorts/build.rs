@@ -136,9 +136,8 @@ impl<'b> Cohort<'b> {
                 cut.operand_dims(node, &split.graph.ty(value).dims, self.span.length)
                     .map_or(Ok(tensor), |dims| tensor.reshape(&dims))
             };
-            let outer = self.builder.locate(node.location.clone());
-            let made = self.builder.with_precision(node.precision, || self.node(node, way, &operand));
-            self.builder.locate(outer);
+            let build = || self.builder.with_precision(node.precision, || self.node(node, way, &operand));
+            let made = self.builder.with_location(&node.location, build);
             for (&(result, piece), tensor) in way.results.iter().zip(made?) {
                 let dims = self.dims(&node.types[result].dims, piece);
                 let tensor = if tensor.dims() == dims { tensor } else { tensor.reshape(&dims)? };

@@ -73,10 +73,3 @@ struct Expander<'b, 't> {
     builder: &'b Builder,
     target: &'t Target,
 }
-
-fn map_all<'b>(
-    tensors: &[Tensor<'b>],
-    change: impl Fn(Tensor<'b>) -> Result<Tensor<'b>>,
-) -> Result<Vec<Tensor<'b>>> {
-    tensors.iter().copied().map(change).collect()
-}

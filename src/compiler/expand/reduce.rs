@@ -4,10 +4,10 @@
 
 use std::sync::Arc;
 
-use super::{Expander, map_all};
+use super::Expander;
 use crate::compiler::parts::cut_into_parts;
 use crate::error::Result;
-use crate::ir::{Element, Graph, Op, Tensor, TensorType, element_count, types_of};
+use crate::ir::{Element, Graph, Op, Tensor, TensorType, element_count, map_all, types_of};
 use crate::target::Family;
 
 const LONGEST_ROW: usize = 1 << 16;

@@ -6,9 +6,9 @@
 
 use std::sync::Arc;
 
-use super::{Expander, map_all};
+use super::Expander;
 use crate::error::Result;
-use crate::ir::{Binary, Collisions, Element, Graph, Merge, Tensor, elements_of};
+use crate::ir::{Binary, Collisions, Element, Graph, Merge, Tensor, elements_of, map_all};
 use crate::target::{Cost, Family};
 
 /// The most rows that one thread takes in a dispatch: under the strictest driver's limit on loops, and on a

@@ -12,13 +12,13 @@ pub struct Axis {
 }
 
 impl Axis {
-    /// Those that are longer than one.
+    pub fn of(dims: &[usize], dim: usize) -> Self {
+        Self { size: dims[dim], inner: element_count(&dims[dim + 1..]) }
+    }
+
+    /// One for each dimension that is longer than one.
     pub fn all_of(dims: &[usize]) -> impl Iterator<Item = Self> {
-        let axes = dims
-            .iter()
-            .enumerate()
-            .map(|(axis, &size)| Self { size, inner: element_count(&dims[axis + 1..]) });
-        axes.filter(|axis| axis.size > 1)
+        (0..dims.len()).map(|dim| Self::of(dims, dim)).filter(|axis| axis.size > 1)
     }
 
     /// The dimension that it is a part of, and the axis as one of that dimension alone.

@@ -121,10 +121,8 @@ impl<'b> Body<'_, 'b> {
                 .map_or(Ok(piece), |dims| piece.reshape(&dims))
         };
         let operands = node.operands.iter().zip(&cut.operands).map(operand).collect::<Result<Vec<_>>>()?;
-        let outer = self.new.builder.locate(node.location.clone());
-        let pieces = cut.build(self.new.builder, node, &operands, span);
-        self.new.builder.locate(outer);
-        pieces
+        let builder = self.new.builder;
+        builder.with_location(&node.location, || cut.build(builder, node, &operands, span))
     }
 
     fn piece(

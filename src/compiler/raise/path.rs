@@ -26,7 +26,7 @@ pub struct Viewed {
     views: Vec<NodeId>,
 }
 
-fn is_softmax_type(element: Element) -> bool {
+pub fn is_softmax_type(element: Element) -> bool {
     matches!(element, Element::F32 | Element::F16 | Element::BF16)
 }
 

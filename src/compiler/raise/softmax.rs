@@ -4,7 +4,7 @@
 //! `y = where(m, x, -inf)`. Dropout multiplies the weights. PyTorch zeroes the rows that have no key.
 
 use super::mask::{Condition, Mask};
-use super::path::Path;
+use super::path::{Path, is_softmax_type};
 use crate::index::Index;
 use crate::ir::{Binary, Comparison, Element, Graph, Op, ScalarOp, Unary};
 
@@ -91,8 +91,7 @@ impl<'a> Matcher<'a> {
         let [logits, largest] = shifted.past_roundings().operands(ScalarOp::Binary(Binary::Subtract))?;
         let is_shifted = self.reduced(&largest, keeps_the_largest)?.end() == logits.past_roundings().end();
         let (mask, rounding) = (Mask::of(&logits, self.cells), powers.rounding);
-        let is_narrow = matches!(logits.element(), Element::F32 | Element::F16 | Element::BF16);
-        (is_shifted && is_narrow).then_some(Softmax {
+        (is_shifted && is_softmax_type(logits.element())).then_some(Softmax {
             logits,
             mask,
             factors: Vec::new(),

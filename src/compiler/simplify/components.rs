@@ -95,7 +95,7 @@ fn view_of_component<'b>(
     view: &View,
     dims: &[usize],
 ) -> Result<Tensor<'b>> {
-    let (part, view) = (stack.component(dim, number)?, axis(&stack.dims(), dim).narrow(view, number, 1));
+    let (part, view) = (stack.component(dim, number)?, Axis::of(&stack.dims(), dim).narrow(view, number, 1));
     let is_whole = view.offset == 0 && view.is_contiguous(dims) && part.count() == element_count(dims);
     if is_whole { part.reshape(dims) } else { part.view(&view, dims, Vec::new()) }
 }
@@ -119,7 +119,7 @@ fn uses(graph: &Graph) -> Vec<Option<Use>> {
 }
 
 fn use_by_view(view: &View, dims: &[usize], source: &[usize], from: usize) -> Option<Use> {
-    let axis = axis(source, from);
+    let axis = Axis::of(source, from);
     let to = (0..dims.len()).find(|&dim| (dims[dim], view.strides[dim]) == (axis.size, axis.inner as i64));
     let others = (0..dims.len()).filter(|&dim| Some(dim) != to).map(|dim| (dims[dim] - 1, view.strides[dim]));
     match (axis.reach(view.offset, others)?, to) {
@@ -127,8 +127,4 @@ fn use_by_view(view: &View, dims: &[usize], source: &[usize], from: usize) -> Op
         ((first, last), None) if first == last => Some(Use::Takes(from, first)),
         _ => None,
     }
-}
-
-fn axis(dims: &[usize], dim: usize) -> Axis {
-    Axis { size: dims[dim], inner: element_count(&dims[dim + 1..]) }
 }

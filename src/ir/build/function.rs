@@ -7,7 +7,10 @@
 use std::sync::Arc;
 
 use super::vectorize::vectorized;
-use super::{Builder, Captures, Tensor, check_axes, check_positions, common_dims, other_axes, pick};
+use super::{
+    Builder, Captures, Tensor, check_axes, check_positions, common_dims, elements_of, map_all, other_axes,
+    pick,
+};
 use crate::error::{Result, ensure};
 use crate::ir::{Binary, Collisions, Element, Graph, Op, TensorType, element_count, verify};
 
@@ -250,15 +253,4 @@ impl<'b> Function<'b> {
 
 fn scalars(elements: &[Element]) -> Vec<TensorType> {
     elements.iter().map(|&element| TensorType::new(element, &[])).collect()
-}
-
-pub fn elements_of(tensors: &[Tensor<'_>]) -> Vec<Element> {
-    tensors.iter().map(|tensor| tensor.element()).collect()
-}
-
-pub(super) fn map_all<'b>(
-    tensors: &[Tensor<'b>],
-    change: impl Fn(Tensor<'b>) -> Result<Tensor<'b>>,
-) -> Result<Vec<Tensor<'b>>> {
-    tensors.iter().copied().map(change).collect()
 }

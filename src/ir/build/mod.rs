@@ -32,7 +32,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 pub use contraction::DotDimensions;
 pub use convolution::{Convolution, ConvolutionDimensions};
 pub use elementwise::Operand;
-pub use function::{Function, elements_of};
+pub use function::Function;
 pub use indexing::IndexDimensions;
 pub use movement::Padding;
 pub use ragged::RaggedDimensions;
@@ -93,6 +93,14 @@ impl Builder {
     /// Sets the source location of the nodes made from now on, and gives the previous one.
     pub fn locate(&self, location: Location) -> Location {
         std::mem::replace(&mut self.0.borrow_mut().location, location)
+    }
+
+    /// Gives this source location to the nodes that `build` makes.
+    pub fn with_location<T>(&self, location: &Location, build: impl FnOnce() -> T) -> T {
+        let outer = self.locate(location.clone());
+        let built = build();
+        self.locate(outer);
+        built
     }
 
     /// Gives this precision to the products that `build` makes.
@@ -318,6 +326,17 @@ impl<'b> Tensor<'b> {
 
 pub fn types_of(tensors: &[Tensor<'_>]) -> Vec<TensorType> {
     tensors.iter().map(|tensor| tensor.ty()).collect()
+}
+
+pub fn elements_of(tensors: &[Tensor<'_>]) -> Vec<Element> {
+    tensors.iter().map(|tensor| tensor.element()).collect()
+}
+
+pub fn map_all<'b>(
+    tensors: &[Tensor<'b>],
+    change: impl Fn(Tensor<'b>) -> Result<Tensor<'b>>,
+) -> Result<Vec<Tensor<'b>>> {
+    tensors.iter().copied().map(change).collect()
 }
 
 pub fn other_axes(rank: usize, axes: &[usize]) -> Vec<usize> {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Builder, Tensor, check_axes, check_length, check_positions, common_dims, other_axes, pick, types_of,
+    Builder, Tensor, check_axes, check_length, check_positions, common_dims, map_all, other_axes, pick,
+    types_of,
 };
 use crate::error::{Result, ensure};
 use crate::ir::{Binary, Element, Graph, Op, TensorType, element_count};
@@ -30,11 +31,10 @@ impl Builder {
             return initial.iter().map(|value| value.broadcast(&result_dims, &[])).collect();
         }
         let order = [kept, reduced].concat();
-        let inputs = inputs.iter().map(|input| input.transpose(&order)).collect::<Result<Vec<_>>>()?;
+        let inputs = map_all(inputs, |input| input.transpose(&order))?;
         self.accumulating(&inputs, Some(initial), combiner, |inputs, identities, combiner| {
             if columns == 1 {
-                let inputs =
-                    inputs.iter().map(|input| input.reshape(&result_dims)).collect::<Result<Vec<_>>>()?;
+                let inputs = map_all(inputs, |input| input.reshape(&result_dims))?;
                 return self.map_graph(combiner, &[identities, &inputs].concat());
             }
             let types = inputs.iter().map(|input| TensorType::new(input.element(), &result_dims)).collect();
@@ -128,7 +128,7 @@ impl Builder {
         }
         check_positions("a sort of", inputs[0])?;
         let order = [other_axes(dims.len(), &[axis]), vec![axis]].concat();
-        let inputs = inputs.iter().map(|input| input.transpose(&order)).collect::<Result<Vec<_>>>()?;
+        let inputs = map_all(inputs, |input| input.transpose(&order))?;
         let sorted = self.node(
             Op::Sort { length: dims[axis], comparator: comparator.clone() },
             &inputs,

@@ -4,8 +4,7 @@
 //! as van Herk, Gil and Werman do: of `a b c | d e f`, the window `b c d` is the suffix `b c` and the prefix `d`.
 //! Nothing is subtracted, so any associative combiner works, and sums lose no accuracy.
 
-use super::function::map_all;
-use super::{Builder, Function, Tensor, WindowAxis, check_length, common_dims};
+use super::{Builder, Function, Tensor, WindowAxis, check_length, common_dims, map_all};
 use crate::error::Result;
 use crate::ir::{Binary, Element, Op, element_count};
 

@@ -3,8 +3,7 @@
 //! Each value that depends on the arguments gains a first axis of lanes. So `table[i] + sum(x * weights)`
 //! becomes a gather, and a sum over rows. An operation that has no rule here is run in a loop over the lanes.
 
-use super::function::map_all;
-use super::{Builder, Tensor};
+use super::{Builder, Tensor, map_all};
 use crate::error::Result;
 use crate::ir::{Binary, Element, Graph, MatmulShape, Node, Op, TensorType, View};
 
