@@ -194,6 +194,11 @@ impl MatmulShape {
         (self.batch * self.rows * self.columns).saturating_mul(self.depth)
     }
 
+    /// The rows of the left operand and the columns of the right one.
+    pub fn lines(self) -> [usize; 2] {
+        [self.rows, self.columns]
+    }
+
     /// How many tiles of these rows and columns cover the result.
     pub fn tile_count(self, [rows, columns]: [usize; 2]) -> usize {
         self.batch * self.rows.div_ceil(rows) * self.columns.div_ceil(columns)

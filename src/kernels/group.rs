@@ -114,10 +114,10 @@ impl Display for Group<'_> {
         match &self.anchor {
             Anchor::Elementwise => write!(f, "elementwise"),
             &Anchor::Matmul(node) => {
-                write!(f, "matmul {}", Oriented { node, transposed: false }.shape(self.graph))
+                write!(f, "matmul {}", Oriented::as_written(node).shape(self.graph))
             }
             &Anchor::Attention { node, scores } => {
-                let shape = Oriented { node, transposed: false }.shape(self.graph);
+                let shape = Oriented::as_written(node).shape(self.graph);
                 write!(
                     f,
                     "attention {shape} {} its scores",

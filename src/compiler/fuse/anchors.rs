@@ -114,7 +114,7 @@ impl Fusion<'_, '_> {
 
     /// The anchor in which the logits are an elementwise function of this product, or of its transpose.
     fn as_scores(&self, node: NodeId, attention: NodeId, reader: Reader) -> Option<Anchor> {
-        let output = Oriented { node: attention, transposed: false }.shape(self.graph);
+        let output = Oriented::as_written(attention).shape(self.graph);
         let cell = self.indices.get(self.drafts[reader.group].cell?);
         let (row, key) = cell.divide(output.depth);
         let (batch, query) = row.divide(output.rows);

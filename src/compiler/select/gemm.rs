@@ -125,7 +125,7 @@ impl Problem<'_> {
     /// Packs each operand that is used often, and has no four neighbours that load together.
     fn repacked(self, mut arrangement: Arrangement) -> Arrangement {
         let (graph, product, indices) = (self.group.graph, arrangement.product, Indices::default());
-        let lines = [product.shape(graph).rows, product.shape(graph).columns];
+        let lines = product.shape(graph).lines();
         for (side, operand) in product.operands(graph).into_iter().enumerate() {
             let first = Entry { value: operand, at: indices.variable(graph.ty(operand).count()) };
             let sources = stored_entries(graph, [first], &|value| self.group.inputs.contains_key(&value));
@@ -145,8 +145,7 @@ impl Problem<'_> {
 
     /// Whether neighbours in a column lie nearer each other in the outputs than neighbours in a row.
     fn is_stored_by_columns(self, node: NodeId) -> bool {
-        let (shape, indices) =
-            (Oriented { node, transposed: false }.shape(self.group.graph), Indices::default());
+        let (shape, indices) = (Oriented::as_written(node).shape(self.group.graph), Indices::default());
         let distance = |at: usize| self.group.store_map.of(indices.constant(at)).0.range().0;
         shape.rows > 1 && shape.columns > 1 && distance(shape.columns) < distance(1)
     }

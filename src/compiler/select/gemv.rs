@@ -70,7 +70,7 @@ impl Problem<'_> {
         }
         let (larger, adjacent) = (tile.larger, arrangement.operands[tile.larger].along_depth);
         // Narrow elements come many to a load, and a CPU fetches memory ahead only along long stretches.
-        let (widest, lines) = (arrangement.operands[larger].vector, [shape.rows, shape.columns][larger]);
+        let (widest, lines) = (arrangement.operands[larger].vector, shape.lines()[larger]);
         let longest = match (adjacent, self.on_cpu()) {
             (true, true) => 16 / tile.lines[1 - larger].max(2),
             (true, false) => 4,
@@ -105,7 +105,7 @@ impl Problem<'_> {
         let [batch, line, step] =
             [batch, lines, depth.div_ceil(tile.depth)].map(|size| indices.variable(size));
         let scale = |place: usize| {
-            let at = match (tile.larger == LEFT) != product.transposed {
+            let at = match product.has_depth_last(tile.larger) {
                 true => (batch * lines + line) * depth + step * tile.depth + place,
                 false => (batch * depth + step * tile.depth + place) * lines + line,
             };

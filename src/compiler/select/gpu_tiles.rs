@@ -91,8 +91,7 @@ impl Problem<'_> {
         });
         let may_fit = |tile: &shared_tile::Tile| {
             let totals = 16 * tile.quads[LEFT] * tile.quads[RIGHT] * element.bytes() / 4;
-            let is_tall_enough =
-                |side: usize| tile.lines[side] > 16 || [shape.rows, shape.columns][side] <= FEW_LINES;
+            let is_tall_enough = |side: usize| tile.lines[side] > 16 || shape.lines()[side] <= FEW_LINES;
             [LEFT, RIGHT].into_iter().all(is_tall_enough)
                 && tile.threads() <= self.widest_workgroup()
                 && 4 * tile.shared_quads() * element.bytes()
@@ -196,7 +195,7 @@ pub fn most_written_out(unit: MatrixUnit) -> usize {
 
 /// Twelve rows get a tile of 16 rather than of 32. Both wait for memory, so their estimates tie.
 fn drop_half_empty(tilings: &mut Vec<(Tiling, usize)>, shape: MatmulShape) {
-    for (side, lines) in [shape.rows, shape.columns].into_iter().enumerate() {
+    for (side, lines) in shape.lines().into_iter().enumerate() {
         let is_half_full = |(tiling, _): &(Tiling, usize)| match tiling {
             Tiling::Cooperative(tile) => tile.lines()[side] < 2 * lines,
             Tiling::Shared(tile) => tile.lines[side] < 2 * lines,

@@ -32,9 +32,9 @@ impl Problem<'_> {
         let operands = [LEFT, RIGHT].map(|side| {
             let [along_lines, along_depth] = self.operand_costs(product, side);
             // On a tie, the operand's last axis wins.
-            let is_first = (side == LEFT) != product.transposed;
             OperandLayout {
-                along_depth: along_depth < along_lines || (along_depth == along_lines && is_first),
+                along_depth: along_depth < along_lines
+                    || (along_depth == along_lines && product.has_depth_last(side)),
                 aligned: along_lines.min(along_depth) == 1,
                 vector: self.widest_vector(product.operands(self.group.graph)[side]),
                 packed: false,
@@ -47,8 +47,8 @@ impl Problem<'_> {
     /// What it costs to load four neighbours along an operand's lines, and along its depth.
     pub fn operand_costs(self, product: Oriented, side: usize) -> [usize; 2] {
         let (shape, operand) = (product.shape(self.group.graph), product.operands(self.group.graph)[side]);
-        let lines = [shape.rows, shape.columns][side];
-        if (side == LEFT) != product.transposed {
+        let lines = shape.lines()[side];
+        if product.has_depth_last(side) {
             return self.group.load_costs(operand, [lines, shape.depth]);
         }
         let [along_depth, along_lines] = self.group.load_costs(operand, [shape.depth, lines]);
@@ -106,7 +106,7 @@ impl Problem<'_> {
         let (Anchor::Matmul(node) | Anchor::Attention { node, .. }) = self.group.anchor else { return None };
         let (Op::Matmul(shape) | Op::Attention { shape, .. }) = graph.node(node).op else { return None };
         (shape.multiplications() >= LEAST_TO_TUNE).then(|| {
-            let own = describe(Oriented { node, transposed: false });
+            let own = describe(Oriented::as_written(node));
             let mut key = format!("{} {own}", graph.node(node).op.name());
             if let Anchor::Attention { scores: Some(scores), .. } = self.group.anchor {
                 key += &format!(" after {}", describe(scores));

@@ -87,6 +87,15 @@ pub struct Split {
 }
 
 impl Oriented {
+    pub fn as_written(node: NodeId) -> Self {
+        Self { node, transposed: false }
+    }
+
+    /// Whether the operand on this side is `[batch, lines, depth]`, rather than `[batch, depth, lines]`.
+    pub fn has_depth_last(self, side: usize) -> bool {
+        (side == LEFT) != self.transposed
+    }
+
     pub fn operands(self, graph: &Graph) -> [Value; 2] {
         [LEFT, RIGHT].map(|side| graph.node(self.node).operands[side ^ usize::from(self.transposed)])
     }

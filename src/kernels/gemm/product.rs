@@ -48,7 +48,7 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
     }
 
     pub fn lines(&self, side: usize) -> usize {
-        [self.shape.rows, self.shape.columns][side]
+        self.shape.lines()[side]
     }
 
     /// The batch entry that a part belongs to, and where this depth of the part is in the whole.
@@ -119,7 +119,7 @@ impl<'e, 't, 'c> Product<'e, 't, 'c> {
         let (lines, is_split) = (self.lines(side), self.arrangement.split.parts > 1);
         let (total, along_depth) = match packed {
             true => (repack::padded_depth(self.whole_depth), self.layout(side).along_depth),
-            false => (self.whole_depth, (side == LEFT) != self.arrangement.product.transposed),
+            false => (self.whole_depth, self.arrangement.product.has_depth_last(side)),
         };
         let (depth, in_part) = if is_split { depth.confine(self.shape.depth) } else { (depth, None) };
         let [batch, depth] = self.in_whole(batch, depth);

@@ -13,7 +13,7 @@ pub(super) fn padded_depth(depth: usize) -> usize {
 
 pub fn packed_type(graph: &Graph, arrangement: Arrangement, side: usize) -> TensorType {
     let (shape, operand) = (arrangement.product.shape(graph), arrangement.product.operands(graph)[side]);
-    let (lines, depth) = ([shape.rows, shape.columns][side], padded_depth(shape.depth));
+    let (lines, depth) = (shape.lines()[side], padded_depth(shape.depth));
     let [slow, fast] = if arrangement.operands[side].along_depth { [lines, depth] } else { [depth, lines] };
     TensorType::new(graph.ty(operand).element, &[shape.batch, slow, fast])
 }

@@ -78,7 +78,7 @@ struct Turn {
 
 impl Problem<'_> {
     pub fn attention_candidates(self, node: NodeId, scores: Option<Oriented>) -> Vec<Candidate> {
-        let (graph, output) = (self.group.graph, self.arrangement(Oriented { node, transposed: false }));
+        let (graph, output) = (self.group.graph, self.arrangement(Oriented::as_written(node)));
         let (operands, scores) = (&graph.node(node).operands, scores.map(|scores| self.arrangement(scores)));
         let [queries, keys] = scores.map_or([0.0; 2], |scores| self.panel_sizes(scores));
         let attention = Attention {
