@@ -62,7 +62,7 @@ impl<'c> Shader<'c> {
         Self {
             code,
             workgroup_size,
-            sizes: Sizes::new(code, false),
+            sizes: Sizes::new(code),
             is_persistent: false,
             stage: Cell::new(0),
             is_bundle: false,

@@ -3,7 +3,6 @@
 use std::cell::{Cell, RefCell};
 
 use rspirv::spirv::Op as Core;
-use serde::{Deserialize, Serialize};
 
 use super::buffer::Binding;
 use super::code::{BlockId, Code, Id, Input, Node, Op, Type};
@@ -16,7 +15,7 @@ use crate::target::{Family, Target};
 const CONTENDED_TRIPS: u32 = 64;
 
 /// The choices about a whole kernel that change how its code is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Dialect {
     /// The size that it asks for if it uses subgroups. Without one, it must not use them.
     pub subgroup_size: Option<u32>,

@@ -17,11 +17,11 @@ pub struct Frame {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slot {
-    pub first_word: usize,
-    pub words: usize,
+struct Slot {
+    first_word: usize,
+    words: usize,
     /// Whether it is used outside the loop.
-    pub is_state: bool,
+    is_state: bool,
 }
 
 /// A frame in one kernel, with the bindings of its state.

@@ -15,7 +15,7 @@ mod parallel;
 
 use std::fmt::{self, Display, Formatter};
 
-pub use frame::{Frame, Slot};
+pub use frame::Frame;
 pub use parallel::Parallel;
 
 use super::shader::{Generated, Shader};

@@ -56,8 +56,8 @@ pub struct Sizes<'c> {
 }
 
 impl<'c> Sizes<'c> {
-    pub fn new(code: &'c Builder, vary: bool) -> Self {
-        Self { code, vary, taken: RefCell::default() }
+    pub fn new(code: &'c Builder) -> Self {
+        Self { code, vary: false, taken: RefCell::default() }
     }
 
     pub fn get(&self, purpose: Use, number: usize) -> Value<'c> {
