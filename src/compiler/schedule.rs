@@ -69,8 +69,8 @@ pub struct Loop<'g> {
     /// The buffers that a trip changes for the next. The others that it writes are its own.
     pub state: Vec<BufferId>,
     /// Inside a persistent kernel, the time and the fuel that one trip takes, without its inner loops.
-    pub trip: Cost,
-    pub charge: u32,
+    pub trip_cost: Cost,
+    pub trip_fuel: u32,
     /// Set when the loop is one kernel.
     pub persistent: Option<Persistent>,
 }
@@ -117,7 +117,12 @@ impl<'g> Item<'g> {
 impl Loop<'_> {
     pub fn as_stage(&self, buffers: &[Buffer]) -> Option<Stage<'_>> {
         let (condition, body) = (as_stages(&self.condition, buffers)?, as_stages(&self.body, buffers)?);
-        Some(Stage::Loop(stage::Loop { condition, predicate: self.predicate, body, charge: self.charge }))
+        Some(Stage::Loop(stage::Loop {
+            condition,
+            predicate: self.predicate,
+            body,
+            trip_fuel: self.trip_fuel,
+        }))
     }
 }
 

@@ -22,7 +22,7 @@ pub struct Loop<'a> {
     pub predicate: BufferId,
     pub body: Vec<Stage<'a>>,
     /// The fuel that one trip takes, without its inner loops.
-    pub charge: u32,
+    pub trip_fuel: u32,
 }
 
 impl<'a> Stage<'a> {

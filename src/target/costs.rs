@@ -140,7 +140,7 @@ impl Costs {
     }
 
     /// The booleans that a thread can hold. NVIDIA has seven registers for them, and a driver takes two.
-    pub fn conditions(&self) -> usize {
+    pub fn predicate_registers(&self) -> usize {
         if self.architecture == Architecture::Nvidia { 5 } else { usize::MAX }
     }
 

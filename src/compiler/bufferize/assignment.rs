@@ -129,12 +129,12 @@ impl<'g, 'b> Assignment<'g, 'b> {
                     trips: trip_count(self.graph, node, condition.graph, body.graph),
                     condition: test,
                     predicate: predicate[0],
-                    ..self.endless_loop(node, body, &state, own)?
+                    ..self.loop_without_condition(node, body, &state, own)?
                 })
             }
             (&Op::Parallel { trips, .. }, [body]) => {
                 let (state, own) = self.loop_state(id, body.graph, operands)?;
-                let it = self.endless_loop(node, body, &state, own)?;
+                let it = self.loop_without_condition(node, body, &state, own)?;
                 Item::Loop(Loop { trips: Some(trips as u64), is_parallel: true, predicate: state[0], ..it })
             }
             (Op::Case { .. }, branches) => {
@@ -188,7 +188,7 @@ impl<'g, 'b> Assignment<'g, 'b> {
     }
 
     /// A loop that has yet to be told when to end.
-    fn endless_loop(
+    fn loop_without_condition(
         &mut self,
         node: &Node,
         body: &Block<'g>,
@@ -203,8 +203,8 @@ impl<'g, 'b> Assignment<'g, 'b> {
             body: block_into(body, self.buffers, parameters, &parameters[..node.types.len()])?,
             location: node.location.clone(),
             state,
-            trip: Cost::default(),
-            charge: 0,
+            trip_cost: Cost::default(),
+            trip_fuel: 0,
             persistent: None,
         })
     }

@@ -35,7 +35,7 @@ fn as_dispatches(items: &[Item<'_>], target: &Target) -> Option<Cost> {
 }
 
 fn as_stages(it: &Loop<'_>) -> Cost {
-    (it.trip + inner_loops(&it.condition) + inner_loops(&it.body)) * trips(it)
+    (it.trip_cost + inner_loops(&it.condition) + inner_loops(&it.body)) * trips(it)
 }
 
 fn inner_loops(items: &[Item<'_>]) -> Cost {

@@ -20,7 +20,7 @@ pub struct Ancestry {
     pub is_partial_sum: bool,
 }
 
-pub fn gather(graph: &Graph) -> Vec<Ancestry> {
+pub fn of_each_node(graph: &Graph) -> Vec<Ancestry> {
     let mut ancestry: Vec<Ancestry> = Vec::with_capacity(graph.nodes().len());
     for (id, node) in graph.nodes() {
         let same_order = matches!(node.op, Op::Map(_))

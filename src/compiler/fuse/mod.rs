@@ -74,7 +74,7 @@ pub fn fuse<'g>(graph: &'g Graph) -> Nest<'g, Group<'g>> {
     let readers = vec![Vec::new(); graph.nodes().len()];
     let mut fusion = Fusion {
         graph,
-        ancestry: ancestry::gather(graph),
+        ancestry: ancestry::of_each_node(graph),
         indices: &indices,
         drafts: Vec::new(),
         readers,
@@ -91,7 +91,7 @@ pub fn fuse<'g>(graph: &'g Graph) -> Nest<'g, Group<'g>> {
 
 /// For each node, whether it is so cheap that all its readers compute it themselves.
 pub fn are_inlined(graph: &Graph) -> Vec<bool> {
-    ancestry::gather(graph).iter().map(|ancestry| ancestry.inlined.is_some()).collect()
+    ancestry::of_each_node(graph).iter().map(|ancestry| ancestry.inlined.is_some()).collect()
 }
 
 impl<'g> Draft<'g> {

@@ -137,7 +137,7 @@ impl Persistence<'_> {
 /// The most that the whole loop takes, if its trips and those of its inner loops are known.
 fn fuel_for(it: &Loop<'_>) -> Option<u64> {
     let trip = fuel_of_inner_loops(&it.condition)?.saturating_add(fuel_of_inner_loops(&it.body)?);
-    Some(trip.saturating_add(it.charge.into()).saturating_mul(it.trips?.saturating_add(1)))
+    Some(trip.saturating_add(it.trip_fuel.into()).saturating_mul(it.trips?.saturating_add(1)))
 }
 
 fn fuel_of_inner_loops(items: &[Item<'_>]) -> Option<u64> {

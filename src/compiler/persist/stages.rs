@@ -74,16 +74,16 @@ impl<'a> Staging<'a> {
         let limit = self.target.quirks.iteration_limit;
         let share = (work.as_stages.0 / LONGEST_DISPATCH.0)
             .max(limit.map_or(0.0, |limit| 2.0 * work.loop_trips as f64 / f64::from(limit)));
-        let charge = (share * f64::from(FUEL)).ceil() as u32;
+        let trip_fuel = (share * f64::from(FUEL)).ceil() as u32;
         let (state, location) = (it.state.clone(), it.location.clone());
-        let (trip, dispatched) = (work.as_stages, work.as_dispatches + self.target.costs.dispatch());
-        (trip <= dispatched * self.workgroups && share <= 0.5).then_some(Loop {
+        let (trip_cost, dispatched) = (work.as_stages, work.as_dispatches + self.target.costs.dispatch());
+        (trip_cost <= dispatched * self.workgroups && share <= 0.5).then_some(Loop {
             condition,
             body,
             state,
             location,
-            trip,
-            charge,
+            trip_cost,
+            trip_fuel,
             persistent: None,
             ..*it
         })

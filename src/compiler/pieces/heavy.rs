@@ -17,7 +17,7 @@ pub fn is_worth_recomputing(count: usize, source_count: usize) -> bool {
     count >= LEAST_HEAVY && count / LEAST_GROWTH >= source_count
 }
 
-pub struct Sizes<'g> {
+pub struct Heaviness<'g> {
     pub graph: &'g Graph,
     pub target: &'g Target,
     facts: Vec<Facts>,
@@ -28,30 +28,30 @@ struct Facts {
     /// Where pieces of it are computed afresh, the elements of its largest stored source.
     source_count: Option<usize>,
     /// For a heavy node, an earlier one of its region or itself.
-    towards_first: Option<NodeId>,
+    region_parent: Option<NodeId>,
     /// For the first node of a region, whether any value in that cannot be stored.
     has_oversize: bool,
     /// Whether it is a reduction of a heavy value, or an elementwise function of one, as a softmax's sums are.
     is_statistic: bool,
 }
 
-impl<'g> Sizes<'g> {
+impl<'g> Heaviness<'g> {
     /// `None` if nothing is heavy.
     pub fn of(graph: &'g Graph, target: &'g Target, only_oversize: bool) -> Option<Self> {
         graph.nodes().find(|(_, node)| node.types.iter().any(|ty| ty.count() >= LEAST_HEAVY))?;
-        let (mut sizes, readers) = (Self { graph, target, facts: Vec::new() }, graph.reader_counts());
+        let (mut heaviness, readers) = (Self { graph, target, facts: Vec::new() }, graph.reader_counts());
         for (id, node) in graph.nodes() {
             let facts = if node.types.is_empty() {
                 Facts::default()
             } else {
-                sizes.facts_of(id, readers[id.index()], only_oversize)
+                heaviness.facts_of(id, readers[id.index()], only_oversize)
             };
-            sizes.facts.push(facts);
-            if facts.towards_first.is_some() {
-                node.operands.iter().for_each(|&operand| sizes.join(id, operand));
+            heaviness.facts.push(facts);
+            if facts.region_parent.is_some() {
+                node.operands.iter().for_each(|&operand| heaviness.join(id, operand));
             }
         }
-        sizes.facts.iter().any(|facts| facts.towards_first.is_some()).then_some(sizes)
+        heaviness.facts.iter().any(|facts| facts.region_parent.is_some()).then_some(heaviness)
     }
 
     fn facts_of(&self, id: NodeId, readers: usize, only_oversize: bool) -> Facts {
@@ -60,7 +60,7 @@ impl<'g> Sizes<'g> {
         let source_count = node.operands.iter().map(|&operand| self.source_count(operand)).max().unwrap_or(0);
         let reads_heavy = node.operands.iter().any(|operand| self.is_heavy(operand.node));
         let is_worth_it = !only_oversize && is_worth_recomputing(count, source_count);
-        let (is_afresh, is_stored) = match node.op {
+        let (is_recomputed, is_stored) = match node.op {
             Op::Matmul(shape) => {
                 (is_oversize || (is_worth_it && shape.depth <= DEEPEST && !reads_heavy), true)
             }
@@ -75,15 +75,15 @@ impl<'g> Sizes<'g> {
             }
             _ => (false, true),
         };
-        let is_heavy = is_afresh && is_stored;
+        let is_heavy = is_recomputed && is_stored;
         let is_statistic = match node.op {
             Op::Reduce { .. } => reads_heavy,
             Op::Map(_) | Op::View(_) => node.operands.iter().any(|operand| self.is_statistic(operand.node)),
             _ => false,
         };
         Facts {
-            source_count: is_afresh.then_some(source_count),
-            towards_first: is_heavy.then_some(id),
+            source_count: is_recomputed.then_some(source_count),
+            region_parent: is_heavy.then_some(id),
             has_oversize: is_oversize,
             is_statistic: is_statistic && !is_heavy,
         }
@@ -93,22 +93,22 @@ impl<'g> Sizes<'g> {
         if let Some((own, other)) = self.region(id.result(0)).zip(self.region(operand)) {
             let (first, later) = (own.min(other), own.max(other));
             self.facts[first.index()].has_oversize |= self.facts[later.index()].has_oversize;
-            self.facts[later.index()].towards_first = Some(first);
+            self.facts[later.index()].region_parent = Some(first);
         }
     }
 
     /// The first node of a heavy value's region.
     pub fn region(&self, value: Value) -> Option<NodeId> {
-        let earlier = |id: &NodeId| self.facts[id.index()].towards_first.filter(|earlier| earlier != id);
-        std::iter::successors(self.facts[value.node.index()].towards_first, earlier).last()
+        let earlier = |id: &NodeId| self.facts[id.index()].region_parent.filter(|earlier| earlier != id);
+        std::iter::successors(self.facts[value.node.index()].region_parent, earlier).last()
     }
 
     pub fn is_heavy(&self, id: NodeId) -> bool {
-        self.facts[id.index()].towards_first.is_some()
+        self.facts[id.index()].region_parent.is_some()
     }
 
     /// Whether a loop that needs it should compute it, rather than be given it.
-    pub fn is_afresh(&self, id: NodeId) -> bool {
+    pub fn is_recomputed(&self, id: NodeId) -> bool {
         self.facts[id.index()].source_count.is_some()
     }
 

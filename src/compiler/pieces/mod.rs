@@ -30,7 +30,7 @@ use super::rewrite::{NewGraph, Rewrite, rewrite};
 use crate::error::Result;
 use crate::ir::{Graph, Node, NodeId, Op, Tensor, Value};
 use crate::target::Target;
-use heavy::Sizes;
+use heavy::Heaviness;
 use recipe::Recipe;
 
 /// A value that would be computed more often than this is better stored, if it can be.
@@ -56,10 +56,10 @@ impl Rewrite for Pieces<'_> {
 
     fn find_all(&self, graph: &Graph) -> BTreeMap<NodeId, Self::Match> {
         let mut matches = BTreeMap::new();
-        let Some(sizes) = Sizes::of(graph, self.target, self.only_oversize) else { return matches };
-        for (region, recipes) in recipes_by_region(&sizes) {
-            let loops = share_loops(&sizes, recipes);
-            if loops.len() <= MOST_LOOPS || sizes.is_oversize_region(region) {
+        let Some(heaviness) = Heaviness::of(graph, self.target, self.only_oversize) else { return matches };
+        for (region, recipes) in recipes_by_region(&heaviness) {
+            let loops = share_loops(&heaviness, recipes);
+            if loops.len() <= MOST_LOOPS || heaviness.is_oversize_region(region) {
                 for recipes in loops.into_iter().map(Rc::<[Recipe]>::from) {
                     matches.extend(
                         recipes.iter().enumerate().map(|(number, it)| (it.sink, (recipes.clone(), number))),
@@ -82,19 +82,20 @@ impl Rewrite for Pieces<'_> {
 }
 
 /// For each region that need not be stored, a recipe for each sink that is still needed, in order.
-fn recipes_by_region(sizes: &Sizes<'_>) -> FxHashMap<NodeId, Vec<Recipe>> {
-    let graph = sizes.graph;
+fn recipes_by_region(heaviness: &Heaviness<'_>) -> FxHashMap<NodeId, Vec<Recipe>> {
+    let graph = heaviness.graph;
     let (mut recipes, mut stored) = (FxHashMap::<_, Vec<_>>::default(), FxHashSet::default());
     let mut needed: FxHashSet<_> = graph.results().iter().map(|result| result.node).collect();
-    stored.extend(graph.results().iter().filter_map(|&result| sizes.region(result)));
+    stored.extend(graph.results().iter().filter_map(|&result| heaviness.region(result)));
     for (id, node) in graph.nodes().rev() {
         if !needed.contains(&id) && !node.op.has_effects() {
             continue;
         }
-        let regions: Vec<_> = node.operands.iter().filter_map(|&operand| sizes.region(operand)).collect();
+        let regions: Vec<_> = node.operands.iter().filter_map(|&operand| heaviness.region(operand)).collect();
         // Flash attention computes its logits itself.
-        let is_sink = !regions.is_empty() && !sizes.is_heavy(id) && !matches!(node.op, Op::Attention { .. });
-        match is_sink.then(|| Recipe::best(sizes, id)) {
+        let is_sink =
+            !regions.is_empty() && !heaviness.is_heavy(id) && !matches!(node.op, Op::Attention { .. });
+        match is_sink.then(|| Recipe::best(heaviness, id)) {
             Some(Some(recipe)) => {
                 needed.extend(recipe.inputs().map(|input| input.node));
                 recipes.entry(regions[0]).or_default().push(recipe);
@@ -111,13 +112,13 @@ fn recipes_by_region(sizes: &Sizes<'_>) -> FxHashMap<NodeId, Vec<Recipe>> {
 }
 
 /// A sink joins an earlier one's loop if it is cut the same way, and all that it needs is there by then.
-fn share_loops(sizes: &Sizes<'_>, recipes: Vec<Recipe>) -> Vec<Vec<Recipe>> {
+fn share_loops(heaviness: &Heaviness<'_>, recipes: Vec<Recipe>) -> Vec<Vec<Recipe>> {
     let mut loops: Vec<Vec<Recipe>> = Vec::new();
     for recipe in recipes {
         let can_take = |others: &&mut Vec<Recipe>| {
             others.len() < MOST_SINKS_IN_A_LOOP
-                && others.iter().any(|other| other.shares_pieces_with(&recipe, sizes))
-                && recipe.inputs().all(|input| is_at_hand(sizes, input, others[0].sink, MOST_AHEAD))
+                && others.iter().any(|other| other.shares_pieces_with(&recipe, heaviness))
+                && recipe.inputs().all(|input| is_at_hand(heaviness, input, others[0].sink, MOST_AHEAD))
         };
         match loops.iter_mut().rev().take(MOST_LOOPS).find(can_take) {
             Some(others) => others.push(recipe),
@@ -128,13 +129,14 @@ fn share_loops(sizes: &Sizes<'_>, recipes: Vec<Recipe>) -> Vec<Vec<Recipe>> {
 }
 
 /// Whether it comes before the node, or is a few plain steps from what does.
-fn is_at_hand(sizes: &Sizes<'_>, value: Value, before: NodeId, steps: usize) -> bool {
-    let node = sizes.graph.node(value.node);
+fn is_at_hand(heaviness: &Heaviness<'_>, value: Value, before: NodeId, steps: usize) -> bool {
+    let node = heaviness.graph.node(value.node);
     let is_plain = matches!(
         node.op,
         Op::Parameter(_) | Op::Splat(_) | Op::Constant(_) | Op::Iota | Op::Map(_) | Op::View(_)
     );
-    let is_near =
-        |&operand: &Value| !sizes.is_heavy(operand.node) && is_at_hand(sizes, operand, before, steps - 1);
+    let is_near = |&operand: &Value| {
+        !heaviness.is_heavy(operand.node) && is_at_hand(heaviness, operand, before, steps - 1)
+    };
     value.node < before || (is_plain && steps > 0 && node.operands.iter().all(is_near))
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::axis::Axis;
 use super::cut::{Cut, steps};
-use super::heavy::{LEAST_GROWTH, Sizes};
+use super::heavy::{Heaviness, LEAST_GROWTH};
 use crate::ir::{NodeId, Op, Value};
 
 /// Bounds the time of the search.
@@ -34,12 +34,12 @@ pub enum Ending {
 
 impl Recipe {
     /// `None` where the sink's heavy operands have to be stored.
-    pub fn best(sizes: &Sizes<'_>, sink: NodeId) -> Option<Self> {
-        let (graph, node) = (sizes.graph, sizes.graph.node(sink));
+    pub fn best(heaviness: &Heaviness<'_>, sink: NodeId) -> Option<Self> {
+        let (graph, node) = (heaviness.graph, heaviness.graph.node(sink));
         let (number, &heavy) =
-            node.operands.iter().enumerate().find(|(_, operand)| sizes.is_heavy(operand.node))?;
+            node.operands.iter().enumerate().find(|(_, operand)| heaviness.is_heavy(operand.node))?;
         let (heavy_type, mut endings) = (graph.ty(heavy), Vec::new());
-        let is_oversize = sizes.region(heavy).is_some_and(|region| sizes.is_oversize_region(region));
+        let is_oversize = heaviness.region(heavy).is_some_and(|region| heaviness.is_oversize_region(region));
         if let Op::View(view) = &node.op {
             let dims = &node.types[0].dims;
             for axis in Axis::all_of(&heavy_type.dims).filter(|_| number == 0) {
@@ -61,12 +61,14 @@ impl Recipe {
                 Axis::all_of(&heavy_type.dims).filter_map(|axis| Cut::of_contraction(node, 1 + number, axis));
             endings.extend(cuts.map(Ending::Loop));
         }
-        let recipes = endings.into_iter().filter_map(|ending| Self::new(sizes, sink, ending));
-        recipes.filter(|recipe| 2 * recipe.length <= recipe.size).min_by_key(|recipe| recipe.drawbacks(sizes))
+        let recipes = endings.into_iter().filter_map(|ending| Self::new(heaviness, sink, ending));
+        recipes
+            .filter(|recipe| 2 * recipe.length <= recipe.size)
+            .min_by_key(|recipe| recipe.drawbacks(heaviness))
     }
 
-    fn new(sizes: &Sizes<'_>, sink: NodeId, ending: Ending) -> Option<Self> {
-        let (graph, node) = (sizes.graph, sizes.graph.node(sink));
+    fn new(heaviness: &Heaviness<'_>, sink: NodeId, ending: Ending) -> Option<Self> {
+        let (graph, node) = (heaviness.graph, heaviness.graph.node(sink));
         let axes = match &ending {
             Ending::Loop(cut) => cut.operands.clone(),
             &Ending::Slice(axis, _) => {
@@ -81,14 +83,14 @@ impl Recipe {
             if recipe.cuts.contains_key(&(id, axis)) {
                 continue;
             }
-            let is_computed = |id| sizes.is_afresh(id) || sizes.is_statistic(id);
+            let is_computed = |id| heaviness.is_recomputed(id) || heaviness.is_statistic(id);
             let cut = match axis {
                 Some(axis) if is_computed(id) || matches!(node.op, Op::View(_)) => {
                     let cuts_source = node.operands.first().is_some_and(|source| is_computed(source.node));
                     let cut = |cuts_source| Cut::of_result(graph, node, axis, cuts_source);
                     cut(cuts_source).or_else(|| cut(false))
                 }
-                None if sizes.is_afresh(id) && !sizes.is_heavy(id) => Some(Cut::whole(node)),
+                None if heaviness.is_recomputed(id) && !heaviness.is_heavy(id) => Some(Cut::whole(node)),
                 _ => None,
             };
             match cut {
@@ -96,14 +98,14 @@ impl Recipe {
                     waiting.extend(node.operands.iter().copied().zip(cut.operands.iter().copied()));
                     recipe.cuts.insert((id, axis), cut);
                 }
-                None if sizes.is_heavy(id) || sizes.is_oversize(id) => return None,
+                None if heaviness.is_heavy(id) || heaviness.is_oversize(id) => return None,
                 None => recipe.inputs.push((value, axis)),
             }
             (recipe.cuts.len() <= MOST_CUTS).then_some(())?;
         }
         recipe.length = match &recipe.ending {
             Ending::Slice(_, range) => range.len(),
-            Ending::Loop(_) => (size <= i32::MAX as usize).then(|| recipe.piece_length(sizes))?,
+            Ending::Loop(_) => (size <= i32::MAX as usize).then(|| recipe.piece_length(heaviness))?,
         };
         Some(recipe)
     }
@@ -112,23 +114,23 @@ impl Recipe {
         self.inputs.iter().map(|input| input.0)
     }
 
-    pub fn shares_pieces_with(&self, other: &Self, sizes: &Sizes<'_>) -> bool {
+    pub fn shares_pieces_with(&self, other: &Self, heaviness: &Heaviness<'_>) -> bool {
         matches!((&self.ending, &other.ending), (Ending::Loop(_), Ending::Loop(_)))
-            && self.cuts.keys().any(|key| sizes.is_heavy(key.0) && other.cuts.contains_key(key))
+            && self.cuts.keys().any(|key| heaviness.is_heavy(key.0) && other.cuts.contains_key(key))
     }
 
     /// The elements of the largest heavy value, for each place on the axis.
-    fn elements_each(&self, sizes: &Sizes<'_>) -> usize {
-        let heavy = self.cuts.keys().filter(|key| sizes.is_heavy(key.0));
-        heavy.map(|key| sizes.graph.node(key.0).types[0].count() / self.size).max().unwrap_or(1)
+    fn elements_each(&self, heaviness: &Heaviness<'_>) -> usize {
+        let heavy = self.cuts.keys().filter(|key| heaviness.is_heavy(key.0));
+        heavy.map(|key| heaviness.graph.node(key.0).types[0].count() / self.size).max().unwrap_or(1)
     }
 
     /// The elements of the largest tensor that each piece reads all of, or adds to.
-    fn elements_repeated(&self, sizes: &Sizes<'_>) -> usize {
+    fn elements_repeated(&self, heaviness: &Heaviness<'_>) -> usize {
         let reads_all = |cut: &Cut, node: NodeId| {
-            let node = sizes.graph.node(node);
+            let node = heaviness.graph.node(node);
             let whole = node.operands.iter().zip(&cut.operands).filter(|(_, axis)| axis.is_none());
-            let counts = whole.map(|(&operand, _)| sizes.graph.ty(operand).count());
+            let counts = whole.map(|(&operand, _)| heaviness.graph.ty(operand).count());
             counts
                 .chain(cut.result.is_none().then(|| node.types[0].count()))
                 .max()
@@ -139,17 +141,18 @@ impl Recipe {
     }
 
     /// A piece is at least twice what it reads again, so that the repeats cost less than the piece itself.
-    fn piece_length(&self, sizes: &Sizes<'_>) -> usize {
-        let (target, each) = (sizes.target, self.elements_each(sizes));
+    fn piece_length(&self, heaviness: &Heaviness<'_>) -> usize {
+        let (target, each) = (heaviness.target, self.elements_each(heaviness));
         let usual = (each * self.size / LEAST_GROWTH).clamp(USUAL_PIECE.start, USUAL_PIECE.end);
-        let elements = usual.max(64 * target.costs.threads_to_fill()).max(2 * self.elements_repeated(sizes));
+        let elements =
+            usual.max(64 * target.costs.threads_to_fill()).max(2 * self.elements_repeated(heaviness));
         (elements.min(target.capabilities.max_allocation_bytes as usize / 16) / each).max(1)
     }
 
     /// The least is best: no loop, then no statistic from another loop, then small pieces and few repeats.
-    fn drawbacks(&self, sizes: &Sizes<'_>) -> impl Ord + use<> {
-        let statistics = self.inputs().filter(|input| sizes.is_statistic(input.node)).count();
-        let piece = (self.length * self.elements_each(sizes)).max(USUAL_PIECE.end).next_power_of_two();
-        (matches!(self.ending, Ending::Loop(_)), statistics, piece, self.elements_repeated(sizes))
+    fn drawbacks(&self, heaviness: &Heaviness<'_>) -> impl Ord + use<> {
+        let statistics = self.inputs().filter(|input| heaviness.is_statistic(input.node)).count();
+        let piece = (self.length * self.elements_each(heaviness)).max(USUAL_PIECE.end).next_power_of_two();
+        (matches!(self.ending, Ending::Loop(_)), statistics, piece, self.elements_repeated(heaviness))
     }
 }

@@ -72,7 +72,7 @@ impl Problem<'_> {
     }
 
     /// Roughly the instructions for one element of each value, from the inputs and the anchor's totals.
-    pub fn element_size(self, values: &[Value]) -> usize {
+    pub fn element_instructions(self, values: &[Value]) -> usize {
         let (graph, mut size) = (self.group.graph, 0);
         let (mut seen, mut waiting) = (FxHashSet::default(), values.to_vec());
         while let Some(value) = waiting.pop() {
@@ -95,8 +95,8 @@ impl Problem<'_> {
     }
 
     /// With its stores.
-    pub fn epilogue_size(self) -> usize {
-        self.element_size(&self.group.outputs) + LOAD * self.group.outputs.len()
+    pub fn epilogue_instructions(self) -> usize {
+        self.element_instructions(&self.group.outputs) + LOAD * self.group.outputs.len()
     }
 
     fn loads(self, value: Value) -> bool {

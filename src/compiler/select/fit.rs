@@ -89,7 +89,7 @@ impl Problem<'_> {
                 }) => usage.registers += 4 * tile.keys * tile.columns_each / tile.vector,
                 // A reduction loses little by being rolled up, where a tile would lose much by being smaller.
                 Template::Reduce(_) => {
-                    fit.excess += usage.conditions.saturating_sub(target.costs.conditions())
+                    fit.excess += usage.conditions.saturating_sub(target.costs.predicate_registers())
                 }
                 _ => {}
             }
@@ -113,14 +113,18 @@ impl Problem<'_> {
             }
             Template::Attention(it) => match it.tiling {
                 attention::Tiling::Cooperative(_) => Vec::from_iter(config.dialect.subgroup_size),
-                attention::Tiling::Shared(tile) => self.sizes_dividing(config.workgroup_size, tile.sharers()),
-                attention::Tiling::Subgroup(tile) => self.sizes_dividing(config.workgroup_size, tile.sharers),
+                attention::Tiling::Shared(tile) => {
+                    self.subgroup_sizes_dividing(config.workgroup_size, tile.sharers())
+                }
+                attention::Tiling::Subgroup(tile) => {
+                    self.subgroup_sizes_dividing(config.workgroup_size, tile.sharers)
+                }
             },
-            _ => self.sizes_dividing(config.workgroup_size, 1),
+            _ => self.subgroup_sizes_dividing(config.workgroup_size, 1),
         }
     }
 
-    pub fn sizes_dividing(self, workgroup_size: usize, least: usize) -> Vec<u32> {
+    pub fn subgroup_sizes_dividing(self, workgroup_size: usize, least: usize) -> Vec<u32> {
         subgroup_sizes_dividing(self.target, workgroup_size, least)
     }
 }

@@ -54,7 +54,7 @@ impl Problem<'_> {
     pub fn gpu_tile_candidates(self, arrangement: Arrangement) -> Vec<Candidate> {
         let (graph, product) = (self.group.graph, arrangement.product);
         let element = graph.ty(product.node.result(0)).element;
-        let sizes = (self.panel_sizes(arrangement), self.epilogue_size());
+        let sizes = (self.panel_instructions(arrangement), self.epilogue_instructions());
         let ranked = |mut tilings: Vec<(Tiling, usize)>| {
             drop_half_empty(&mut tilings, self.planned_shape(product));
             let with_splits = tilings.into_iter().flat_map(|(tiling, threads)| {
@@ -75,12 +75,13 @@ impl Problem<'_> {
     }
 
     /// The instructions to bring one element of each operand to shared memory.
-    pub fn panel_sizes(self, arrangement: Arrangement) -> [f64; 2] {
+    pub fn panel_instructions(self, arrangement: Arrangement) -> [f64; 2] {
         let operands = arrangement.product.operands(self.group.graph);
         [LEFT, RIGHT].map(|side| match arrangement.operands[side] {
             layout if layout.packed => 2.0,
             layout => {
-                1.0 + self.element_size(&[operands[side]]) as f64 / if layout.aligned { 4.0 } else { 1.0 }
+                1.0 + self.element_instructions(&[operands[side]]) as f64
+                    / if layout.aligned { 4.0 } else { 1.0 }
             }
         })
     }
@@ -121,7 +122,7 @@ impl Problem<'_> {
             for depth in [32, 16] {
                 let tile = cooperative::Tile { unit, subgroups, accumulators, depth };
                 if threads <= self.widest_workgroup()
-                    && self.sizes_dividing(threads, 1).contains(&lanes)
+                    && self.subgroup_sizes_dividing(threads, 1).contains(&lanes)
                     && depth.is_multiple_of(unit.depth as usize)
                     && tile.shared_bytes() <= capabilities.shared_memory_bytes as usize
                     && 3 * totals <= 2 * self.target.costs.registers(lanes)
@@ -146,7 +147,7 @@ impl Problem<'_> {
         arrangement: Arrangement,
         tiling: Tiling,
         threads: usize,
-        (panel_sizes, epilogue_size): ([f64; 2], usize),
+        (panel_instructions, epilogue_instructions): ([f64; 2], usize),
     ) -> Candidate {
         let graph = self.group.graph;
         let gemm = self.gemm_config(arrangement, tiling);
@@ -166,16 +167,16 @@ impl Problem<'_> {
         let (shape, operands) =
             (self.planned_parts(arrangement.product, arrangement.split), arrangement.product.operands(graph));
         let fetch: f64 = [LEFT, RIGHT]
-            .map(|side| (lines[side] * depth).div_ceil(threads) as f64 * panel_sizes[side])
+            .map(|side| (lines[side] * depth).div_ceil(threads) as f64 * panel_instructions[side])
             .iter()
             .sum();
-        let store_size = if arrangement.split.parts > 1 { 2 } else { epilogue_size };
+        let store_instructions = if arrangement.split.parts > 1 { 2 } else { epilogue_instructions };
         let (steps, totals) = (shape.depth.div_ceil(depth), lines[LEFT] * lines[RIGHT] / threads);
         let work = TiledWork {
             workgroups: shape.tile_count(lines),
             threads,
-            instructions: steps as f64 * (step.instructions + fetch) + (totals * store_size) as f64,
-            code_size: step.code_size + 2 * fetch as usize + 4 * gemm.epilogue_quads * store_size,
+            instructions: steps as f64 * (step.instructions + fetch) + (totals * store_instructions) as f64,
+            code_size: step.code_size + 2 * fetch as usize + 4 * gemm.epilogue_quads * store_instructions,
             waits: steps + 1,
             bytes: [LEFT, RIGHT]
                 .map(|side| lines[side] * shape.depth * graph.ty(operands[side]).element.bytes())

@@ -57,7 +57,7 @@ impl Problem<'_> {
 
     /// How many of a thread's quads of totals get a copy of the epilogue.
     pub fn epilogue_quads(self, split: Split, quads: usize) -> usize {
-        let fitting = (EPILOGUE_BUDGET / (4 * self.epilogue_size())).max(1);
+        let fitting = (EPILOGUE_BUDGET / (4 * self.epilogue_instructions())).max(1);
         if split.parts > 1 { quads } else { quads.min(1 << fitting.ilog2()) }
     }
 
@@ -124,7 +124,7 @@ impl Problem<'_> {
             let direction = if layout.along_depth { "by depth" } else { "by lines" };
             let alignment = if layout.aligned { "" } else { " unaligned" };
             // A prologue, such as a convolution's padding, favours other tiles than a plain load does.
-            let size = self.element_size(&[operand]).next_power_of_two();
+            let size = self.element_instructions(&[operand]).next_power_of_two();
             format!("{} {direction}{alignment} in {size} instructions", graph.ty(operand).element)
         });
         let (shape, sum) =

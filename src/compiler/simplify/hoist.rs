@@ -80,7 +80,7 @@ enum Read {
 
 /// What one node is made from.
 #[derive(Clone, Copy)]
-struct Making {
+struct Provenance {
     varies: bool,
     /// The elements of its largest source.
     source_count: usize,
@@ -89,15 +89,15 @@ struct Making {
 }
 
 fn places(graph: &Graph, body: &Graph) -> Vec<Place> {
-    let (makings, inlined) = (makings(graph, body), are_inlined(graph));
+    let (provenances, inlined) = (provenances(graph, body), are_inlined(graph));
     let mut places: Vec<_> =
-        makings.iter().map(|it| if it.varies { Place::Varies } else { Place::Either }).collect();
+        provenances.iter().map(|it| if it.varies { Place::Varies } else { Place::Either }).collect();
     let mut reads: FxHashMap<_, _> = graph.results().iter().map(|result| (result.node, Read::Once)).collect();
     for (id, node) in graph.nodes().rev() {
         let Some(read) = reads.get(&id).copied().or(node.op.has_effects().then_some(Read::Once)) else {
             continue;
         };
-        let Making { varies, source_count, instructions } = makings[id.index()];
+        let Provenance { varies, source_count, instructions } = provenances[id.index()];
         let is_work = match read {
             _ if inlined[id.index()] || node.operands.is_empty() => false,
             _ if !node.op.can_be_inlined() => true,
@@ -130,23 +130,23 @@ fn places(graph: &Graph, body: &Graph) -> Vec<Place> {
     places
 }
 
-fn makings(graph: &Graph, body: &Graph) -> Vec<Making> {
-    let mut makings: Vec<Making> = Vec::new();
+fn provenances(graph: &Graph, body: &Graph) -> Vec<Provenance> {
+    let mut provenances: Vec<Provenance> = Vec::new();
     for (_, node) in graph.nodes() {
         let (count, operands) = (node.types.first().map_or(0, |ty| ty.count()), node.operands.iter());
-        let stored = |varies| Making { varies, source_count: count, instructions: LOAD };
-        let start = Making {
+        let stored = |varies| Provenance { varies, source_count: count, instructions: LOAD };
+        let start = Provenance {
             varies: node.op.has_effects() || may_hang(graph, node),
             source_count: 0,
             instructions: arithmetic(node),
         };
-        makings.push(match node.op {
+        provenances.push(match node.op {
             Op::Parameter(index) => stored(!body.passes_through(index)),
             Op::Constant(_) => stored(false),
             _ => operands.fold(start, |all, &operand| {
-                let (its, is_whole) = (makings[operand.node.index()], graph.ty(operand).count() >= count);
+                let (its, is_whole) = (provenances[operand.node.index()], graph.ty(operand).count() >= count);
                 let instructions = if graph.op(operand).can_be_inlined() { its.instructions } else { LOAD };
-                Making {
+                Provenance {
                     varies: all.varies || its.varies,
                     source_count: all.source_count.max(its.source_count),
                     instructions: all.instructions.saturating_add(if is_whole { instructions } else { 0 }),
@@ -154,7 +154,7 @@ fn makings(graph: &Graph, body: &Graph) -> Vec<Making> {
             }),
         });
     }
-    makings
+    provenances
 }
 
 /// A loop that cannot be counted may never end, and the one round it may never start.

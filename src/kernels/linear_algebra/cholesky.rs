@@ -9,21 +9,25 @@ pub fn factor(crew: &Crew<'_, '_, '_>) {
     crew.steps(all, |column| {
         crew.share(all.starting(column), |row| {
             let factors = |earlier| [matrix.get(row, earlier), matrix.get(column, earlier).conj()];
-            matrix.set(row, column, crew.less_products(matrix.get(row, column), all.before(column), factors));
+            matrix.set(
+                row,
+                column,
+                crew.minus_products(matrix.get(row, column), all.before(column), factors),
+            );
         });
-        crew.wait();
+        crew.barrier();
         let pivot = matrix.get(column, column).real();
-        let root = pivot.sqrt().unless(pivot.value().le(0.0), crew.real(f64::NAN));
-        crew.wait();
+        let root = pivot.sqrt().replace_where(pivot.value().le(0.0), crew.real(f64::NAN));
+        crew.barrier();
         crew.share(all, |row| {
             let below = matrix.get(row, column) / root;
             matrix.set(
                 row,
                 column,
-                below.unless(row.equal(column), root).unless(row.lt(column), crew.zero()),
+                below.replace_where(row.equal(column), root).replace_where(row.lt(column), crew.zero()),
             );
         });
-        crew.wait();
+        crew.barrier();
     });
     matrix.finish();
 }

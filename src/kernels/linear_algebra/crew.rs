@@ -178,7 +178,7 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
     }
 
     /// `initial` less the products, on this member alone.
-    pub fn less_products(
+    pub fn minus_products(
         &self,
         initial: Number<'c>,
         span: Span<'c>,
@@ -197,7 +197,7 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
     }
 
     /// Waits for the crew, and for what it has stored.
-    pub fn wait(&self) {
+    pub fn barrier(&self) {
         match self.config.storage {
             _ if self.config.crew == 1 => {}
             Storage::Shared => self.code.barrier(),

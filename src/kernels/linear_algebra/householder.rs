@@ -29,13 +29,14 @@ pub fn make_reflector<'c>(
     each_entry(&|_, entry| squares.set(squares.get() + (entry / scale).square_abs()));
     let tail_length = crew.sums(&[squares.get()])[0].sqrt() * scale;
 
-    let is_done = tail_length.max(head.imaginary().size()).value().lt(least);
+    let is_done = tail_length.max(head.imaginary().abs1()).value().lt(least);
     let length = head.abs().hypot(tail_length);
-    let new_head = (-length).unless(head.value().is_negative(), length).unless(is_done, head.real());
-    let divisor = (head - new_head).unless(is_done, crew.real(1.0));
-    crew.wait();
+    let new_head =
+        (-length).replace_where(head.value().is_negative(), length).replace_where(is_done, head.real());
+    let divisor = (head - new_head).replace_where(is_done, crew.real(1.0));
+    crew.barrier();
     each_entry(&|row, entry| matrix.set(row, column, entry / divisor));
     crew.lead(|| matrix.set(first, column, crew.real(1.0)));
-    crew.wait();
-    (new_head, ((new_head - head) / new_head).unless(is_done, crew.zero()))
+    crew.barrier();
+    (new_head, ((new_head - head) / new_head).replace_where(is_done, crew.zero()))
 }

@@ -43,10 +43,10 @@ pub fn rotate<'c>(crew: &Crew<'_, '_, 'c>, jacobi: Jacobi) {
                 let exists = crew.code.bool(!has_gaps) | pair.lt(pairs as u32) & two[1].lt(rows as u32);
                 if exists.as_constant() != Some(0) {
                     let is_far = rotator.rotate(two, exists);
-                    unsettled.set(unsettled.get() + crew.real(0.0).unless(is_far, crew.real(1.0)));
+                    unsettled.set(unsettled.get() + crew.real(0.0).replace_where(is_far, crew.real(1.0)));
                 }
             });
-            crew.wait();
+            crew.barrier();
         });
         unsettled.set(crew.sums(&[unsettled.get()])[0]);
         sweeps.set(Number::index(sweeps.get().value() + 1));
@@ -60,7 +60,7 @@ pub fn rotate<'c>(crew: &Crew<'_, '_, 'c>, jacobi: Jacobi) {
     let flag = crew.matrix(crew.problem.parts(), false);
     // Repeating the loop's own test would let a driver keep its outcome in such a register too.
     crew.lead(|| flag.set(first, first, Number::index(unsettled.get().value().ge(1.0).to_u32())));
-    crew.wait();
+    crew.barrier();
     flag.finish();
 }
 
@@ -82,8 +82,8 @@ impl<'c> Rotator<'_, '_, 'c> {
         };
         crew.emitter.when(exceeds(1.0, 0.5), || {
             let (gap, one) = ((mine - theirs) * crew.real(0.5), crew.real(1.0));
-            let reach = gap.size() + gap.hypot(size);
-            let tangent = coupling / reach.unless(gap.value().lt(0.0), -reach);
+            let reach = gap.abs1() + gap.hypot(size);
+            let tangent = coupling / reach.replace_where(gap.value().lt(0.0), -reach);
             let secant = (tangent.square_abs() + one).sqrt();
             // Holding `cosine - 1` keeps the many small rotations from stretching the vectors.
             let (cosine_less_one, sine) =
@@ -114,8 +114,8 @@ impl<'c> Rotator<'_, '_, 'c> {
             coupling.add_product(v[1].conj(), w[0]);
             if is_two_sided {
                 coupling.add_product(w[1].conj(), v[0]);
-                noise.add_product(v[1].size(), w[0].size());
-                noise.add_product(w[1].size(), v[0].size());
+                noise.add_product(v[1].abs1(), w[0].abs1());
+                noise.add_product(w[1].abs1(), v[0].abs1());
             }
         };
         crew.emitter.when(exists, || self.each_place(length, |places| places.iter().for_each(add_terms)));

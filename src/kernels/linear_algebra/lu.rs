@@ -17,25 +17,25 @@ pub fn factor(crew: &Crew<'_, '_, '_>) {
         let diagonal = start + step;
         let update = |row, column| {
             let factors = |earlier| [matrix.get(row, earlier), matrix.get(start + earlier, column)];
-            let updated = crew.less_products(matrix.get(row, column), steps.before(step), factors);
+            let updated = crew.minus_products(matrix.get(row, column), steps.before(step), factors);
             matrix.set(row, column, updated);
             updated
         };
         let best = Best::new(crew, diagonal);
-        crew.share(rows.starting(diagonal), |row| best.offer(update(row, step).size(), row));
+        crew.share(rows.starting(diagonal), |row| best.offer(update(row, step).abs1(), row));
         let chosen = best.of_all(crew);
-        crew.wait();
+        crew.barrier();
         crew.share(columns, |column| matrix.swap([diagonal, column], [chosen, column]));
         crew.lead(|| {
             order.swap([diagonal, only], [chosen, only]);
             pivots.set(step, only, Number::index(chosen));
         });
-        crew.wait();
+        crew.barrier();
         let pivot = matrix.get(diagonal, step);
-        let divisor = pivot.unless(pivot.size().value().equal(0.0), crew.real(1.0));
+        let divisor = pivot.replace_where(pivot.abs1().value().equal(0.0), crew.real(1.0));
         crew.share(rows.starting(diagonal + 1), |row| matrix.set(row, step, matrix.get(row, step) / divisor));
         crew.share(columns.starting(step + 1), |column| _ = update(diagonal, column));
-        crew.wait();
+        crew.barrier();
     });
     [matrix, pivots, order].into_iter().for_each(|result| result.finish());
 }

@@ -67,7 +67,7 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
                 matrix.set(self.emitter.number(row), self.emitter.number(column), number);
             }
         });
-        self.wait();
+        self.barrier();
         matrix
     }
 }
@@ -77,8 +77,8 @@ impl<'c> Matrix<'_, '_, 'c> {
         match &self.held {
             Held::Registers(registers) => {
                 let choices = self.choices(row, column).map(|(at, chosen)| (registers[at].get(), chosen));
-                let selected =
-                    choices.reduce(|(so_far, _), (next, chosen)| (so_far.unless(chosen, next), chosen));
+                let selected = choices
+                    .reduce(|(so_far, _), (next, chosen)| (so_far.replace_where(chosen, next), chosen));
                 selected.map_or(registers[0].get(), |(number, _)| number)
             }
             Held::Shared(arrays) => {
@@ -97,7 +97,7 @@ impl<'c> Matrix<'_, '_, 'c> {
         match &self.held {
             Held::Registers(registers) => {
                 for (at, chosen) in self.choices(row, column) {
-                    registers[at].set(registers[at].get().unless(chosen, number));
+                    registers[at].set(registers[at].get().replace_where(chosen, number));
                 }
             }
             Held::Shared(arrays) => {

@@ -3,7 +3,7 @@
 //! Each routine is written once, for a [`crew`] and a [`matrix`]. Dividing a column by its pivot is
 //!
 //! ```text
-//! crew.share(below, |row| matrix.set(row, column, matrix.get(row, column) / pivot)); crew.wait()
+//! crew.share(below, |row| matrix.set(row, column, matrix.get(row, column) / pivot)); crew.barrier()
 //! ```
 //!
 //! For a 4 by 4 matrix in one thread's registers that is three divisions. For a panel of 500 rows it is a

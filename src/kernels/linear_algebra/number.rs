@@ -71,13 +71,13 @@ impl<'c> Number<'c> {
     }
 
     /// `|re| + |im|`, by which LAPACK chooses pivots.
-    pub fn size(self) -> Self {
+    pub fn abs1(self) -> Self {
         let size = |part: Scalar<'c>| Self::from(part.unary(Unary::Abs));
         self.im.map_or(size(self.re), |im| size(self.re) + size(im))
     }
 
     pub fn largest_part(self) -> Self {
-        self.im.map_or(self.size(), |_| self.real().size().max(self.imaginary().size()))
+        self.im.map_or(self.abs1(), |_| self.real().abs1().max(self.imaginary().abs1()))
     }
 
     pub fn square_abs(self) -> Self {
@@ -85,14 +85,15 @@ impl<'c> Number<'c> {
     }
 
     pub fn abs(self) -> Self {
-        self.im.map_or(self.size(), |_| self.real().hypot(self.imaginary()))
+        self.im.map_or(self.abs1(), |_| self.real().hypot(self.imaginary()))
     }
 
     /// Of real numbers, as are `sqrt` and `max`.
     pub fn hypot(self, other: Self) -> Self {
-        let (a, b, one) = (self.size(), other.size(), self.constant(1.0));
+        let (a, b, one) = (self.abs1(), other.abs1(), self.constant(1.0));
         let larger = a.max(b);
-        let ratio = (a.unless(b.value().lt(a.value()), b) / larger).unless(a.value().equal(b.value()), one);
+        let ratio = (a.replace_where(b.value().lt(a.value()), b) / larger)
+            .replace_where(a.value().equal(b.value()), one);
         larger * (one + ratio * ratio).sqrt()
     }
 
@@ -105,7 +106,7 @@ impl<'c> Number<'c> {
     }
 
     /// `self`, but `other` where the condition holds.
-    pub fn unless(self, condition: Value<'c>, other: Self) -> Self {
+    pub fn replace_where(self, condition: Value<'c>, other: Self) -> Self {
         let select = |own: Self, other: Self| Scalar::select(condition, other.re, own.re);
         let im = self.im.or(other.im).map(|_| select(self.imaginary(), other.imaginary()));
         Self { re: select(self, other), im }
@@ -193,7 +194,7 @@ impl ops::Div for Number<'_> {
             return self.each_part(Binary::Divide, other.re);
         }
         let scale = other.largest_part();
-        let direction = (other / scale).unless(scale.value().equal(0.0), other.constant(1.0));
+        let direction = (other / scale).replace_where(scale.value().equal(0.0), other.constant(1.0));
         self * (direction.conj() / direction.square_abs()) / scale
     }
 }

@@ -19,8 +19,8 @@ impl<'c> Best<'c> {
     /// A member offers its places in rising order.
     pub fn offer(&self, size: Number<'c>, place: Value<'c>) {
         let is_larger = size.value().gt(self.size.get().value());
-        self.size.set(self.size.get().unless(is_larger, size));
-        self.place.set(self.place.get().unless(is_larger, Number::index(place)));
+        self.size.set(self.size.get().replace_where(is_larger, size));
+        self.place.set(self.place.get().replace_where(is_larger, Number::index(place)));
     }
 
     pub fn of_all(self, crew: &Crew<'_, '_, 'c>) -> Value<'c> {

@@ -24,10 +24,10 @@ pub fn factor(crew: &Crew<'_, '_, '_>) {
         let rows = crew.span(problem.rows).starting(start + step);
         if let Some(order) = &order {
             let chosen = longest_column(crew, &matrix, rows, step);
-            crew.wait();
+            crew.barrier();
             crew.share(crew.span(problem.rows), |row| matrix.swap([row, step], [row, chosen]));
             crew.lead(|| order.swap([step, only], [chosen, only]));
-            crew.wait();
+            crew.barrier();
         }
         let (head, tau) = make_reflector(crew, &matrix, start + step, step);
         take_columns(crew, step + 1, |columns| {
@@ -47,13 +47,13 @@ pub fn factor(crew: &Crew<'_, '_, '_>) {
                 }
             });
         });
-        crew.wait();
+        crew.barrier();
         crew.lead(|| {
             matrix.set(start + step, step, head);
             taus.set(step, only, tau);
         });
     });
-    crew.wait();
+    crew.barrier();
     [matrix, taus].into_iter().chain(order).for_each(Matrix::finish);
 }
 
@@ -112,7 +112,7 @@ fn longest_column<'c>(
         let squares = crew.pool(&crew.teammate, &squares, |a, b| a + b);
         for ((&column, scale), square) in columns.iter().zip(scales).zip(squares) {
             let is_past_end = column.ge(crew.problem.columns as u32);
-            best.offer((square.sqrt() * scale).unless(is_past_end, crew.real(0.0)), column);
+            best.offer((square.sqrt() * scale).replace_where(is_past_end, crew.real(0.0)), column);
         }
     });
     best.of_all(crew)

@@ -36,11 +36,11 @@ pub fn find_root<'t, 'c>(crew: &Crew<'_, 't, 'c>) {
 
     let below = emitter.number(root);
     let is_last = below.equal(count as u32 - 1);
-    let reach =
-        (gap(crew.index(below + 1, count), root) * crew.real(0.5)).unless(is_last, sum(&|at| entry(1, at)));
+    let reach = (gap(crew.index(below + 1, count), root) * crew.real(0.5))
+        .replace_where(is_last, sum(&|at| entry(1, at)));
     let is_above_origin = is_last | is_past_root(root, reach);
     let origin = crew.index(is_above_origin.select(below, below + 1), count);
-    let signed = |distance: Number<'c>| (-distance).unless(is_above_origin, distance);
+    let signed = |distance: Number<'c>| (-distance).replace_where(is_above_origin, distance);
 
     let word = Element::Unsigned(element.bits() as u8);
     let float = |bits| Number::from(Scalar::apply(ScalarOp::Bitcast(element), &[bits]));

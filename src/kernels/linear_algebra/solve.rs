@@ -63,5 +63,5 @@ fn solve_rows<'t>(crew: &Crew<'_, 't, '_>, first: Index<'t>, height: usize, unit
             }
         }
     });
-    crew.wait();
+    crew.barrier();
 }

@@ -17,7 +17,7 @@ pub fn reduce(crew: &Crew<'_, '_, '_>) {
     crew.steps(all, |number| {
         let step = Step { crew, matrix: &matrix, vectors: &vectors, number, pending, products };
         crew.emitter.when(number.gt(0), || step.update_own_column(all.starting(number)));
-        crew.wait();
+        crew.barrier();
         crew.emitter.when((number + 1).lt(all.to), || {
             let (head, tau) = make_reflector(crew, &matrix, number + 1, number);
             step.find_w(all.starting(number + 1), tau);
@@ -25,7 +25,7 @@ pub fn reduce(crew: &Crew<'_, '_, '_>) {
                 vectors.set(number, taus, tau);
                 vectors.set(number, subdiagonal, head);
             });
-            crew.wait();
+            crew.barrier();
         });
     });
     [matrix, vectors].into_iter().for_each(Matrix::finish);
@@ -63,7 +63,7 @@ impl<'c> Step<'_, '_, 'c> {
             }
         });
         let amount = tau * crew.sums(&[overlap.get()])[0] * crew.real(-0.5);
-        crew.wait();
+        crew.barrier();
         crew.share(rest, |row| {
             let w = vectors.get(row, products).plus_product(amount, matrix.get(row, number));
             vectors.set(row, pending, w);

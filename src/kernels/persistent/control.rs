@@ -94,7 +94,7 @@ impl<'s, 'c> Control<'s, 'c> {
             let stops = seeks.equal(RUNNING) & self.fuel.get().signed_le(0);
             self.stopped_at.set(stops.select(code.u32(number), self.stopped_at.get()));
             self.seeks.set(stops.select(code.u32(NOWHERE), seeks));
-            self.fuel.set(self.fuel.get() - self.is_running().select(code.u32(it.charge), 0));
+            self.fuel.set(self.fuel.get() - self.is_running().select(code.u32(it.trip_fuel), 0));
             self.stages(&it.condition, true);
             let holds = Word::new(self.seeks_one_of(self.next_loop.get()..loops.end).to_u32());
             code.when(self.is_running(), || holds.set(self.read(it.predicate, Element::Bool).to_u32()));

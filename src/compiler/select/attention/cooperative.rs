@@ -69,7 +69,7 @@ impl Attention<'_> {
             };
             (4 * sharers..=keys_each * sharers).contains(&tile.keys)
                 && threads <= problem.widest_workgroup()
-                && problem.sizes_dividing(threads, 1).contains(&lanes)
+                && problem.subgroup_sizes_dividing(threads, 1).contains(&lanes)
                 && self.fits_shared_memory(tile.shared_bytes())
                 && tile.shared_bytes() <= MOST_SHARED_BYTES
                 && 3 * sums <= 2 * problem.target.costs.registers(lanes)
@@ -92,12 +92,13 @@ impl Attention<'_> {
         let for_each_lane = |count: usize| count as f64 / f64::from(lanes);
         let (keys_each, both) = (rows * tile.keys / lanes as usize, tile.depth + tile.columns);
         let copies = tile.keys as f64
-            * (tile.depth as f64 * self.load_sizes[1] + tile.columns as f64 * self.load_sizes[2]);
+            * (tile.depth as f64 * self.load_instructions[1]
+                + tile.columns as f64 * self.load_instructions[2]);
         // Each subgroup loads all of both panels, a word at a time.
         let reloaded = if tile.scores == Scores::InMemory { rows * tile.depth } else { 0 };
         let products = for_each_lane(rows * tile.keys * both) / MATRIX_SPEEDUP
             + for_each_lane((tile.keys * both + reloaded) / 2);
-        let softmax = self.softmax_size(keys_each, rows * tile.columns / lanes as usize);
+        let softmax = self.softmax_instructions(keys_each, rows * tile.columns / lanes as usize);
         let (barriers, waits) = if tile.scores == Scores::InMemory { (4, 2) } else { (2, 1) };
         Turn {
             tiling: Tiling::Cooperative(tile),

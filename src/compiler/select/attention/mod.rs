@@ -56,9 +56,9 @@ struct Attention<'a> {
     /// Of a query. It is zero where the kernel does not compute the scores.
     width: usize,
     /// To load one element of the queries, the keys and the values.
-    load_sizes: [f64; 3],
-    logit_size: usize,
-    epilogue_size: usize,
+    load_instructions: [f64; 3],
+    logit_instructions: usize,
+    epilogue_instructions: usize,
     is_masked: bool,
 }
 
@@ -80,16 +80,16 @@ impl Problem<'_> {
     pub fn attention_candidates(self, node: NodeId, scores: Option<Oriented>) -> Vec<Candidate> {
         let (graph, output) = (self.group.graph, self.arrangement(Oriented::as_written(node)));
         let (operands, scores) = (&graph.node(node).operands, scores.map(|scores| self.arrangement(scores)));
-        let [queries, keys] = scores.map_or([0.0; 2], |scores| self.panel_sizes(scores));
+        let [queries, keys] = scores.map_or([0.0; 2], |scores| self.panel_instructions(scores));
         let attention = Attention {
             problem: self,
             output,
             scores,
             shape: self.planned_shape(output.product),
             width: scores.map_or(0, |scores| scores.split.depth),
-            load_sizes: [queries, keys, self.panel_sizes(output)[RIGHT]],
-            logit_size: self.element_size(&[operands[0], operands[2], operands[3]]),
-            epilogue_size: self.epilogue_size(),
+            load_instructions: [queries, keys, self.panel_instructions(output)[RIGHT]],
+            logit_instructions: self.element_instructions(&[operands[0], operands[2], operands[3]]),
+            epilogue_instructions: self.epilogue_instructions(),
             is_masked: !matches!(graph.op(operands[2]), Op::Splat(_)),
         };
         let mut candidates = attention.candidates();
@@ -156,12 +156,12 @@ impl Attention<'_> {
         let (tile @ [queries, columns], keys) = (turn.tiling.output_tile(), turn.tiling.keys());
         let (turns, tiles_each) = (shape.depth.div_ceil(keys), turn.workgroup_size / turn.threads);
         let element_bytes = graph.ty(config.output.product.operands(graph)[RIGHT]).element.bytes();
-        let store = queries * columns * self.epilogue_size / turn.threads;
+        let store = queries * columns * self.epilogue_instructions / turn.threads;
         TiledWork {
             workgroups: shape.tile_count(tile).div_ceil(tiles_each),
             threads: turn.workgroup_size,
             instructions: turns as f64 * turn.instructions + store as f64,
-            code_size: turn.code_size + 4 * config.epilogue_quads * self.epilogue_size,
+            code_size: turn.code_size + 4 * config.epilogue_quads * self.epilogue_instructions,
             waits: turns * turn.waits,
             bytes: tiles_each * turns * keys * (self.width + columns) * element_bytes,
             element: Element::F32,
@@ -169,12 +169,13 @@ impl Attention<'_> {
     }
 
     /// The instructions for this many logits of one query, and to rescale this many of its totals.
-    fn softmax_size(self, keys: usize, totals: usize) -> usize {
-        keys * (self.logit_size + SOFTMAX) + 2 * SOFTMAX + totals
+    fn softmax_instructions(self, keys: usize, totals: usize) -> usize {
+        keys * (self.logit_instructions + SOFTMAX) + 2 * SOFTMAX + totals
     }
 
     fn has_subgroups(self, threads: usize, least: usize) -> bool {
-        threads <= self.problem.widest_workgroup() && !self.problem.sizes_dividing(threads, least).is_empty()
+        threads <= self.problem.widest_workgroup()
+            && !self.problem.subgroup_sizes_dividing(threads, least).is_empty()
     }
 
     fn fits_shared_memory(self, bytes: usize) -> bool {

@@ -32,10 +32,11 @@ impl Attention<'_> {
         let shared_tile::Tile { lines, depth, unroll, .. } = tile.scores;
         let (threads, steps, passes) =
             (tile.scores.threads(), self.width.div_ceil(depth), tile.keys_each() / KEYS_PER_PASS);
-        let fetch =
-            |operand: usize, elements: usize| elements.div_ceil(threads) as f64 * self.load_sizes[operand];
+        let fetch = |operand: usize, elements: usize| {
+            elements.div_ceil(threads) as f64 * self.load_instructions[operand]
+        };
         let scores = Step::of_outer_products([4, tile.keys_each()], depth, unroll);
-        let softmax = 4 * self.softmax_size(tile.keys_each(), tile.columns_each);
+        let softmax = 4 * self.softmax_instructions(tile.keys_each(), tile.columns_each);
         let values = Step::of_outer_products([4, tile.columns_each], lines[RIGHT] / passes, unroll);
         let step = scores.instructions + fetch(0, lines[LEFT] * depth) + fetch(1, lines[RIGHT] * depth);
         Turn {

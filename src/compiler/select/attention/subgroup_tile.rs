@@ -50,10 +50,11 @@ impl Attention<'_> {
 
     fn subgroup_turn(self, tile: Tile, workgroup_size: usize) -> Turn {
         let (width_each, rounds) = (tile.share_of(self.width), tile.sharers.ilog2() as usize);
-        let loads = width_each as f64 * self.load_sizes[1] + tile.columns_each as f64 * self.load_sizes[2];
+        let loads = width_each as f64 * self.load_instructions[1]
+            + tile.columns_each as f64 * self.load_instructions[2];
         let for_each_query = tile.keys * (width_each + tile.columns_each + 2 * EXCHANGE)
             + 3 * rounds * EXCHANGE
-            + self.softmax_size(1, tile.columns_each);
+            + self.softmax_instructions(1, tile.columns_each);
         let instructions = tile.keys as f64 * loads + (tile.queries * for_each_query) as f64;
         let pooling =
             (tile.team / tile.sharers).ilog2() as usize * tile.queries * tile.columns_each * EXCHANGE;
