@@ -77,7 +77,7 @@ fn float(op: Op, to: Type, [a, b, c]: [f64; 3]) -> Option<u64> {
         Op::Core(Core::FSub) => a - b,
         Op::Core(Core::FMul) => a * b,
         Op::Core(Core::FDiv) => a / b,
-        // `mul_add` calls the C library, and MinGW's gives NaN for some tiny operands.
+        // `mul_add` calls the C library, and MinGW's was seen to give NaN for `fma(1e-161, 1e-161, 1)`.
         Op::Glsl(Glsl::Fma) if to == Type::F32 => libm::fmaf(a as f32, b as f32, c as f32).into(),
         Op::Glsl(Glsl::Fma) => libm::fma(a, b, c),
         Op::Glsl(Glsl::FAbs) => a.abs(),

@@ -19,7 +19,7 @@ use crate::kernels::{Bound, BufferId, Generated, Task, bundle, generate, persist
 use crate::plan::{Binding, Dispatch, Kernel, Plan, Range, Step};
 use crate::target::{Cost, Target};
 
-/// A driver keeps each in the host's memory, and lavapipe crashes when that runs out.
+/// A driver keeps each pipeline in the host's memory, and lavapipe was seen to crash when that ran out.
 const MOST_KERNELS: usize = 100_000;
 
 pub fn emit(allocation: Allocation<'_>, signature: &Signature, target: &Target) -> Result<Plan> {

@@ -78,7 +78,8 @@ impl Problem<'_> {
         let (whole, capabilities) = (self.planned_shape(arrangement.product), &self.target.capabilities);
         let split = self.split_to_fill(arrangement.product, whole.tile_count([1, 1]) / 128, 1024);
         let arrangement = Arrangement { split, ..arrangement };
-        // The tile is shaped for lavapipe's texel loads. SwiftShader takes gigabytes to compile it.
+        // The tile is shaped for lavapipe's texel loads. SwiftShader has none, and was seen to take gigabytes
+        // to compile it.
         let Some(lanes) = capabilities.subgroup_size().filter(|_| capabilities.max_texels > 0) else {
             return self.gemv_candidates(arrangement);
         };

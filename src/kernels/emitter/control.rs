@@ -13,8 +13,9 @@ impl<'t, 'c> Emitter<'t, 'c> {
         }
     }
 
-    /// Calls `then` where the number is less than `limit`. Lavapipe makes a load whose address is the same
-    /// in all lanes even when no lane is active, so the index is in range whatever the number is.
+    /// Calls `then` where the number is less than `limit`. The index is in range whatever the number is,
+    /// because lavapipe makes a load whose address is the same in all lanes even when no lane is active. See
+    /// `test_one_dropped_update_touches_nothing` in tests/test_device_limits.py.
     pub fn when_below(&self, number: spirv::Value<'c>, limit: usize, then: impl FnOnce(Index<'t>)) {
         let end = self.size(true, Use::Places, limit);
         self.when(number.lt(end), || then(self.index(number.min(end - 1), limit)));

@@ -97,7 +97,7 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
         self.emitter.element(start, self.emitter.indices.constant(0)).clamp_index(last as u32)
     }
 
-    /// It is clamped, since a CPU driver may load for a loop that no lane is in.
+    /// The number is clamped to `0..extent`, for the reason that [`Emitter::when_below`] gives.
     pub fn index(&self, number: Value<'c>, extent: usize) -> Index<'t> {
         match number.as_constant() {
             Some(known) => self.emitter.indices.constant((known as usize).min(extent - 1)),
@@ -130,7 +130,8 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
         self.runs_among(span, self.config.crew as u32, self.rank, body);
     }
 
-    /// All members leave the loop together. SwiftShader spoils the totals of those that leave a loop early.
+    /// All members leave the loop together. SwiftShader was seen to spoil the totals of lanes that leave a
+    /// loop early. `test_elsewhere` in tests/test_linalg.py runs these routines on it.
     fn share_among(&self, span: Span<'c>, members: u32, rank: Value<'c>, body: impl Fn(Value<'c>)) {
         self.stride(span, members, |first| match members {
             1 => body(first),

@@ -143,7 +143,7 @@ impl<'c> Matrix<'_, '_, 'c> {
         if self.is_transposed { (column, row) } else { (row, column) }
     }
 
-    /// It is clamped, since a CPU driver may load for a loop that no lane is in.
+    /// An element's offset in the matrix, clamped for the reason that `Emitter::when_below` gives.
     fn position(&self, row: Value<'c>, column: Value<'c>, pitch: usize) -> Value<'c> {
         let (line, place) = self.oriented(row, column);
         (line * pitch as u32 + place).min((self.lines * pitch - 1) as u32)

@@ -101,8 +101,9 @@ impl<'s, 'c> Control<'s, 'c> {
             holds.get().not_equal(0)
         };
         let is_entered = self.is_running() | self.seeks_one_of(loops.clone());
-        // The test always holds. Lavapipe goes through the body once more with no lane active, and after no trips
-        // it would load from addresses that it never computed. A branch it skips.
+        // This test always holds. Lavapipe was seen to go through a loop's body once more with no lane
+        // active, and after no trips to crash on an address that it never computed. It does skip an idle
+        // branch.
         let body = || code.when(self.seeks.get().not_equal(NOWHERE), || self.stages(&it.body, false));
         code.when(is_entered, || code.repeat_while(1, goes_on, body));
     }

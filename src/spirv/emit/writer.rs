@@ -24,7 +24,8 @@ pub struct Writer {
     module: Module,
     annotations: Section,
     declarations: Section,
-    /// The finished ones. They follow `main`, since RADV takes the first function for the entry point.
+    /// The finished functions. They follow `main`, since RADV was seen to take the first for the entry point.
+    /// `test_scores_stay_in_registers_without_spills` in tests/test_gpu_code.py gives it such a module.
     functions: Section,
     /// Of the function that is being written.
     locals: Section,

@@ -94,7 +94,8 @@ fn integer_to_real(x: Scalar<'_>, format: Float) -> Value<'_> {
     if is_narrow {
         word = word.lt(1 << 24).select(word, (word | ((word & 0xff) + 0xff)) & !0xff);
     }
-    // Both halves are exact, so their sum rounds once. Some drivers round a whole unsigned word twice.
+    // Both halves are exact, so their sum rounds once, however the driver would convert a whole unsigned
+    // word.
     let real = (word >> 16).to_float(kind) * 65536.0 + (word & 0xffff).to_float(kind);
     let real = excess.map_or(real, |excess| real * real.power_of_two(excess));
     if signed { real.times_sign_of(x.wide().high) } else { real }

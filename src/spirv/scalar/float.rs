@@ -81,7 +81,8 @@ fn second_wins<'b>(a: Value<'b>, b: Value<'b>, maximum: bool) -> Value<'b> {
     b.is_nan() | wins_ties.select(low.le(high), low.lt(high))
 }
 
-/// Drivers simplify `x * 0` and `x + 0` as if there were no NaN, infinity or negative zero.
+/// Hides a constant zero, or a driver may simplify `x * 0` and `x + 0` as if there were no NaN, infinity or
+/// -0. See `test_exact_operations_keep_nan_infinity_and_signed_zero` in tests/test_maths.py.
 fn hide_zero(x: Value<'_>) -> Value<'_> {
     if x.constant_bits().is_some() && x.equal(0.0).as_constant() == Some(1) { x.hidden() } else { x }
 }

@@ -47,7 +47,7 @@ pub fn binary<'b>(op: Binary, left: Scalar<'b>, right: Scalar<'b>) -> Scalar<'b>
     Scalar::from_stored(left.element, result, None)
 }
 
-/// `a & b`, with a constant hidden from a driver that would go wrong on it.
+/// `a & b`, with a constant hidden from a driver that has the quirk `miscompiles_masks`.
 pub fn mask<'b>(a: Value<'b>, b: Value<'b>) -> Value<'b> {
     let hide = |value: Value<'b>| match value.as_constant() {
         Some(_) if value.kind == Type::U32 && value.builder.target().quirks.miscompiles_masks => {
