@@ -15,7 +15,8 @@ use crate::target::{Cost, Target};
 const MOST_MEMBERS: usize = 6;
 /// How many places an item may move. Further would keep its buffers alive for longer.
 const REACH: usize = 12;
-/// Nothing holds back the copy of an argument, so several layers' caches would be copied at once.
+/// The same for a copy. That of an argument conflicts with nothing before it, so with a longer reach several
+/// layers' caches would be copied, and alive, at once.
 const COPY_REACH: usize = 4;
 /// An item is small if it takes no longer than starting this many dispatches.
 const MOST_DISPATCHES: f64 = 16.0;
@@ -109,7 +110,7 @@ impl Bundler<'_> {
     }
 }
 
-/// Of a kernel that minds the size of its subgroups.
+/// The dialect of a kernel that uses subgroups. Any other member can take the bundle's.
 fn dialect(item: &Item<'_>) -> Option<Dialect> {
     item.task().filter(|task| task.config.template.uses_subgroups()).map(|task| task.config.dialect)
 }

@@ -58,7 +58,7 @@ pub enum Item<'g> {
 }
 
 pub struct Loop<'g> {
-    /// Where it is known before the loop starts.
+    /// The number of trips, where it is known before the loop starts.
     pub trips: Option<u64>,
     /// Whether its trips may run at once. It then has no condition, and its first state counts them.
     pub is_parallel: bool,
@@ -77,9 +77,9 @@ pub struct Loop<'g> {
 
 pub struct Persistent {
     pub config: persistent::Config,
-    /// Of one dispatch.
+    /// The time of one dispatch.
     pub cost: Cost,
-    /// Where it is known how many are enough.
+    /// How many dispatches are enough, if that is known. Otherwise the host asks after each.
     pub dispatches: Option<u64>,
 }
 

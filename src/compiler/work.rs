@@ -37,7 +37,7 @@ impl Times {
     }
 }
 
-/// From the items, since a persistent kernel does not show its loops in the plan.
+/// Counts from the items, since a persistent kernel does not show its loops in the plan.
 fn count_arithmetic(items: &[Item<'_>], times: Times, work: &mut Work) {
     for item in items {
         match item {

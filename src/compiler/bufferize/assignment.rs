@@ -187,7 +187,7 @@ impl<'g, 'b> Assignment<'g, 'b> {
         Ok((state, taken))
     }
 
-    /// A loop that has yet to be told when to end.
+    /// A loop with its body and state. The caller fills in when it ends.
     fn loop_without_condition(
         &mut self,
         node: &Node,
@@ -239,6 +239,7 @@ impl<'g, 'b> Assignment<'g, 'b> {
         Ok(buffer)
     }
 
+    /// Whether the present step may overwrite the buffer: no later step needs what it holds.
     fn is_free(&self, buffer: BufferId, busy: &Busy) -> bool {
         self.writable.get(&buffer).is_some_and(|last| *last <= Some(self.time)) && !busy.contains(&buffer)
     }

@@ -13,7 +13,7 @@ use crate::kernels::{BufferId, Group};
 /// Values here are the ones that own their [`storage`]. A time is the number of a step.
 #[derive(Default)]
 pub struct Lookahead {
-    /// For a result of the block, it is after the last step.
+    /// The last step that reads each value. For a result of the block, it is one past the last step.
     pub last_use: FxHashMap<Value, usize>,
     /// Where a value had best be computed, because it, or what is later written over it, is a result.
     pub preferred: FxHashMap<Value, BufferId>,

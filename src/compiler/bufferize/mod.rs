@@ -42,7 +42,7 @@ pub fn bufferize<'g>(block: &Block<'g>, signature: &Signature, target: &Target) 
     Ok(Schedule { buffers: buffers.all, items })
 }
 
-/// For an estimate of a graph that is no program. It has parameters of these types.
+/// For estimating the time of a part of a program, which has parameters of these types and no signature.
 pub fn bufferize_alone<'g>(
     block: &Block<'g>,
     parameters: &[TensorType],

@@ -34,6 +34,7 @@ fn as_dispatches(items: &[Item<'_>], target: &Target) -> Option<Cost> {
     items.iter().map(of_item).sum()
 }
 
+/// The time of a loop inside a persistent kernel.
 fn as_stages(it: &Loop<'_>) -> Cost {
     (it.trip_cost + inner_loops(&it.condition) + inner_loops(&it.body)) * trips(it)
 }
@@ -47,7 +48,7 @@ fn inner_loops(items: &[Item<'_>]) -> Cost {
     items.iter().map(of_item).sum()
 }
 
-/// That run one after another.
+/// How many trips run one after another. Those of a parallel loop run at once.
 fn trips(it: &Loop<'_>) -> f64 {
     if it.is_parallel { 1.0 } else { it.trips.unwrap_or(USUAL_TRIPS) as f64 }
 }

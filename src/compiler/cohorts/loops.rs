@@ -18,7 +18,8 @@ pub struct SplitLoop<'g> {
 }
 
 impl<'g> SplitLoop<'g> {
-    /// `state` has the parts that are asked for. `fixed` says of each operand whether it is.
+    /// `state` has the parts that are asked for. `fixed` says of each operand whether it is the same on every
+    /// trip of the loops around this one.
     pub fn of(
         node: &'g Node,
         fixed: &[bool],

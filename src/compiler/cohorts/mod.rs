@@ -31,15 +31,16 @@ use split::Search;
 
 /// With less state, one workgroup has a thread for each element anyway.
 const LEAST_ELEMENTS: usize = 512;
-/// What a scan stacks is held twice, by its cohort and in the result. Fewer gain too little for that.
+/// Fewer instances gain too little to pay for memory: what a scan stacks is held twice, by its cohort and in
+/// the result.
 const LEAST_INSTANCES: usize = 8;
-/// Of one value of one instance. A larger one fills the device without the others.
+/// The most elements that one instance may have in a value. A larger instance fills the device by itself.
 const MOST_ELEMENTS: usize = 1 << 14;
-/// The estimates are rough, and the loop as it is has no copies at its ends.
+/// How many times faster cohorts must be. The estimates are rough, and cohorts add copies at the loop's ends.
 const LEAST_GAIN: f64 = 1.25;
 /// A loop around this one can no longer be a persistent kernel, so its other work becomes dispatches.
 const DISPATCHES_AROUND: f64 = 8.0;
-/// A GPU's unit works for some while the others wait at barriers.
+/// A GPU's compute unit runs some workgroups while the others wait at barriers.
 const WORKGROUPS_FOR_A_GPU_UNIT: usize = 4;
 
 pub fn in_cohorts<'g>(graph: Cow<'g, Graph>, target: &Target, feedback: &Feedback) -> Result<Cow<'g, Graph>> {

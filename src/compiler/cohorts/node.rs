@@ -6,8 +6,9 @@ use crate::compiler::pieces::{Axis, Cut};
 use crate::ir::linear_algebra::LinearAlgebra;
 use crate::ir::{Binary, Graph, Node, Op, ScalarOp, TensorType, Value};
 
+/// One way to compute pieces of a node's results from pieces of its operands.
 pub struct Way<'g> {
-    /// What it makes and what it needs, by number.
+    /// The numbers of the results that it makes and of the operands that it needs, each with the piece.
     pub results: Vec<(usize, Piece)>,
     pub operands: Vec<(usize, Piece)>,
     pub form: Form<'g>,
@@ -25,7 +26,8 @@ pub enum Form<'g> {
 }
 
 impl Way<'_> {
-    /// Of a node that is no parameter, loop or branch. `fixed` says of each operand whether it is.
+    /// For a node that is no parameter, loop or branch. `fixed` says of each operand whether it is the same
+    /// on every trip.
     pub fn of(graph: &Graph, node: &Node, result: usize, piece: Piece, fixed: &[bool]) -> Option<Self> {
         let Some(axis) = piece else { return Some(Self::cut(node, Cut::whole(node))) };
         let lines = |length: usize, inner: usize| {

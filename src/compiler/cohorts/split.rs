@@ -16,12 +16,14 @@ pub type Piece = Option<Axis>;
 /// The numbers of results or of parameters, each with a piece of it.
 pub type Pieces = BTreeSet<(usize, Piece)>;
 
+/// Counts the nodes visited in all guesses for one loop.
 #[derive(Default)]
 pub struct Search {
     visits: Cell<usize>,
 }
 
-/// A piece of a fixed value, which no trip of any loop changes, may be sliced from its whole.
+/// A graph as one cohort computes it: how each needed node is made, and which pieces of the parameters that
+/// takes. A piece of a fixed value, which no trip of any loop changes, may be sliced from its whole.
 pub struct Split<'g> {
     pub graph: &'g Graph,
     pub ways: BTreeMap<NodeId, Vec<Way<'g>>>,
@@ -29,7 +31,7 @@ pub struct Split<'g> {
 }
 
 impl<'g> Split<'g> {
-    /// `fixed` says of each parameter whether it is.
+    /// `fixed` says of each parameter whether it is the same on every trip.
     pub fn of(
         graph: &'g Graph,
         fixed: &[bool],

@@ -79,7 +79,7 @@ impl Kernels for Writer<'_> {
     }
 }
 
-/// Of a predicate or an index.
+/// A predicate is one byte, and a branch's index is an `i32`.
 fn element_of(value: Range) -> Element {
     if value.size == 1 { Element::Bool } else { Element::I32 }
 }

@@ -49,7 +49,7 @@ pub fn emit(allocation: Allocation<'_>, signature: &Signature, target: &Target) 
     })
 }
 
-/// In the order of their first use. A kernel that was written again with a decision may have none.
+/// Numbers the kernels in the order of their first use. One that gating replaced may have no use left.
 fn renumber_kernels(steps: &mut [Step], numbers: &mut FxHashMap<u32, u32>) {
     for step in steps {
         if let Step::Dispatch(dispatch) = step {

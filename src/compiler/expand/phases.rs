@@ -11,7 +11,7 @@ use crate::ir::{Padding, Tensor, WindowAxis, element_count};
 /// How one spatial axis is split.
 #[derive(Clone, Copy)]
 pub struct Phases {
-    /// One if it is not.
+    /// The number of phases. One leaves the axis whole.
     pub count: usize,
     /// The first tap at which place 0 meets a real element. For place `p` it is `p` less, modulo `count`.
     first_tap: usize,

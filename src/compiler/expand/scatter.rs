@@ -75,7 +75,8 @@ impl<'b> Scatter<'_, 'b, '_> {
         }
     }
 
-    /// Of how many copies of the destination threads should own columns, if that is the best way.
+    /// How many copies of the destination to make, if threads had best own columns of them. One is the
+    /// destination itself.
     fn copies_to_own(&self, can_merge: bool, has_atomics: bool) -> Option<usize> {
         let (target, count) = (self.expander.target, self.positions.count());
         let (costs, size) = (&target.costs, self.destinations[0].count());
@@ -101,7 +102,8 @@ impl<'b> Scatter<'_, 'b, '_> {
         if self.expander.target.family == Family::Cpu { MOST_STEPS_ON_A_CPU } else { MOST_STEPS_ON_A_GPU }
     }
 
-    /// Merges that each search and copy the rows' positions, and a few passes over the updates.
+    /// The time to sort the updates by position: each merge searches and copies the rows' positions, and a
+    /// few passes move the updates.
     fn sorting_cost(&self) -> Cost {
         let costs = &self.expander.target.costs;
         let pass = costs.dispatch() + costs.round_trips(8) + costs.bytes(16 * self.rows as u64);
@@ -131,7 +133,8 @@ impl<'b> Scatter<'_, 'b, '_> {
         private.in_turns(collisions, copies)?.into_iter().enumerate().map(merge).collect()
     }
 
-    /// For a kernel whose threads may each take one in `period` of its rows, so that it must not have too many.
+    /// Scatters the rows in a loop of dispatches, so that no thread takes too many. A thread takes one row in
+    /// `period`.
     fn in_turns(&self, collisions: Collisions, period: usize) -> Result<Vec<Tensor<'b>>> {
         let (builder, turns) = (self.expander.builder, self.rows.div_ceil(period * self.most_steps()));
         let rows = self.rows.div_ceil(turns);

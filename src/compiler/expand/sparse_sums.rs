@@ -35,7 +35,7 @@ pub struct Terms {
 struct Frame {
     dims: Vec<usize>,
     steps: Vec<usize>,
-    /// Through which the sum reads them, as the gradient of `x.T[i]` does.
+    /// The view through which the sum reads them, as in the gradient of `x.T[i]`.
     view: Option<View>,
 }
 

@@ -9,7 +9,7 @@ use crate::compiler::rewrite::{NewGraph, Rule};
 use crate::error::Result;
 use crate::ir::{Graph, Node, NodeId, Op, Tensor};
 
-/// In all of the trips. Fusion puts about this many in one kernel.
+/// The most operations in all the trips together. Fusion puts about this many in one kernel.
 const MOST_OPERATIONS: u64 = 512;
 const LARGEST_SMALL_STATE: usize = 1 << 13;
 

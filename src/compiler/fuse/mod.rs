@@ -108,6 +108,7 @@ impl<'g> Draft<'g> {
 }
 
 impl Fusion<'_, '_> {
+    /// Decides where the node is computed, as this file's opening lists.
     fn place(&mut self, id: NodeId, node: &Node) {
         let mut readers = std::mem::take(&mut self.readers[id.index()]);
         readers.sort_unstable_by_key(|reader| {
@@ -155,6 +156,7 @@ impl Fusion<'_, '_> {
         inlined.into_iter().for_each(|reader| self.compute(id, node, reader));
     }
 
+    /// For a node that one group alone computes. `demanded` is the first node that needs it in memory.
     fn place_once(&mut self, id: NodeId, node: &Node, readers: &[Reader], demanded: Option<NodeId>) {
         // Groups are made backwards, so the last one comes first.
         let (others, own) = readers
@@ -203,6 +205,7 @@ impl Fusion<'_, '_> {
         self.compute(id, node, own);
     }
 
+    /// Starts a group whose template takes nothing after this node; see [`Anchor::Single`].
     fn start_single(&mut self, id: NodeId, node: &Node) {
         let destinations = node.destinations();
         for &destination in destinations {

@@ -43,7 +43,7 @@ pub fn with_gates(steps: Vec<Step>, target: &Target, kernels: &mut dyn Kernels) 
 }
 
 struct Gating<'a> {
-    /// Of the regions so far.
+    /// The size of the gates of the regions so far.
     gate_bytes: u64,
     target: &'a Target,
     kernels: &'a mut dyn Kernels,

@@ -27,7 +27,7 @@ type BlockId = usize;
 const ENTRY: BlockId = 0;
 
 pub struct Region<'a> {
-    /// Of its gates so far.
+    /// The memory of its gates so far.
     memory: Range,
     /// The block and the workgroups of each gate.
     gates: Vec<(BlockId, [u32; 3])>,
@@ -37,7 +37,7 @@ pub struct Region<'a> {
     /// The block that is being written, and its steps that are not in the row yet.
     block: BlockId,
     pending: Vec<Step>,
-    /// An inner loop gets about this many in each pass.
+    /// About how many dispatches an inner loop gets in each pass.
     inner_loop_dispatches: usize,
     kernels: &'a mut dyn Kernels,
 }
@@ -56,7 +56,7 @@ struct Fork {
     /// The dispatch that computes the value, if that can decide too.
     writer: Option<Dispatch>,
     gate: Option<Range>,
-    /// By outcome.
+    /// The block that each outcome leads to.
     targets: Vec<BlockId>,
 }
 

@@ -28,7 +28,7 @@ struct Survey {
     loss: f64,
 }
 
-/// The data-dependent ones.
+/// The largest kind of data-dependent loop among some steps.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Loops {
     #[default]

@@ -16,7 +16,8 @@ use arena::Arena;
 use constants::Constants;
 use lives::Span;
 
-/// Borrowing a smaller result saves too little, and searching more of them takes too long.
+/// Limits on the results that serve as arenas. A smaller one saves too little, and more take too long to
+/// search.
 const LEAST_TO_BORROW: u64 = 1 << 16;
 const MOST_BORROWED: usize = 32;
 

@@ -19,7 +19,7 @@ use stages::{LONGEST_DISPATCH, Staging};
 /// A larger buffer gains little from shared memory, and its loads could not be vectors there.
 pub const LARGEST_IN_FRAME: u64 = 2048;
 
-/// Lavapipe takes about half a second to compile each thousand.
+/// The largest persistent kernel. Lavapipe takes about half a second to compile each thousand instructions.
 const MOST_INSTRUCTIONS: usize = 30_000;
 
 pub fn persist<'g>(mut schedule: Schedule<'g>, target: &Target, feedback: &Feedback) -> Schedule<'g> {
@@ -134,7 +134,7 @@ impl Persistence<'_> {
     }
 }
 
-/// The most that the whole loop takes, if its trips and those of its inner loops are known.
+/// The most fuel that the whole loop takes, if its trips and those of its inner loops are known.
 fn fuel_for(it: &Loop<'_>) -> Option<u64> {
     let trip = fuel_of_inner_loops(&it.condition)?.saturating_add(fuel_of_inner_loops(&it.body)?);
     Some(trip.saturating_add(it.trip_fuel.into()).saturating_mul(it.trips?.saturating_add(1)))

@@ -21,16 +21,16 @@ pub struct Staging<'a> {
     buffers: &'a [Buffer],
     target: &'a Target,
     workgroup_size: usize,
-    /// That do the stages at once, each on its own data.
+    /// How many workgroups do the stages at once, each on its own data.
     workgroups: f64,
 }
 
-/// Of some items, without their inner loops, and with all their branches.
+/// What some items take, with all their branches and without their inner loops.
 #[derive(Clone, Copy, Default)]
 struct Work {
     as_stages: Cost,
     as_dispatches: Cost,
-    /// That one thread makes.
+    /// The trips that one thread makes in the templates' own loops.
     loop_trips: u64,
 }
 

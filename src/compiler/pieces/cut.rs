@@ -93,7 +93,7 @@ impl Cut {
         (read.operands[0] == Some(axis)).then_some(Self { result: Some(axis), operands, form: read.form })
     }
 
-    /// With the size of its source, it takes a piece of that too.
+    /// Cuts a view along an axis of its result. Given `source_count`, it reads only a piece of its source.
     fn of_view(view: &View, dims: &[usize], axis: Axis, source_count: Option<usize>) -> Option<Self> {
         let mut axes: Vec<(usize, i64)> = Vec::new();
         for (&size, &stride) in dims.iter().zip(&view.strides).filter(|axis| *axis.0 > 1) {
@@ -157,7 +157,7 @@ impl Cut {
         Ok(vec![piece.reshape(&types[0].dims)?])
     }
 
-    /// The dimensions that the node wants a piece of this operand in, where it minds.
+    /// The dimensions that a piece of this operand must have, for a pad or a concatenation. Others take any.
     pub fn operand_dims(&self, node: &Node, whole: &[usize], length: usize) -> Option<Vec<usize>> {
         let &Form::Along(dim, part) = &self.form else { return None };
         (extents(node).is_none() && !whole.is_empty()).then_some(())?;

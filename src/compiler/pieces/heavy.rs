@@ -17,6 +17,7 @@ pub fn is_worth_recomputing(count: usize, source_count: usize) -> bool {
     count >= LEAST_HEAVY && count / LEAST_GROWTH >= source_count
 }
 
+/// Which nodes of a graph are heavy, and their regions.
 pub struct Heaviness<'g> {
     pub graph: &'g Graph,
     pub target: &'g Target,
@@ -25,9 +26,10 @@ pub struct Heaviness<'g> {
 
 #[derive(Clone, Copy, Default)]
 struct Facts {
-    /// Where pieces of it are computed afresh, the elements of its largest stored source.
+    /// Set if a loop recomputes its pieces: the number of elements in its largest stored source.
     source_count: Option<usize>,
-    /// For a heavy node, an earlier one of its region or itself.
+    /// For a heavy node, its parent in a union-find forest of regions: an earlier node, or itself if it is
+    /// the first.
     region_parent: Option<NodeId>,
     /// For the first node of a region, whether any value in that cannot be stored.
     has_oversize: bool,

@@ -108,7 +108,8 @@ fn axes_between(dims: &[usize], inner: usize, size: usize) -> Vec<usize> {
 }
 
 impl Attention {
-    /// `root` is the node that it would replace.
+    /// `None` unless the product's left operand is a softmax. `root` is the node that the attention would
+    /// replace.
     fn of(
         graph: &Graph,
         readers: &[usize],

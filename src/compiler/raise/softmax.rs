@@ -12,7 +12,7 @@ use crate::ir::{Binary, Comparison, Element, Graph, Op, ScalarOp, Unary};
 const MOST_FACTORS: usize = 4;
 
 pub struct Matcher<'a> {
-    /// The newest variable.
+    /// The variable that runs over the keys. It is the newest, so `newest_variable` tells what depends on it.
     pub key: Index<'a>,
     pub keys: usize,
     /// How many weights there are in all.
@@ -126,7 +126,7 @@ impl<'a> Matcher<'a> {
     }
 }
 
-/// With whether their number is even.
+/// The path past views and `not`s, and whether the number of `not`s is even.
 fn past_negations<'a>(path: &Path<'a>) -> (Path<'a>, bool) {
     let (mut path, mut is_even) = (path.past_views(), true);
     while let Some([inner]) = path.operands(ScalarOp::Unary(Unary::Not)) {

@@ -21,23 +21,24 @@ const NARROW_FLOAT: usize = 12;
 pub struct TiledWork {
     pub workgroups: usize,
     pub threads: usize,
-    /// That one thread executes, and that the kernel has.
+    /// The instructions that one thread executes, and how many the kernel's code has.
     pub instructions: f64,
     pub code_size: usize,
     /// How often a workgroup waits for loads.
     pub waits: usize,
-    /// That one workgroup loads.
+    /// The bytes that one workgroup loads.
     pub bytes: usize,
     pub element: Element,
 }
 
 impl Problem<'_> {
+    /// The slower of the group's arithmetic and its memory traffic, on the whole device.
     pub fn streaming_cost(self) -> Cost {
         let (group, costs) = (self.group, &self.target.costs);
         costs.operations(group.flops, group.slowest_element).max(costs.bytes(group.bytes()))
     }
 
-    /// Of workgroups that take their data through shared memory in stages. Too few leave units idle.
+    /// The time of workgroups that take their data through shared memory in stages. Too few leave units idle.
     pub fn staged_cost(self, workgroups: usize, stages: usize) -> Cost {
         let (group, costs) = (self.group, &self.target.costs);
         let idleness = (f64::from(costs.compute_units) / workgroups as f64).max(1.0);
@@ -94,7 +95,7 @@ impl Problem<'_> {
         size
     }
 
-    /// With its stores.
+    /// The instructions for one element of every output, with its stores.
     pub fn epilogue_instructions(self) -> usize {
         self.element_instructions(&self.group.outputs) + LOAD * self.group.outputs.len()
     }

@@ -24,7 +24,7 @@ const GPU_THREADS: usize = 128;
 const CPU_POINTS: usize = 1024;
 
 pub struct FftLimits {
-    /// Of a butterfly whose points and results are all in registers.
+    /// The most points in a butterfly whose points and results all stay in registers.
     longest_butterfly: usize,
     point_bytes: usize,
     shared_points: usize,

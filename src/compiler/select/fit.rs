@@ -13,7 +13,7 @@ use crate::target::{Architecture, Target};
 const ILLEGAL: usize = 1 << 20;
 
 pub struct Fit {
-    /// With its subgroup sizes chosen.
+    /// The candidate, with its subgroup sizes chosen.
     pub candidate: Candidate,
     /// Zero if it fits. Of several that do not, the one with the least does least harm.
     pub excess: usize,
@@ -41,7 +41,7 @@ pub fn most_registers(target: &Target) -> usize {
     target.costs.registers(target.capabilities.subgroup_sizes.iter().copied().min().unwrap_or(1))
 }
 
-/// Whether anything limits a kernel that the candidates do not keep to by themselves.
+/// Whether a dry run is needed. A CPU driver has no limit on registers, and only Mesa 22 has one on loops.
 pub fn may_not_fit(target: &Target) -> bool {
     target.costs.architecture != Architecture::Cpu || target.quirks.iteration_limit.is_some()
 }

@@ -12,7 +12,7 @@ use crate::kernels::gemm::{
 use crate::kernels::{self, Template};
 use crate::target::Cost;
 
-/// How often an element must be used before copying it to a better layout pays.
+/// How many times an element must be used before copying it to a better layout pays.
 const REUSE_TO_REPACK: usize = 48;
 /// A part of a split is a multiple of every tiling's step.
 pub const SPLIT_STEP: usize = 32;

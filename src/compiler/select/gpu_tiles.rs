@@ -24,7 +24,8 @@ const SHARED_TILES: [([usize; 2], usize, [usize; 2]); 10] = [
 ];
 /// A tile of 16 lines loads much for what it multiplies, and is only for a product with this few.
 const FEW_LINES: usize = 48;
-/// Down and across. The last two are for 16 rows or columns, as a small batch of tokens has.
+/// A workgroup's subgroups, down and across. The last two suit 16 rows or columns, as a small batch of tokens
+/// has.
 const SUBGROUPS: [[usize; 2]; 5] = [[4, 4], [2, 4], [2, 2], [1, 4], [4, 1]];
 const ACCUMULATORS: [[usize; 2]; 5] = [[4, 4], [4, 2], [2, 2], [2, 1], [1, 1]];
 /// How many times faster than scalar FMAs matrix units are, on consumer cards.

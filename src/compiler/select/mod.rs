@@ -66,7 +66,7 @@ pub struct Candidate {
     pub kernels: Vec<(Config, Cost)>,
 }
 
-/// A group on a target.
+/// A group on a target. Each file of this module adds the methods that list one kind of candidate.
 #[derive(Clone, Copy)]
 pub struct Problem<'a> {
     pub group: &'a Group<'a>,

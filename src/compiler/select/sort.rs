@@ -61,7 +61,7 @@ impl Problem<'_> {
         (2..=usual.min(all_blocks)).rev().find(fits).unwrap_or(1)
     }
 
-    /// Their length, how many they are, and what they are made of.
+    /// The length of a block, the number of blocks, and the record that is sorted.
     fn blocks_to_sort(self) -> (usize, usize, Record) {
         let node = self.group.root_node();
         let &Op::SortBlocks { length, block, ref comparator } = &node.op else {

@@ -12,7 +12,7 @@ fn cpu_lanes(target: &Target) -> usize {
     target.capabilities.subgroup_size().map_or(8, |size| size as usize).min(widest_workgroup(target))
 }
 
-/// For a kernel that has only one.
+/// The workgroup size of a kernel that runs as a single workgroup.
 pub fn one_workgroup_size(target: &Target) -> usize {
     if target.family == Family::Cpu { cpu_lanes(target) } else { widest_workgroup(target) }
 }
@@ -31,7 +31,7 @@ impl Problem<'_> {
         cpu_lanes(self.target)
     }
 
-    /// For this many threads in all.
+    /// The workgroup size for a dispatch of this many threads.
     pub fn workgroup_size(self, threads: usize) -> usize {
         // Few sizes of workgroup make few kernels.
         let threads = match (self.sizes_vary, self.target.family) {

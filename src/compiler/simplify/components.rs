@@ -29,7 +29,7 @@ pub enum Use {
 }
 
 impl Use {
-    /// Of its result.
+    /// The dimension of its result along which the components lie.
     fn stacked_dim(self) -> Option<usize> {
         match self {
             Self::Stacks(dim) | Self::Maps(dim) | Self::Moves(_, dim) => Some(dim),

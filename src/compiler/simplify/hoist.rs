@@ -21,7 +21,7 @@ const LOAD: usize = 8;
 
 pub struct Hoist;
 
-/// For each node of one of a loop's graphs.
+/// Where a node of a loop's condition or body is computed.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Place {
     #[default]
@@ -84,7 +84,7 @@ struct Provenance {
     varies: bool,
     /// The elements of its largest source.
     source_count: usize,
-    /// For one element, roughly.
+    /// Roughly the instructions for one element, from what is stored.
     instructions: usize,
 }
 
@@ -157,7 +157,7 @@ fn provenances(graph: &Graph, body: &Graph) -> Vec<Provenance> {
     provenances
 }
 
-/// A loop that cannot be counted may never end, and the one round it may never start.
+/// A loop whose trips are unknown may never end, so it must not leave an outer loop that may never start.
 fn may_hang(graph: &Graph, node: &Node) -> bool {
     matches!(&node.op, Op::While { condition, body } if trip_count(graph, node, condition, body).is_none())
         || node.op.graphs().iter().any(|inner| inner.nodes().any(|(_, node)| may_hang(inner, node)))

@@ -72,7 +72,8 @@ impl<'b> Expander<'b, '_> {
         Ok(data)
     }
 
-    /// For data like this. `None` if the length has too large a prime factor.
+    /// The length of each pass, for data of this type and shape. `None` if the length has too large a prime
+    /// factor.
     fn pass_lengths(&self, like: Tensor<'b>, length: usize) -> Option<Vec<usize>> {
         let limits = FftLimits::of(self.target, like.element());
         let is_one_pass = length <= limits.longest(like.dims()[2] == 1);

@@ -10,7 +10,7 @@ use crate::target::MatrixUnit;
 
 /// A thread's part of the softmax is written out, for at most this many keys.
 const MOST_KEYS_EACH: usize = 16;
-/// Its part of the mask is the bits of one word.
+/// With scores in registers, its part of the mask must fit the bits of one word.
 const MOST_VOTES_EACH: usize = 32;
 /// Wider queries leave too few registers for the totals.
 const WIDEST_HELD_QUERY: usize = 128;
@@ -18,7 +18,7 @@ const WIDEST_HELD_QUERY: usize = 128;
 const MOST_SHARED_BYTES: usize = 48 << 10;
 
 impl Attention<'_> {
-    /// For each place that the scores can be in, the better first.
+    /// One list of tiles for each place that the scores can be in, registers before memory.
     pub(super) fn cooperative_tiles(self) -> Vec<Vec<Turn>> {
         let Some((unit, lanes)) = self.matrix_unit() else { return Vec::new() };
         let (target, is_cube) = (self.problem.target, [unit.rows, unit.columns] == [unit.depth; 2]);

@@ -53,9 +53,9 @@ struct Attention<'a> {
     output: Arrangement,
     scores: Option<Arrangement>,
     shape: MatmulShape,
-    /// Of a query. It is zero where the kernel does not compute the scores.
+    /// The length of a query, or zero where the kernel does not compute the scores.
     width: usize,
-    /// To load one element of the queries, the keys and the values.
+    /// For one element of the queries, of the keys and of the values.
     load_instructions: [f64; 3],
     logit_instructions: usize,
     epilogue_instructions: usize,
@@ -66,7 +66,7 @@ struct Attention<'a> {
 struct Turn {
     tiling: Tiling,
     workgroup_size: usize,
-    /// Where the tiling needs just that one.
+    /// Set where the tiling works at just one subgroup size.
     subgroup_size: Option<u32>,
     /// The threads that have one tile, and the totals that each stores at a time.
     threads: usize,

@@ -5,7 +5,7 @@ use crate::kernels::attention::Tiling;
 use crate::kernels::attention::subgroup_tile::Tile;
 use crate::kernels::gemm::RIGHT;
 
-/// Of a head, for each lane.
+/// How many elements of a head each lane usually takes.
 const USUAL_SHARE: usize = 8;
 const MOST_COLUMNS_EACH: usize = 32;
 /// The most multiplications that one turn has written out.
