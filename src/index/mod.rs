@@ -22,9 +22,11 @@ pub use store_map::StoreMap;
 
 use crate::ir::Value;
 
+/// The arena that a kernel's or a pass's indices are interned in.
 #[derive(Default)]
 pub struct Indices(RefCell<Tables>);
 
+/// A symbolic integer, such as `4t + 3`. Arithmetic on it writes no code.
 #[derive(Clone, Copy)]
 pub struct Index<'a> {
     arena: &'a Indices,

@@ -45,7 +45,7 @@ pub enum Routine {
 /// Rotations of pairs of rows. Each row is a vector `w`, and then as much of a vector `v` as there is room for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Jacobi {
-    /// Of `w`.
+    /// The length of `w`.
     pub length: usize,
     /// Whether each `w` is to become orthogonal to the other rows' `v`, rather than to their `w`.
     pub is_two_sided: bool,
@@ -68,12 +68,13 @@ pub fn pole_spacing(element: Element, poles: usize) -> f64 {
     epsilon(element) / (4 * poles) as f64
 }
 
-/// Of f32 or f64.
+/// The machine epsilon of f32 or f64.
 pub fn epsilon(element: Element) -> f64 {
     if element == Element::F64 { f64::EPSILON } else { f32::EPSILON.into() }
 }
 
 impl LinearAlgebra {
+    /// How many tensors hold one matrix: two if it is complex.
     pub fn parts(self) -> usize {
         1 + usize::from(self.is_complex)
     }

@@ -62,7 +62,7 @@ pub enum Scratch {
 }
 
 impl Template {
-    /// A kernel that writes any does not write the group's outputs.
+    /// The scratch that the kernel writes. One that writes any does not write the group's outputs.
     pub fn scratch_written(&self, graph: &Graph) -> Vec<(Scratch, TensorType)> {
         let parts = |arrangement| (Scratch::Parts, split_k::parts_type(graph, arrangement));
         match *self {
@@ -75,7 +75,7 @@ impl Template {
         }
     }
 
-    /// The others are built around their sizes.
+    /// Whether it can take its sizes at run time. Sorts, FFTs and factorisations are built for each size.
     pub fn can_vary_sizes(&self) -> bool {
         !matches!(self, Self::Sort(_) | Self::Merge | Self::Fft(_) | Self::LinearAlgebra(_))
     }

@@ -23,7 +23,7 @@ pub struct Decision {
     pub gates: Vec<Gate>,
 }
 
-/// One that the decision opens or closes.
+/// A gate that the decision opens or closes.
 #[derive(Clone, Debug)]
 pub struct Gate {
     pub number: u32,

@@ -38,13 +38,14 @@ pub enum Anchor {
     Rows { rows: usize, columns: usize, reductions: Vec<NodeId> },
     /// The outputs are an elementwise function of this pass's results, or of those interleaved.
     Fft(NodeId),
-    /// An update, scatter, scan or part of a sort, whose results are the outputs.
+    /// An operation whose results are the outputs, with nothing fused after it: an update, a scatter, a scan,
+    /// a part of a sort, a map of columns or a routine of linear algebra.
     Single(NodeId),
 }
 
 /// How a group reads one of its inputs.
 pub struct Reads {
-    /// Only at the position that is being written.
+    /// Whether it is read only at the position that is being written.
     pub in_step: bool,
     pub positions: Range<usize>,
 }
@@ -54,7 +55,7 @@ impl<'g> Group<'g> {
         self.graph.node(self.root)
     }
 
-    /// Of the largest.
+    /// The number of elements in its largest output.
     pub fn output_count(&self) -> usize {
         self.output_counts().max().unwrap_or(0)
     }

@@ -41,7 +41,7 @@ pub struct Shader<'c> {
     pub sizes: Sizes<'c>,
     /// Whether one workgroup does several tasks in turn.
     pub is_persistent: bool,
-    /// How many it has begun.
+    /// How many stages it has begun.
     stage: Cell<u32>,
     /// Whether several tasks share out the workgroups, and how many they have taken.
     pub is_bundle: bool,
@@ -112,7 +112,8 @@ impl<'c> Shader<'c> {
         self.code.begin_stage();
     }
 
-    /// With the stage's number added, a driver does not keep one stage's test alive for another's.
+    /// `thread < count`, with the stage's number added to both sides. The stages' tests then differ, so a
+    /// driver does not keep one's in a register for the next.
     pub fn is_below(&self, thread: Value<'c>, count: usize) -> Value<'c> {
         (thread + self.stage.get()).lt(count as u32 + self.stage.get())
     }

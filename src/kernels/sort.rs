@@ -25,6 +25,7 @@ pub struct Config {
     pub tile: usize,
     /// How many blocks a workgroup takes. Without it a run is the whole block, and nothing is merged.
     pub blocks: Option<usize>,
+    /// Whether shared memory has an empty slot after every [`BANKS`].
     pub is_padded: bool,
 }
 

@@ -45,7 +45,7 @@ impl<'a> Stage<'a> {
         self.walk().into_iter().flat_map(own).collect()
     }
 
-    /// With one trip of each loop.
+    /// Counts one trip of each loop.
     pub fn flops(&self) -> u64 {
         self.walk().into_iter().map(|stage| if let Self::Task(task) = stage { task.flops() } else { 0 }).sum()
     }

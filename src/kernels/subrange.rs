@@ -11,7 +11,7 @@ use crate::plan::ALIGNMENT;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Subrange {
     pub buffer: BufferId,
-    /// In elements, as `count` is.
+    /// The first element, and how many there are.
     pub start: usize,
     pub count: usize,
 }

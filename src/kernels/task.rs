@@ -66,7 +66,7 @@ impl<'g> Task<'g> {
         configs.map(task).collect()
     }
 
-    /// The same outside any program, for a dry run.
+    /// As [`Self::sequence`], with made-up buffers, for a dry run.
     pub fn detached(group: &'g Group<'g>, configs: impl Iterator<Item = Config>) -> Vec<Self> {
         let mut count = 0;
         let mut fresh = || {

@@ -27,11 +27,13 @@ pub struct Team {
 pub(super) struct Member<'t, 'c> {
     /// Spare teams repeat some job, so that they reach every barrier, and store nothing.
     pub job: Index<'t>,
+    /// The test that the team is not spare, or `None` if no team is.
     pub has_job: Option<Within<'t>>,
     pub rank: Index<'t>,
     size: usize,
     /// How many threads apart the members are.
     spacing: usize,
+    /// The thread's number in its workgroup.
     local: spirv::Value<'c>,
 }
 

@@ -45,7 +45,7 @@ pub struct Work {
     pub dispatches: Tally,
     /// From other devices, by the device that receives most in each exchange.
     pub received_bytes: Tally,
-    /// Those whose number of trips is not known before the run.
+    /// How many loops have a number of trips that is not known before the run.
     pub data_dependent_loops: u64,
 }
 
@@ -189,7 +189,7 @@ pub enum Step {
 }
 
 impl Plan {
-    /// Those inside loops and branches too, each once.
+    /// Every dispatch, with those inside loops and branches, each once.
     pub fn dispatches(&self) -> Vec<&Dispatch> {
         fn of(steps: &[Step]) -> Vec<&Dispatch> {
             let inside = steps.iter().flat_map(|step| match step {

@@ -35,7 +35,7 @@ pub struct Builder {
     dialect: Dialect,
     pub(super) code: RefCell<Code>,
     pub(super) bindings: RefCell<Vec<Binding>>,
-    /// How often the current block may run.
+    /// How many times the current block may run, and the loop trips so far; see [`Self::iterations`].
     repeats: Cell<u64>,
     iterations: Cell<u64>,
     /// The node at which the present stage began.

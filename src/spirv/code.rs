@@ -113,7 +113,7 @@ pub enum Op {
     MatrixReduce(BlockId, Line),
     /// Rounds sums to an operand.
     MatrixConvert,
-    /// Of a block that is called. They are its first nodes.
+    /// A parameter of a block that is called. They are its first nodes.
     Parameter,
     Barrier {
         buffers: bool,

@@ -17,7 +17,7 @@ pub struct Usage {
     /// The most of them that are booleans, which some GPUs keep in a few registers of their own.
     pub conditions: usize,
     pub instructions: usize,
-    /// The most that one thread makes, in all its loops.
+    /// The most trips that one thread makes, in all its loops.
     pub loop_trips: u64,
     pub shared_bytes: usize,
 }
@@ -159,7 +159,7 @@ impl Walk<'_> {
                 };
                 let words = (usize::from(matrix.rows) * usize::from(matrix.columns) * bytes)
                     .div_ceil(4 * self.subgroup_size);
-                // There a matrix takes consecutive registers, which leaves gaps.
+                // Such a compiler gives a matrix consecutive registers, which leaves gaps.
                 if self.by_intervals { words + words / 4 } else { words }
             }
         }

@@ -43,7 +43,7 @@ impl Target {
         if self.family == Family::Cpu { 9 } else { 64 }
     }
 
-    /// With the family that suits the architecture.
+    /// A target with the family that suits its architecture.
     pub fn new(capabilities: Capabilities, quirks: Quirks, costs: Costs) -> Self {
         let family = if costs.architecture == Architecture::Cpu { Family::Cpu } else { Family::Gpu };
         Self { family, capabilities, quirks, costs, f32_products: Element::F32, f64_as_f32: false }

@@ -15,8 +15,8 @@ pub struct Ancestry {
     pub last_anchor: Option<NodeId>,
     /// The products, or stored sums of them, that this is an elementwise function of.
     products: SmallVec<[NodeId; 2]>,
-    /// Set where computing it in its reader would keep three of those alive at once. So in `a @ b + c @ d +
-    /// e @ f + ..` each product adds to the sum so far.
+    /// Set where computing it in its reader would keep three products alive at once, so it is stored. In `a @
+    /// b + c @ d + e @ f + ..`, each product then adds to the sum so far.
     pub is_partial_sum: bool,
 }
 

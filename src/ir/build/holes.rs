@@ -7,7 +7,7 @@ use super::{Padding, Tensor, WindowAxis};
 use crate::error::Result;
 
 impl WindowAxis {
-    /// How far apart the taps that meet elements are, where that is used.
+    /// How far apart the taps that meet elements are. It is one where holes are not skipped.
     pub(super) fn tap_step(&self) -> usize {
         if self.stride == 1 && self.window_dilation == 1 && self.size > 1 { self.base_dilation } else { 1 }
     }

@@ -235,6 +235,7 @@ impl Builder {
 }
 
 impl State {
+    /// Adds a node to the graph at this depth, or finds an equal one there.
     fn intern(&mut self, depth: usize, op: Op, operands: Vec<Value>, types: Vec<TensorType>) -> NodeId {
         self.nodes_made += 1;
         let Frame { nodes, shared, .. } = &mut self.frames[depth];

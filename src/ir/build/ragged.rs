@@ -21,7 +21,7 @@ const MOST_DOUBLINGS: usize = 12;
 #[derive(Clone, Debug)]
 pub struct RaggedDimensions {
     pub dot: DotDimensions,
-    /// Of the left operand.
+    /// The ragged axis, of the left operand.
     pub ragged: usize,
     /// The right operand's axis of groups, which it has when the ragged axis is one of the result's rows.
     pub group: Option<usize>,

@@ -27,7 +27,7 @@ pub(super) fn vectorized<'b>(
 #[derive(Clone, Copy)]
 struct Lanes<'b> {
     tensor: Tensor<'b>,
-    /// If not, the tensor has no axis for them.
+    /// Whether the lanes differ. If not, the tensor has no axis for them.
     vary: bool,
 }
 
@@ -131,7 +131,7 @@ impl<'b> Vectorizer<'b> {
         })
     }
 
-    /// With each lane this far after the one before.
+    /// The view with an axis of lanes, each of which is `stride` after the one before.
     fn view(&self, view: &View, stride: usize) -> View {
         let stride = if self.lanes > 1 { stride as i64 } else { 0 };
         View { strides: [&[stride], &view.strides[..]].concat(), ..view.clone() }

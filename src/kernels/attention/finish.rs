@@ -55,7 +55,7 @@ impl<'t, 'c> Attention<'_, 't, 'c> {
         });
     }
 
-    /// Of rows that have met all their keys.
+    /// The results of rows that have met all their keys: each total over the sum of the weights.
     pub fn averages(
         &self,
         batch: Index<'t>,

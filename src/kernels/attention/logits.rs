@@ -73,7 +73,8 @@ impl<'e, 't, 'c> Attention<'e, 't, 'c> {
         self.emitter.element(self.visible, cell.at).value()
     }
 
-    /// From its score, if the kernel computes those.
+    /// The cell's logit, from its score if the kernel computes those. A key that does not count gets minus
+    /// infinity.
     pub fn logit(&self, cell: Cell<'t, 'c>, score: Option<Scalar<'c>>) -> spirv::Value<'c> {
         self.scores.iter().zip(score).for_each(|(scores, score)| self.emitter.provide(scores.result, score));
         let mut logit = self.emitter.element(self.logits, cell.at).value();

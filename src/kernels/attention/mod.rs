@@ -53,7 +53,7 @@ impl Tiling {
         }
     }
 
-    /// How many they take in one turn.
+    /// How many keys those queries take in one turn.
     pub fn keys(self) -> usize {
         match self {
             Self::Shared(tile) => tile.scores.lines[1],

@@ -10,14 +10,14 @@ use super::Attention;
 use crate::ir::{Element, ScalarOp, Unary};
 use crate::spirv::{Scalar, Value, Variable};
 
-/// Of an f32.
+/// The exponent bits of an f32.
 const EXPONENT: u32 = 0xff << 23;
 
-/// Of one query, over some of its keys.
+/// The state of one query's softmax, over some of its keys.
 #[derive(Clone, Copy)]
 pub(super) struct Statistics<'c> {
     pub largest: Value<'c>,
-    /// Of `exp(logit - largest)`.
+    /// The sum of `exp(logit - largest)`.
     pub sum: Value<'c>,
 }
 

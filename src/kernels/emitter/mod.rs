@@ -30,7 +30,7 @@ pub struct Emitter<'t, 'c> {
     /// What has been computed in each open block of code.
     scopes: RefCell<Vec<Scope<'c>>>,
     provided: RefCell<FxHashMap<Value, Scalar<'c>>>,
-    /// By binding number, where sizes vary.
+    /// The type of each binding, by its number. It is kept only where sizes vary, for the strides.
     pub(super) binding_types: RefCell<FxHashMap<u32, &'t TensorType>>,
 }
 
@@ -56,6 +56,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
         }
     }
 
+    /// The element at this position: provided, remembered, loaded or else computed.
     pub fn element(&self, value: Value, at: Index<'t>) -> Scalar<'c> {
         if let Some(&provided) = self.provided.borrow().get(&value) {
             return provided;

@@ -25,6 +25,7 @@ impl<'t, 'c> Emitter<'t, 'c> {
         self.indices.variable_with(extent, variation)
     }
 
+    /// Writes the code that computes the index.
     pub fn number(&self, index: Index<'t>) -> spirv::Value<'c> {
         let Sum { terms, constant } = index.sum();
         let sum =

@@ -13,7 +13,7 @@ const BANKS: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Config {
-    /// That of each stage, and then zeros.
+    /// The radix of each stage, and then zeros.
     radices: [u8; MOST_STAGES],
     /// How many lines a workgroup takes. Without it a thread takes one, and keeps it in registers.
     pub lines: Option<usize>,
@@ -24,7 +24,7 @@ pub struct Config {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
     Dense,
-    /// Both of those are made odd, so that neighbours use different banks.
+    /// Both of those distances are made odd, so that neighbours use different banks.
     Padded,
     /// For a power of two that leaves no room for that: the low bits of a slot are flipped by its high ones.
     Swizzled,

@@ -16,9 +16,9 @@ use crate::target::MatrixUnit;
 pub struct Tile {
     pub unit: MatrixUnit,
     pub subgroups: [usize; 2],
-    /// Of each subgroup.
+    /// The matrices of sums that each subgroup keeps.
     pub accumulators: [usize; 2],
-    /// Of the panels that pass through shared memory.
+    /// The depth of the panels that pass through shared memory.
     pub depth: usize,
 }
 
@@ -35,7 +35,7 @@ impl Tile {
         [LEFT, RIGHT].map(|side| self.subgroups[side] * self.accumulators[side] * self.unit_lines(side))
     }
 
-    /// In either layout of the operands.
+    /// Enough for either layout of the operands.
     pub fn shared_bytes(self) -> usize {
         let panels = self.lines().map(|lines| panel::most_bytes([lines, self.depth], self.unit.input));
         panels[LEFT] + panels[RIGHT] + self.band_rows() * self.lines()[RIGHT] * self.unit.sum.bytes()

@@ -7,12 +7,12 @@ use crate::index::{Index, Within};
 use crate::ir::Element;
 use crate::spirv::{self, Layout, MatrixMemory, MatrixOperand};
 
-/// Between the lines of a panel, to spread them over the banks.
+/// The gap between the lines of a panel, which spreads them over the banks.
 pub const GAP_BYTES: usize = 16;
 /// The most quads that a thread has on their way during a copy.
 const IN_FLIGHT: usize = 8;
 
-/// For a panel of `[lines, depth]`, in either order.
+/// The shared memory for a panel of `[lines, depth]`, in either order.
 pub fn most_bytes([lines, depth]: [usize; 2], input: Element) -> usize {
     lines * depth * input.bytes() + lines.max(depth) * GAP_BYTES
 }
@@ -96,7 +96,7 @@ impl<'e, 't, 'c> Panel<'e, 't, 'c> {
         (first * together + place, exists)
     }
 
-    /// Along the order of memory.
+    /// The panel's size along the axis on which memory is contiguous.
     fn fast_size(&self) -> usize {
         self.size[usize::from(self.is_along_depth())]
     }

@@ -7,7 +7,7 @@ use crate::spirv::{Scalar, Variable};
 use crate::target::Family;
 
 impl<'t, 'c> Product<'_, 't, 'c> {
-    /// Whether the types and the device allow it.
+    /// Whether this is a product of `i8`, on a GPU that has integer dot products.
     pub(super) fn has_dot_products(&self) -> bool {
         let (graph, target) = (self.emitter.graph, self.emitter.code.target());
         let operands = self.arrangement.product.operands(graph);

@@ -21,7 +21,7 @@ pub struct Crew<'a, 't, 'c> {
     pub member: &'a Member<'t, 'c>,
     pub config: Config,
     pub problem: LinearAlgebra,
-    /// Of the real parts.
+    /// The type of the real parts.
     pub element: Element,
     pub rank: Value<'c>,
     /// The number of this member's team, and its place there.
@@ -151,7 +151,7 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
         self.share_among(rest, members, rank, |at| body(&[at]));
     }
 
-    /// Every member makes every trip.
+    /// As [`Self::steps`], for every `stride`th number.
     pub fn stride(&self, span: Span<'c>, stride: u32, body: impl Fn(Value<'c>)) {
         let trips = (span.most as u32).div_ceil(stride);
         if let Some((from, to)) = span.from.as_constant().zip(span.to.as_constant())
@@ -193,6 +193,7 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
         total.get()
     }
 
+    /// Calls `then` on the crew's first member alone.
     pub fn lead(&self, then: impl FnOnce()) {
         self.emitter.when(self.rank.equal(0), then);
     }
@@ -221,7 +222,7 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
         numbers.iter().map(|it| Number::from_parts(parts.by_ref().take(it.parts().count()))).collect()
     }
 
-    /// Over the whole crew.
+    /// Adds up each number over the whole crew.
     pub fn sums(&self, numbers: &[Number<'c>]) -> Vec<Number<'c>> {
         self.pool(self.member, numbers, |a, b| a + b)
     }

@@ -70,7 +70,7 @@ impl<'c> Number<'c> {
         Self { re: self.re, im: self.im.map(|im| im.unary(Unary::Negate)) }
     }
 
-    /// `|re| + |im|`, by which LAPACK chooses pivots.
+    /// `|re| + |im|`, LAPACK's `cabs1`, by which it chooses pivots.
     pub fn abs1(self) -> Self {
         let size = |part: Scalar<'c>| Self::from(part.unary(Unary::Abs));
         self.im.map_or(size(self.re), |im| size(self.re) + size(im))

@@ -58,7 +58,8 @@ impl<'s, 'c> Control<'s, 'c> {
         control.stopped_at.get()
     }
 
-    /// The kernel may be seeking at their start if they hold a loop, or if `may_seek`.
+    /// Writes the stages. Those outside loops are skipped while the kernel seeks, which it may be doing if
+    /// any of them holds a loop, or if `may_seek`.
     fn stages(&self, stages: &[Stage<'_>], may_seek: bool) {
         let may_seek = may_seek || loop_count(stages) > 0;
         for stretch in stages.chunk_by(|first, second| first.loop_count() + second.loop_count() == 0) {
@@ -119,7 +120,7 @@ impl<'s, 'c> Control<'s, 'c> {
         }
     }
 
-    /// Every thread has read it before any goes on to overwrite it.
+    /// Loads a predicate or an index, and waits, so that every thread has it before any overwrites it.
     fn read(&self, buffer: BufferId, element: Element) -> Value<'c> {
         let code = self.shader.code;
         let value =

@@ -99,7 +99,7 @@ impl<'c> OpenFrame<'_, 'c> {
     }
 }
 
-/// By the whole workgroup.
+/// Copies words, which the whole workgroup shares out.
 pub(super) fn copy<'c>(shader: &Shader<'c>, from: Buffer<'c>, to: Buffer<'c>, words: usize) {
     let (code, words, size) = (shader.code, words as u32, shader.workgroup_size as u32);
     code.repeat(words.div_ceil(size), |turn| {

@@ -27,7 +27,7 @@ use crate::spirv::{Builder, Dialect, Scalar, Usage};
 use crate::target::Target;
 use control::Control;
 
-/// What one dispatch starts with.
+/// The fuel that one dispatch starts with.
 pub const FUEL: u32 = 1 << 24;
 /// The host reads a loop's number as a byte.
 pub const MOST_LOOPS: u32 = 255;
@@ -58,14 +58,14 @@ pub fn generate(whole: &Stage<'_>, config: &Config, target: &Target) -> Result<G
     write(whole, config, &Builder::with_dialect(target, config.dialect)).finish()
 }
 
-/// With one trip of each loop.
+/// A dry run of the kernel, which counts one trip of each of the program's loops.
 pub fn measure(whole: &Stage<'_>, config: &Config, target: &Target) -> Usage {
     let code = Builder::with_dialect(target, config.dialect);
     write(whole, config, &code);
     code.usage()
 }
 
-/// Of one task as a stage.
+/// A dry run of one task as a stage.
 pub fn measure_stage(task: &Task<'_>, target: &Target) -> Usage {
     let code = Builder::with_dialect(target, task.config.dialect);
     let mut shader = Shader::new(&code, task.written().collect(), task.config.workgroup_size);

@@ -25,7 +25,7 @@ pub struct Parallel {
     pub workgroups: u32,
     /// The trip's number.
     pub counter: BufferId,
-    /// Of each temporary that is not in the frame.
+    /// The workgroups' copies of each temporary that is not in the frame.
     pub copies: BTreeMap<BufferId, Copies>,
 }
 

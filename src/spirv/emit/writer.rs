@@ -20,14 +20,14 @@ const GLSL: Word = 2;
 const FIRST_BLOCK: Word = 3;
 
 pub struct Writer {
-    /// Up to the execution modes. The later sections are long, and so are kept as words.
+    /// The module up to its execution modes. The later sections are long, and so are kept as words.
     module: Module,
     annotations: Section,
     declarations: Section,
     /// The finished functions. They follow `main`, since RADV was seen to take the first for the entry point.
     /// `test_scores_stay_in_registers_without_spills` in tests/test_gpu_code.py gives it such a module.
     functions: Section,
-    /// Of the function that is being written.
+    /// The variables and the code of the function that is being written.
     locals: Section,
     body: Section,
     minor_version: u8,
@@ -41,7 +41,7 @@ pub struct Writer {
 #[derive(Default)]
 struct Section(Vec<Word>);
 
-/// One that is being written, with what there is so far of its caller.
+/// A function that is being written, with what there is so far of its caller.
 pub struct Function {
     id: Word,
     locals: Section,

@@ -70,7 +70,7 @@ impl<'t, 'c> Softmax<'_, '_, 't, 'c> {
             let operand = if tile.is_transposed() { weights.to_right() } else { weights.to_left() };
             worker.add_values(operand, first_key.arena().constant(number * width));
         }
-        // Otherwise the next vote has one.
+        // With skipping, the next tile's vote has this barrier.
         if !attention.config.skips {
             code.barrier();
         }

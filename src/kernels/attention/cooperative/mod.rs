@@ -33,7 +33,7 @@ pub struct Tile {
     pub scores: Scores,
 }
 
-/// Where they become weights.
+/// Where the scores are while the softmax turns them into weights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scores {
     InMemory,
@@ -93,7 +93,7 @@ impl Tile {
         4 * self.queries() * self.pitch()
     }
 
-    /// Between the rows of the exchange.
+    /// The distance between the rows of the exchange.
     fn pitch(self) -> usize {
         self.keys + GAP_BYTES / 4
     }
@@ -243,7 +243,8 @@ impl<'e, 't, 'c> Worker<'e, 't, 'c> {
         (0..self.keys_each()).map(cell).collect()
     }
 
-    /// Of the subgroup. It comes from the subgroup's own number, which the driver knows to be uniform.
+    /// The subgroup's first row. It comes from the subgroup's own number, which the driver knows to be
+    /// uniform.
     fn first_row(&self) -> Index<'t> {
         self.subgroup * self.tile.unit.rows as usize
     }
