@@ -29,6 +29,7 @@ pub struct Emitter<'t, 'c> {
     variables: RefCell<Vec<spirv::Value<'c>>>,
     /// What has been computed in each open block of code.
     scopes: RefCell<Vec<Scope<'c>>>,
+    /// The template's own results; see [`Self::provide`].
     provided: RefCell<FxHashMap<Value, Scalar<'c>>>,
     /// The type of each binding, by its number. It is kept only where sizes vary, for the strides.
     pub(super) binding_types: RefCell<FxHashMap<u32, &'t TensorType>>,
