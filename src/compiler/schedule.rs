@@ -58,7 +58,7 @@ pub enum Item<'g> {
 }
 
 pub struct Loop<'g> {
-    /// Where it is known before the loop starts.
+    /// The number of trips, where it is known before the loop starts.
     pub trips: Option<u64>,
     /// Whether its trips may run at once. It then has no condition, and its first state counts them.
     pub is_parallel: bool,
@@ -69,17 +69,17 @@ pub struct Loop<'g> {
     /// The buffers that a trip changes for the next. The others that it writes are its own.
     pub state: Vec<BufferId>,
     /// Inside a persistent kernel, the time and the fuel that one trip takes, without its inner loops.
-    pub trip: Cost,
-    pub charge: u32,
+    pub trip_cost: Cost,
+    pub trip_fuel: u32,
     /// Set when the loop is one kernel.
     pub persistent: Option<Persistent>,
 }
 
 pub struct Persistent {
     pub config: persistent::Config,
-    /// Of one dispatch.
+    /// The time of one dispatch.
     pub cost: Cost,
-    /// Where it is known how many are enough.
+    /// How many dispatches are enough, if that is known. Otherwise the host asks after each.
     pub dispatches: Option<u64>,
 }
 
@@ -117,7 +117,12 @@ impl<'g> Item<'g> {
 impl Loop<'_> {
     pub fn as_stage(&self, buffers: &[Buffer]) -> Option<Stage<'_>> {
         let (condition, body) = (as_stages(&self.condition, buffers)?, as_stages(&self.body, buffers)?);
-        Some(Stage::Loop(stage::Loop { condition, predicate: self.predicate, body, charge: self.charge }))
+        Some(Stage::Loop(stage::Loop {
+            condition,
+            predicate: self.predicate,
+            body,
+            trip_fuel: self.trip_fuel,
+        }))
     }
 }
 

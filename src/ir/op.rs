@@ -194,6 +194,11 @@ impl MatmulShape {
         (self.batch * self.rows * self.columns).saturating_mul(self.depth)
     }
 
+    /// The rows of the left operand and the columns of the right one.
+    pub fn lines(self) -> [usize; 2] {
+        [self.rows, self.columns]
+    }
+
     /// How many tiles of these rows and columns cover the result.
     pub fn tile_count(self, [rows, columns]: [usize; 2]) -> usize {
         self.batch * self.rows.div_ceil(rows) * self.columns.div_ceil(columns)
@@ -233,6 +238,12 @@ impl Op {
             self,
             While { .. } | Parallel { .. } | Case { .. } | Send { .. } | Receive { .. } | Exchange(_)
         )
+    }
+
+    /// Whether a kernel can compute any one element by itself, from a few of its operands' elements.
+    pub fn can_be_inlined(&self) -> bool {
+        use Op::{Concatenate, Iota, Map, Pad, Splat, View};
+        matches!(self, Splat(_) | Iota | Map(_) | View(_) | Pad { .. } | Concatenate { .. })
     }
 
     /// Whether no template computes it, so that the compiler must write it in other operations.

@@ -13,6 +13,7 @@
 
 mod ancestry;
 mod anchors;
+mod inlining;
 mod reads;
 mod store_maps;
 mod updates;
@@ -28,7 +29,7 @@ use crate::index::{IndexId, Indices, StoreMap};
 use crate::ir::{Element, Graph, Node, NodeId, Op, Value};
 use crate::kernels::{Anchor, Group};
 use ancestry::Ancestry;
-pub use ancestry::arithmetic;
+pub use inlining::arithmetic;
 use store_maps::StoreMaps;
 
 /// A group computes one value at no more positions than this, as for the slices of a short axis.
@@ -73,7 +74,7 @@ pub fn fuse<'g>(graph: &'g Graph) -> Nest<'g, Group<'g>> {
     let readers = vec![Vec::new(); graph.nodes().len()];
     let mut fusion = Fusion {
         graph,
-        ancestry: ancestry::gather(graph),
+        ancestry: ancestry::of_each_node(graph),
         indices: &indices,
         drafts: Vec::new(),
         readers,
@@ -90,7 +91,7 @@ pub fn fuse<'g>(graph: &'g Graph) -> Nest<'g, Group<'g>> {
 
 /// For each node, whether it is so cheap that all its readers compute it themselves.
 pub fn are_inlined(graph: &Graph) -> Vec<bool> {
-    ancestry::gather(graph).iter().map(|ancestry| ancestry.inlined.is_some()).collect()
+    ancestry::of_each_node(graph).iter().map(|ancestry| ancestry.inlined.is_some()).collect()
 }
 
 impl<'g> Draft<'g> {
@@ -107,6 +108,7 @@ impl<'g> Draft<'g> {
 }
 
 impl Fusion<'_, '_> {
+    /// Decides where the node is computed, as this file's opening lists.
     fn place(&mut self, id: NodeId, node: &Node) {
         let mut readers = std::mem::take(&mut self.readers[id.index()]);
         readers.sort_unstable_by_key(|reader| {
@@ -154,6 +156,7 @@ impl Fusion<'_, '_> {
         inlined.into_iter().for_each(|reader| self.compute(id, node, reader));
     }
 
+    /// For a node that one group alone computes. `demanded` is the first node that needs it in memory.
     fn place_once(&mut self, id: NodeId, node: &Node, readers: &[Reader], demanded: Option<NodeId>) {
         // Groups are made backwards, so the last one comes first.
         let (others, own) = readers
@@ -202,6 +205,7 @@ impl Fusion<'_, '_> {
         self.compute(id, node, own);
     }
 
+    /// Starts a group whose template takes nothing after this node; see [`Anchor::Single`].
     fn start_single(&mut self, id: NodeId, node: &Node) {
         let destinations = node.destinations();
         for &destination in destinations {

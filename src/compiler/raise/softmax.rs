@@ -4,7 +4,7 @@
 //! `y = where(m, x, -inf)`. Dropout multiplies the weights. PyTorch zeroes the rows that have no key.
 
 use super::mask::{Condition, Mask};
-use super::path::Path;
+use super::path::{Path, is_softmax_type};
 use crate::index::Index;
 use crate::ir::{Binary, Comparison, Element, Graph, Op, ScalarOp, Unary};
 
@@ -12,7 +12,7 @@ use crate::ir::{Binary, Comparison, Element, Graph, Op, ScalarOp, Unary};
 const MOST_FACTORS: usize = 4;
 
 pub struct Matcher<'a> {
-    /// The newest variable.
+    /// The variable that runs over the keys. It is the newest, so `newest_variable` tells what depends on it.
     pub key: Index<'a>,
     pub keys: usize,
     /// How many weights there are in all.
@@ -91,8 +91,7 @@ impl<'a> Matcher<'a> {
         let [logits, largest] = shifted.past_roundings().operands(ScalarOp::Binary(Binary::Subtract))?;
         let is_shifted = self.reduced(&largest, keeps_the_largest)?.end() == logits.past_roundings().end();
         let (mask, rounding) = (Mask::of(&logits, self.cells), powers.rounding);
-        let is_narrow = matches!(logits.element(), Element::F32 | Element::F16 | Element::BF16);
-        (is_shifted && is_narrow).then_some(Softmax {
+        (is_shifted && is_softmax_type(logits.element())).then_some(Softmax {
             logits,
             mask,
             factors: Vec::new(),
@@ -127,7 +126,7 @@ impl<'a> Matcher<'a> {
     }
 }
 
-/// With whether their number is even.
+/// The path past views and `not`s, and whether the number of `not`s is even.
 fn past_negations<'a>(path: &Path<'a>) -> (Path<'a>, bool) {
     let (mut path, mut is_even) = (path.past_views(), true);
     while let Some([inner]) = path.operands(ScalarOp::Unary(Unary::Not)) {

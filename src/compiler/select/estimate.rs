@@ -21,23 +21,24 @@ const NARROW_FLOAT: usize = 12;
 pub struct TiledWork {
     pub workgroups: usize,
     pub threads: usize,
-    /// That one thread executes, and that the kernel has.
+    /// The instructions that one thread executes, and how many the kernel's code has.
     pub instructions: f64,
     pub code_size: usize,
     /// How often a workgroup waits for loads.
     pub waits: usize,
-    /// That one workgroup loads.
+    /// The bytes that one workgroup loads.
     pub bytes: usize,
     pub element: Element,
 }
 
 impl Problem<'_> {
+    /// The slower of the group's arithmetic and its memory traffic, on the whole device.
     pub fn streaming_cost(self) -> Cost {
         let (group, costs) = (self.group, &self.target.costs);
         costs.operations(group.flops, group.slowest_element).max(costs.bytes(group.bytes()))
     }
 
-    /// Of workgroups that take their data through shared memory in stages. Too few leave units idle.
+    /// The time of workgroups that take their data through shared memory in stages. Too few leave units idle.
     pub fn staged_cost(self, workgroups: usize, stages: usize) -> Cost {
         let (group, costs) = (self.group, &self.target.costs);
         let idleness = (f64::from(costs.compute_units) / workgroups as f64).max(1.0);
@@ -72,7 +73,7 @@ impl Problem<'_> {
     }
 
     /// Roughly the instructions for one element of each value, from the inputs and the anchor's totals.
-    pub fn element_size(self, values: &[Value]) -> usize {
+    pub fn element_instructions(self, values: &[Value]) -> usize {
         let (graph, mut size) = (self.group.graph, 0);
         let (mut seen, mut waiting) = (FxHashSet::default(), values.to_vec());
         while let Some(value) = waiting.pop() {
@@ -94,9 +95,9 @@ impl Problem<'_> {
         size
     }
 
-    /// With its stores.
-    pub fn epilogue_size(self) -> usize {
-        self.element_size(&self.group.outputs) + LOAD * self.group.outputs.len()
+    /// The instructions for one element of every output, with its stores.
+    pub fn epilogue_instructions(self) -> usize {
+        self.element_instructions(&self.group.outputs) + LOAD * self.group.outputs.len()
     }
 
     fn loads(self, value: Value) -> bool {

@@ -13,7 +13,7 @@ use crate::target::{Architecture, Target};
 const ILLEGAL: usize = 1 << 20;
 
 pub struct Fit {
-    /// With its subgroup sizes chosen.
+    /// The candidate, with its subgroup sizes chosen.
     pub candidate: Candidate,
     /// Zero if it fits. Of several that do not, the one with the least does least harm.
     pub excess: usize,
@@ -41,7 +41,7 @@ pub fn most_registers(target: &Target) -> usize {
     target.costs.registers(target.capabilities.subgroup_sizes.iter().copied().min().unwrap_or(1))
 }
 
-/// Whether anything limits a kernel that the candidates do not keep to by themselves.
+/// Whether a dry run is needed. A CPU driver has no limit on registers, and only Mesa 22 has one on loops.
 pub fn may_not_fit(target: &Target) -> bool {
     target.costs.architecture != Architecture::Cpu || target.quirks.iteration_limit.is_some()
 }
@@ -89,7 +89,7 @@ impl Problem<'_> {
                 }) => usage.registers += 4 * tile.keys * tile.columns_each / tile.vector,
                 // A reduction loses little by being rolled up, where a tile would lose much by being smaller.
                 Template::Reduce(_) => {
-                    fit.excess += usage.conditions.saturating_sub(target.costs.conditions())
+                    fit.excess += usage.conditions.saturating_sub(target.costs.predicate_registers())
                 }
                 _ => {}
             }
@@ -113,14 +113,18 @@ impl Problem<'_> {
             }
             Template::Attention(it) => match it.tiling {
                 attention::Tiling::Cooperative(_) => Vec::from_iter(config.dialect.subgroup_size),
-                attention::Tiling::Shared(tile) => self.sizes_dividing(config.workgroup_size, tile.sharers()),
-                attention::Tiling::Subgroup(tile) => self.sizes_dividing(config.workgroup_size, tile.sharers),
+                attention::Tiling::Shared(tile) => {
+                    self.subgroup_sizes_dividing(config.workgroup_size, tile.sharers())
+                }
+                attention::Tiling::Subgroup(tile) => {
+                    self.subgroup_sizes_dividing(config.workgroup_size, tile.sharers)
+                }
             },
-            _ => self.sizes_dividing(config.workgroup_size, 1),
+            _ => self.subgroup_sizes_dividing(config.workgroup_size, 1),
         }
     }
 
-    pub fn sizes_dividing(self, workgroup_size: usize, least: usize) -> Vec<u32> {
+    pub fn subgroup_sizes_dividing(self, workgroup_size: usize, least: usize) -> Vec<u32> {
         subgroup_sizes_dividing(self.target, workgroup_size, least)
     }
 }

@@ -12,7 +12,7 @@ use crate::kernels::gemm::{
 use crate::kernels::{self, Template};
 use crate::target::Cost;
 
-/// How often an element must be used before copying it to a better layout pays.
+/// How many times an element must be used before copying it to a better layout pays.
 const REUSE_TO_REPACK: usize = 48;
 /// A part of a split is a multiple of every tiling's step.
 pub const SPLIT_STEP: usize = 32;
@@ -78,7 +78,8 @@ impl Problem<'_> {
         let (whole, capabilities) = (self.planned_shape(arrangement.product), &self.target.capabilities);
         let split = self.split_to_fill(arrangement.product, whole.tile_count([1, 1]) / 128, 1024);
         let arrangement = Arrangement { split, ..arrangement };
-        // The tile is shaped for lavapipe's texel loads. SwiftShader takes gigabytes to compile it.
+        // The tile is shaped for lavapipe's texel loads. SwiftShader has none, and was seen to take gigabytes
+        // to compile it.
         let Some(lanes) = capabilities.subgroup_size().filter(|_| capabilities.max_texels > 0) else {
             return self.gemv_candidates(arrangement);
         };
@@ -125,7 +126,7 @@ impl Problem<'_> {
     /// Packs each operand that is used often, and has no four neighbours that load together.
     fn repacked(self, mut arrangement: Arrangement) -> Arrangement {
         let (graph, product, indices) = (self.group.graph, arrangement.product, Indices::default());
-        let lines = [product.shape(graph).rows, product.shape(graph).columns];
+        let lines = product.shape(graph).lines();
         for (side, operand) in product.operands(graph).into_iter().enumerate() {
             let first = Entry { value: operand, at: indices.variable(graph.ty(operand).count()) };
             let sources = stored_entries(graph, [first], &|value| self.group.inputs.contains_key(&value));
@@ -145,8 +146,7 @@ impl Problem<'_> {
 
     /// Whether neighbours in a column lie nearer each other in the outputs than neighbours in a row.
     fn is_stored_by_columns(self, node: NodeId) -> bool {
-        let (shape, indices) =
-            (Oriented { node, transposed: false }.shape(self.group.graph), Indices::default());
+        let (shape, indices) = (Oriented::as_written(node).shape(self.group.graph), Indices::default());
         let distance = |at: usize| self.group.store_map.of(indices.constant(at)).0.range().0;
         shape.rows > 1 && shape.columns > 1 && distance(shape.columns) < distance(1)
     }

@@ -24,7 +24,8 @@ const SHARED_TILES: [([usize; 2], usize, [usize; 2]); 10] = [
 ];
 /// A tile of 16 lines loads much for what it multiplies, and is only for a product with this few.
 const FEW_LINES: usize = 48;
-/// Down and across. The last two are for 16 rows or columns, as a small batch of tokens has.
+/// A workgroup's subgroups, down and across. The last two suit 16 rows or columns, as a small batch of tokens
+/// has.
 const SUBGROUPS: [[usize; 2]; 5] = [[4, 4], [2, 4], [2, 2], [1, 4], [4, 1]];
 const ACCUMULATORS: [[usize; 2]; 5] = [[4, 4], [4, 2], [2, 2], [2, 1], [1, 1]];
 /// How many times faster than scalar FMAs matrix units are, on consumer cards.
@@ -54,7 +55,7 @@ impl Problem<'_> {
     pub fn gpu_tile_candidates(self, arrangement: Arrangement) -> Vec<Candidate> {
         let (graph, product) = (self.group.graph, arrangement.product);
         let element = graph.ty(product.node.result(0)).element;
-        let sizes = (self.panel_sizes(arrangement), self.epilogue_size());
+        let sizes = (self.panel_instructions(arrangement), self.epilogue_instructions());
         let ranked = |mut tilings: Vec<(Tiling, usize)>| {
             drop_half_empty(&mut tilings, self.planned_shape(product));
             let with_splits = tilings.into_iter().flat_map(|(tiling, threads)| {
@@ -75,12 +76,13 @@ impl Problem<'_> {
     }
 
     /// The instructions to bring one element of each operand to shared memory.
-    pub fn panel_sizes(self, arrangement: Arrangement) -> [f64; 2] {
+    pub fn panel_instructions(self, arrangement: Arrangement) -> [f64; 2] {
         let operands = arrangement.product.operands(self.group.graph);
         [LEFT, RIGHT].map(|side| match arrangement.operands[side] {
             layout if layout.packed => 2.0,
             layout => {
-                1.0 + self.element_size(&[operands[side]]) as f64 / if layout.aligned { 4.0 } else { 1.0 }
+                1.0 + self.element_instructions(&[operands[side]]) as f64
+                    / if layout.aligned { 4.0 } else { 1.0 }
             }
         })
     }
@@ -91,8 +93,7 @@ impl Problem<'_> {
         });
         let may_fit = |tile: &shared_tile::Tile| {
             let totals = 16 * tile.quads[LEFT] * tile.quads[RIGHT] * element.bytes() / 4;
-            let is_tall_enough =
-                |side: usize| tile.lines[side] > 16 || [shape.rows, shape.columns][side] <= FEW_LINES;
+            let is_tall_enough = |side: usize| tile.lines[side] > 16 || shape.lines()[side] <= FEW_LINES;
             [LEFT, RIGHT].into_iter().all(is_tall_enough)
                 && tile.threads() <= self.widest_workgroup()
                 && 4 * tile.shared_quads() * element.bytes()
@@ -122,7 +123,7 @@ impl Problem<'_> {
             for depth in [32, 16] {
                 let tile = cooperative::Tile { unit, subgroups, accumulators, depth };
                 if threads <= self.widest_workgroup()
-                    && self.sizes_dividing(threads, 1).contains(&lanes)
+                    && self.subgroup_sizes_dividing(threads, 1).contains(&lanes)
                     && depth.is_multiple_of(unit.depth as usize)
                     && tile.shared_bytes() <= capabilities.shared_memory_bytes as usize
                     && 3 * totals <= 2 * self.target.costs.registers(lanes)
@@ -147,7 +148,7 @@ impl Problem<'_> {
         arrangement: Arrangement,
         tiling: Tiling,
         threads: usize,
-        (panel_sizes, epilogue_size): ([f64; 2], usize),
+        (panel_instructions, epilogue_instructions): ([f64; 2], usize),
     ) -> Candidate {
         let graph = self.group.graph;
         let gemm = self.gemm_config(arrangement, tiling);
@@ -167,16 +168,16 @@ impl Problem<'_> {
         let (shape, operands) =
             (self.planned_parts(arrangement.product, arrangement.split), arrangement.product.operands(graph));
         let fetch: f64 = [LEFT, RIGHT]
-            .map(|side| (lines[side] * depth).div_ceil(threads) as f64 * panel_sizes[side])
+            .map(|side| (lines[side] * depth).div_ceil(threads) as f64 * panel_instructions[side])
             .iter()
             .sum();
-        let store_size = if arrangement.split.parts > 1 { 2 } else { epilogue_size };
+        let store_instructions = if arrangement.split.parts > 1 { 2 } else { epilogue_instructions };
         let (steps, totals) = (shape.depth.div_ceil(depth), lines[LEFT] * lines[RIGHT] / threads);
         let work = TiledWork {
             workgroups: shape.tile_count(lines),
             threads,
-            instructions: steps as f64 * (step.instructions + fetch) + (totals * store_size) as f64,
-            code_size: step.code_size + 2 * fetch as usize + 4 * gemm.epilogue_quads * store_size,
+            instructions: steps as f64 * (step.instructions + fetch) + (totals * store_instructions) as f64,
+            code_size: step.code_size + 2 * fetch as usize + 4 * gemm.epilogue_quads * store_instructions,
             waits: steps + 1,
             bytes: [LEFT, RIGHT]
                 .map(|side| lines[side] * shape.depth * graph.ty(operands[side]).element.bytes())
@@ -196,7 +197,7 @@ pub fn most_written_out(unit: MatrixUnit) -> usize {
 
 /// Twelve rows get a tile of 16 rather than of 32. Both wait for memory, so their estimates tie.
 fn drop_half_empty(tilings: &mut Vec<(Tiling, usize)>, shape: MatmulShape) {
-    for (side, lines) in [shape.rows, shape.columns].into_iter().enumerate() {
+    for (side, lines) in shape.lines().into_iter().enumerate() {
         let is_half_full = |(tiling, _): &(Tiling, usize)| match tiling {
             Tiling::Cooperative(tile) => tile.lines()[side] < 2 * lines,
             Tiling::Shared(tile) => tile.lines[side] < 2 * lines,

@@ -31,8 +31,8 @@ pub use sort::longest_block;
 pub use workgroups::one_workgroup_size;
 
 pub use self::gemm::is_tiled;
+use super::labels::{kernel_label, may_label};
 use super::nest::Nest;
-use super::print::{kernel_label, may_label};
 use super::schedule::Item;
 use crate::kernels::gemm::Tiling;
 use crate::kernels::{self, Anchor, Config, Group, Task, Template};
@@ -66,7 +66,7 @@ pub struct Candidate {
     pub kernels: Vec<(Config, Cost)>,
 }
 
-/// A group on a target.
+/// A group on a target. Each file of this module adds the methods that list one kind of candidate.
 #[derive(Clone, Copy)]
 pub struct Problem<'a> {
     pub group: &'a Group<'a>,

@@ -21,7 +21,7 @@ const LOAD: usize = 8;
 
 pub struct Hoist;
 
-/// For each node of one of a loop's graphs.
+/// Where a node of a loop's condition or body is computed.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Place {
     #[default]
@@ -80,27 +80,27 @@ enum Read {
 
 /// What one node is made from.
 #[derive(Clone, Copy)]
-struct Making {
+struct Provenance {
     varies: bool,
     /// The elements of its largest source.
     source_count: usize,
-    /// For one element, roughly.
+    /// Roughly the instructions for one element, from what is stored.
     instructions: usize,
 }
 
 fn places(graph: &Graph, body: &Graph) -> Vec<Place> {
-    let (makings, inlined) = (makings(graph, body), are_inlined(graph));
+    let (provenances, inlined) = (provenances(graph, body), are_inlined(graph));
     let mut places: Vec<_> =
-        makings.iter().map(|it| if it.varies { Place::Varies } else { Place::Either }).collect();
+        provenances.iter().map(|it| if it.varies { Place::Varies } else { Place::Either }).collect();
     let mut reads: FxHashMap<_, _> = graph.results().iter().map(|result| (result.node, Read::Once)).collect();
     for (id, node) in graph.nodes().rev() {
         let Some(read) = reads.get(&id).copied().or(node.op.has_effects().then_some(Read::Once)) else {
             continue;
         };
-        let Making { varies, source_count, instructions } = makings[id.index()];
+        let Provenance { varies, source_count, instructions } = provenances[id.index()];
         let is_work = match read {
             _ if inlined[id.index()] || node.operands.is_empty() => false,
-            _ if !is_elementwise(node) => true,
+            _ if !node.op.can_be_inlined() => true,
             Read::Part => false,
             Read::Once => instructions > CHEAPER_THAN_A_LOAD,
             Read::Often => true,
@@ -115,7 +115,7 @@ fn places(graph: &Graph, body: &Graph) -> Vec<Place> {
                 Op::View(_) if node.types[0].count() < graph.ty(operand).count() => Read::Part,
                 Op::View(_) if node.types[0].count() > graph.ty(operand).count() => Read::Often,
                 Op::Reduce { .. } | Op::Scatter { .. } | Op::Update(_) => Read::Once,
-                _ if is_elementwise(node) => {
+                _ if node.op.can_be_inlined() => {
                     if varies {
                         read.min(Read::Once)
                     } else {
@@ -130,24 +130,23 @@ fn places(graph: &Graph, body: &Graph) -> Vec<Place> {
     places
 }
 
-fn makings(graph: &Graph, body: &Graph) -> Vec<Making> {
-    let mut makings: Vec<Making> = Vec::new();
+fn provenances(graph: &Graph, body: &Graph) -> Vec<Provenance> {
+    let mut provenances: Vec<Provenance> = Vec::new();
     for (_, node) in graph.nodes() {
         let (count, operands) = (node.types.first().map_or(0, |ty| ty.count()), node.operands.iter());
-        let stored = |varies| Making { varies, source_count: count, instructions: LOAD };
-        let start = Making {
+        let stored = |varies| Provenance { varies, source_count: count, instructions: LOAD };
+        let start = Provenance {
             varies: node.op.has_effects() || may_hang(graph, node),
             source_count: 0,
             instructions: arithmetic(node),
         };
-        makings.push(match node.op {
+        provenances.push(match node.op {
             Op::Parameter(index) => stored(!body.passes_through(index)),
             Op::Constant(_) => stored(false),
             _ => operands.fold(start, |all, &operand| {
-                let (its, is_whole) = (makings[operand.node.index()], graph.ty(operand).count() >= count);
-                let instructions =
-                    if is_elementwise(graph.node(operand.node)) { its.instructions } else { LOAD };
-                Making {
+                let (its, is_whole) = (provenances[operand.node.index()], graph.ty(operand).count() >= count);
+                let instructions = if graph.op(operand).can_be_inlined() { its.instructions } else { LOAD };
+                Provenance {
                     varies: all.varies || its.varies,
                     source_count: all.source_count.max(its.source_count),
                     instructions: all.instructions.saturating_add(if is_whole { instructions } else { 0 }),
@@ -155,17 +154,10 @@ fn makings(graph: &Graph, body: &Graph) -> Vec<Making> {
             }),
         });
     }
-    makings
+    provenances
 }
 
-fn is_elementwise(node: &Node) -> bool {
-    matches!(
-        node.op,
-        Op::Splat(_) | Op::Iota | Op::Map(_) | Op::View(_) | Op::Pad { .. } | Op::Concatenate { .. }
-    )
-}
-
-/// A loop that cannot be counted may never end, and the one round it may never start.
+/// A loop whose trips are unknown may never end, so it must not leave an outer loop that may never start.
 fn may_hang(graph: &Graph, node: &Node) -> bool {
     matches!(&node.op, Op::While { condition, body } if trip_count(graph, node, condition, body).is_none())
         || node.op.graphs().iter().any(|inner| inner.nodes().any(|(_, node)| may_hang(inner, node)))

@@ -3,8 +3,7 @@
 //! Each value that depends on the arguments gains a first axis of lanes. So `table[i] + sum(x * weights)`
 //! becomes a gather, and a sum over rows. An operation that has no rule here is run in a loop over the lanes.
 
-use super::function::map_all;
-use super::{Builder, Tensor};
+use super::{Builder, Tensor, map_all};
 use crate::error::Result;
 use crate::ir::{Binary, Element, Graph, MatmulShape, Node, Op, TensorType, View};
 
@@ -28,7 +27,7 @@ pub(super) fn vectorized<'b>(
 #[derive(Clone, Copy)]
 struct Lanes<'b> {
     tensor: Tensor<'b>,
-    /// If not, the tensor has no axis for them.
+    /// Whether the lanes differ. If not, the tensor has no axis for them.
     vary: bool,
 }
 
@@ -132,7 +131,7 @@ impl<'b> Vectorizer<'b> {
         })
     }
 
-    /// With each lane this far after the one before.
+    /// The view with an axis of lanes, each of which is `stride` after the one before.
     fn view(&self, view: &View, stride: usize) -> View {
         let stride = if self.lanes > 1 { stride as i64 } else { 0 };
         View { strides: [&[stride], &view.strides[..]].concat(), ..view.clone() }

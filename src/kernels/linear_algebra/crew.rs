@@ -21,7 +21,7 @@ pub struct Crew<'a, 't, 'c> {
     pub member: &'a Member<'t, 'c>,
     pub config: Config,
     pub problem: LinearAlgebra,
-    /// Of the real parts.
+    /// The type of the real parts.
     pub element: Element,
     pub rank: Value<'c>,
     /// The number of this member's team, and its place there.
@@ -97,7 +97,7 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
         self.emitter.element(start, self.emitter.indices.constant(0)).clamp_index(last as u32)
     }
 
-    /// It is clamped, since a CPU driver may load for a loop that no lane is in.
+    /// The number is clamped to `0..extent`, for the reason that [`Emitter::when_below`] gives.
     pub fn index(&self, number: Value<'c>, extent: usize) -> Index<'t> {
         match number.as_constant() {
             Some(known) => self.emitter.indices.constant((known as usize).min(extent - 1)),
@@ -130,7 +130,8 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
         self.runs_among(span, self.config.crew as u32, self.rank, body);
     }
 
-    /// All members leave the loop together. SwiftShader spoils the totals of those that leave a loop early.
+    /// All members leave the loop together. SwiftShader was seen to spoil the totals of lanes that leave a
+    /// loop early. `test_elsewhere` in tests/test_linalg.py runs these routines on it.
     fn share_among(&self, span: Span<'c>, members: u32, rank: Value<'c>, body: impl Fn(Value<'c>)) {
         self.stride(span, members, |first| match members {
             1 => body(first),
@@ -150,7 +151,7 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
         self.share_among(rest, members, rank, |at| body(&[at]));
     }
 
-    /// Every member makes every trip.
+    /// As [`Self::steps`], for every `stride`th number.
     pub fn stride(&self, span: Span<'c>, stride: u32, body: impl Fn(Value<'c>)) {
         let trips = (span.most as u32).div_ceil(stride);
         if let Some((from, to)) = span.from.as_constant().zip(span.to.as_constant())
@@ -178,7 +179,7 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
     }
 
     /// `initial` less the products, on this member alone.
-    pub fn less_products(
+    pub fn minus_products(
         &self,
         initial: Number<'c>,
         span: Span<'c>,
@@ -192,12 +193,13 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
         total.get()
     }
 
+    /// Calls `then` on the crew's first member alone.
     pub fn lead(&self, then: impl FnOnce()) {
         self.emitter.when(self.rank.equal(0), then);
     }
 
     /// Waits for the crew, and for what it has stored.
-    pub fn wait(&self) {
+    pub fn barrier(&self) {
         match self.config.storage {
             _ if self.config.crew == 1 => {}
             Storage::Shared => self.code.barrier(),
@@ -220,7 +222,7 @@ impl<'a, 't, 'c> Crew<'a, 't, 'c> {
         numbers.iter().map(|it| Number::from_parts(parts.by_ref().take(it.parts().count()))).collect()
     }
 
-    /// Over the whole crew.
+    /// Adds up each number over the whole crew.
     pub fn sums(&self, numbers: &[Number<'c>]) -> Vec<Number<'c>> {
         self.pool(self.member, numbers, |a, b| a + b)
     }

@@ -58,7 +58,8 @@ impl<'s, 'c> Control<'s, 'c> {
         control.stopped_at.get()
     }
 
-    /// The kernel may be seeking at their start if they hold a loop, or if `may_seek`.
+    /// Writes the stages. Those outside loops are skipped while the kernel seeks, which it may be doing if
+    /// any of them holds a loop, or if `may_seek`.
     fn stages(&self, stages: &[Stage<'_>], may_seek: bool) {
         let may_seek = may_seek || loop_count(stages) > 0;
         for stretch in stages.chunk_by(|first, second| first.loop_count() + second.loop_count() == 0) {
@@ -94,15 +95,16 @@ impl<'s, 'c> Control<'s, 'c> {
             let stops = seeks.equal(RUNNING) & self.fuel.get().signed_le(0);
             self.stopped_at.set(stops.select(code.u32(number), self.stopped_at.get()));
             self.seeks.set(stops.select(code.u32(NOWHERE), seeks));
-            self.fuel.set(self.fuel.get() - self.is_running().select(code.u32(it.charge), 0));
+            self.fuel.set(self.fuel.get() - self.is_running().select(code.u32(it.trip_fuel), 0));
             self.stages(&it.condition, true);
             let holds = Word::new(self.seeks_one_of(self.next_loop.get()..loops.end).to_u32());
             code.when(self.is_running(), || holds.set(self.read(it.predicate, Element::Bool).to_u32()));
             holds.get().not_equal(0)
         };
         let is_entered = self.is_running() | self.seeks_one_of(loops.clone());
-        // The test always holds. Lavapipe goes through the body once more with no lane active, and after no trips
-        // it would load from addresses that it never computed. A branch it skips.
+        // This test always holds. Lavapipe was seen to go through a loop's body once more with no lane
+        // active, and after no trips to crash on an address that it never computed. It does skip an idle
+        // branch.
         let body = || code.when(self.seeks.get().not_equal(NOWHERE), || self.stages(&it.body, false));
         code.when(is_entered, || code.repeat_while(1, goes_on, body));
     }
@@ -118,7 +120,7 @@ impl<'s, 'c> Control<'s, 'c> {
         }
     }
 
-    /// Every thread has read it before any goes on to overwrite it.
+    /// Loads a predicate or an index, and waits, so that every thread has it before any overwrites it.
     fn read(&self, buffer: BufferId, element: Element) -> Value<'c> {
         let code = self.shader.code;
         let value =

@@ -17,11 +17,11 @@ pub struct Frame {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slot {
-    pub first_word: usize,
-    pub words: usize,
+struct Slot {
+    first_word: usize,
+    words: usize,
     /// Whether it is used outside the loop.
-    pub is_state: bool,
+    is_state: bool,
 }
 
 /// A frame in one kernel, with the bindings of its state.
@@ -99,7 +99,7 @@ impl<'c> OpenFrame<'_, 'c> {
     }
 }
 
-/// By the whole workgroup.
+/// Copies words, which the whole workgroup shares out.
 pub(super) fn copy<'c>(shader: &Shader<'c>, from: Buffer<'c>, to: Buffer<'c>, words: usize) {
     let (code, words, size) = (shader.code, words as u32, shader.workgroup_size as u32);
     code.repeat(words.div_ceil(size), |turn| {
