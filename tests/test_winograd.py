@@ -49,6 +49,15 @@ def test_error_is_within_the_documented_bound(layout, image, kernel, padding):
 
 
 @on_a_processor
+def test_a_loop_keeps_it_when_other_work_is_hoisted():
+    def repeated(x, w, bias):
+        return lax.fori_loop(0, 10, lambda _, x: convolution()(x, w) + jnp.tanh(bias), x)
+
+    x, w = random((2, 37, 30, 128)), random((3, 3, 128, 128))
+    assert transforms(repeated, x, w, x) == 3
+
+
+@on_a_processor
 def test_the_gradient_reverses_the_kernel():
     def gradient(x, w):
         return jax.vjp(lambda x: convolution()(x, w), x)[1](x)[0]

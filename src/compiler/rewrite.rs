@@ -67,9 +67,7 @@ impl<'b> NewGraph<'b> {
         }
         let node = self.old.node(old.node);
         let operands = node.operands.iter().map(|&operand| self.tensor_ahead(operand));
-        let copy =
-            self.builder.node(node.op.clone(), &operands.collect::<Result<Vec<_>>>()?, node.types.clone());
-        Ok(copy?[old.result as usize])
+        Ok(self.builder.copy_of(node, &operands.collect::<Result<Vec<_>>>()?)?[old.result as usize])
     }
 }
 
@@ -145,9 +143,7 @@ pub fn copy<'b>(
         let operands: Vec<_> = node.operands.iter().map(|it| copies[&it.node][it.result as usize]).collect();
         let results = match node.op {
             Op::Parameter(index) => vec![parameters[index]],
-            _ => builder.with_location(&node.location, || {
-                builder.node(node.op.clone(), &operands, node.types.clone())
-            })?,
+            _ => builder.with_location(&node.location, || builder.copy_of(node, &operands))?,
         };
         copies.insert(id, results);
     }

@@ -120,10 +120,10 @@ calls!(
                 "partition_index" => {}
                 // SAFETY: the host passed that address.
                 "transport" => link = Some(unsafe { transport(address(&name, &value, "transport")?) }),
-                // SAFETY: as above.
                 "vulkan" => {
-                    settings.vulkan =
-                        unsafe { VulkanDevice::read(address(&name, &value, "vkpjrt_vulkan_device")?) }?
+                    let device = address(&name, &value, "vkpjrt_vulkan_device")?;
+                    // SAFETY: as above.
+                    settings.vulkan = unsafe { VulkanDevice::read(device) }?
                 }
                 _ => settings.set(&name, &value)?,
             }

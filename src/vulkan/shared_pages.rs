@@ -11,10 +11,12 @@ use crate::error::{Result, error};
 use crate::os::{Pages, map_pages};
 
 pub struct SharedPages {
-    /// `None` for a device that refused them.
-    blocks: Mutex<Vec<(Weak<Device>, Option<Arc<Block>>)>>,
+    blocks: Mutex<Vec<Import>>,
     mapping: Arc<Pages>,
 }
+
+/// It has no block if the device refused the pages.
+type Import = (Weak<Device>, Option<Arc<Block>>);
 
 /// The pages as one device sees them. The fields are dropped in this order.
 pub(super) struct PagesOnDevice {

@@ -59,7 +59,7 @@ impl Rule for Unroll {
                     &Op::Parameter(index) => arguments[index],
                     &Op::Map(op) => new.builder.map(op, &operands)?,
                     Op::View(view) => operands[0].view(view, &inner.types[0].dims, operands[1..].to_vec())?,
-                    op => new.builder.node(op.clone(), &operands, inner.types.clone())?[0],
+                    _ => new.builder.copy_of(inner, &operands)?[0],
                 });
             }
             arguments

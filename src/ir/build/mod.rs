@@ -103,6 +103,11 @@ impl Builder {
         built
     }
 
+    /// The same operation on other operands of the same types, with the same precision.
+    pub fn copy_of<'b>(&'b self, node: &Node, operands: &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>> {
+        self.with_precision(node.precision, || self.node(node.op.clone(), operands, node.types.clone()))
+    }
+
     /// Gives this precision to the products that `build` makes.
     pub fn with_precision<T>(&self, precision: Precision, build: impl FnOnce() -> T) -> T {
         let outer = std::mem::replace(&mut self.0.borrow_mut().precision, precision);

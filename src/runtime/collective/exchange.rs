@@ -29,9 +29,11 @@ pub struct Exchange {
 #[derive(Default)]
 pub struct Copier {
     spare: Vec<Commands>,
-    /// With the memory that they use.
-    submitted: Vec<(Commands, Vec<Arc<Parcel>>, Option<Arc<Block>>)>,
+    submitted: Vec<Submitted>,
 }
+
+/// Copies under way, with the parcels and the staging block that they use.
+type Submitted = (Commands, Vec<Arc<Parcel>>, Option<Arc<Block>>);
 
 /// The part of each piece that one round moves.
 #[derive(Clone, Copy)]
