@@ -7,7 +7,7 @@ use crate::ir::Digest;
 use crate::os::Abandonable;
 use crate::runtime::choice::open_devices;
 use crate::runtime::collective::Collectives;
-use crate::runtime::load::{Library, SharedTensor, TensorKey};
+use crate::runtime::load::{MemoryCache, SharedTensor, TensorKey};
 use crate::runtime::observe::{Counters, Trace};
 use crate::runtime::queue::{Role, Scheduler, Threads};
 use crate::runtime::weak_map::WeakMap;
@@ -34,7 +34,7 @@ pub(in crate::runtime) struct ClientState {
 
 pub(in crate::runtime) struct DeviceState {
     pub scheduler: Arc<Scheduler>,
-    pub library: Library,
+    pub memory_cache: MemoryCache,
     pub tensors: WeakMap<TensorKey, SharedTensor>,
     pub identity: OnceLock<DriverIdentity>,
 }
@@ -56,8 +56,8 @@ impl Client {
             settings.log(LogLevel::Debug, format_args!("{:?}", adapter.target));
             let scheduler = Scheduler::new(device, &settings, trace.clone(), &mut shutdown.threads)?;
             shutdown.schedulers.push(scheduler.clone());
-            let (library, tensors, identity) = Default::default();
-            devices.push(DeviceState { scheduler, library, tensors, identity });
+            let (memory_cache, tensors, identity) = Default::default();
+            devices.push(DeviceState { scheduler, memory_cache, tensors, identity });
         }
         let (compile_pool, disk) = (shutdown.threads.compile_pool()?, open_disk_cache(&settings));
         let core = ClientState {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::binding::check_bindings;
+use super::cache::PlanLookup;
 use super::fingerprint::Fingerprint;
 use super::function::{Form, Function, Source, parameter_types};
-use super::library::PlanLookup;
-use super::sizes::{MOST_SIZES, Specializations};
+use super::specializations::{MAX_SPECIALIZATIONS, Specializations};
 use super::stages::HASHING;
 use super::{CompileOptions, LoadOptions};
 use crate::error::{Code, Result, ensure};
@@ -114,7 +114,7 @@ impl Device {
         progress: &Progress,
     ) -> Result<Use> {
         let (mut count, mut reason) = (0, "the blob holds no compiled size".to_owned());
-        for cache in blob.manifest().specializations.iter().take(MOST_SIZES).rev() {
+        for cache in blob.manifest().specializations.iter().take(MAX_SPECIALIZATIONS).rev() {
             let found = match self.restore_from(blob, Some(cache), options, progress) {
                 Ok(found) => found,
                 Err(cause) => {

@@ -31,7 +31,9 @@ impl Device {
     /// Asking again about the same program gives the same answer.
     pub(super) fn sizes_vary(&self, program: &Program) -> bool {
         match self.settings().sizes {
-            SizeChoice::Auto => program.is_specialization || self.state().library.outlines.varies(program),
+            SizeChoice::Auto => {
+                program.is_specialization || self.state().memory_cache.outlines.varies(program)
+            }
             choice => choice == SizeChoice::Varying,
         }
     }

@@ -41,7 +41,7 @@ impl Device {
 
     fn trial_times(&self, trial: &Trial<'_>) -> Result<Times> {
         let key = digest_of(&("tuning", &trial.key, self.target(), self.driver_identity(), BUILD_ID));
-        let (memory, disk) = (&self.state().library.trial_times, self.core.disk.as_ref().ok());
+        let (memory, disk) = (&self.state().memory_cache.trial_times, self.core.disk.as_ref().ok());
         let known = memory.lock().get(&key).cloned();
         let (times, source) = match known.or_else(|| disk?.read(&key).ok()) {
             Some(times) => (times, "saved"),

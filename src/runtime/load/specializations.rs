@@ -14,7 +14,7 @@ use crate::runtime::{Buffer, LoadedExecutable, ProgressCallback};
 use crate::stablehlo::Module;
 
 /// How many specializations an executable keeps. The least recently used one goes first.
-pub const MOST_SIZES: usize = 64;
+pub const MAX_SPECIALIZATIONS: usize = 64;
 
 pub struct Specializations {
     pub(super) module: Module,
@@ -113,7 +113,7 @@ impl Specializations {
         if compiled.is_ok() {
             recent.push_front(wanted.clone());
         }
-        let kept = recent.len().min(MOST_SIZES);
+        let kept = recent.len().min(MAX_SPECIALIZATIONS);
         let evicted = recent.split_off(kept);
         drop((recent, evicted));
         compiled

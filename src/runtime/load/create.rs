@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
+use super::cache::PlanLookup;
 use super::dump::Dump;
 use super::fingerprint::Fingerprint;
 use super::function::{Form, Function, Source};
-use super::library::PlanLookup;
-use super::sizes::Specializations;
+use super::specializations::Specializations;
 use super::{CompileOptions, LoadOptions};
 use crate::error::{Result, ensure};
 use crate::ir::{Digest, Program};
