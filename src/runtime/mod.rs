@@ -23,7 +23,7 @@ pub use observe::{Footprint, LogCallback, LogLevel, Profiler, RunStatistics, Spa
 pub use queue::contain;
 pub use settings::{DeviceChoice, Settings, SizeChoice};
 
-pub use crate::store::{BUILD_ID, Blob, CachePolicy, LoadReport, Parts, ProgressCallback, Use, Weights};
+pub use crate::store::{BUILD_ID, Blob, CachePolicy, LoadReport, Parts, ProgressCallback, Reuse, Weights};
 pub use crate::vulkan::{
     CallerBuffer, CallerDevice, CallerHandles, DeviceKind, KernelReport, MemoryStatistics, Placement,
     QueueLock, Semaphores, TimelinePoint,

@@ -24,5 +24,5 @@ pub use driver_cache::{CachePolicy, DriverCache, DriverIdentity};
 pub use files::{check_file_size, map_range, map_range_of, replace, translate};
 pub use fingerprint::{BUILD_ID, digest_of, fingerprint, hex};
 pub use progress::{Progress, ProgressCallback, Stage};
-pub use report::{LoadReport, Use};
+pub use report::{LoadReport, Reuse};
 pub use weights::{Weights, safetensors_dtype};

@@ -4,19 +4,20 @@ use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LoadReport {
-    pub tensors: Use,
+    pub tensors: Reuse,
     /// When this was used, our compiler did not run.
-    pub plan: Use,
-    pub driver_cache: Use,
+    pub plan: Reuse,
+    pub driver_cache: Reuse,
 }
 
+/// Whether one saved part was used, with where it came from or why it was not.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Use {
+pub struct Reuse {
     pub used: bool,
     pub reason: String,
 }
 
-impl Use {
+impl Reuse {
     pub fn yes(reason: impl Into<String>) -> Self {
         Self { used: true, reason: reason.into() }
     }
@@ -26,7 +27,7 @@ impl Use {
     }
 }
 
-impl fmt::Display for Use {
+impl fmt::Display for Reuse {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", if self.used { "used" } else { "not used" }, self.reason)
     }

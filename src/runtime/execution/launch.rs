@@ -93,7 +93,7 @@ impl LoadedExecutable {
         };
         let arenas = runnable.reserve_arenas(scheduler, thread)?;
         let ResultMemory { blocks, bytes, rescues, copies } =
-            self.place_results(scheduler, (arguments, &mut leases), &destinations, &options)?;
+            self.place_results(scheduler, arguments, &mut leases, &destinations, &options)?;
 
         let ExecuteOptions { callbacks, outputs, semaphores, .. } = options;
         let mut order = Order { semaphores, ..Order::after(inputs) };

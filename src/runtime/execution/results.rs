@@ -51,11 +51,12 @@ impl LoadedExecutable {
         Ok(destinations)
     }
 
-    /// Afterwards no lease is that of a destination, whose end the run would wait for.
+    /// An argument that an output overlaps gets a new lease. The run waits for the old one to end, so it must not hold it.
     pub(super) fn place_results(
         &self,
         scheduler: &Scheduler,
-        (arguments, leases): (&[Buffer], &mut [Arc<Lease>]),
+        arguments: &[Buffer],
+        leases: &mut [Arc<Lease>],
         destinations: &[Option<Destination>],
         options: &ExecuteOptions,
     ) -> Result<ResultMemory> {
@@ -74,30 +75,27 @@ impl LoadedExecutable {
                 (None, Some(_)) => None,
             });
         }
-        let mut uses = vec![Use::Apart; leases.len()];
+        let mut aliasing = vec![Aliasing::Apart; leases.len()];
         for (parameter, lease) in leases.iter_mut().enumerate().filter(|_| !options.outputs.is_empty()) {
             let Memory::Owned(block) = Memory::clone(lease) else { continue };
-            let mut outputs =
-                destinations.iter().zip(&donors).filter_map(|(it, donor)| Some((&it.as_ref()?.block, donor)));
-            let Some((output, &donor)) = outputs.find(|(output, _)| output.overlaps(&block)) else {
-                continue;
+            aliasing[parameter] = Aliasing::of(parameter, &block, destinations, &donors);
+            let block = match aliasing[parameter] {
+                Aliasing::Apart => continue,
+                Aliasing::InPlace => block,
+                Aliasing::Overwritten => {
+                    let spare = allocate(Class::Device, block.size())?;
+                    rescues.push(BufferCopy::whole(Memory::Owned(block), spare.clone()));
+                    spare
+                }
             };
-            let extent = |block: &Block| (block.region().address(), block.size());
-            let (kind, block) = if donor == Some(parameter) && extent(output) == extent(&block) {
-                (Use::InPlace, block)
-            } else {
-                let spare = allocate(Class::Device, block.size())?;
-                rescues.push(BufferCopy::whole(Memory::Owned(block), spare.clone()));
-                (Use::Rescued, spare)
-            };
-            (uses[parameter], *lease) = (kind, Lease::new(Memory::Owned(block)));
+            *lease = Lease::new(Memory::Owned(block));
         }
 
-        for donation in signature.donations.iter().filter(|it| uses[it.parameter] != Use::InPlace) {
+        for donation in signature.donations.iter().filter(|it| aliasing[it.parameter] != Aliasing::InPlace) {
             let (port, lease) = (&signature.results[donation.result], &mut leases[donation.parameter]);
             let taken = match self.0.inputs[donation.parameter] {
                 ParameterSource::Argument(index)
-                    if !options.keep.contains(&index) && uses[donation.parameter] == Use::Apart =>
+                    if !options.keep.contains(&index) && aliasing[donation.parameter] == Aliasing::Apart =>
                 {
                     take(&arguments[index], lease, port)
                 }
@@ -119,11 +117,33 @@ impl LoadedExecutable {
 
 /// How a parameter's memory stands to the outputs.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Use {
+enum Aliasing {
     Apart,
     /// It is the output that it is donated to.
     InPlace,
-    Rescued,
+    /// Some other output overlaps it, so the run must read a copy.
+    Overwritten,
+}
+
+impl Aliasing {
+    /// `donors` has, for each result, the parameter that is donated to it.
+    fn of(
+        parameter: usize,
+        block: &Block,
+        destinations: &[Option<Destination>],
+        donors: &[Option<usize>],
+    ) -> Self {
+        let mut outputs =
+            destinations.iter().zip(donors).filter_map(|(it, &donor)| Some((&it.as_ref()?.block, donor)));
+        let extent = |block: &Block| (block.region().address(), block.size());
+        match outputs.find(|(output, _)| output.overlaps(block)) {
+            None => Self::Apart,
+            Some((output, donor)) if donor == Some(parameter) && extent(output) == extent(block) => {
+                Self::InPlace
+            }
+            Some(_) => Self::Overwritten,
+        }
+    }
 }
 
 /// Deletes a donated argument, and returns its block if nobody else has yet to read that.

@@ -15,7 +15,7 @@ use crate::runtime::load::{
 };
 use crate::runtime::observe::Counters;
 use crate::runtime::queue::contain;
-use crate::runtime::{Blob, Device, Footprint, LoadReport, Parts, RunStatistics, Use};
+use crate::runtime::{Blob, Device, Footprint, LoadReport, Parts, Reuse, RunStatistics};
 use crate::stablehlo::Interface;
 use crate::store::{ProgramCache, Progress};
 
@@ -76,7 +76,7 @@ impl LoadedExecutable {
         function: Arc<Function>,
         found: PlanLookup,
         literals: &[Literal],
-        tensors: Use,
+        tensors: Reuse,
         progress: &Progress,
     ) -> Result<Self> {
         let PlanLookup { compiled, plan, driver_cache } = found;
@@ -92,12 +92,12 @@ impl LoadedExecutable {
         device: &Device,
         function: Arc<Function>,
         sizes: Specializations,
-        plan: Use,
-        tensors: Use,
+        plan: Reuse,
+        tensors: Reuse,
         progress: &Progress,
     ) -> Result<Self> {
         let latest = sizes.executables().first().map(|it| it.load_report().driver_cache.clone());
-        let driver_cache = latest.unwrap_or_else(|| Use::no("it goes with the saved plan"));
+        let driver_cache = latest.unwrap_or_else(|| Reuse::no("it goes with the saved plan"));
         let placer = Placer::new(device, progress, function.bindings.len())?;
         Self::new(
             device,

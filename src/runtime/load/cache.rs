@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::ir::{Digest, Program};
 use crate::plan::Plan;
 use crate::runtime::weak_map::WeakMap;
-use crate::runtime::{BUILD_ID, CachePolicy, Device, LogLevel, Use};
+use crate::runtime::{BUILD_ID, CachePolicy, Device, LogLevel, Reuse};
 use crate::store::{DiskCache, DriverCache, Entry, Progress, Reading, digest_of};
 use crate::vulkan::Pipeline;
 
@@ -25,8 +25,8 @@ const RECENT_PIPELINES: usize = 256;
 /// A compiled plan, and where it came from.
 pub struct PlanLookup {
     pub compiled: Arc<Compiled>,
-    pub plan: Use,
-    pub driver_cache: Use,
+    pub plan: Reuse,
+    pub driver_cache: Reuse,
 }
 
 /// What one device remembers of the programs that it has loaded.
@@ -71,8 +71,12 @@ impl Device {
         let memory_cache = &self.state().memory_cache;
         let key = digest_of(&(digest, self.sizes_vary(program)));
         if let Some(compiled) = memory_cache.plans.get(&key) {
-            let plan = Use::yes("this client had compiled an equal program");
-            return Ok(PlanLookup { compiled, plan, driver_cache: Use::no("the pipelines were in memory") });
+            let plan = Reuse::yes("this client had compiled an equal program");
+            return Ok(PlanLookup {
+                compiled,
+                plan,
+                driver_cache: Reuse::no("the pipelines were in memory"),
+            });
         }
         let mut found = match &self.core.disk {
             Ok(disk) => self.find_on_disk_or_compile(disk, program, digest, progress)?,
@@ -144,13 +148,13 @@ impl Device {
             .build(plan, allowed.as_deref().unwrap_or_default(), progress)
             .map_err(|cause| format!("the saved plan could not be built: {cause}"))?;
         let hits = built.iter().filter(|pipeline| pipeline.cache_hit).count();
-        let driver_cache = allowed.map_or_else(Use::no, |_| {
-            Use::yes(format!(
+        let driver_cache = allowed.map_or_else(Reuse::no, |_| {
+            Reuse::yes(format!(
                 "{source}; the driver reported hits for {hits} of {} new pipelines",
                 built.len()
             ))
         });
-        Ok(PlanLookup { compiled, plan: Use::yes(source), driver_cache })
+        Ok(PlanLookup { compiled, plan: Reuse::yes(source), driver_cache })
     }
 
     /// What the policy lets us save of the driver's work.

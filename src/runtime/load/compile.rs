@@ -10,7 +10,7 @@ use crate::compiler::{self, Feedback};
 use crate::error::{Code, Result};
 use crate::ir::{Digest, Program};
 use crate::plan::Plan;
-use crate::runtime::{Device, LogLevel, Use};
+use crate::runtime::{Device, LogLevel, Reuse};
 use crate::store::Progress;
 
 impl Device {
@@ -25,8 +25,8 @@ impl Device {
         let compiled = self.compile_until_accepted(program, digest, progress)?;
         Ok(PlanLookup {
             compiled,
-            plan: Use::no(reason),
-            driver_cache: Use::no("it goes with the saved plan"),
+            plan: Reuse::no(reason),
+            driver_cache: Reuse::no("it goes with the saved plan"),
         })
     }
 

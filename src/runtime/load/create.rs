@@ -15,7 +15,7 @@ use crate::error::{Result, ensure};
 use crate::ir::{Digest, Program};
 use crate::plan::Plan;
 use crate::runtime::queue::contain;
-use crate::runtime::{Blob, Client, Device, LoadedExecutable, LogLevel, ProgressCallback, Use};
+use crate::runtime::{Blob, Client, Device, LoadedExecutable, LogLevel, ProgressCallback, Reuse};
 use crate::stablehlo::Interface;
 use crate::store::{self, Progress};
 
@@ -127,7 +127,7 @@ impl Device {
         form: &Form,
         progress: &Progress,
     ) -> Result<LoadedExecutable> {
-        let tensors = Use::no("the program was compiled from its source");
+        let tensors = Reuse::no("the program was compiled from its source");
         match form {
             Form::Static(program, digest) => {
                 let found = self.plan_for(&function.source, program, digest, progress)?;
@@ -142,7 +142,7 @@ impl Device {
             }
             Form::Dynamic(module) => {
                 let (sizes, plan) =
-                    (Specializations::new(module.clone()), Use::no("each size is compiled when it is met"));
+                    (Specializations::new(module.clone()), Reuse::no("each size is compiled when it is met"));
                 LoadedExecutable::with_unknown_sizes(self, function.clone(), sizes, plan, tensors, progress)
             }
         }
@@ -175,7 +175,7 @@ impl Device {
     }
 
     pub(super) fn load_plan(&self, plan: Plan) -> Result<LoadedExecutable> {
-        let (progress, unused) = (Progress::default(), Use::no("the plan was given"));
+        let (progress, unused) = (Progress::default(), Reuse::no("the plan was given"));
         let interface = Interface {
             name: String::new(),
             entry: String::new(),

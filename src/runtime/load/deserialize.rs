@@ -12,7 +12,7 @@ use super::{CompileOptions, LoadOptions};
 use crate::error::{Code, Result, ensure};
 use crate::ir::{Literal, Signature, TensorType};
 use crate::plan::{Constant, Plan};
-use crate::runtime::{Blob, Device, LoadedExecutable, LogLevel, Use};
+use crate::runtime::{Blob, Device, LoadedExecutable, LogLevel, Reuse};
 use crate::stablehlo::{self, Interface, Module};
 use crate::store::Progress;
 use crate::store::manifest::{Manifest, ProgramCache};
@@ -110,9 +110,9 @@ impl Device {
         function: &Arc<Function>,
         sizes: &Specializations,
         options: &LoadOptions,
-        tensors: &Use,
+        tensors: &Reuse,
         progress: &Progress,
-    ) -> Result<Use> {
+    ) -> Result<Reuse> {
         let (mut count, mut reason) = (0, "the blob holds no compiled size".to_owned());
         for cache in blob.manifest().specializations.iter().take(MAX_SPECIALIZATIONS).rev() {
             let found = match self.restore_from(blob, Some(cache), options, progress) {
@@ -138,9 +138,9 @@ impl Device {
             count += 1;
         }
         Ok(if count == 0 {
-            Use::no(reason)
+            Reuse::no(reason)
         } else {
-            Use::yes(format!("from the blob, for {count} sets of sizes"))
+            Reuse::yes(format!("from the blob, for {count} sets of sizes"))
         })
     }
 
@@ -201,11 +201,11 @@ fn is_plain_program(blob: &Blob) -> bool {
     blob.functions().count() == 1 && blob.manifest().bindings.is_empty()
 }
 
-fn tensor_use(blob: &Blob, count: usize, is_checked: bool) -> Use {
+fn tensor_use(blob: &Blob, count: usize, is_checked: bool) -> Reuse {
     let checked = if is_checked { "checked" } else { "not checked" };
     match blob.parts().tensors {
-        true => Use::yes(format!("{count} from the blob, {checked}")),
-        false => Use::no(format!("the blob was saved without them; {count} were supplied, {checked}")),
+        true => Reuse::yes(format!("{count} from the blob, {checked}")),
+        false => Reuse::no(format!("the blob was saved without them; {count} were supplied, {checked}")),
     }
 }
 
