@@ -12,32 +12,32 @@ pub struct Batching {
     pub unit_trips: u64,
     /// What fits in one submission.
     pub most_units: u64,
-    /// How many trips can be skipped in the time of a read-back.
-    read_back: f64,
+    /// The time of a read-back, as a number of skipped trips.
+    read_back_cost: f64,
 }
 
 impl Batching {
     /// For a trip that is a whole submission or more.
-    pub const SINGLE_TRIPS: Self = Self { unit_trips: 1, most_units: 1, read_back: 0.0 };
+    pub const SINGLE_TRIPS: Self = Self { unit_trips: 1, most_units: 1, read_back_cost: 0.0 };
 
     pub fn new(trip_dispatches: u64, trip_credits: u64, skips_per_read_back: u64) -> Self {
-        let read_back = skips_per_read_back as f64 / trip_dispatches.max(1) as f64;
+        let read_back_cost = skips_per_read_back as f64 / trip_dispatches.max(1) as f64;
         let fitting = (FULL_CREDITS / trip_credits.max(1)).max(1);
-        let unit_trips = best_batch(1, read_back).clamp(1, fitting);
-        Self { unit_trips, most_units: fitting / unit_trips, read_back }
+        let unit_trips = best_batch(1, read_back_cost).clamp(1, fitting);
+        Self { unit_trips, most_units: fitting / unit_trips, read_back_cost }
     }
 
     /// The units of the next batch, after this many.
     pub fn units_after(self, units: u64) -> u64 {
-        (best_batch(units * self.unit_trips, self.read_back) / self.unit_trips).clamp(1, self.most_units)
+        (best_batch(units * self.unit_trips, self.read_back_cost) / self.unit_trips).clamp(1, self.most_units)
     }
 
     /// Whether to read back before the first trip, which costs less than to skip it.
-    pub fn looks_first(self) -> bool {
-        self.read_back < 1.0
+    pub fn reads_back_first(self) -> bool {
+        self.read_back_cost < 1.0
     }
 }
 
-fn best_batch(trips: u64, read_back: f64) -> u64 {
-    (2.0 * trips as f64 * read_back).sqrt() as u64
+fn best_batch(trips: u64, read_back_cost: f64) -> u64 {
+    (2.0 * trips as f64 * read_back_cost).sqrt() as u64
 }

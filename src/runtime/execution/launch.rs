@@ -5,11 +5,12 @@ use std::sync::Arc;
 use super::results::ResultMemory;
 use super::run_memory::RunMemory;
 use super::runnable::Run;
+use super::segments::Segments;
 use crate::error::{Result, ensure};
 use crate::runtime::collective::Participant;
 use crate::runtime::handles::{Contents, Lease, Memory};
 use crate::runtime::load::ParameterSource;
-use crate::runtime::queue::{JobThread, JobUsage, Order};
+use crate::runtime::queue::{JobThread, JobUsage, Order, Scheduler};
 use crate::runtime::{Backing, Buffer, Event, LoadedExecutable, Profiler};
 use crate::vulkan::{QueueKind, Semaphores};
 
@@ -54,7 +55,7 @@ impl LoadedExecutable {
         prepared.lease(arguments).map(|_| prepared)
     }
 
-    /// Its sizes are known.
+    /// For an executable whose sizes are all known.
     pub(in crate::runtime) fn launch(
         &self,
         arguments: &[Buffer],
@@ -67,6 +68,7 @@ impl LoadedExecutable {
         scheduler.check_semaphores(&options.semaphores)?;
         let has_semaphores = !options.semaphores.is_empty();
         let mut buffers = arguments.iter().chain(options.outputs.iter().flatten());
+        // What the caller has lent is used in the order of the calls: see `Sequence`.
         let is_in_sequence = has_semaphores || buffers.any(|buffer| buffer.backing() == Backing::Vulkan);
         let mut turn = (is_in_sequence || !options.outputs.is_empty()).then(|| scheduler.sequence.turn());
         let (mut leases, inputs) = {
@@ -76,21 +78,9 @@ impl LoadedExecutable {
         let destinations = self.destinations(&options.outputs)?;
         let runnable = loaded.runnable().clone();
         let (signature, segments) = (&self.plan().signature, runnable.segments(&scheduler.pace));
-        let profiler = scheduler
-            .device
-            .adapter
-            .has_timestamps()
-            .then(Profiler::running)
-            .flatten()
-            .map(|it| (it, device.id()));
-        let thread = match segments.thread {
-            // Such a run waits for the device, which would show as the host's time.
-            JobThread::Caller if profiler.is_some() => JobThread::Worker,
-            thread if !has_semaphores => scheduler.thread_for(thread, segments.credits),
-            // A traced run waits for the device, which may be waiting for this thread's signal.
-            JobThread::Caller if scheduler.trace.is_some() => JobThread::Worker,
-            thread => thread,
-        };
+        let profiler = scheduler.device.adapter.has_timestamps().then(Profiler::running).flatten();
+        let profiler = profiler.map(|profiler| (profiler, device.id()));
+        let thread = choose_thread(scheduler, &segments, has_semaphores, profiler.is_some());
         let arenas = runnable.reserve_arenas(scheduler, thread)?;
         let ResultMemory { blocks, bytes, rescues, copies } =
             self.place_results(scheduler, arguments, &mut leases, &destinations, &options)?;
@@ -99,7 +89,9 @@ impl LoadedExecutable {
         let mut order = Order { semaphores, ..Order::after(inputs) };
         let cancellations = scheduler.cancellation.count();
         destinations.into_iter().flatten().for_each(|destination| destination.replace(&mut order, false));
-        turn.iter_mut().filter(|_| is_in_sequence).for_each(|turn| turn.join(&mut order));
+        if is_in_sequence && let Some(turn) = &mut turn {
+            turn.join(&mut order);
+        }
         drop(turn);
         let memory = RunMemory {
             arguments: leases.iter().map(|lease| Memory::clone(lease)).collect(),
@@ -110,7 +102,9 @@ impl LoadedExecutable {
         };
         loaded.counters.start();
         let usage = JobUsage { bytes, counters: Some(loaded.counters.clone()) };
-        participant.iter().for_each(|participant| participant.clone().follow(&order.done));
+        if let Some(participant) = &participant {
+            participant.clone().follow(&order.done);
+        }
         let has_callbacks = runnable.compiled.script.has_callbacks;
         let run =
             Run { segments, thread, memory, callbacks, participant, has_semaphores, cancellations, profiler };
@@ -167,5 +161,21 @@ impl LoadedExecutable {
             "it is on {theirs}{client}, but the executable is on {ours}"
         );
         Ok(())
+    }
+}
+
+fn choose_thread(
+    scheduler: &Scheduler,
+    segments: &Segments,
+    has_semaphores: bool,
+    is_profiled: bool,
+) -> JobThread {
+    match segments.thread {
+        // Such a run waits for the device, which would show as the host's time.
+        JobThread::Caller if is_profiled => JobThread::Worker,
+        thread if !has_semaphores => scheduler.thread_for(thread, segments.credits),
+        // A traced run waits for the device, which may be waiting for this thread's signal.
+        JobThread::Caller if scheduler.trace.is_some() => JobThread::Worker,
+        thread => thread,
     }
 }

@@ -65,20 +65,20 @@ impl Playback<'_, '_> {
                     self.mailbox()?.read(|bytes| wait_for_host(|| host.send(channel, &bytes[..size])))??;
                 }
                 &Action::Receive { channel: SEED_CHANNEL, size } => {
-                    self.post(RandomState::new().hash_one(()), size)?
+                    self.write_number(RandomState::new().hash_one(()), size)?
                 }
                 &Action::Receive { channel: DEVICE_CHANNEL, size } => {
-                    self.post(self.run.participant()?.number as u64, size)?
-                }
-                Action::Exchange(exchange) => {
-                    self.submit()?;
-                    self.ahead.clear();
-                    exchange.perform(self.job, self.run, &mut self.slot.copier)?;
+                    self.write_number(self.run.participant()?.number as u64, size)?
                 }
                 &Action::Receive { channel, size } => {
                     let host = self.run.callbacks.as_deref().ok_or_else(|| no_callback(channel))?;
                     self.mailbox()?
                         .write(|bytes| wait_for_host(|| host.receive(channel, &mut bytes[..size])))??;
+                }
+                Action::Exchange(exchange) => {
+                    self.submit()?;
+                    self.ahead.clear();
+                    exchange.perform(self.job, self.run, &mut self.slot.copier)?;
                 }
             }
         }
@@ -86,7 +86,7 @@ impl Playback<'_, '_> {
     }
 
     fn batches(&mut self, running: Range, unit: &[Action<usize>], batching: Batching) -> Result<()> {
-        let (mut done, mut is_running) = (0, !batching.looks_first() || self.is_open(running)?);
+        let (mut done, mut is_running) = (0, !batching.reads_back_first() || self.is_open(running)?);
         while is_running {
             let units = batching.units_after(done);
             (0..units).try_for_each(|_| self.perform(unit))?;
@@ -106,7 +106,7 @@ impl Playback<'_, '_> {
         self.run.memory.gates().read(|bytes| bytes[gate.offset as usize..][..4] != [0; 4])
     }
 
-    fn post(&mut self, number: u64, size: usize) -> Result<()> {
+    fn write_number(&mut self, number: u64, size: usize) -> Result<()> {
         self.mailbox()?.write(|bytes| {
             bytes[..size].iter_mut().zip(number.to_le_bytes()).for_each(|(to, from)| *to = from)
         })
@@ -125,29 +125,29 @@ impl Playback<'_, '_> {
     }
 
     fn enqueue(&mut self, index: usize) -> Result<()> {
-        let (script, scheduler) = (&self.compiled.script, self.job.scheduler);
         let segment = &self.run.segments.all[index];
-        self.slot.prepare(scheduler, self.compiled, index, &self.run.memory)?;
+        self.slot.prepare(self.job.scheduler, self.compiled, index, &self.run.memory)?;
         if self.pending_credits + segment.credits > FULL_CREDITS {
             self.submit()?;
         }
         self.pending.push(index);
         self.pending_credits += segment.credits;
+        if self.slot.is_traced { self.trace(index) } else { Ok(()) }
+    }
 
-        if self.slot.is_traced {
-            // Timestamps are read at once, before the segment can be submitted again.
-            let start = Instant::now();
-            self.submit()?;
-            self.job.wait()?;
-            for recording in self.slot.recordings(&[index]) {
-                let spans = Span::all(start, script, &recording.traced(segment)?);
-                scheduler
-                    .trace
-                    .iter()
-                    .try_for_each(|trace| trace.add(&scheduler.device.adapter.name, &spans))?;
-                if let Some((profiler, device)) = &self.run.profiler {
-                    profiler.add(*device, spans);
-                }
+    /// Runs the segment by itself and reads its timestamps at once, before it can be submitted again.
+    fn trace(&mut self, index: usize) -> Result<()> {
+        let (scheduler, segment) = (self.job.scheduler, &self.run.segments.all[index]);
+        let start = Instant::now();
+        self.submit()?;
+        self.job.wait()?;
+        for recording in self.slot.recordings(&[index]) {
+            let spans = Span::all(start, &self.compiled.script, &recording.traced(segment)?);
+            if let Some(trace) = &scheduler.trace {
+                trace.add(&scheduler.device.adapter.name, &spans)?;
+            }
+            if let Some((profiler, device)) = &self.run.profiler {
+                profiler.add(*device, spans);
             }
         }
         Ok(())
@@ -173,10 +173,10 @@ impl Playback<'_, '_> {
         self.pending_credits = 0;
         if self.run.thread != JobThread::Caller {
             self.ahead.push_back(point);
-            if self.ahead.len() > scheduler.pace.submissions_ahead() {
-                self.ahead
-                    .pop_front()
-                    .map_or(Ok(()), |oldest| self.job.scheduler.timeline.queue.wait(oldest))?;
+            if self.ahead.len() > scheduler.pace.submissions_ahead()
+                && let Some(oldest) = self.ahead.pop_front()
+            {
+                scheduler.timeline.queue.wait(oldest)?;
             }
         }
         Ok(())

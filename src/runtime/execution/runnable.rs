@@ -45,7 +45,7 @@ pub struct Run {
     pub participant: Option<Participant>,
     /// The caller then sets the pace, so the run never waits for room in the queue.
     pub has_semaphores: bool,
-    /// The device's count of them at the launch.
+    /// How often the device's runs had been cancelled when this one was launched.
     pub cancellations: u64,
     /// With the id of the device.
     pub profiler: Option<(Arc<Profiler>, usize)>,
@@ -124,7 +124,7 @@ impl Runnable {
         outcome
     }
 
-    /// Takes back the slot of a run that is over. With a pace, it succeeded, so its segments have times.
+    /// Takes back the slot of a run that is over. Only a run that succeeded has times for `pace` to learn from.
     fn retire(&self, mut slot: Slot, pace: Option<&Pace>) {
         slot.copier.recycle();
         let limit = slot.segments.time_limit;

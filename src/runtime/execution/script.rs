@@ -21,7 +21,7 @@ pub struct Script {
     pub table_bytes: u64,
     pub mailbox_bytes: Option<u64>,
     pub has_callbacks: bool,
-    /// The tag of each.
+    /// The tag of each exchange, in order.
     pub exchanges: Vec<u64>,
     pub gate_bytes: u64,
     pub costs: Costs,
@@ -153,7 +153,7 @@ impl Script {
             }
             Step::While { condition, predicate, body } => {
                 let mut condition = self.write(condition);
-                self.post(Range { size: 1, ..*predicate }, &mut condition);
+                self.copy_to_mailbox(Range { size: 1, ..*predicate }, &mut condition);
                 actions.push(Action::While { condition, body: self.write(body) });
             }
             Step::Batches { running, body } => {
@@ -162,7 +162,7 @@ impl Script {
                 actions.push(Action::Batches { running: *running, body, batching: Batching::SINGLE_TRIPS });
             }
             Step::Case { index, branches } => {
-                self.post(Range { size: 4, ..*index }, actions);
+                self.copy_to_mailbox(Range { size: 4, ..*index }, actions);
                 actions.push(Action::Case(branches.iter().map(|branch| self.write(branch)).collect()));
             }
             Step::Exchange { routes, from, to } => {
@@ -172,7 +172,7 @@ impl Script {
             }
             &Step::Send { channel, data } => {
                 self.has_callbacks = true;
-                self.post(data, actions);
+                self.copy_to_mailbox(data, actions);
                 actions.push(Action::Send { channel, size: data.size as usize });
             }
             &Step::Receive { channel, data } => {
@@ -185,7 +185,7 @@ impl Script {
         }
     }
 
-    fn post(&mut self, range: Range, actions: &mut Actions) {
+    fn copy_to_mailbox(&mut self, range: Range, actions: &mut Actions) {
         if self.reserve_mailbox(range) {
             actions.extend([Command::Barrier, Command::ToMailbox(range)].map(Action::Device));
         }

@@ -197,7 +197,9 @@ impl Cutter<'_> {
         let mut segment = std::mem::take(segment);
         // Every command buffer ends in a barrier anyway.
         segment.commands.pop_if(|last| last.is_barrier());
-        segment.commands.first()?;
+        if segment.commands.is_empty() {
+            return None;
+        }
         self.segments.push(segment);
         Some(Action::Device(self.segments.len() - 1))
     }
