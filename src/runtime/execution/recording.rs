@@ -61,7 +61,7 @@ impl Recording {
         };
         let intervals = match is_traced {
             true => Some(count_work(&segment.commands) as u32),
-            false => scheduler.pace.times(segment.nanoseconds).then_some(1),
+            false => scheduler.pace.should_time(segment.nanoseconds).then_some(1),
         };
         Ok(Self {
             parts: part_ranges(&segment.commands).into_iter().map(part).collect::<Result<_>>()?,

@@ -103,7 +103,9 @@ impl Drop for ShutdownGuard {
         let (schedulers, cancels) = (Abandonable::new(schedulers), self.cancels);
         let shut_down = move || {
             schedulers.iter().for_each(|scheduler| scheduler.await_effects());
-            schedulers.iter().filter(|_| cancels).for_each(|scheduler| scheduler.cancellation.cancel_all());
+            if cancels {
+                schedulers.iter().for_each(|scheduler| scheduler.cancellation.cancel_all());
+            }
             schedulers.iter().for_each(|scheduler| scheduler.await_backlog());
             schedulers.iter().for_each(|scheduler| scheduler.close());
             threads.join();

@@ -31,7 +31,8 @@ impl Destination {
         self.buffer.backing() == Backing::Vulkan
     }
 
-    /// Makes the content that of the job, which must then be queued.
+    /// Makes the content that of the job, which must then be queued. If it `keeps_some` of the old content, a failure
+    /// to make that fails the job too.
     pub fn replace(self, order: &mut Order, keeps_some: bool) {
         let Self { buffer, block, old } = self;
         buffer.set_contents(Contents::new(block, order.done.clone()));

@@ -78,7 +78,9 @@ impl Device {
 
     /// Makes every run that has been launched so far fail before its next submission.
     pub fn cancel_runs(&self) {
-        self.scheduler().into_iter().for_each(|scheduler| scheduler.cancellation.cancel_all());
+        if let Ok(scheduler) = self.scheduler() {
+            scheduler.cancellation.cancel_all();
+        }
     }
 
     /// The driver's statistics and assembly for a kernel, where it offers them.

@@ -44,7 +44,7 @@ impl Event {
         Self::new(outcome.into())
     }
 
-    /// For work that is put off, but only while nobody waits for it. The first to wait calls `hurry`.
+    /// For work that is put off, but only while nobody waits for it. The first to wait calls `hurry`, to submit it.
     pub(in crate::runtime) fn deferred(hurry: impl FnOnce() + Send + 'static) -> Self {
         let event = Self::pending();
         event.0.waiting.lock().hurry = Some(Box::new(hurry));

@@ -55,7 +55,9 @@ impl Deref for Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.ended.get().into_iter().for_each(|ended| ended.resolve(Ok(())));
+        if let Some(ended) = self.ended.get() {
+            ended.resolve(Ok(()));
+        }
     }
 }
 

@@ -33,18 +33,18 @@ impl Completions {
     /// The event to give to the host for a run that this thread has just queued. It has the run's outcome.
     pub fn of(&self, run: Event, has_callbacks: bool) -> Event {
         let thread = thread::current().id();
-        let line = match self.0.get(&thread) {
-            Some(line) => line,
+        let runs = match self.0.get(&thread) {
+            Some(runs) => runs,
             None if has_callbacks => self.0.insert(thread, Arc::default()),
             None => return run,
         };
-        line.await_room();
+        runs.await_room();
         let completion = Event::pending();
-        line.0.lock().push_back(Held { run: run.clone(), has_callbacks, completion: completion.clone() });
+        runs.0.lock().push_back(Held { run: run.clone(), has_callbacks, completion: completion.clone() });
         if has_callbacks {
-            run.on_ready(move |_| line.advance());
+            run.on_ready(move |_| runs.advance());
         } else {
-            line.advance();
+            runs.advance();
         }
         completion
     }

@@ -19,7 +19,7 @@ const MAX_LIMIT: u64 = 160 * MILLISECOND;
 /// A CPU driver has no watchdog, and its times include compiling kernels, so its limit is fixed.
 const CPU_LIMIT: u64 = 100 * MILLISECOND;
 /// Old times fade once they add up to this.
-const MEMORY: u64 = 10_000 * MILLISECOND;
+const MAX_HISTORY: u64 = 10_000 * MILLISECOND;
 
 /// One device's record of how far its estimates fall short.
 pub struct Pace {
@@ -60,7 +60,7 @@ impl Pace {
     }
 
     /// Whether to time a segment with this estimate. No limit would cut a shorter one.
-    pub fn times(&self, estimated: u64) -> bool {
+    pub fn should_time(&self, estimated: u64) -> bool {
         !self.is_cpu && self.has_timestamps && estimated >= MIN_LIMIT / 2
     }
 
@@ -74,7 +74,7 @@ impl Pace {
             total.estimated = total.estimated.saturating_add(timing.estimated);
             total.measured = total.measured.saturating_add(timing.measured);
         }
-        while total.estimated.max(total.measured) > MEMORY {
+        while total.estimated.max(total.measured) > MAX_HISTORY {
             *total = Timing { estimated: total.estimated / 2, measured: total.measured / 2, ..*total };
         }
         let Some(longest) = timings.iter().map(|timing| timing.measured).max() else { return limit };

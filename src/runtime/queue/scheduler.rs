@@ -9,7 +9,7 @@
 //! The compute queue waits for the transfer queue on the device. The reverse wait is the host's, since
 //! on the device it would stop every later transfer.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, Once};
@@ -19,7 +19,7 @@ use super::cancellation::Cancellation;
 use super::completions::Completions;
 use super::job::{Job, JobUsage};
 use super::lead::Lead;
-use super::order::{Order, Sequence, after};
+use super::order::{Order, Sequence};
 use super::pace::Pace;
 use super::threads::{Role, Threads};
 use super::timeline::{Timeline, Workload};
@@ -129,16 +129,26 @@ impl Scheduler {
         // The caller's next submission may wait for the signal, and in one queue nothing can pass that.
         let must_submit = !order.semaphores.signals.is_empty() && self.device.adapter.shares_queue();
         if must_submit && !is_ready {
-            let (sender, released) = mpsc::channel::<()>();
-            let follower: Follower = Arc::new(sender);
-            order.events().for_each(|input| input.delay(timeline, &follower));
-            drop(follower);
-            _ = released.recv();
+            order.wait_until_submitted(timeline);
         }
         if must_submit || (is_ready && (thread == JobThread::Caller || is_reentrant)) {
-            self.perform_for(queue, &done, usage, |job| after(&order, thread, job, work));
-            return done;
+            self.perform_for(queue, &done, usage, |job| order.perform(thread, job, work));
+        } else {
+            self.hand_to_worker(queue, thread, order, usage, is_reentrant, work);
         }
+        done
+    }
+
+    fn hand_to_worker(
+        self: &Arc<Self>,
+        queue: QueueKind,
+        thread: JobThread,
+        order: Order,
+        usage: JobUsage,
+        is_reentrant: bool,
+        work: impl FnOnce(&mut Job) -> Result<()> + Send + 'static,
+    ) {
+        let timeline = self.timeline_of(queue);
         let workers = match (queue, thread) {
             (QueueKind::Transfer, _) => &self.transfer_workers,
             (QueueKind::Compute, JobThread::CallbackWorker) => &self.callback_workers,
@@ -152,15 +162,15 @@ impl Scheduler {
             Box::new(move || may_overtake && order.events().all(|input| input.precedes(&timeline)))
         };
         let bytes = usage.bytes;
-        self.join_backlog(bytes, || is_ready() && workers.are_starved());
+        self.join_backlog(bytes, || is_ready() && workers.would_start_at_once());
         let work = {
             let (scheduler, order) = (self.clone(), order.clone());
             Box::new(move || {
-                scheduler.perform_for(queue, &order.done, usage, |job| after(&order, thread, job, work));
+                scheduler.perform_for(queue, &order.done, usage, |job| order.perform(thread, job, work));
                 scheduler.leave_backlog(bytes);
             })
         };
-        let job = WaitingJob { is_ready, is_nested: is_reentrant, work };
+        let job = WaitingJob { is_ready, is_reentrant, work };
         if matches!(thread, JobThread::CallbackWorker | JobThread::CollectiveWorker) {
             // It takes its place in the queue now, so that callbacks and collectives keep their order.
             workers.push(job);
@@ -169,7 +179,6 @@ impl Scheduler {
                 Arc::new(PushOnDrop { job: Mutex::new(Some(job)), workers: workers.clone() });
             order.events().for_each(|input| input.delay(timeline, &follower));
         }
-        done
     }
 
     /// Performs work that has no inputs on this thread.
@@ -296,6 +305,7 @@ impl os::BeforeExit for Scheduler {
     }
 }
 
+/// Gives a job to its workers when the last of its inputs lets go of it.
 struct PushOnDrop {
     job: Mutex<Option<WaitingJob>>,
     workers: Arc<Workers>,
@@ -304,6 +314,8 @@ struct PushOnDrop {
 impl Drop for PushOnDrop {
     fn drop(&mut self) {
         // The threads outlive the backlog, which counts this job.
-        self.job.get_mut().take().into_iter().for_each(|job| self.workers.push(job));
+        if let Some(job) = self.job.get_mut().take() {
+            self.workers.push(job);
+        }
     }
 }

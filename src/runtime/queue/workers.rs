@@ -31,7 +31,7 @@ pub struct Workers {
 pub struct WaitingJob {
     pub is_ready: Box<dyn Fn() -> bool + Send>,
     /// A callback asked for it, and so probably waits for it.
-    pub is_nested: bool,
+    pub is_reentrant: bool,
     pub work: Box<dyn FnOnce() + Send>,
 }
 
@@ -89,7 +89,7 @@ impl Workers {
     }
 
     /// Whether a job whose inputs are ready would start at once.
-    pub fn are_starved(&self) -> bool {
+    pub fn would_start_at_once(&self) -> bool {
         let state = self.state.lock();
         state.next().is_none() && (state.busy == 0 || state.is_stalled(PATIENCE))
     }
@@ -131,7 +131,7 @@ impl Workers {
 impl State {
     /// The job that may start now.
     fn next(&self) -> Option<usize> {
-        let patience = |job: &WaitingJob| if job.is_nested { Duration::ZERO } else { PATIENCE };
+        let patience = |job: &WaitingJob| if job.is_reentrant { Duration::ZERO } else { PATIENCE };
         let may_start =
             |job: &WaitingJob| self.busy == 0 || (self.is_stalled(patience(job)) && (job.is_ready)());
         self.queue.iter().position(may_start)
