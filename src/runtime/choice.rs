@@ -34,19 +34,13 @@ fn choose(adapters: Vec<Result<Adapter>>, settings: &Settings) -> Result<Vec<Ada
     let found = adapters.iter().enumerate().map(describe).collect::<Vec<_>>().join("; ");
     settings.log(LogLevel::Debug, format_args!("Vulkan lists {found}"));
 
-    let is_gpu = |adapter: &Adapter| adapter.kind != DeviceKind::Cpu;
     let has_gpu = adapters.iter().flatten().any(is_gpu);
-    let mut usable: Vec<_> = adapters.into_iter().map(Result::ok).collect();
-    let mut chosen: Vec<_> = match &settings.devices {
-        DeviceChoice::Indices(indices) => {
-            let chosen = indices.iter().map(|&index| usable.get(index)?.as_ref().map(Adapter::again));
-            chosen.collect::<Option<Result<_>>>().transpose()?.unwrap_or_default()
-        }
+    let mut chosen = match &settings.devices {
+        DeviceChoice::Indices(indices) => at_indices(&adapters, indices)?,
         _ => {
-            usable.sort_by_key(|adapter| {
-                adapter.as_ref().map(|it| (!is_gpu(it), it.kind != DeviceKind::DiscreteGpu))
-            });
-            usable.into_iter().flatten().collect()
+            let mut usable: Vec<_> = adapters.into_iter().flatten().collect();
+            usable.sort_by_key(|adapter| (!is_gpu(adapter), adapter.kind != DeviceKind::DiscreteGpu));
+            usable
         }
     };
     chosen.retain(|adapter| match &settings.devices {
@@ -68,6 +62,16 @@ fn choose(adapters: Vec<Result<Adapter>>, settings: &Settings) -> Result<Vec<Ada
             bail!(NotFound, "the setting devices={choice} does not match Vulkan's devices: {found}")
         }
     }
+}
+
+/// Empty if any index has no usable adapter. An index may be repeated.
+fn at_indices(adapters: &[Result<Adapter>], indices: &[usize]) -> Result<Vec<Adapter>> {
+    let chosen = indices.iter().map(|&index| adapters.get(index)?.as_ref().ok().map(Adapter::again));
+    Ok(chosen.collect::<Option<Result<_>>>().transpose()?.unwrap_or_default())
+}
+
+fn is_gpu(adapter: &Adapter) -> bool {
+    adapter.kind != DeviceKind::Cpu
 }
 
 /// A device that does not open, such as a GPU that is powered off, is left out unless it was asked for.
