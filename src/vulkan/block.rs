@@ -86,7 +86,7 @@ impl Block {
 
     /// False also for much uncached memory, which is far quicker to copy out than to read.
     pub fn host_can_read(&self) -> bool {
-        self.chunk().is_some_and(|chunk| chunk.host_can_write && self.size <= chunk.host_can_read)
+        self.chunk().is_some_and(|chunk| chunk.host_can_write && self.size <= chunk.max_host_read)
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&[u8]) -> T) -> Result<T> {

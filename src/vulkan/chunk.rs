@@ -46,7 +46,7 @@ pub struct Chunk {
     pub buffer: Buffer,
     pub host_can_write: bool,
     /// The most bytes that the host should read in place.
-    pub host_can_read: u64,
+    pub max_host_read: u64,
     allocation: Allocation,
 }
 
@@ -116,6 +116,7 @@ impl Allocator {
             _ => MAX_MAPPED_ON_A_DISCRETE_GPU,
         };
         let unified = max_mapped == u64::MAX;
+        // Either device memory is cached, or no memory is.
         let none_is_quicker =
             adapter.memory_types(CACHED | Flags::DEVICE_LOCAL) != 0 || adapter.memory_types(CACHED) == 0;
         Ok(Self {
@@ -136,15 +137,48 @@ impl Allocator {
         requirements.memory_type_bits &= self.device.adapter.memory_types_holding(requirements.size);
         let offered = requirements.memory_type_bits;
         ensure!(offered != 0, ResourceExhausted, "no heap of the device is that large");
-        let types = |flags| offered & self.device.adapter.memory_types(flags);
         let host_can_write = class != Class::Device || size <= self.max_mapped;
+        let location = self.choose_location(class, host_can_write, &mut requirements);
+        let allocation_scheme = AllocationScheme::GpuAllocatorManaged;
+        let request =
+            AllocationCreateDesc { name: "", requirements, location, linear: true, allocation_scheme };
+        let allocation = self.raw.allocate(&request).of("vkAllocateMemory")?;
+        // SAFETY: the allocation was made for this buffer, and is freed only after it.
+        let bound = unsafe { buffer.bind(allocation.memory(), allocation.offset()) };
+        let is_cached = allocation.memory_properties().contains(Flags::HOST_CACHED);
+        let offers_cached = offered & self.device.adapter.memory_types(CACHED) != 0;
+        let max_host_read = match class {
+            Class::Device if !host_can_write => 0,
+            Class::Device if !self.unified => MAX_READ_ACROSS_THE_BUS,
+            Class::Device if !is_cached && offers_cached => MAX_UNCACHED_READ,
+            _ => u64::MAX,
+        };
+        let chunk = Chunk { buffer, host_can_write, max_host_read, allocation };
+        match bound {
+            Ok(()) => Ok(chunk),
+            Err(cause) => {
+                self.free(chunk);
+                Err(cause)
+            }
+        }
+    }
+
+    /// Also narrows the requirements, where the allocator's own choice for the location would be slow to read.
+    fn choose_location(
+        &self,
+        class: Class,
+        host_can_write: bool,
+        requirements: &mut vk::MemoryRequirements,
+    ) -> MemoryLocation {
+        let offered = requirements.memory_type_bits;
+        let types = |flags| offered & self.device.adapter.memory_types(flags);
         let incoherent = match class {
             _ if types(CACHED | Flags::HOST_COHERENT) != 0 => 0,
             Class::Device if self.unified => types(CACHED | Flags::DEVICE_LOCAL),
             Class::Host => types(CACHED),
             Class::Device | Class::Table => 0,
         };
-        let location = match class {
+        match class {
             // The allocator's other locations all ask for coherent memory.
             _ if incoherent != 0 => {
                 requirements.memory_type_bits = incoherent;
@@ -161,27 +195,6 @@ impl Allocator {
             Class::Device if !self.guards => MemoryLocation::GpuOnly,
             Class::Device | Class::Host => MemoryLocation::GpuToCpu,
             Class::Table => MemoryLocation::CpuToGpu,
-        };
-        let allocation_scheme = AllocationScheme::GpuAllocatorManaged;
-        let request =
-            AllocationCreateDesc { name: "", requirements, location, linear: true, allocation_scheme };
-        let allocation = self.raw.allocate(&request).of("vkAllocateMemory")?;
-        // SAFETY: the allocation was made for this buffer, and is freed only after it.
-        let bound = unsafe { buffer.bind(allocation.memory(), allocation.offset()) };
-        let is_cached = allocation.memory_properties().contains(Flags::HOST_CACHED);
-        let host_can_read = match class {
-            Class::Device if !host_can_write => 0,
-            Class::Device if !self.unified => MAX_READ_ACROSS_THE_BUS,
-            Class::Device if !is_cached && types(CACHED) != 0 => MAX_UNCACHED_READ,
-            _ => u64::MAX,
-        };
-        let chunk = Chunk { buffer, host_can_write, host_can_read, allocation };
-        match bound {
-            Ok(()) => Ok(chunk),
-            Err(cause) => {
-                self.free(chunk);
-                Err(cause)
-            }
         }
     }
 
