@@ -40,7 +40,7 @@ pub struct Adapter {
     /// The driver's name and version, for people.
     pub driver: String,
     pub target: Target,
-    /// RADV's null device compiles for a GPU that is not there, and crashes on any attempt to run.
+    /// RADV's null device compiles for a GPU that is not there, so it must never be given work.
     pub compiles_only: bool,
     /// Set if the device is not ours to make.
     pub(super) caller: Option<CallerDevice>,

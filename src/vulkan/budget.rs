@@ -17,7 +17,7 @@ impl Adapter {
     /// The size of the memory that holds arrays.
     pub(super) fn memory_bytes(&self) -> u64 {
         if self.kind == DeviceKind::Cpu {
-            // Old lavapipe reports 2 GiB whatever the machine has.
+            // Its memory is the host's, whatever size it gives its heap.
             return crate::os::physical_memory();
         }
         self.main_heap().map_or(0, |heap| self.memory.memory_heaps[heap].size)

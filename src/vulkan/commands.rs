@@ -11,7 +11,8 @@ use super::{Device, Pipeline, QueueKind, Region, Timestamps, Writable};
 use crate::error::Result;
 use crate::plan::MAX_TEXEL_BUFFERS;
 
-/// Lavapipe keeps a copy's size in a signed 32-bit integer, and crashes on a larger one.
+/// Lavapipe keeps a copy's size in a signed 32-bit integer, and crashes on a larger one. The long form of
+/// `an_array_may_be_as_large_as_a_buffer`, in tests/core/runtime/large_arrays.rs, makes such a copy.
 const MAX_COPY_BYTES: u64 = 1 << 30;
 
 /// A command buffer with a pool to itself, so that `&mut` is all the synchronization that it needs.

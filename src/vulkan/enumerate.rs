@@ -1,6 +1,7 @@
 //! Vulkan's two-call idiom, the count and then the items, with a bound on its retries.
 //!
-//! `ash` asks again for as long as a driver answers `VK_INCOMPLETE`, and NVK can answer that for ever.
+//! `ash` asks again for as long as a driver answers `VK_INCOMPLETE`, which may be for ever.
+//! tests/core/runtime/incomplete.rs makes a driver do that.
 
 use std::ptr;
 

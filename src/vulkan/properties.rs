@@ -67,7 +67,8 @@ impl Properties {
             && !self.has_one_subgroup_size()
     }
 
-    /// Mesa's Intel and AMD drivers may accept read-only pages, and lose the device when the kernel pins them.
+    /// Mesa's Intel and AMD drivers may accept pages that cannot be written, and then lose the device
+    /// (github.com/LunarG/gfxreconstruct/issues/1133).
     pub fn imports_read_only_pages(&self) -> bool {
         let pins_for_writing = [vk::DriverId::INTEL_OPEN_SOURCE_MESA, vk::DriverId::MESA_RADV];
         self.imports.min_imported_host_pointer_alignment > 0

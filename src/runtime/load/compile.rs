@@ -31,6 +31,7 @@ impl Device {
     }
 
     /// A driver may refuse a valid kernel. The compiler then takes simpler ones, for as long as it has any.
+    /// tests/core/runtime/refusals.rs makes one do so.
     fn compile_until_accepted(
         &self,
         program: &Program,

@@ -38,7 +38,7 @@ fn capabilities(features: &Features, properties: &Properties) -> Capabilities {
     }
     let binds_texels = properties.descriptors.max_push_descriptors as usize >= MAX_TEXEL_BUFFERS
         && limits.min_texel_buffer_offset_alignment <= ALIGNMENT;
-    // Some drivers report the largest number that there is, which would overflow when it is rounded up.
+    // A limit such as `u64::MAX` would overflow when it is rounded up.
     let reported = |size: u64| (size > 0).then(|| size.min(1 << 40) / ALIGNMENT * ALIGNMENT);
     let allocation = reported(properties.core11.max_memory_allocation_size);
     let max_buffer_bytes = reported(properties.buffers.max_buffer_size).or(allocation).unwrap_or(1 << 30);
