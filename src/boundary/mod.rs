@@ -7,26 +7,15 @@
 
 pub mod element;
 pub mod feature;
+mod panic;
 mod sized;
 pub mod vulkan;
 
-use std::cell::Cell;
-use std::panic::{self, PanicHookInfo};
-use std::sync::OnceLock;
-
+pub use self::panic::guard;
 pub use self::sized::{read_options, write_sized};
 use crate::error::{Result, ensure, error};
 use crate::ir::{Element, TensorType};
-use crate::runtime::{HostArray, contain};
-
-/// Runs the body of an exported function, and turns a panic into an error without printing it.
-pub fn guard<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
-    OTHER_HOOK.get_or_init(install_hook);
-    let was_guarded = GUARDED.replace(true);
-    let outcome = contain(body);
-    GUARDED.set(was_guarded);
-    outcome
-}
+use crate::runtime::HostArray;
 
 pub fn give<T>(value: T) -> *mut T {
     Box::into_raw(Box::new(value))
@@ -123,25 +112,4 @@ fn check_array<T>(start: *const T, length: usize, name: &str) -> Result<()> {
     let fits = std::alloc::Layout::array::<T>(length).is_ok();
     ensure!(fits, InvalidArgument, "`{name}` cannot have {length} entries");
     Ok(())
-}
-
-type Hook = Box<dyn Fn(&PanicHookInfo<'_>) + Send + Sync>;
-
-/// The hook that was there before ours. It still gets every panic that is not the library's.
-static OTHER_HOOK: OnceLock<Hook> = OnceLock::new();
-
-thread_local! {
-    static GUARDED: Cell<bool> = const { Cell::new(false) };
-}
-
-fn install_hook() -> Hook {
-    let other = panic::take_hook();
-    panic::set_hook(Box::new(|info| {
-        let is_ours =
-            GUARDED.get() || std::thread::current().name().is_some_and(|name| name.starts_with("vkpjrt-"));
-        if let (false, Some(other)) = (is_ours, OTHER_HOOK.get()) {
-            other(info);
-        }
-    }));
-    other
 }

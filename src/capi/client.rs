@@ -71,7 +71,7 @@ pub unsafe extern "C" fn vkpjrt_client_create(
             settings.vulkan = VulkanDevice::read(options.vulkan)?;
             options
         };
-        // This door has no events, so nothing could tell that such a run was not finished.
+        // The C API has no events, so once the last handle is freed nobody can see a run's outcome.
         settings.cancel_on_close = true;
         if let Some(log) = options.log {
             let data = UserData(options.log_data);

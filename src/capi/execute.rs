@@ -54,8 +54,9 @@ pub unsafe extern "C" fn vkpjrt_executable_execute(
         let executable = required(executable, "executable")?;
         check_result_count(executable, result_count)?;
         // SAFETY: the header's rules for options, handles and arrays.
-        let (arguments, options) =
-            unsafe { (present(arguments, argument_count)?, read(options, argument_count)?) };
+        let (arguments, options) = unsafe {
+            (read_arguments(arguments, argument_count)?, read_execute_options(options, argument_count)?)
+        };
         let is_new: Vec<_> =
             (0..result_count).map(|index| options.outputs.get(index).is_none_or(Option::is_none)).collect();
         let room = if results.is_null() && !is_new.contains(&true) { 0 } else { result_count };
@@ -98,8 +99,12 @@ pub unsafe extern "C" fn vkpjrt_executable_execute_together(
         handles.iter().try_for_each(|handle| check_result_count(handle, result_count))?;
         handles.iter().try_for_each(|handle| handle.core.check_argument_count(argument_count))?;
         // SAFETY: the header's rules for options, handles and arrays.
-        let (arguments, options) =
-            unsafe { (present(arguments, device_count * argument_count)?, read(options, argument_count)?) };
+        let (arguments, options) = unsafe {
+            (
+                read_arguments(arguments, device_count * argument_count)?,
+                read_execute_options(options, argument_count)?,
+            )
+        };
         let is_plain = options.outputs.is_empty() && options.semaphores.is_empty();
         ensure!(is_plain, InvalidArgument, "a run on several devices takes no outputs or semaphores");
         // SAFETY: the header's rule for arrays. It may overlap the others, which have been read.
@@ -166,16 +171,20 @@ fn check_result_count(executable: &ExecutableHandle, given: usize) -> Result<()>
 
 /// # Safety
 /// The header's rules for handles and arrays.
-unsafe fn present(arguments: *const *mut BufferHandle, count: usize) -> Result<Vec<Buffer>> {
-    let present =
-        |(index, it): (_, Option<_>)| it.ok_or_else(|| error!(InvalidArgument, "argument {index} is null"));
+unsafe fn read_arguments(arguments: *const *mut BufferHandle, count: usize) -> Result<Vec<Buffer>> {
     // SAFETY: the caller's promise.
-    unsafe { cores(arguments, count, "arguments") }?.into_iter().enumerate().map(present).collect()
+    let buffers = unsafe { read_buffers(arguments, count, "arguments") }?;
+    let not_null =
+        |(index, it): (_, Option<_>)| it.ok_or_else(|| error!(InvalidArgument, "argument {index} is null"));
+    buffers.into_iter().enumerate().map(not_null).collect()
 }
 
 /// # Safety
 /// The header's rules for options, handles and arrays.
-unsafe fn read(options: *const ExecuteOptionsArgument, argument_count: usize) -> Result<ExecuteOptions> {
+unsafe fn read_execute_options(
+    options: *const ExecuteOptionsArgument,
+    argument_count: usize,
+) -> Result<ExecuteOptions> {
     // SAFETY: the caller's promise.
     unsafe {
         let options = read_options(options)?;
@@ -189,7 +198,7 @@ unsafe fn read(options: *const ExecuteOptionsArgument, argument_count: usize) ->
         Ok(ExecuteOptions {
             keep,
             callbacks: None,
-            outputs: cores(options.outputs, options.output_count, "outputs")?,
+            outputs: read_buffers(options.outputs, options.output_count, "outputs")?,
             semaphores: Semaphores {
                 waits: points(options.waits, options.wait_count, "waits")?,
                 signals: points(options.signals, options.signal_count, "signals")?,
@@ -200,7 +209,11 @@ unsafe fn read(options: *const ExecuteOptionsArgument, argument_count: usize) ->
 
 /// # Safety
 /// The header's rules for handles and arrays.
-unsafe fn cores(handles: *const *mut BufferHandle, count: usize, name: &str) -> Result<Vec<Option<Buffer>>> {
+unsafe fn read_buffers(
+    handles: *const *mut BufferHandle,
+    count: usize,
+    name: &str,
+) -> Result<Vec<Option<Buffer>>> {
     // SAFETY: the caller's promise.
     let handles = unsafe { array(handles.cast::<Option<&BufferHandle>>(), count, name) }?;
     Ok(handles.iter().map(|handle| handle.map(|buffer| buffer.core.clone())).collect())
