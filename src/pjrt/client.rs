@@ -4,12 +4,13 @@ use std::ffi::c_void;
 use std::sync::{Arc, LazyLock};
 
 use super::abi::{In, InSlice, OutSlice, Shown, calls};
-use super::cluster::{Cluster, GetCallback, PutCallback, Store, transport};
-use super::description::{Description, Facts};
+use super::cluster::{Cluster, GetCallback, PutCallback, Store};
+use super::description::{Description, DeviceInfo};
 use super::device::Device;
 use super::memory::Memory;
 use super::named_value::NamedValue;
 use super::topology::Topology;
+use super::transport::transport;
 use crate::boundary::vulkan::VulkanDevice;
 use crate::boundary::{UserData, array_mut, give};
 use crate::error::{Result, ensure, error};
@@ -37,14 +38,14 @@ impl Client {
         let core = runtime::Client::new(settings);
         let own = core
             .as_ref()
-            .map(|core| core.devices().iter().map(|device| Facts::of(device, process)).collect());
+            .map(|core| core.devices().iter().map(|device| DeviceInfo::of(device, process)).collect());
         let all = cluster.all_devices(own.map_err(Clone::clone), timeout)?;
         let core = core?;
         let mut own = core.devices().iter().cloned();
-        let device = |(id, facts): (usize, &Facts)| {
+        let device = |(id, info): (usize, &DeviceInfo)| {
             Device::new(
-                Description::new(id, facts.clone()),
-                (facts.process == process).then(|| own.next()).flatten(),
+                Description::new(id, info.clone()),
+                (info.process == process).then(|| own.next()).flatten(),
             )
         };
         let devices: Vec<_> = all.iter().enumerate().map(device).collect();
@@ -68,6 +69,48 @@ impl Client {
         let device = usize::try_from(id).ok().and_then(|index| self.devices.get(index));
         device.ok_or_else(|| error!(InvalidArgument, "there is no device {id}: this client has {count}"))
     }
+}
+
+/// Most options are settings. The rest describe the host's processes, or its `VkDevice`.
+///
+/// # Safety
+/// The host filled in the options, and its call has not returned.
+unsafe fn read_create_options(options: &InSlice<NamedValue>, store: Store) -> Result<(Settings, Cluster)> {
+    let (mut settings, mut cluster, mut link) =
+        (Settings::from_environment()?, Cluster { index: 0, count: 1, store }, None);
+    for option in options.get("create_options")? {
+        // SAFETY: the caller's promise.
+        let (name, value) = unsafe { option.to_setting() }?;
+        let number =
+            || value.parse().map_err(|_| error!(InvalidArgument, "the option `{name}` cannot be {value}"));
+        match name.as_str() {
+            // JAX adds these three after `jax.distributed.initialize`.
+            "num_nodes" => cluster.count = number()?,
+            "node_id" => cluster.index = number()?,
+            "partition_index" => {}
+            // SAFETY: the host passed that address.
+            "transport" => link = Some(unsafe { transport(address(&name, &value, "transport")?) }),
+            // SAFETY: as above.
+            "vulkan" => {
+                settings.vulkan =
+                    unsafe { VulkanDevice::read(address(&name, &value, "vkpjrt_vulkan_device")?) }?
+            }
+            _ => settings.set(&name, &value)?,
+        }
+    }
+    if cluster.count == 1 {
+        cluster.index = 0;
+    } else {
+        let missing = || {
+            error!(
+                Unimplemented,
+                "a client over {} processes needs the option `transport`, which the Python package gives",
+                cluster.count
+            )
+        };
+        settings.processes = Some(ProcessLink { index: cluster.index, transport: link.ok_or_else(missing)? });
+    }
+    Ok((settings, cluster))
 }
 
 fn address<T>(option: &str, value: &str, of: &str) -> Result<*const T> {
@@ -105,42 +148,8 @@ calls!(
     ) {
         let store =
             Store { get: (*kv_get_callback, *kv_get_user_arg), put: (*kv_put_callback, *kv_put_user_arg) };
-        let (mut settings, mut cluster, mut link) =
-            (Settings::from_environment()?, Cluster { index: 0, count: 1, store }, None);
-        for option in create_options.get("create_options")? {
-            // SAFETY: it is an argument of this call.
-            let (name, value) = unsafe { option.to_setting() }?;
-            let number = || {
-                value.parse().map_err(|_| error!(InvalidArgument, "the option `{name}` cannot be {value}"))
-            };
-            match name.as_str() {
-                // JAX adds these three after `jax.distributed.initialize`.
-                "num_nodes" => cluster.count = number()?,
-                "node_id" => cluster.index = number()?,
-                "partition_index" => {}
-                // SAFETY: the host passed that address.
-                "transport" => link = Some(unsafe { transport(address(&name, &value, "transport")?) }),
-                "vulkan" => {
-                    let device = address(&name, &value, "vkpjrt_vulkan_device")?;
-                    // SAFETY: as above.
-                    settings.vulkan = unsafe { VulkanDevice::read(device) }?
-                }
-                _ => settings.set(&name, &value)?,
-            }
-        }
-        if cluster.count == 1 {
-            cluster.index = 0;
-        } else {
-            let missing = || {
-                error!(
-                    Unimplemented,
-                    "a client over {} processes needs the option `transport`, which the Python package gives",
-                    cluster.count
-                )
-            };
-            settings.processes =
-                Some(ProcessLink { index: cluster.index, transport: link.ok_or_else(missing)? });
-        }
+        // SAFETY: they are arguments of this call.
+        let (settings, cluster) = unsafe { read_create_options(create_options, store) }?;
         *client = give(Client::new(settings, &cluster)?);
     }
 
@@ -190,16 +199,11 @@ calls!(
         addressable_device: *const Device,
     ) {
         let local = &client.get()?.local_handles;
-        let found = usize::try_from(*local_hardware_id).ok().and_then(|index| local.get(index));
-        *addressable_device = found
-            .ok_or_else(|| {
-                error!(
-                    InvalidArgument,
-                    "there is no device {local_hardware_id}: this process has {}",
-                    local.len()
-                )
-            })?
-            .0;
+        let (found, count) =
+            (usize::try_from(*local_hardware_id).ok().and_then(|index| local.get(index)), local.len());
+        let missing =
+            || error!(InvalidArgument, "there is no device {local_hardware_id}: this process has {count}");
+        *addressable_device = found.ok_or_else(missing)?.0;
     }
 
     fn Client_DefaultDeviceAssignment(

@@ -6,9 +6,9 @@ use super::abi::{In, OutSlice, calls};
 use super::named_value::NamedValue;
 use crate::runtime;
 
-/// As processes tell them to each other.
+/// What processes tell each other of a device. As JSON, it is also part of a serialized topology.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Facts {
+pub struct DeviceInfo {
     pub process: usize,
     pub name: String,
     pub device_type: String,
@@ -19,14 +19,14 @@ pub struct Facts {
 pub struct Description {
     /// Among the devices of all processes.
     pub id: usize,
-    pub facts: Facts,
-    /// They point into `facts`.
+    pub info: DeviceInfo,
+    /// They point into `info`.
     pub attributes: [NamedValue; 3],
     representation: String,
     label: String,
 }
 
-impl Facts {
+impl DeviceInfo {
     pub fn of(device: &runtime::Device, process: usize) -> Self {
         Self {
             process,
@@ -39,15 +39,15 @@ impl Facts {
 }
 
 impl Description {
-    pub fn new(id: usize, facts: Facts) -> Self {
+    pub fn new(id: usize, info: DeviceInfo) -> Self {
         let attributes = [
-            NamedValue::string("device_type", &facts.device_type),
-            NamedValue::string("driver", &facts.driver),
-            NamedValue::string("uuid", &facts.uuid),
+            NamedValue::string("device_type", &info.device_type),
+            NamedValue::string("driver", &info.driver),
+            NamedValue::string("uuid", &info.uuid),
         ];
         Self {
             id,
-            facts,
+            info,
             attributes,
             representation: format!("VulkanDevice(id={id})"),
             label: format!("vulkan:{id}"),
@@ -61,7 +61,7 @@ calls!(
     }
 
     fn DeviceDescription_ProcessIndex(device_description: In<Description>, process_index: i32) {
-        *process_index = device_description.get()?.facts.process as i32;
+        *process_index = device_description.get()?.info.process as i32;
     }
 
     fn DeviceDescription_Attributes(
@@ -74,7 +74,7 @@ calls!(
     }
 
     fn DeviceDescription_Kind(device_description: In<Description>, device_kind: OutSlice<u8>) {
-        device_kind.show(&device_description.get()?.facts.name);
+        device_kind.show(&device_description.get()?.info.name);
     }
 
     fn DeviceDescription_DebugString(device_description: In<Description>, debug_string: OutSlice<u8>) {

@@ -50,10 +50,10 @@ impl Device {
     }
 
     pub(super) fn core(&self) -> Result<&runtime::Device> {
-        let Description { id, facts, .. } = &self.description;
+        let Description { id, info, .. } = &self.description;
         self.core
             .as_ref()
-            .ok_or_else(|| error!(InvalidArgument, "device {id} belongs to process {}", facts.process))
+            .ok_or_else(|| error!(InvalidArgument, "device {id} belongs to process {}", info.process))
     }
 
     pub(super) fn memory(&self, kind: MemoryKind) -> &Memory {

@@ -38,7 +38,7 @@ impl LoadedExecutable {
         let assignment = Assignment::of(&host_options)?;
         let all =
             assignment.device_ids.iter().map(|&id| client.device(id).cloned()).collect::<Result<Vec<_>>>()?;
-        let processes = all.iter().map(|device| device.description.facts.process).collect();
+        let processes = all.iter().map(|device| device.description.info.process).collect();
         let devices: Vec<_> =
             all.into_iter().enumerate().filter(|(_, device)| device.core().is_ok()).collect();
         ensure!(

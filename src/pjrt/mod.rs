@@ -28,6 +28,7 @@ mod raw_buffer;
 mod shardings;
 pub mod table;
 mod topology;
+mod transport;
 mod view;
 mod xspace;
 

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::abi::{In, InSlice, OutBytes, OutSlice, calls};
 use super::client::{Client, VERSION};
-use super::description::{Description, Facts};
+use super::description::{Description, DeviceInfo};
 use super::named_value::NamedValue;
 use crate::boundary::give;
 use crate::error::{Result, ensure, error};
@@ -21,11 +21,11 @@ pub struct Topology {
 }
 
 impl Topology {
-    pub(super) fn new(devices: Vec<Facts>, target: Target) -> Result<Self> {
+    pub(super) fn new(devices: Vec<DeviceInfo>, target: Target) -> Result<Self> {
         let serialized = serde_json::to_vec(&(&devices, Profile::of(&target, String::new())));
         let serialized = serialized.map_err(|cause| error!(Internal, "{cause}"))?.into();
         let descriptions =
-            (0..).zip(devices).map(|(id, facts)| Box::new(Description::new(id, facts))).collect();
+            (0..).zip(devices).map(|(id, info)| Box::new(Description::new(id, info))).collect();
         Ok(Self { descriptions, target, serialized })
     }
 
@@ -39,14 +39,14 @@ impl Topology {
         let count = count.parse().ok().filter(|count| (1..=MAX_DEVICES).contains(count));
         let (profile, count) =
             settings.profile.zip(count).ok_or_else(|| error!(InvalidArgument, "{}", usage()))?;
-        let facts = Facts {
+        let info = DeviceInfo {
             process: 0,
             name: profile.name.into(),
             device_type: "profile".into(),
             driver: profile.source.clone(),
             uuid: String::new(),
         };
-        Self::new(vec![facts; count], profile.target())
+        Self::new(vec![info; count], profile.target())
     }
 }
 
@@ -105,7 +105,7 @@ calls!(
     }
 
     fn TopologyDescription_Deserialize(serialized_topology: InSlice<u8>, topology: *mut Topology) {
-        let (devices, profile): (Vec<Facts>, Profile) =
+        let (devices, profile): (Vec<DeviceInfo>, Profile) =
             serde_json::from_slice(serialized_topology.get("serialized_topology")?).map_err(|cause| {
                 error!(InvalidArgument, "the bytes are not a topology of this release: {cause}")
             })?;
@@ -115,7 +115,7 @@ calls!(
     // Hosts key their caches by it, and a blob suits any driver, so only the devices' kinds and places count.
     fn TopologyDescription_Fingerprint(topology: In<Topology>, fingerprint: u64) {
         let devices: Vec<_> =
-            topology.get()?.descriptions.iter().map(|it| (it.facts.process, &it.facts.name)).collect();
+            topology.get()?.descriptions.iter().map(|it| (it.info.process, &it.info.name)).collect();
         *fingerprint = little_endian(&digest_of(devices)[..8]);
     }
 );
