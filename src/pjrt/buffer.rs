@@ -62,7 +62,8 @@ calls!(
         let byte_strides = Some(byte_strides.get("byte_strides")?).filter(|strides| !strides.is_empty());
         // SAFETY: the host keeps the array unchanged at least until we return.
         let host = unsafe { host_array(*data, &ty, byte_strides) }?;
-        // Always a copy, which every semantics allows: JAX asks for none, but its users reuse their arrays.
+        // Always a copy, which every `host_buffer_semantics` allows. JAX asks for zero-copy, but its users write to
+        // their arrays afterwards.
         *buffer = Buffer::give(runtime::Buffer::from_host(device.core()?, kind, ty, host)?, device);
         *done_with_host_buffer = give(Event::ready(Ok(())));
     }

@@ -31,17 +31,7 @@ calls!(
             "the executable runs on {count} devices here, not {num_devices}"
         );
         if let Some(asked) = execute_device.optional() {
-            let (own, other) = (devices[0].1.description.id, asked.description.id);
-            ensure!(
-                count == 1,
-                Unimplemented,
-                "the executable's {count} devices must be launched by one call"
-            );
-            ensure!(
-                asked.core()? == devices[0].1.core()?,
-                InvalidArgument,
-                "the executable is for device {own}, not {other}"
-            );
+            check_execute_device(executable, asked)?;
         }
 
         let (mut launches, mut outputs) = (Vec::with_capacity(count), Vec::with_capacity(count));
@@ -96,6 +86,20 @@ structs!(
         _hlo_output_callbacks: InSlice<()>,
     }
 );
+
+/// A host may name the device, which must then be the executable's only one.
+fn check_execute_device(executable: &LoadedExecutable, asked: &Device) -> Result<()> {
+    let (count, (_, own)) = (executable.devices.len(), &executable.devices[0]);
+    ensure!(count == 1, Unimplemented, "the executable's {count} devices must be launched by one call");
+    ensure!(
+        asked.core()? == own.core()?,
+        InvalidArgument,
+        "the executable is for device {}, not {}",
+        own.description.id,
+        asked.description.id
+    );
+    Ok(())
+}
 
 /// # Safety
 /// `source` is null or points to a `PJRT_ExecuteOptions` of any version, for more devices than `device`.

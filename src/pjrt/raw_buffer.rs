@@ -115,7 +115,7 @@ unsafe fn read(buffer: &runtime::RawBuffer, to: UserData, offset: i64, size: i64
 
 /// It stands for functions with other arguments too, which a C callee may ignore.
 type Refusal = extern "C" fn() -> *mut Failure;
-type Told = Option<extern "C" fn(*mut Failure, UserData)>;
+type Callback = Option<extern "C" fn(*mut Failure, UserData)>;
 
 #[repr(C)]
 pub struct Promise(&'static DeviceEventPromise_FunctionTable);
@@ -138,7 +138,7 @@ structs!(
         is_mutable: extern "C" fn(&RawBuffer) -> bool,
         slice: Refusal,
         schedule_copy_to:
-            extern "C" fn(usize, usize, usize, Option<&Promise>, Option<&Promise>, Told, UserData),
+            extern "C" fn(usize, usize, usize, Option<&Promise>, Option<&Promise>, Callback, UserData),
     }
 
     struct DeviceEventPromise_FunctionTable {
@@ -190,10 +190,12 @@ static TABLE: RawBuffer_FunctionTable = {
         _: usize,
         made: Option<&Promise>,
         read: Option<&Promise>,
-        told: Told,
+        callback: Callback,
         data: UserData,
     ) {
-        told.into_iter().for_each(|told| told(refuse(), data));
+        if let Some(callback) = callback {
+            callback(refuse(), data);
+        }
         made.into_iter().chain(read).for_each(|promise| (promise.0.set_error)(promise, refuse()));
     }
 

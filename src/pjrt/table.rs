@@ -173,12 +173,19 @@ pub(super) static API: Api = Api {
     functions: functions(&API_SLOTS),
 };
 
-static LAYOUTS: Extension<7> = Extension::new(4, &LAYOUTS_SLOTS, Some(&SHARDINGS.base));
-static SHARDINGS: Extension<2> = Extension::new(19, &SHARDINGS_SLOTS, Some(&RAW_BUFFER.base));
-static RAW_BUFFER: Extension<7> = Extension::new(8, &RAW_BUFFER_SLOTS, Some(&STREAM.base));
-static STREAM: Extension<2> = Extension::new(3, &STREAM_SLOTS, Some(&PROFILER.base));
+// The values of `PJRT_Extension_Type`.
+const PROFILER_TYPE: u32 = 1;
+const STREAM_TYPE: u32 = 3;
+const LAYOUTS_TYPE: u32 = 4;
+const RAW_BUFFER_TYPE: u32 = 8;
+const SHARDINGS_TYPE: u32 = 19;
+
+static LAYOUTS: Extension<7> = Extension::new(LAYOUTS_TYPE, &LAYOUTS_SLOTS, Some(&SHARDINGS.base));
+static SHARDINGS: Extension<2> = Extension::new(SHARDINGS_TYPE, &SHARDINGS_SLOTS, Some(&RAW_BUFFER.base));
+static RAW_BUFFER: Extension<7> = Extension::new(RAW_BUFFER_TYPE, &RAW_BUFFER_SLOTS, Some(&STREAM.base));
+static STREAM: Extension<2> = Extension::new(STREAM_TYPE, &STREAM_SLOTS, Some(&PROFILER.base));
 static PROFILER: ProfilerExtension = ProfilerExtension {
-    base: Extension_Base { struct_size: size_of::<ProfilerExtension>(), r#type: 1, next: None },
+    base: Extension_Base { struct_size: size_of::<ProfilerExtension>(), r#type: PROFILER_TYPE, next: None },
     api: &ProfilerApi {
         struct_size: size_of::<ProfilerApi>(),
         private: 0,
