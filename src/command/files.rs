@@ -13,7 +13,7 @@ use crate::invalid;
 pub fn at<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Error {
     move |cause| {
         let cause = cause.into();
-        let error = store::translate(&cause).context(path.display());
+        let error = store::from_io_error(&cause).context(path.display());
         match cause.kind() {
             ErrorKind::InvalidData | ErrorKind::UnexpectedEof => Error { code: Code::DataLoss, ..error },
             ErrorKind::Unsupported => Error { code: Code::Unimplemented, ..error },

@@ -28,12 +28,12 @@ pub(super) const PAGE: u64 = 4096;
 /// A whole blob, and the one of its functions that the methods read.
 #[derive(Clone)]
 pub struct Blob {
-    file: Arc<Pieces>,
-    /// The first is 0.
+    file: Arc<BlobFile>,
+    /// 0 is the manifest's own function, and the rest are its `other_functions`.
     function: usize,
 }
 
-struct Pieces {
+struct BlobFile {
     manifest: Manifest,
     /// Where the first section starts.
     sections: u64,
@@ -95,7 +95,7 @@ impl Blob {
             manifest.ok_or_else(|| error!(DataLoss, "the blob's manifest is damaged or truncated"))?;
         let sections = (HEADER_SIZE as u64 + u64::from(size)).next_multiple_of(PAGE);
         let (pieces, whole) = (vec![bytes.clone()], bytes.into());
-        let file = Pieces { manifest, sections, pieces, whole, contents: Mutex::default() };
+        let file = BlobFile { manifest, sections, pieces, whole, contents: Mutex::default() };
         Ok(Self { file: Arc::new(file), function: 0 })
     }
 
@@ -117,7 +117,7 @@ impl Blob {
             }
             Ok(bytes.into())
         });
-        Self::from_bytes(bytes.map_err(|cause| files::translate(&cause).context("cannot read the blob"))?)
+        Self::from_bytes(bytes.map_err(|cause| files::from_io_error(&cause).context("cannot read the blob"))?)
     }
 
     pub(super) fn from_sections(manifest: Manifest, sections: Vec<Bytes>, contents: Contents) -> Self {
@@ -127,7 +127,7 @@ impl Blob {
         head.resize(head.len().next_multiple_of(PAGE as usize), 0);
         let (start, pieces) = (head.len() as u64, [vec![head.into()], sections].concat());
         let file =
-            Pieces { manifest, sections: start, pieces, whole: OnceLock::new(), contents: contents.into() };
+            BlobFile { manifest, sections: start, pieces, whole: OnceLock::new(), contents: contents.into() };
         Self { file: Arc::new(file), function: 0 }
     }
 
@@ -141,7 +141,7 @@ impl Blob {
             self.file.pieces.iter().try_for_each(|piece| file.write_all(piece))?;
             file.sync_data()
         })
-        .map_err(|cause| files::translate(&cause).context(format!("cannot write {}", path.display())))
+        .map_err(|cause| files::from_io_error(&cause).context(format!("cannot write {}", path.display())))
     }
 
     pub fn parts(&self) -> Parts {
@@ -191,8 +191,8 @@ impl Blob {
     }
 }
 
-/// The oldest format whose readers take the manifest rightly. One of format 1 would run the first function's @main,
-/// whatever its symbol, and even where a caller must choose among several.
+/// The oldest format whose readers would not misread the manifest. A reader of format 1 knows neither symbols nor
+/// entries, so it always runs @main of the first function's program.
 fn format_for(manifest: &Manifest) -> u32 {
     let needs_a_choice =
         !manifest.other_functions.is_empty() && !["", MAIN].contains(&manifest.entry.as_str());

@@ -51,7 +51,7 @@ impl Blob {
         let mut sections = Sections::default();
         for (manifest, blob) in &mut functions {
             let entry = manifest.entry.clone();
-            for section in vital_sections(manifest) {
+            for section in program_and_tensor_sections(manifest) {
                 blob.copy(section, &mut sections).ok_or_else(|| damaged(&format!("entry {entry:?}")))?;
             }
         }
@@ -78,8 +78,8 @@ impl Blob {
     }
 }
 
-/// Those of the program and of the tensors that are stored.
-fn vital_sections(manifest: &mut Manifest) -> impl Iterator<Item = &mut Section> {
+/// Damage to these is an error, since unlike a program cache they cannot be made again.
+fn program_and_tensor_sections(manifest: &mut Manifest) -> impl Iterator<Item = &mut Section> {
     let bound = manifest.bindings.iter_mut().flat_map(|binding| &mut binding.tensor);
     let tensors = manifest.constants.iter_mut().chain(bound.filter(|_| manifest.holds_tensors));
     manifest.program.iter_mut().chain(tensors.flat_map(|tensor| &mut tensor.section))

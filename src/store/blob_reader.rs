@@ -54,7 +54,7 @@ impl Blob {
             if let Some(supplied) = supplied {
                 bindings.par_iter().try_for_each(|binding| {
                     stage.advance(0)?;
-                    check_replica(supplied, binding)
+                    check_equals_stored(supplied, binding)
                 })?;
             }
             let named = bindings.iter().map(|it| (format!("weight {:?}", it.name), it.tensor.as_ref()));
@@ -183,7 +183,7 @@ fn supplied_weight(weights: Option<&Weights>, binding: &manifest::Binding, check
 }
 
 /// A caller who supplies weights that the blob holds too believes that they are the ones in use.
-fn check_replica(supplied: &Weights, binding: &manifest::Binding) -> Result<()> {
+fn check_equals_stored(supplied: &Weights, binding: &manifest::Binding) -> Result<()> {
     supplied_weight(Some(supplied), binding, true).map(drop).map_err(|cause| match cause.code {
         Code::DataLoss | Code::FailedPrecondition => cause,
         _ => {

@@ -31,8 +31,9 @@ pub struct Entry<P> {
     pub driver: Option<DriverCache>,
 }
 
+/// What came of marking an entry as being read, so that one which crashes a driver does so only once.
 pub enum Reading {
-    /// If this process dies now, the next one will know.
+    /// If this process dies now, the next one will know. `None` if the mark is another live process's.
     Marked(Option<Mark>),
     Unmarked,
     /// The last process to read the entry died, so the entry is gone.

@@ -16,7 +16,7 @@ pub fn map_range(path: &Path, offset: u64, size: u64) -> Result<Bytes> {
 
 /// A range of an open file, such as one asset of an archive.
 pub fn map_range_of(file: &File, offset: u64, size: u64) -> Result<Bytes> {
-    let mapped = os::map_file(file).map_err(|cause| translate(&cause).context("cannot map the file"))?;
+    let mapped = os::map_file(file).map_err(|cause| from_io_error(&cause).context("cannot map the file"))?;
     range(&mapped, offset, size, &"the file")
 }
 
@@ -32,7 +32,7 @@ fn range(file: &Bytes, offset: u64, size: u64, name: &dyn Display) -> Result<Byt
 
 pub(super) fn map(path: &Path) -> Result<Bytes> {
     let mapped = os::open_without_waiting(path).and_then(|file| os::map_file(&file));
-    mapped.map_err(|cause| translate(&cause).context(format!("cannot map {}", path.display())))
+    mapped.map_err(|cause| from_io_error(&cause).context(format!("cannot map {}", path.display())))
 }
 
 pub(super) fn slice(bytes: &Bytes, offset: u64, size: u64) -> Option<Bytes> {
@@ -70,7 +70,7 @@ pub fn check_file_size(size: u64) -> io::Result<()> {
     if size <= limit { Ok(()) } else { Err(io::Error::new(ErrorKind::FileTooLarge, excess())) }
 }
 
-pub fn translate(cause: &io::Error) -> Error {
+pub fn from_io_error(cause: &io::Error) -> Error {
     let code = match cause.kind() {
         ErrorKind::NotFound => Code::NotFound,
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => Code::PermissionDenied,

@@ -21,7 +21,7 @@ pub use blob::{Blob, BoundWeight, Parts, constant_name};
 pub use blob_writer::{BlobContents, ProgramCache};
 pub use disk::{DiskCache, Entry, Reading};
 pub use driver_cache::{CachePolicy, DriverCache, DriverIdentity};
-pub use files::{check_file_size, map_range, map_range_of, replace, translate};
+pub use files::{check_file_size, from_io_error, map_range, map_range_of, replace};
 pub use fingerprint::{BUILD_ID, digest_of, fingerprint, hex};
 pub use progress::{Progress, ProgressCallback, Stage};
 pub use report::{LoadReport, Reuse};
