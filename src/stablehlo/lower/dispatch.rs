@@ -3,7 +3,7 @@
 use super::step::{Results, Step};
 use super::value::Value;
 use super::{
-    arithmetic, chlo, collective, contraction, control, custom_call, elementwise, indexing, movement,
+    arithmetic, chlo, collective, contraction, control, custom_call, einsum, elementwise, indexing, movement,
     normalization, numerical, reduction, shapes, transfer,
 };
 use crate::error::{Error, error};
@@ -58,7 +58,7 @@ fn stablehlo<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
         "dynamic_pad" => movement::dynamic_pad(step),
         "dynamic_slice" => indexing::dynamic_slice(step),
         "dynamic_update_slice" => indexing::dynamic_update_slice(step),
-        "einsum" => contraction::einsum(step),
+        "einsum" => einsum::einsum(step),
         "fft" => numerical::fft(step),
         "gather" => indexing::gather(step),
         "get_dimension_size" => movement::dimension_size(step),
@@ -89,7 +89,7 @@ fn stablehlo<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
         "transpose" => movement::transpose(step),
         "triangular_solve" => numerical::triangular_solve(step),
         "tuple" => Ok(vec![Value::Tuple(step.operands.as_slice().into())]),
-        "unary_einsum" => contraction::unary_einsum(step),
+        "unary_einsum" => einsum::unary_einsum(step),
         "while" => control::while_loop(step),
         _ => elementwise::lower(name, step),
     }
