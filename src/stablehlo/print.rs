@@ -187,7 +187,7 @@ impl Printer<'_> {
         let next = self.aliases.len();
         let alias = *self.aliases.entry((dense.data.clone(), dense.ty.clone())).or_insert(next);
         if alias == next {
-            self.count(dense.data.bytes())?;
+            self.spend(dense.data.bytes())?;
             write!(self.head, "#constant{alias} = ")?;
             write_dense(&mut self.head, dense)?;
             self.head.push('\n');
@@ -195,8 +195,8 @@ impl Printer<'_> {
         write!(self.body, "#constant{alias}")
     }
 
-    /// The one way in which printing fails.
-    fn count(&mut self, data: &[u8]) -> fmt::Result {
+    /// Counts a constant's bytes against the budget. This is the one way in which printing fails.
+    fn spend(&mut self, data: &[u8]) -> fmt::Result {
         self.held_bytes += if self.addresses.insert(data.as_ptr()) { data.len() } else { 0 };
         self.written_bytes += data.len();
         if self.written_bytes <= budget_for(self.held_bytes) { Ok(()) } else { Err(fmt::Error) }

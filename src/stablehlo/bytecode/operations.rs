@@ -134,7 +134,7 @@ impl Reader<'_> {
         for name in names.split_ascii_whitespace() {
             attributes.push(name, self.attribute(&mut data)?);
         }
-        // A splat becomes a list.
+        // The conversion may write a splat out as a list, so what it adds counts against the budget.
         let stored = attributes.nodes();
         let attributes = vhlo::to_stablehlo(opcode, attributes);
         self.meter.spend(attributes.nodes().saturating_sub(stored) * NODE_BYTES)?;

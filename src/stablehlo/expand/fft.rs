@@ -36,7 +36,9 @@ pub fn fft<'b>(input: Array<'b>, kind: FftKind, lengths: &[usize]) -> Result<Arr
 
 fn check(input: Array<'_>, kind: FftKind, lengths: &[usize]) -> Result<()> {
     let mut expected = lengths.to_vec();
-    expected.last_mut().into_iter().for_each(|last| *last = kind.sides(*last)[0].1);
+    if let Some(last) = expected.last_mut() {
+        *last = kind.sides(*last)[0].1;
+    }
     ensure!(
         (1..=3).contains(&lengths.len())
             && input.dims().ends_with(&expected)

@@ -2,7 +2,7 @@
 
 use crate::ir::{Element, ScalarOp, Tensor, Unary};
 
-/// Beyond this, one is nothing beside a number's square; and the square does not overflow yet.
+/// Beyond this, `1 + x * x` rounds to `x * x` even in `f64`. At this size the square still fits in `f32`.
 pub const HUGE: f64 = 1e9;
 
 impl<'b> Tensor<'b> {
@@ -47,7 +47,7 @@ impl<'b> Tensor<'b> {
         (bits & self.builder().scalar_bits(bits.element(), u64::MAX << count)).reinterpret(self.element())
     }
 
-    /// A select, because Mesa 22 miscompiles the bitwise form when its result is chosen against `source`.
+    /// A select, because Mesa 22 miscompiles the bitwise form: see `Quirks::miscompiles_masks`.
     pub(super) fn copy_sign(self, source: Self) -> Self {
         let negative = source.reinterpret(Element::Signed(source.element().bits() as u8)).lt(0.0);
         negative.select(-self.abs(), self.abs())

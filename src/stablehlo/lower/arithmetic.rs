@@ -30,7 +30,7 @@ pub fn lower<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
         }
         _ => on_integers(name, step)?,
     };
-    one(settled(match step.result()?.element {
+    one(constant_folded(match step.result()?.element {
         Element::Bool if result.element().is_integer() => (result & 1.0).convert(Element::Bool),
         element => result.convert(element),
     }))
@@ -133,7 +133,7 @@ fn unsigned(integer: Tensor<'_>) -> Tensor<'_> {
 }
 
 /// A plain number where its value is known, so that a long computation of sizes is evaluated only once.
-pub fn settled(number: Tensor<'_>) -> Tensor<'_> {
+pub fn constant_folded(number: Tensor<'_>) -> Tensor<'_> {
     let known = (number.rank() == 0).then(|| number.as_integers()).flatten();
     known.map_or(number, |known| number.builder().scalar_bits(number.element(), known[0] as u64))
 }

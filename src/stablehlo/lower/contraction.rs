@@ -1,6 +1,6 @@
 //! Dot products and convolutions.
 
-use super::precision::{Algorithm, as_asked};
+use super::precision::{Algorithm, with_stated_precision};
 use super::reduction::window;
 use super::step::{Results, Step, known_integers, one};
 use crate::error::{Result, bail};
@@ -12,7 +12,7 @@ pub fn dot<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let ([left, right], dimensions, element) =
         (step.arrays()?, dot_dimensions(step)?, step.result()?.element);
     let are_floats = [left, right].iter().all(|operand| operand.ty().element.is_float());
-    as_asked(step, || match Algorithm::of(step.attributes).filter(|_| are_floats) {
+    with_stated_precision(step, || match Algorithm::of(step.attributes).filter(|_| are_floats) {
         Some(algorithm) => {
             one(Array::from(algorithm.multiply([left.re, right.re], &dimensions)?).convert(element))
         }
@@ -40,7 +40,7 @@ pub fn ragged_dot<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let ([left, right, sizes], dimensions) = (step.arrays()?, ragged_dimensions(step.attributes)?);
     let sizes = sizes.expect_real()?;
     one(left.bilinear(right, step.result()?.element, |left, right, element| {
-        as_asked(step, || left.ragged_dot(right, sizes, &dimensions, element))
+        with_stated_precision(step, || left.ragged_dot(right, sizes, &dimensions, element))
     })?)
 }
 
@@ -72,7 +72,7 @@ fn ragged_dimensions(attributes: &Attributes) -> Result<RaggedDimensions> {
 pub fn convolution<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let ((dimensions, window), ([input, kernel], _)) = (convolution_geometry(step)?, step.leading()?);
     one(input.bilinear(kernel, step.result()?.element, |input, kernel, element| {
-        as_asked(step, || input.convolution(kernel, &dimensions, &window, element))
+        with_stated_precision(step, || input.convolution(kernel, &dimensions, &window, element))
     })?)
 }
 

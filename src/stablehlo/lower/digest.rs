@@ -78,13 +78,13 @@ impl<'m> Walk<'m> {
 }
 
 fn fields(attributes: &Attributes) -> Vec<(&str, Digest)> {
-    let counted = attributes.0.iter().filter(|(name, value)| counts(name, value));
+    let counted = attributes.0.iter().filter(|(name, value)| affects_digest(name, value));
     let mut fields: Vec<_> = counted.map(|(name, value)| (&**name, attribute(value))).collect();
     fields.sort_by_key(|(name, _)| *name);
     fields
 }
 
-fn counts(name: &str, value: &Attribute) -> bool {
+fn affects_digest(name: &str, value: &Attribute) -> bool {
     let numbers = || value.as_integers().or_else(|| Some(vec![value.as_integer()?]));
     let differs_from = |default| numbers().is_none_or(|numbers| numbers.iter().any(|&it| it != default));
     match (name, value) {

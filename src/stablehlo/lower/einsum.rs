@@ -1,6 +1,6 @@
 //! `einsum` and `unary_einsum`, as sums, one `dot_general` and a transpose.
 
-use super::precision::as_asked;
+use super::precision::with_stated_precision;
 use super::step::{Results, Step, one};
 use crate::error::{Result, bail, ensure, error};
 use crate::ir::DotDimensions;
@@ -21,7 +21,8 @@ pub fn einsum<'b>(step: &Step<'_, 'b>) -> Results<'b> {
         batching: [axes_of(&left_labels, &batch)?, axes_of(&right_labels, &batch)?],
         contracting: [axes_of(&left_labels, &summed)?, axes_of(&right_labels, &summed)?],
     };
-    let product = as_asked(step, || left.dot_general(right, &dimensions, step.result()?.element))?;
+    let product =
+        with_stated_precision(step, || left.dot_general(right, &dimensions, step.result()?.element))?;
     let order = axes_of(&[batch, left_only, right_only].concat(), &output)?;
     one(product.map_parts(|part| part.transpose(&order))?)
 }

@@ -6,8 +6,8 @@ use crate::ir::{DotDimensions, Element, Precision, ScalarOp, Tensor};
 use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::syntax::Type;
 
-/// Marks the products that `build` makes with what the operation asks for.
-pub fn as_asked<T>(step: &Step<'_, '_>, build: impl FnOnce() -> T) -> T {
+/// Marks the products that `build` makes if the operation states a precision, so that `f32_products` leaves them alone.
+pub fn with_stated_precision<T>(step: &Step<'_, '_>, build: impl FnOnce() -> T) -> T {
     let levels = step.attributes.list("precision_config").unwrap_or_default();
     let asks = step.attributes.get("algorithm").is_some()
         || levels.iter().any(|level| level.as_text() != Some("DEFAULT"));

@@ -1,7 +1,7 @@
 //! The hidden state of the `rng` operation.
 //!
-//! Each run receives a seed, and each device its own. Every `rng` derives a key of its own from the current one, and a loop that holds any
-//! carries a key that changes on each trip.
+//! Each run receives a seed, and each device its own. Every `rng` derives a key of its own from the current one,
+//! and a loop that holds any carries a key that changes on each trip.
 
 use std::cell::Cell;
 

@@ -2,7 +2,7 @@
 //!
 //! All sizes are known here, so a shape is a constant, and a constraint holds or is an error.
 
-use super::arithmetic::settled;
+use super::arithmetic::constant_folded;
 use super::dispatch::unknown_operation;
 use super::step::{Results, Step, known_integers, known_shape, known_size, one, real};
 use super::{elementwise, movement};
@@ -41,7 +41,8 @@ pub fn tensor<'b>(name: &str, step: &Step<'_, 'b>) -> Results<'b> {
         "extract" => {
             let ([operand], indices) = step.leading()?;
             let (indices, ones) = (real(&indices)?, vec![1; indices.len()]);
-            one(operand.map_parts(|part| Ok(settled(part.dynamic_slice(&indices, &ones)?.reshape(&[])?)))?)
+            one(operand
+                .map_parts(|part| Ok(constant_folded(part.dynamic_slice(&indices, &ones)?.reshape(&[])?)))?)
         }
         "from_elements" => one(join(step)?.reshape(&step.result_dims(0, None)?)?),
         "rank" => size(step, step.arrays::<1>()?[0].re.rank()),

@@ -78,7 +78,7 @@ impl Parser<'_> {
             _ if core_dialects::has_syntax_for(name) => self.core_operation(name, draft),
             _ => {
                 let unsupported = || error!(Unimplemented, "the operation `{name:.200}` is not supported");
-                self.first_guess.get_or_insert_with(|| self.scanner.locate_at(start, unsupported()));
+                self.unknown_operation.get_or_insert_with(|| self.scanner.locate_at(start, unsupported()));
                 self.foreign(name, draft)
             }
         }

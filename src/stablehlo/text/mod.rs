@@ -30,7 +30,7 @@ use crate::ir::Literal;
 
 pub fn read(text: &str, resources: &dyn Fn(&str) -> Option<Literal>) -> Result<Module> {
     let mut parser = Parser::new(text, resources);
-    let root = parser.file().map_err(|error| match parser.first_guess.take() {
+    let root = parser.file().map_err(|error| match parser.unknown_operation.take() {
         Some(unsupported) if error.code == Code::InvalidArgument => unsupported,
         _ => error,
     })?;
@@ -61,7 +61,7 @@ struct Parser<'a> {
     /// Arguments of regions, and where their `loc(...)` stands.
     argument_locations: Vec<(ValueId, usize)>,
     /// What to report if the text makes no sense after an unknown operation's syntax was guessed.
-    first_guess: Option<Error>,
+    unknown_operation: Option<Error>,
     /// The blobs at the end of the file, read when the first one is needed.
     embedded_resources: Option<HashMap<String, Literal>>,
     external_resources: &'a dyn Fn(&str) -> Option<Literal>,
@@ -85,7 +85,7 @@ impl<'a> Parser<'a> {
             aliases: HashMap::new(),
             mentions: Vec::new(),
             argument_locations: Vec::new(),
-            first_guess: None,
+            unknown_operation: None,
             embedded_resources: None,
             external_resources,
         }

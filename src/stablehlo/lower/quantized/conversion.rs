@@ -36,7 +36,7 @@ pub fn store<'b>(mut steps: Tensor<'b>, quantization: &Quantization) -> Result<T
     Ok(if *range == whole_range(storage) { stored } else { clamp(stored) })
 }
 
-pub fn has_zero_points(quantization: &Quantization) -> bool {
+fn has_zero_points(quantization: &Quantization) -> bool {
     quantization.zero_points.iter().any(|&zero_point| zero_point != 0)
 }
 

@@ -70,7 +70,7 @@ pub fn lower<'b>(step: &Step<'_, 'b>) -> Results<'b> {
             None => on_floats(step),
         },
         "composite" => control::call(step, "decomposition"),
-        // Zeros are not stored as zeros.
+        // A device that receives nothing gets real zeros, whose stored integers need not be 0.
         "collective_broadcast" | "collective_permute" if collective::all_receive(step)? => {
             dispatch::lower(step)
         }
