@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use vkpjrt::error::{Code, Result};
+use vkpjrt::error::{Code, Error, Result};
 use vkpjrt::runtime::{Blob, Client, Parts, Settings, blob_interface};
 use vkpjrt::stablehlo::Interface;
 use vkpjrt::store::hex;
@@ -53,6 +53,7 @@ pub fn compile(settings: Settings, arguments: &Arguments) -> Result<Value> {
     let programs = arguments.options.open(&arguments.programs)?;
     let parts = Parts { tensors: !arguments.no_tensors, program_cache: !arguments.no_program_cache };
     let (client, entries) = (Client::new(settings), entries(&programs, &arguments.entries));
+    // Only a blob with no program cache can be saved without a device.
     let client = match client {
         Err(cause) if cause.code == Code::Unavailable && !parts.program_cache => Err(cause),
         client => Ok(client?),
@@ -60,34 +61,13 @@ pub fn compile(settings: Settings, arguments: &Arguments) -> Result<Value> {
 
     let (entries, mut blobs, mut reports) = (entries?, Vec::new(), Vec::new());
     let mut unprepared: Vec<_> = arguments.prepare.iter().collect();
-    for Entry { program, function, name } in &entries {
+    for entry in &entries {
         let (blob, report) = match &client {
-            Ok(client) => {
-                let (executable, mut report) = program.load(client, function.clone())?;
-                let entry = name.as_ref().unwrap_or(&executable.interface().entry);
-                add_signature(
-                    &mut report,
-                    &Interface { entry: entry.clone(), ..executable.interface().clone() },
-                );
-                for shapes in arguments.prepare.iter().filter(|it| it.is_for(entry, &executable)) {
-                    if !prepare(&executable, shapes)?.load_report().plan.used {
-                        report["compiler_ran"] = true.into();
-                    }
-                    unprepared.retain(|&other| other != shapes);
-                }
-                (executable.serialize(parts)?, report)
-            }
-            Err(no_device) => {
-                let blob = program
-                    .save_without_device(function.clone(), parts)
-                    .ok_or_else(|| no_device.clone())??;
-                let mut report = json!({"device": null, "fingerprint": hex(&blob.fingerprint()?)});
-                add_signature(&mut report, &blob_interface(&blob)?);
-                (blob, report)
-            }
+            Ok(client) => entry.save(client, parts, &arguments.prepare, &mut unprepared)?,
+            Err(no_device) => entry.save_without_device(parts, no_device)?,
         };
-        reports.push((name.as_deref().unwrap_or(blob.entry()).to_owned(), report));
-        blobs.push((blob, name.as_deref()));
+        reports.push((entry.name.as_deref().unwrap_or(blob.entry()).to_owned(), report));
+        blobs.push((blob, entry.name.as_deref()));
     }
     let bound_weights = blobs.iter().map(|(blob, _)| blob.manifest().bindings.len()).sum();
     arguments.options.check_weights_are_used(&programs, bound_weights)?;
@@ -105,6 +85,39 @@ pub fn compile(settings: Settings, arguments: &Arguments) -> Result<Value> {
     }
     report["blob_bytes"] = fs::metadata(&arguments.output).map_err(at(&arguments.output))?.len().into();
     Ok(report)
+}
+
+impl Entry<'_> {
+    /// Compiles it for those of `all_shapes` that are meant for it, and takes them out of `unprepared`.
+    fn save(
+        &self,
+        client: &Client,
+        parts: Parts,
+        all_shapes: &[Shapes],
+        unprepared: &mut Vec<&Shapes>,
+    ) -> Result<(Blob, Value)> {
+        let (executable, mut report) = self.program.load(client, self.function.clone())?;
+        let entry = self.name.as_ref().unwrap_or(&executable.interface().entry);
+        add_signature(&mut report, &Interface { entry: entry.clone(), ..executable.interface().clone() });
+        for shapes in all_shapes.iter().filter(|it| it.is_for(entry, &executable)) {
+            if !prepare(&executable, shapes)?.load_report().plan.used {
+                report["compiler_ran"] = true.into();
+            }
+            unprepared.retain(|&other| other != shapes);
+        }
+        Ok((executable.serialize(parts)?, report))
+    }
+
+    /// `no_device` is the error for a program that needs one after all.
+    fn save_without_device(&self, parts: Parts, no_device: &Error) -> Result<(Blob, Value)> {
+        let blob = self
+            .program
+            .save_without_device(self.function.clone(), parts)
+            .ok_or_else(|| no_device.clone())??;
+        let mut report = json!({"device": null, "fingerprint": hex(&blob.fingerprint()?)});
+        add_signature(&mut report, &blob_interface(&blob)?);
+        Ok((blob, report))
+    }
 }
 
 fn entries<'a>(programs: &'a [Program], chosen: &[String]) -> Result<Vec<Entry<'a>>> {

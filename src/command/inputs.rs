@@ -3,7 +3,7 @@
 //! A file whose arrays all have the names of parameters gives them to those. The other arrays take the
 //! remaining parameters in order.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use vkpjrt::error::Result;
 use vkpjrt::runtime::{Buffer, LoadedExecutable, match_names};
@@ -40,21 +40,10 @@ pub fn arrange(executable: &LoadedExecutable, inputs: &[PathBuf]) -> Result<Argu
     let (mut buffers, mut warnings) = (by_name, Vec::new());
     let mut free =
         (0..buffers.len()).filter(|&parameter| buffers[parameter].is_none()).collect::<Vec<_>>().into_iter();
-    for (input, Arrays { buffers: arrays, names, is_sorted }, matches) in in_order {
-        let places: Vec<_> = free.by_ref().take(arrays.len()).collect();
-        let is_misplaced = |(parameter, array): (usize, &Option<usize>)| {
-            array.is_some_and(|it| places.get(it) != Some(&parameter))
-        };
-        if matches.iter().enumerate().any(is_misplaced)
-            || (is_sorted && !names.is_sorted_by_key(|name| with_numbers(name)))
-        {
-            let order: Vec<_> =
-                places.iter().zip(&names).map(|(place, name)| format!("{place}={name}")).collect();
-            let (input, order, how) =
-                (input.display(), order.join(", "), if is_sorted { "sorted" } else { "stored" });
-            warnings.push(format!("the names in {input} are not the parameters', so its arrays are taken in {how} order: {order}"));
-        }
-        let mut arrays = arrays.into_iter();
+    for (input, arrays, matches) in in_order {
+        let places: Vec<_> = free.by_ref().take(arrays.buffers.len()).collect();
+        warnings.extend(warning_of_order(input, &arrays, &places, &matches));
+        let mut arrays = arrays.buffers.into_iter();
         places.iter().zip(&mut arrays).for_each(|(&place, array)| buffers[place] = Some(array));
         // Too many or too few are for the executable to refuse.
         buffers.extend(arrays.map(Some));
@@ -62,8 +51,31 @@ pub fn arrange(executable: &LoadedExecutable, inputs: &[PathBuf]) -> Result<Argu
     Ok(Arguments { buffers: buffers.into_iter().flatten().collect(), warnings })
 }
 
+/// The arrays go to the parameters `places`. That is suspect if a name `matches` another parameter, or if sorting
+/// put `arg10` before `arg2`.
+fn warning_of_order(
+    input: &Path,
+    arrays: &Arrays,
+    places: &[usize],
+    matches: &[Option<usize>],
+) -> Option<String> {
+    let Arrays { names, is_sorted, .. } = arrays;
+    let is_misplaced = |(parameter, array): (usize, &Option<usize>)| {
+        array.is_some_and(|it| places.get(it) != Some(&parameter))
+    };
+    let is_missorted = *is_sorted && !names.is_sorted_by_key(|name| natural_key(name));
+    (is_missorted || matches.iter().enumerate().any(is_misplaced)).then(|| {
+        let order: Vec<_> = places.iter().zip(names).map(|(place, name)| format!("{place}={name}")).collect();
+        let (input, order, how) =
+            (input.display(), order.join(", "), if *is_sorted { "sorted" } else { "stored" });
+        format!(
+            "the names in {input} are not the parameters', so its arrays are taken in {how} order: {order}"
+        )
+    })
+}
+
 /// A key that sorts `arg2` before `arg10`.
-fn with_numbers(name: &str) -> Vec<u8> {
+fn natural_key(name: &str) -> Vec<u8> {
     let runs = name.as_bytes().chunk_by(|left, right| left.is_ascii_digit() == right.is_ascii_digit());
     let padded = |run: &[u8]| match run[0].is_ascii_digit() {
         true => [&vec![b'0'; 20usize.saturating_sub(run.len())], run].concat(),

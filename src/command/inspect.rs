@@ -35,6 +35,29 @@ pub fn inspect(settings: Settings, arguments: &Arguments) -> Result<Value> {
 
 /// One function of a blob. In place of a device there may be the reason why there is none.
 fn describe(blob: &Blob, device: &Result<Device, String>, policy: CachePolicy) -> Result<Value> {
+    let (manifest, (parts, plans)) = (blob.manifest(), check_parts(blob, device, policy));
+    let mut report = json!({
+        "name": manifest.name,
+        "written_by": manifest.producer,
+        "fingerprint": hex(&blob.fingerprint()?),
+        "bound_weights": manifest.bindings.len(),
+        // The other parts are a cache, which is rebuilt when it cannot be used.
+        "damaged": (["program", "tensors"].iter().any(|name| parts[name]["valid_here"] == false)),
+    });
+    // If the program cannot be read, its part says why.
+    if let Ok(interface) = blob_interface(blob) {
+        add_signature(&mut report, &interface);
+        if !interface.signature.is_static() {
+            report["prepared"] =
+                plans.iter().map(|plan| prepared_shapes(blob, &interface.signature, plan)).collect();
+        }
+    }
+    report["parts"] = parts;
+    Ok(report)
+}
+
+/// The size and validity of each part that the function has, and the plans that suit the device.
+fn check_parts(blob: &Blob, device: &Result<Device, String>, policy: CachePolicy) -> (Value, Vec<Plan>) {
     let (manifest, caches) = (blob.manifest(), blob.program_caches().collect::<Vec<_>>());
     let mut parts =
         json!({"program": part([&manifest.program], || blob.program().map_err(|cause| cause.message))});
@@ -59,24 +82,7 @@ fn describe(blob: &Blob, device: &Result<Device, String>, policy: CachePolicy) -
             })
         });
     }
-    let mut report = json!({
-        "name": manifest.name,
-        "written_by": manifest.producer,
-        "fingerprint": hex(&blob.fingerprint()?),
-        "bound_weights": manifest.bindings.len(),
-        // The other parts are a cache, which is rebuilt when it cannot be used.
-        "damaged": (["program", "tensors"].iter().any(|name| parts[name]["valid_here"] == false)),
-    });
-    // If the program cannot be read, its part says why.
-    if let Ok(interface) = blob_interface(blob) {
-        add_signature(&mut report, &interface);
-        if !interface.signature.is_static() {
-            report["prepared"] =
-                plans.iter().map(|plan| prepared_shapes(blob, &interface.signature, plan)).collect();
-        }
-    }
-    report["parts"] = parts;
-    Ok(report)
+    (parts, plans)
 }
 
 /// As `compile --prepare` takes them.
