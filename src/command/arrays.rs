@@ -37,7 +37,7 @@ impl Format {
 /// What one input holds.
 pub struct Arrays {
     pub buffers: Vec<Buffer>,
-    /// None for an array that has no name, or that the user picked out.
+    /// Empty for a `.npy` file, and for an array that the user picked out as `FILE:NAME`.
     pub names: Vec<String>,
     /// Whether the file has no order of its own, so that they are sorted by name.
     pub is_sorted: bool,

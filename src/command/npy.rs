@@ -1,4 +1,4 @@
-//! One array in NumPy's `.npy` format. npyz reads the header; its elements need types at compile time.
+//! One array in NumPy's `.npy` format. npyz reads only the header: for the elements it needs a type at compile time.
 
 use std::io::{self, Write};
 

@@ -7,7 +7,7 @@ use vkpjrt::error::Result;
 use vkpjrt::runtime::LoadedExecutable;
 
 use crate::invalid;
-use crate::program::show_progress;
+use crate::report::show_progress;
 
 #[derive(Clone, PartialEq)]
 pub struct Shapes {

@@ -2,19 +2,18 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
 use serde_json::{Value, json};
 use vkpjrt::error::{Code, Result};
 use vkpjrt::runtime::{
-    Blob, Client, CompileOptions, LoadOptions, LoadedExecutable, Parts, ProgressCallback, Weights,
-    blob_from_source, source_entries,
+    Blob, Client, CompileOptions, LoadOptions, LoadedExecutable, Parts, Weights, blob_from_source,
+    source_entries,
 };
 
 use crate::files::at;
-use crate::report::{add_signature, milliseconds, progress};
+use crate::report::{add_signature, milliseconds, show_progress};
 use crate::{invalid, pair};
 
 #[derive(clap::Args)]
@@ -122,7 +121,8 @@ impl Program {
             Content::Source(source, options) => {
                 let entries =
                     source_entries(source.clone()).map_err(|cause| cause.context(self.path.display()))?;
-                // Numbers fit one function only. With no weights at all, the blob of @main can load the others.
+                // `--bind` numbers the parameters of one function only. And with no weights at all, the other
+                // functions can still be loaded from the blob of @main.
                 let is_main_enough = !options.bind_by_name && entries.iter().any(|entry| entry == "main");
                 if is_main_enough { Vec::new() } else { entries }
             }
@@ -159,15 +159,6 @@ impl Program {
                 .map_err(|cause| cause.context(self.path.display())),
         )
     }
-}
-
-/// The spinner lasts as long as the callback.
-pub fn show_progress(doing: &'static str) -> Option<ProgressCallback> {
-    let spinner = progress(doing);
-    Some(Arc::new(move |fraction| {
-        spinner.set_message(format!("{:.0}%", 100.0 * fraction));
-        true
-    }))
 }
 
 /// `None` for a file that is not a blob. A pipe is left unread, for the compiler.

@@ -1,12 +1,14 @@
 //! What the user sees: progress while work goes on, then the report or the error.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
 use vkpjrt::error::{Code, Result};
 use vkpjrt::ir::Port;
+use vkpjrt::runtime::ProgressCallback;
 use vkpjrt::stablehlo::Interface;
 
 pub fn print(outcome: &Result<Value>, as_json: bool) -> io::Result<()> {
@@ -28,6 +30,15 @@ pub fn progress(doing: &'static str) -> ProgressBar {
     bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
     bar.enable_steady_tick(Duration::from_millis(100));
     bar
+}
+
+/// The spinner lasts as long as the callback.
+pub fn show_progress(doing: &'static str) -> Option<ProgressCallback> {
+    let spinner = progress(doing);
+    Some(Arc::new(move |fraction| {
+        spinner.set_message(format!("{:.0}%", 100.0 * fraction));
+        true
+    }))
 }
 
 /// The types, the names, and both as one line: `main(x: tensor<?xf32>) -> (tensor<f32>)`.

@@ -10,8 +10,8 @@ use vkpjrt::runtime::{Client, ExecuteOptions, Settings};
 
 use crate::arrays::Output;
 use crate::inputs;
-use crate::program::{Options, show_progress};
-use crate::report::{add_signature, milliseconds, progress, warn};
+use crate::program::Options;
+use crate::report::{add_signature, milliseconds, progress, show_progress, warn};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -162,7 +162,7 @@ impl Settings {
     pub fn from_environment() -> Result<Self> {
         let mut settings = Self::default();
         for name in Self::names() {
-            let variable = variable(name);
+            let variable = Self::variable(name);
             if let Some(value) = std::env::var_os(&variable).filter(|value| !value.is_empty()) {
                 let value =
                     value.to_str().ok_or_else(|| error!(InvalidArgument, "{variable} is not UTF-8"))?;
@@ -176,7 +176,7 @@ impl Settings {
     pub(super) fn unknown_variables() -> impl Iterator<Item = String> {
         std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(|name| {
             let is_pythons = matches!(&**name, "VKPJRT_LIBRARY" | "VKPJRT_PASS_AS_GPU");
-            let is_known = is_pythons || Self::names().any(|known| variable(known) == *name);
+            let is_known = is_pythons || Self::names().any(|known| Self::variable(known) == *name);
             name.starts_with("VKPJRT_") && !name.starts_with("VKPJRT_TEST_") && !is_known
         })
     }
@@ -201,10 +201,11 @@ impl Settings {
     pub fn names() -> impl Iterator<Item = &'static str> {
         TABLE.iter().map(|setting| setting.name)
     }
-}
 
-fn variable(setting: &str) -> String {
-    format!("VKPJRT_{}", setting.to_uppercase())
+    /// `VKPJRT_CACHE_DIR` for `cache_dir`.
+    pub fn variable(name: &str) -> String {
+        format!("VKPJRT_{}", name.to_uppercase())
+    }
 }
 
 fn one_of<T, const N: usize>(text: &str, choices: [(&str, T); N]) -> Option<T> {

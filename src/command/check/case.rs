@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use vkpjrt::error::Result;
-use vkpjrt::ir::{Element, Float, MemoryKind, TensorType};
+use vkpjrt::ir::{Element, Float, MemoryKind, TensorType, little_endian};
 use vkpjrt::runtime::{Buffer, Client, Device, ExecuteOptions, HostArray, LoadedExecutable};
 
 /// The body of `@main`, written a piece at a time.
@@ -25,7 +25,7 @@ pub enum Known {
     Bits(Vec<u64>),
     /// Each within so many units in the last place, with NaN, infinities and signs as they are here.
     Ulps(Vec<f64>, f64),
-    /// Each within this distance. With none, -0 still passes for 0.
+    /// Each within this distance. Even at a distance of zero, -0 passes for 0.
     Near(Vec<f64>, f64),
 }
 
@@ -72,8 +72,7 @@ impl Case {
         let mut faults = Vec::new();
         for ((name, ty, known), result) in self.answers.iter().zip(results) {
             let (bytes, element) = (result.to_vec()?, part(ty.element));
-            let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-            let found: Vec<_> = bytes.chunks(element.bytes()).map(word).collect();
+            let found: Vec<_> = bytes.chunks(element.bytes()).map(little_endian).collect();
             faults.extend(known.fault(element, &found).map(|fault| format!("{name}: {fault}")));
         }
         Ok(faults)

@@ -133,7 +133,7 @@ fn explain(
     // A fault that comes and goes would seem to be cured by the first setting.
     for remedy in [None].into_iter().chain(remedies.iter().copied().map(Some)) {
         let advice = match remedy {
-            Some((name, value)) => format!("VKPJRT_{}={value}", name.to_uppercase()),
+            Some((name, value)) => format!("{}={value}", Settings::variable(name)),
             None => "a second try, so the fault comes and goes".into(),
         };
         let (open, names): (Vec<_>, Vec<_>) =
@@ -155,7 +155,7 @@ fn explain(
 fn changed_settings(overrides: &[(String, String)]) -> Vec<String> {
     let changed = |name: &str| {
         let given = overrides.iter().rfind(|it| it.0 == name).map(|it| it.1.clone());
-        let value = given.or_else(|| std::env::var(format!("VKPJRT_{}", name.to_uppercase())).ok())?;
+        let value = given.or_else(|| std::env::var(Settings::variable(name)).ok())?;
         (!value.is_empty()).then(|| format!("{name}={value}"))
     };
     Settings::names().filter(|name| !name.ends_with("_dir") && *name != "trace").filter_map(changed).collect()

@@ -21,7 +21,7 @@ const MARK: &str = "outcome: ";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Outcome {
-    /// None, if it passed.
+    /// Empty if it passed.
     pub faults: Vec<String>,
     /// The label of each different kernel.
     pub kernels: Vec<String>,
