@@ -47,7 +47,8 @@ def pass_as_gpu(bridge: Any) -> None:
     """Changes the names that libraries read. JAX lowers by the client's platform, which stays as it is."""
     platform, default_backend = jax.Device.platform, jax.default_backend
     register_callback, factories = bridge.register_plugin_callbacks, bridge._backend_factories
-    others, _ = set(bridge.expand_platform_alias("gpu")), bridge._backends
+    others = set(bridge.expand_platform_alias("gpu"))
+    _ = bridge._backends  # If a release of JAX lacks it, this fails now, before anything is patched.
 
     def disguise(name: str) -> str:
         """Beside a CUDA or ROCm back end, the name is theirs. `backends()` would take a lock."""
