@@ -90,10 +90,10 @@ unsafe fn read_create_options(options: &InSlice<NamedValue>, store: Store) -> Re
             "partition_index" => {}
             // SAFETY: the host passed that address.
             "transport" => link = Some(unsafe { transport(address(&name, &value, "transport")?) }),
-            // SAFETY: as above.
             "vulkan" => {
-                settings.vulkan =
-                    unsafe { VulkanDevice::read(address(&name, &value, "vkpjrt_vulkan_device")?) }?
+                let device = address(&name, &value, "vkpjrt_vulkan_device")?;
+                // SAFETY: the host passed that address.
+                settings.vulkan = unsafe { VulkanDevice::read(device) }?;
             }
             _ => settings.set(&name, &value)?,
         }

@@ -41,8 +41,8 @@ impl Transport for &'static HostTransport {
     fn swap(&self, process: usize, sent: Vec<u8>, received_bytes: usize) -> Receiver<Result<Vec<u8>>> {
         unsafe extern "C" fn finish(swap: Box<PendingSwap>, error: *const c_char) {
             // SAFETY: the host passes null or a C string.
-            let error = (!error.is_null())
-                .then(|| error!(Unavailable, "{}", unsafe { CStr::from_ptr(error) }.to_string_lossy()));
+            let message = (!error.is_null()).then(|| unsafe { CStr::from_ptr(error) });
+            let error = message.map(|message| error!(Unavailable, "{}", message.to_string_lossy()));
             _ = swap.outcome.send(error.map_or(Ok(swap.received), Err));
         }
         let ((outcome, receiver), mut received) = (channel(), vec![0; received_bytes]);
