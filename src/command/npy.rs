@@ -1,4 +1,4 @@
-//! One array in NumPy's `.npy` format. npyz reads only the header: for the elements it needs a type at compile time.
+//! One array in NumPy's `.npy` format. npyz reads only the header, since it needs elements' types at compile time.
 
 use std::io::{self, Write};
 

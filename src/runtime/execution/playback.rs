@@ -135,7 +135,7 @@ impl Playback<'_, '_> {
         if self.slot.is_traced { self.trace(index) } else { Ok(()) }
     }
 
-    /// Runs the segment by itself and reads its timestamps at once, before it can be submitted again.
+    /// Submits the segment and reads its timestamps at once, before it can be submitted again.
     fn trace(&mut self, index: usize) -> Result<()> {
         let (scheduler, segment) = (self.job.scheduler, &self.run.segments.all[index]);
         let start = Instant::now();

@@ -51,7 +51,7 @@ impl LoadedExecutable {
         Ok(destinations)
     }
 
-    /// An argument that an output overlaps gets a new lease. The run waits for the old one to end, so it must not hold it.
+    /// An argument that an output overlaps gets a new lease, since the run must wait for the old one to end.
     pub(super) fn place_results(
         &self,
         scheduler: &Scheduler,
@@ -121,7 +121,7 @@ enum Aliasing {
     Apart,
     /// It is the output that it is donated to.
     InPlace,
-    /// Some other output overlaps it, so the run must read a copy.
+    /// An output overlaps it in any other way, so the run must read a copy.
     Overwritten,
 }
 

@@ -6,7 +6,7 @@ use crate::ir::{DotDimensions, Element, Precision, ScalarOp, Tensor};
 use crate::stablehlo::attribute::{Attribute, Attributes};
 use crate::stablehlo::syntax::Type;
 
-/// Marks the products that `build` makes if the operation states a precision, so that `f32_products` leaves them alone.
+/// If the operation states a precision, marks what `build` makes, so that `f32_products` leaves it alone.
 pub fn with_stated_precision<T>(step: &Step<'_, '_>, build: impl FnOnce() -> T) -> T {
     let levels = step.attributes.list("precision_config").unwrap_or_default();
     let asks = step.attributes.get("algorithm").is_some()
