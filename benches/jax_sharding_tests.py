@@ -21,8 +21,7 @@ def pytest_configure() -> None:
     from jax._src import test_util
 
     # The suites would ask for eight CPU devices, and skip many tests on a platform that they do not name.
-    test_util.request_cpu_devices = lambda count: None
-    test_util._get_device_tags = lambda: {"cpu"}
+    vars(test_util).update(request_cpu_devices=lambda count: None, _get_device_tags=lambda: {"cpu"})
 
 
 def outcomes(folder: Path, suite: str, platform: str, reports: Path) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import jax
 import numpy as np
@@ -258,6 +259,23 @@ def test_saving_without_a_device_gives_the_same_blob(vkpjrt, model, tmp_path, na
     vkpjrt(f"{line} --no-program-cache -o here.blob")
     assert (tmp_path / "model.blob").read_bytes() == (tmp_path / "here.blob").read_bytes()
     assert run_dense(vkpjrt, tmp_path, "model.blob", rows)["parameter_names"] == ["x", "scale"]
+
+
+def test_entries_are_reported_alike_without_a_device(vkpjrt, tmp_path):
+    (tmp_path / "other.mlir").write_bytes((tmp_path / "program.mlir").read_bytes())
+    line = "compile program.mlir other.mlir --no-program-cache -o both.blob"
+    here, nowhere = (re.findall(r"\w+\(", str(vkpjrt(line, **devices))) for devices in ({}, NO_DEVICE))
+    assert here == nowhere and "other(" in here
+
+
+def test_a_uuid_without_letters_is_no_index(vkpjrt):
+    uuid = "0" * 32
+    assert uuid in vkpjrt(f"run program.mlir arrays.npz --set devices={uuid}", status=4)["error"]["message"]
+
+
+def test_a_blank_bind_list_binds_nothing(vkpjrt, model, tmp_path):
+    (tmp_path / "blank.txt").write_text("\n")
+    vkpjrt("compile one.mlirbc --weights weights.safetensors --bind-list blank.txt -o out.blob", status=4)
 
 
 def test_other_weights_cannot_replace_those_of_a_blob(vkpjrt, tmp_path):

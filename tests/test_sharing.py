@@ -55,10 +55,11 @@ def test_a_cancelled_loop_ends_within_a_second(build):
         assert len(times) == 2 and max(map(float, times)) < 1
 
 
-def test_ctrl_c_ends_a_python_process_during_a_long_loop():
-    code = """if True:
+@pytest.mark.parametrize("term", ["1", "jax.lax.rng_uniform(0.0, 1.0, ())"])
+def test_ctrl_c_ends_a_python_process_during_a_long_loop(term):
+    code = f"""if True:
         import jax, jax.numpy as jnp
-        loop = jax.jit(lambda x: jax.lax.fori_loop(0, 2**31 - 1, lambda _, x: jnp.sin(x) + 1, x))
+        loop = jax.jit(lambda x: jax.lax.fori_loop(0, 2**31 - 1, lambda _, x: jnp.sin(x) + {term}, x))
         result = loop(jnp.ones(4096))
         print("started", flush=True)
         result.block_until_ready()

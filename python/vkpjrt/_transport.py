@@ -1,7 +1,7 @@
 """Carries the library's bytes between processes, through the Gloo inside jaxlib.
 
 jaxlib offers Gloo only through its CPU back end, so a swap is a `ppermute` between two CPU devices.
-src/pjrt/cluster.rs has the other side of the two functions.
+src/pjrt/transport.rs has the other side of the two functions.
 """
 
 import atexit

@@ -115,7 +115,8 @@ impl Entry<'_> {
             .save_without_device(self.function.clone(), parts)
             .ok_or_else(|| no_device.clone())??;
         let mut report = json!({"device": null, "fingerprint": hex(&blob.fingerprint()?)});
-        add_signature(&mut report, &blob_interface(&blob)?);
+        let entry = self.name.as_deref().unwrap_or(blob.entry()).to_owned();
+        add_signature(&mut report, &Interface { entry, ..blob_interface(&blob)? });
         Ok((blob, report))
     }
 }

@@ -61,7 +61,7 @@ impl Options {
                     Content::Blob(blob, LoadOptions { weights, ignore_program_cache, ..Default::default() })
                 }
                 None => {
-                    let bind_by_name = weights.is_some() && bound.is_empty();
+                    let bind_by_name = weights.is_some() && bound.is_empty() && self.bind_list.is_none();
                     let options = CompileOptions {
                         bound,
                         bind_by_name,

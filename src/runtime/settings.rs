@@ -250,7 +250,9 @@ fn level(text: &str) -> Option<Option<LogLevel>> {
 
 fn devices(text: &str) -> Option<DeviceChoice> {
     use DeviceChoice::*;
-    let indices = text.split(',').map(|index| index.trim().parse().ok()).collect::<Option<_>>();
+    // A UUID may happen to have no letters.
+    let index = |text: &str| text.trim().parse().ok().filter(|_| text.len() < 32);
+    let indices = text.split(',').map(index).collect::<Option<_>>();
     one_of(text, [("auto", Auto), ("all", All), ("gpu", Gpu), ("cpu", Cpu)])
         .or(indices.map(Indices))
         .or_else(|| (!text.is_empty()).then(|| Name(text.to_lowercase())))

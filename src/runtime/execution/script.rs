@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::batches::Batching;
 use super::slice::Slice;
 use crate::error::Result;
-use crate::ir::DEVICE_CHANNEL;
+use crate::ir::{DEVICE_CHANNEL, SEED_CHANNEL};
 use crate::plan::{ALIGNMENT, Dispatch, Plan, Range, Space, Step};
 use crate::runtime::collective::Exchange;
 use crate::target::Costs;
@@ -176,7 +176,7 @@ impl Script {
                 actions.push(Action::Send { channel, size: data.size as usize });
             }
             &Step::Receive { channel, data } => {
-                self.has_callbacks |= channel != DEVICE_CHANNEL;
+                self.has_callbacks |= !matches!(channel, DEVICE_CHANNEL | SEED_CHANNEL);
                 actions.push(Action::Receive { channel, size: data.size as usize });
                 if self.reserve_mailbox(data) {
                     actions.extend([Command::FromMailbox(data), Command::Barrier].map(Action::Device));
