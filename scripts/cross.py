@@ -84,7 +84,7 @@ def type_check() -> None:
     no_compiler = {
         f"{tool}_{target}": str(ROOT / "scripts/no-compiler.sh")
         for target in targets
-        for tool in ("CC", "AR")
+        for tool in ("CC", "AR", "CC_MASM_ASM")
     }
     if targets:
         chosen = (f"--target={target}" for target in targets)
