@@ -282,7 +282,9 @@ def test_other_weights_cannot_replace_those_of_a_blob(vkpjrt, tmp_path):
     save_file({"y": X}, tmp_path / "other.safetensors")
     save_file({"z": Y}, tmp_path / "lacking.safetensors")
     vkpjrt(f"compile program.mlir {BIND} -o full.blob")
-    vkpjrt("compile program.mlir -o plain.blob")
+    table = np.arange(4096, dtype=np.float32)
+    (tmp_path / "table.mlir").write_text(jax.jit(lambda x: x.sum() * table).lower(X).as_text())
+    vkpjrt("compile table.mlir -o plain.blob")
     vkpjrt("run full.blob x.npy --weights arrays.safetensors")
     for line in ("full.blob --weights other", "full.blob --weights lacking", "plain.blob --weights other"):
         error = vkpjrt(f"run {line}.safetensors x.npy", status=4)["error"]

@@ -21,7 +21,7 @@ fn bad_settings_are_named() {
     {
         expect_error(settings.set(name, value), Code::InvalidArgument, &format!("{name} takes"));
     }
-    for choice in ["99", "0,0", "no such device"] {
+    for choice in ["99", "0,9", "no such device"] {
         expect_error(
             Client::new(super::common::settings(&[("devices", choice)])),
             Code::NotFound,
