@@ -276,7 +276,8 @@ fn a_fault_in_any_call_fails_the_run_on_every_device_or_on_none() {
                 index += scale(37, 1) as usize;
             }
             assert!(errors > 2);
-            assert_eq!(SPY.lock().calls.contains(&"vkGetMemoryHostPointerPropertiesEXT"), staging == "off");
+            let is_imported = SPY.lock().calls.contains(&"vkGetMemoryHostPointerPropertiesEXT");
+            assert_eq!(is_imported, staging == "off" && always_imports(&open(&[("staging", "off")]).1));
         }
     });
 }

@@ -1,5 +1,7 @@
 //! The safe core, tested through its Rust interface on a real driver.
 
+// Wine has no validation layer.
+#[cfg(unix)]
 mod assisted;
 mod blobs;
 mod budget;

@@ -59,7 +59,8 @@ fn a_device_with_every_feature_gets_the_same_kernels_and_imports_as_our_own() {
         };
         assert_eq!(comparable(device), comparable(&own));
         let model = Model::new();
-        assert_eq!(Buffer::from_weights(device, &model.weights(), "w").unwrap().backing(), Backing::Imported);
+        let backing = Buffer::from_weights(device, &model.weights(), "w").unwrap().backing();
+        assert_eq!(backing == Backing::Imported, always_imports(&own));
         model.check(&model.compile(&client));
     });
 }

@@ -30,7 +30,7 @@ fn no_import_or_copy_is_larger_than_its_heap() {
         let file = tempfile::NamedTempFile::new().unwrap();
         file.as_file().set_len(2 * HEAP_BYTES as u64).unwrap();
         let map = |count| Buffer::from_file(&device, words(count), file.path(), 0);
-        assert_eq!(map(HEAP_BYTES / 4).unwrap().backing(), Backing::Imported);
+        assert_eq!(map(HEAP_BYTES / 4).unwrap().backing() == Backing::Imported, always_imports(&device));
         expect_error(map(HEAP_BYTES / 4 + 1), Code::ResourceExhausted, "134217732 bytes");
     });
 }
