@@ -15,6 +15,7 @@ RUST, ZIG = ROOT / ".tools/cross-rust/bin", ROOT / ".tools/zig/bin"
 GLIBC = "2.17"
 MACOS_VERSION = "13.0"
 ANDROID_API = 29
+ANDROID_LINKER = "CARGO_TARGET_AARCH64_LINUX_ANDROID_LINKER"
 # Zig links its own builtins in place of Rust's, so other crates must not use the generic code that an
 # unoptimised build of those would share with them.
 BUILD_STD = ("-Zbuild-std=std,panic_unwind", "--config=profile.dev.package.compiler_builtins.opt-level=2")
@@ -59,7 +60,8 @@ def build(system: System, optimised: bool, *options: str) -> Path:
         variables = _ndk_tools(Path(ndk))
     elif system == ANDROID:
         # With no linker and no C compiler there is only the archive, which an app links with its own NDK.
-        packages, variables = [], {"CARGO_FEATURE_NO_NEON": "1"}
+        # Cargo would link the shared library on the way, so `true` stands in for that.
+        packages, variables = [], {"CARGO_FEATURE_NO_NEON": "1", ANDROID_LINKER: "true"}
     # On Windows an archive would suit only the compiler that made it.
     if system != WINDOWS:
         packages += ["-p", "vkpjrt-static"]
@@ -88,7 +90,9 @@ def type_check() -> None:
     }
     if targets:
         chosen = (f"--target={target}" for target in targets)
-        _run("cargo", "check", "--features", "command", *chosen, **no_compiler)
+        # A real build must not find the empty archives that this leaves.
+        folder = f"--target-dir={_target_folder() / 'check'}"
+        _run("cargo", "check", "--features", "command", folder, *chosen, **no_compiler)
 
 
 def _cargo_for(system: System, verb: str, *arguments: str, **variables: str) -> None:
@@ -145,7 +149,7 @@ def _ndk_tools(ndk: Path) -> dict[str, str]:
     (tools,) = ndk.glob("toolchains/llvm/prebuilt/*/bin")
     compiler = str(tools / f"{ANDROID.target}{ANDROID_API}-clang")
     return {
-        "CARGO_TARGET_AARCH64_LINUX_ANDROID_LINKER": compiler,
+        ANDROID_LINKER: compiler,
         f"CC_{ANDROID.target}": compiler,
         f"AR_{ANDROID.target}": str(tools / "llvm-ar"),
     }

@@ -15,10 +15,9 @@ from releases import HOURS, llvm, release, tool
 def test_the_macos_library_exports_the_header_and_needs_only_the_system():
     library = release(cross.MACOS.name).prefix / "lib/libvkpjrt.dylib"
     exported = llvm("nm", "--extern-only", "--defined-only", "--format=just-symbols", library).split()
-    assert {name.removeprefix("_") for name in exported} - {
-        "_dso_handle",
-        "_mh_dylib_header",
-    } == releases.interface()
+    # The linker's own, and one that the blake3 crate exports for its NEON code.
+    foreign = {"_dso_handle", "_mh_dylib_header", "blake3_compress_in_place_portable"}
+    assert {name.removeprefix("_") for name in exported} - foreign == releases.interface()
     own, *needed = re.findall(r"\t(\S+)", llvm("objdump", "--macho", "--dylibs-used", library))
     assert own == "@rpath/libvkpjrt.0.dylib"
     assert needed and all(name.startswith("/usr/lib/") for name in needed)
