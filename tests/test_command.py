@@ -302,8 +302,9 @@ def test_inputs_go_by_name_or_with_a_warning(vkpjrt, tmp_path, is_named):
     assert ["1=arg1, 2=arg10, 3=arg2" in it for it in report.get("warnings", [])] == [True] * (not is_named)
 
 
-def test_a_list_of_bindings_as_an_editor_saves_it(vkpjrt, tmp_path):
-    (tmp_path / "names.txt").write_bytes(b"\xef\xbb\xbf \r\ny \t\r\n  ")
+@pytest.mark.parametrize("names", [b"\xef\xbb\xbf \r\ny \t\r\n  ", b"\ry\r"])
+def test_a_list_of_bindings_as_an_editor_saves_it(names, vkpjrt, tmp_path):
+    (tmp_path / "names.txt").write_bytes(names)
     vkpjrt("run program.mlir x.npy --weights arrays.safetensors --bind-list names.txt -o out.npz")
     assert_results(tmp_path / "out.npz")
 

@@ -102,6 +102,7 @@ impl Options {
         let list =
             self.bind_list.as_deref().map(|path| fs::read_to_string(path).map_err(at(path))).transpose()?;
         let lines = list.iter().flat_map(|list| list.trim_start_matches('\u{feff}').lines());
+        let lines = lines.flat_map(|line| line.split('\r'));
         let is_exact = |line: &str| weights.is_some_and(|weights| weights.ty(line).is_ok());
         let listed = lines.map(|line| if is_exact(line) { line } else { line.trim() }.to_owned()).enumerate();
         Ok(listed.filter(|(_, name)| !name.is_empty()).chain(self.bind.iter().cloned()).collect())

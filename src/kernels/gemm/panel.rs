@@ -89,7 +89,9 @@ impl<'e, 't, 'c> Panel<'e, 't, 'c> {
 
     /// A thread takes as many neighbouring quads in a row as it can load at once.
     fn own_quad(&self, thread: Index<'t>, turn: Index<'t>) -> (Index<'t>, Option<Within<'t>>) {
-        let counts = [self.product.layout(self.side).vector / 4, self.turns(), self.fast_size() / 4];
+        let layout = self.product.layout(self.side);
+        let at_once = if layout.aligned { layout.vector / 4 } else { 1 };
+        let counts = [at_once, self.turns(), self.fast_size() / 4];
         let together = 1 << counts.map(usize::trailing_zeros).into_iter().fold(u32::MAX, u32::min);
         let ((round, place), threads) = (turn.divide(together), self.product.emitter.shader.workgroup_size);
         let (first, exists) = (round * threads + thread).confine(self.quads() / together);
