@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Error, error};
+
 /// Routes have an entry for each pair of devices, so this bounds their size.
 pub const MAX_DEVICES: usize = 256;
 
@@ -17,6 +19,17 @@ impl Grid {
 
     pub fn devices(self) -> usize {
         self.replicas.saturating_mul(self.partitions)
+    }
+
+    /// The error for a program of this grid, whose host's options give another.
+    pub fn conflict(self, given: Self) -> Error {
+        let Self { replicas, partitions } = self;
+        error!(
+            InvalidArgument,
+            "the program has {replicas} replicas of {partitions} partitions, but the options say {} of {}",
+            given.replicas,
+            given.partitions
+        )
     }
 }
 

@@ -49,15 +49,9 @@ impl LoadedExecutable {
         );
         let cores = load(&devices.iter().map(|(_, device)| device.core()).collect::<Result<Vec<_>>>()?)?;
         let (grid, own) = (assignment.grid, cores[0].signature().grid());
-        ensure!(
-            own == grid,
-            InvalidArgument,
-            "the program has {} replicas of {} partitions, but the options say {} of {}",
-            own.replicas,
-            own.partitions,
-            grid.replicas,
-            grid.partitions
-        );
+        if own != grid {
+            return Err(own.conflict(grid));
+        }
         let place = |&(number, _): &(usize, _)| {
             [number / grid.partitions, number % grid.partitions].map(|it| it as i32)
         };

@@ -58,15 +58,9 @@ impl Module {
     pub fn set_grid(&mut self, grid: Grid) -> Result<()> {
         let own = self.grid()?;
         let agrees = |own, given| own == 1 || own == given;
-        ensure!(
-            agrees(own.replicas, grid.replicas) && agrees(own.partitions, grid.partitions),
-            InvalidArgument,
-            "the program has {} replicas of {} partitions, but the options say {} of {}",
-            own.replicas,
-            own.partitions,
-            grid.replicas,
-            grid.partitions
-        );
+        if !agrees(own.replicas, grid.replicas) || !agrees(own.partitions, grid.partitions) {
+            return Err(own.conflict(grid));
+        }
         for ([name, _], count) in COUNTS.into_iter().zip([grid.replicas, grid.partitions]) {
             self.root.attributes.set(name, Attribute::integer(count.min(i64::MAX as usize) as i64));
         }
