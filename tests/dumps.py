@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jax
 
-import vkpjrt
+import command_line
 from helpers import run
 
 
@@ -18,7 +18,7 @@ class Dump:
     def __init__(self, function, *arguments):
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "program.mlir").write_text(jax.jit(function).lower(*arguments).as_text())
-            command = Path(vkpjrt.library_path()).with_name("vkpjrt")
+            command = command_line.PROGRAM
             run(command, "compile", "program.mlir", "-o", "blob", cwd=folder, VKPJRT_DUMP_DIR=folder)
             (plan,) = Path(folder).glob("*/plan.txt")
             self.plan = plan.read_text()

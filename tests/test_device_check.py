@@ -2,11 +2,10 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
-import vkpjrt
+import command_line
 from helpers import ROOT, driver, run
 
 #: What tells each template's label.
@@ -28,7 +27,7 @@ TEMPLATES = [
 @pytest.fixture
 def check(tmp_path):
     def check(*arguments, status=0, **variables):
-        command = Path(vkpjrt.library_path()).with_name("vkpjrt")
+        command = command_line.PROGRAM
         done = run(command, "check", "--json", *arguments, cwd=tmp_path, status=status, **variables)
         summary = json.loads(done.stdout)
         if "error" in summary:

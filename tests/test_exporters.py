@@ -2,12 +2,11 @@
 
 import os
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-import vkpjrt
+import command_line
 from helpers import ROOT, run
 
 PYTHON = os.environ.get("VKPJRT_TEST_EXPORTERS")
@@ -51,7 +50,7 @@ for case, arguments in enumerate([inputs, [x[:1, :3] for x in inputs]][:{count}]
 def check(folder, *scripts, count, settings=()):
     for script in scripts:
         run(PYTHON, "-c", script, cwd=folder, JAX_PLATFORMS="cpu", PYTHONPATH=None)
-    command = Path(vkpjrt.library_path()).with_name("vkpjrt")
+    command = command_line.PROGRAM
     run(command, "compile", "model.mlirbc", "-o", "model.blob", *settings, cwd=folder)
     for case in range(count):
         run(command, "run", "model.blob", f"inputs{case}.npz", "-o", "actual.npy", *settings, cwd=folder)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import command_line
 import sweep
-import vkpjrt
 from helpers import ROOT, driver, run
 from test_workloads import WORKLOADS, dump_workloads
 
@@ -25,7 +25,7 @@ stablehlo = functools.cache(sweep.stablehlo)
 def command():
     if not os.environ.get("VKPJRT_TEST_GPU_DRIVERS"):
         pytest.skip("Mesa's GPU drivers are not unpacked: see the messages of `make test-tools`")
-    return Path(vkpjrt.library_path()).with_name("vkpjrt")
+    return command_line.PROGRAM
 
 
 @pytest.fixture(scope="module")

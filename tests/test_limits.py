@@ -4,11 +4,10 @@ Each program is compiled by the command, under a cap on both. `pytest -s` prints
 """
 
 import sys
-from pathlib import Path
 
 import pytest
 
-import vkpjrt
+import command_line
 from helpers import run
 
 pytestmark = pytest.mark.slow
@@ -26,7 +25,7 @@ MEASURE = [sys.executable, "-S", "-c", REPORT_USAGE]
 def compile_capped(text, folder):
     """The exit status, the messages, the CPU seconds and the peak memory in MB."""
     (folder / "program.mlir").write_text(text)
-    command = Path(vkpjrt.library_path()).with_name("vkpjrt")
+    command = command_line.PROGRAM
     words = [*MEASURE, *CAPS, command, "compile", "program.mlir", "--output", "program.blob"]
     done = run(*words, cwd=folder, VKPJRT_CACHE="false", VK_INSTANCE_LAYERS="")
     status, seconds, megabytes = map(float, done.stdout.splitlines()[-1].split())

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-import vkpjrt
+import command_line
 from helpers import random, run
 
 INDEX = "model.safetensors.index.json"
@@ -24,7 +24,7 @@ def in_a_folder(tmp_path, monkeypatch):
 
 
 def command(*words, status=0):
-    program = Path(vkpjrt.library_path()).with_name("vkpjrt")
+    program = command_line.PROGRAM
     return json.loads(run(program, "--json", "--set=cache=false", *words, status=status).stdout)
 
 

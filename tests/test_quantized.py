@@ -10,6 +10,7 @@ import pypjrt
 import pytest
 from jaxlib.mlir.dialects import stablehlo
 
+import command_line
 import vkpjrt
 from helpers import random, run, run_on
 
@@ -92,7 +93,7 @@ def check(client):
 def product_types(text, folder):
     """The element types of the largest matrix product's operands and result."""
     Path(folder, "program.mlir").write_text(text)
-    command = Path(vkpjrt.library_path()).with_name("vkpjrt")
+    command = command_line.PROGRAM
     run(command, "compile", "program.mlir", "-o", "blob", cwd=folder, VKPJRT_DUMP_DIR=folder)
     (dump,) = folder.glob("*/*-expand.txt")
     elements = dict(re.findall(r"(%\d+) = .* : tensor<(?:\d+x)+(\w+)>", dump.read_text()))

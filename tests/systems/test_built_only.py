@@ -3,11 +3,10 @@
 import json
 import re
 import zipfile
-from pathlib import Path
 
+import command_line
 import cross
 import releases
-import vkpjrt
 from helpers import ROOT, run
 from releases import HOURS, llvm, release, tool
 
@@ -52,7 +51,7 @@ def test_moltenvks_kernels_translate_to_metal(tmp_path):
         libraries,
         root / "usr/bin/spirv-cross",
     )
-    command = (Path(vkpjrt.library_path()).with_name("vkpjrt"), "check", "--json", "--no-speed")
+    command = (command_line.PROGRAM, "check", "--json", "--no-speed")
     variables = {"VKPJRT_PROFILE": "m1-moltenvk", "VKPJRT_DUMP_DIR": tmp_path, "VK_INSTANCE_LAYERS": None}
     assert json.loads(run(*command, cwd=tmp_path, timeout=HOURS, **variables).stdout)["failures"] == []
     # Metal has no f64, but under a profile a program in f64 still runs.

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import command_line
 import cross
 import releases
-import vkpjrt
 from helpers import ROOT, run
 from releases import C_TESTS, HOURS, release, tool
 
@@ -135,7 +135,7 @@ def test_the_advice_for_a_missing_driver(prefix, wine):
 
 def test_blobs_travel_both_ways(prefix, wine, tmp_path):
     def on_linux(*arguments):
-        return run(Path(vkpjrt.library_path()).with_name("vkpjrt"), *arguments, cwd=tmp_path)
+        return run(command_line.PROGRAM, *arguments, cwd=tmp_path)
 
     def on_windows(*arguments):
         return wine(prefix / "bin/vkpjrt.exe", *arguments)
