@@ -11,8 +11,8 @@ use super::common::*;
 use super::handmade::*;
 use super::spy::{self, SPY};
 
-fn open_spied(staging: &str) -> Result<Client> {
-    Client::new(Settings { loader: spy::loader("vk"), ..settings(&[("staging", staging)]) })
+fn open_spied(changes: &[(&str, &str)]) -> Result<Client> {
+    Client::new(Settings { loader: spy::loader("vk"), ..settings(changes) })
 }
 
 /// Compiles, maps, uploads, runs with and without host steps, and reads.
@@ -33,7 +33,8 @@ fn work(client: &Client, weights: &Weights) -> Result<()> {
     Ok(())
 }
 
-fn fail_each_call(staging: &str) {
+/// The session must make each of the `expected` calls.
+pub fn fail_each_call(open: impl Fn() -> Result<Client>, expected: &[&str]) {
     let file = tempfile::NamedTempFile::new().unwrap();
     write_safetensors(file.path(), 0, &[("w", "U32", &[4], &bytes_of(&[1, 2, 3, 4]))]);
     let weights = Weights::open(file.path()).unwrap();
@@ -42,10 +43,12 @@ fn fail_each_call(staging: &str) {
         for index in 0.. {
             SPY.lock().calls.clear();
             SPY.lock().fault = Some((index, fault));
-            let client = open_spied(staging);
+            let client = open();
             let outcome = client.clone().and_then(|client| work(&client, &weights));
             if SPY.lock().fault.take().is_some() {
                 outcome.unwrap();
+                let calls = SPY.lock().calls.clone();
+                assert!(expected.iter().all(|call| calls.contains(call)), "{calls:?}");
                 break;
             }
             let call = SPY.lock().calls[index];
@@ -69,18 +72,27 @@ fn fail_each_call(staging: &str) {
 
 #[test]
 fn any_call_may_fail_on_unified_memory() {
-    alone(|| fail_each_call("false"));
+    alone(|| fail_each_call(|| open_spied(&[]), &["vkCreateComputePipelines", "vkQueueSubmit"]));
 }
 
 #[test]
 fn any_call_may_fail_with_staging() {
-    alone(|| fail_each_call("true"));
+    alone(|| fail_each_call(|| open_spied(&[("staging", "true")]), &["vkMapMemory"]));
+}
+
+#[test]
+fn any_call_may_fail_while_tracing() {
+    alone(|| {
+        let trace = tempfile::NamedTempFile::new().unwrap();
+        let open = || open_spied(&[("trace", trace.path().to_str().unwrap())]);
+        fail_each_call(open, &["vkCreateQueryPool", "vkGetQueryPoolResults"]);
+    });
 }
 
 #[test]
 fn a_lost_device_fails_everything_after_it() {
     alone(|| {
-        let client = open_spied("false").unwrap();
+        let client = open_spied(&[]).unwrap();
         let increment = load(&client, 1, vec![add(X, ONES, OUT)]);
         let x = upload(&client.devices()[0], &[1; 4]);
         (0..2).for_each(|_| assert_eq!(download(&call(&increment, &[&x])), [2; 4]));

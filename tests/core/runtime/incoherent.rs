@@ -14,6 +14,7 @@ use vkpjrt::runtime::*;
 
 use super::common::*;
 use super::disguise::disguises;
+use super::faults::fail_each_call;
 use super::handmade::*;
 
 const CACHED: u32 = 2;
@@ -62,12 +63,18 @@ disguises! {
         }
         result
     }
-    c"vkFlushMappedMemoryRanges" |_real, _device: vk::Device, _count: u32, range: *const vk::MappedMemoryRange| -> vk::Result {
+    c"vkFlushMappedMemoryRanges" |real, on: vk::Device, count: u32, range: *const vk::MappedMemoryRange| -> vk::Result {
+        if let Err(fault) = real(on, count, range).result() {
+            return fault;
+        }
         let [device, host] = ends(&*range);
         device.copy_from(host, (*range).size as usize);
         vk::Result::SUCCESS
     }
-    c"vkInvalidateMappedMemoryRanges" |_real, _device: vk::Device, _count: u32, range: *const vk::MappedMemoryRange| -> vk::Result {
+    c"vkInvalidateMappedMemoryRanges" |real, on: vk::Device, count: u32, range: *const vk::MappedMemoryRange| -> vk::Result {
+        if let Err(fault) = real(on, count, range).result() {
+            return fault;
+        }
         let [device, host] = ends(&*range);
         host.copy_from(device, (*range).size as usize);
         INVALIDATED_BYTES.fetch_add((*range).size, Relaxed);
@@ -95,5 +102,13 @@ fn results_are_read_through_the_cache_and_are_never_stale() {
             assert!(download(&copy) == values);
             assert!(INVALIDATED_BYTES.load(Relaxed) >= 400_004);
         }
+    });
+}
+
+#[test]
+fn any_call_may_fail() {
+    alone_on_lavapipe(|| {
+        let open = || Client::new(Settings { loader: loader(), ..settings(&[]) });
+        fail_each_call(open, &["vkFlushMappedMemoryRanges", "vkInvalidateMappedMemoryRanges"]);
     });
 }

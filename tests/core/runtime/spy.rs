@@ -45,8 +45,9 @@ pub static SPY: Mutex<Spy> = Mutex::new(Spy {
     dies_on_cache_bytes: false,
 });
 
-/// Every function here takes at most six arguments, each of which travels as one integer.
-type Function = unsafe extern "system" fn(usize, usize, usize, usize, usize, usize) -> vk::Result;
+/// Every function here takes at most eight arguments, each of which travels as one integer.
+type Function =
+    unsafe extern "system" fn(usize, usize, usize, usize, usize, usize, usize, usize) -> vk::Result;
 
 macro_rules! hooks {
     ($($name:ident)+) => {
@@ -65,6 +66,7 @@ hooks! {
     vkCreateDescriptorSetLayout vkDestroyDescriptorSetLayout vkCreatePipelineLayout vkDestroyPipelineLayout
     vkCreateComputePipelines vkDestroyPipeline vkCreateCommandPool vkDestroyCommandPool vkAllocateCommandBuffers
     vkResetCommandPool vkBeginCommandBuffer vkEndCommandBuffer vkQueueSubmit vkWaitSemaphores vkCmdDispatch
+    vkCreateQueryPool vkDestroyQueryPool vkGetQueryPoolResults vkFlushMappedMemoryRanges vkInvalidateMappedMemoryRanges
 }
 
 static REAL: [AtomicUsize; HOOKS.len()] = [const { AtomicUsize::new(0) }; HOOKS.len()];
@@ -125,6 +127,8 @@ unsafe extern "system" fn hook<const INDEX: usize>(
     d: usize,
     e: usize,
     f: usize,
+    g: usize,
+    h: usize,
 ) -> vk::Result {
     let name = HOOKS[INDEX].0;
     let mut spy = SPY.lock();
@@ -147,7 +151,7 @@ unsafe extern "system" fn hook<const INDEX: usize>(
     }
     drop(spy);
     // SAFETY: the arguments are the caller's.
-    let result = unsafe { transmute::<usize, Function>(REAL[INDEX].load(SeqCst))(a, b, c, d, e, f) };
+    let result = unsafe { transmute::<usize, Function>(REAL[INDEX].load(SeqCst))(a, b, c, d, e, f, g, h) };
     if (name.starts_with("vkCreate") || name == "vkAllocateMemory") && result == vk::Result::SUCCESS {
         SPY.lock().live += 1;
     }
