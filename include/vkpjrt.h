@@ -47,6 +47,8 @@ enum vkpjrt_code
     // Out of memory, or of disk space.
     VKPJRT_CODE_RESOURCE_EXHAUSTED = 8,
     VKPJRT_CODE_FAILED_PRECONDITION = 9,
+    // The devices of one run did not reach the same collectives.
+    VKPJRT_CODE_ABORTED = 10,
     // The request is valid, but vkpjrt or this device cannot do it.
     VKPJRT_CODE_UNIMPLEMENTED = 12,
     // A bug in vkpjrt or in the driver.
@@ -432,7 +434,7 @@ vkpjrt_error *vkpjrt_client_deserialize(const vkpjrt_client *client,
 
 // Compiles an executable with unknown sizes for arguments of these types, one for each parameter.
 // `specialized` takes just those, knows the types of its results, and shares the weights and the
-// fingerprint. `executable` also keeps it among its 64 most recent sizes, so you may free it at once.
+// fingerprint. `executable` also keeps it among its most recent sizes, so you may free it at once.
 // Sizes that break one of the program's constraints are VKPJRT_CODE_INVALID_ARGUMENT.
 vkpjrt_error *vkpjrt_executable_specialize(const vkpjrt_executable *executable,
                                            const vkpjrt_type *types,
@@ -637,9 +639,8 @@ void vkpjrt_executable_free(vkpjrt_executable *executable);
 // output. `results` may be NULL if they all have. If the run fails later, waiting for a result
 // gives the error. The arguments must be on the executable's device. A donated argument loses its
 // value and can only be freed, unless it is mapped, borrowed, in your VkBuffer or an output.
-// The call does not wait for the run, but it waits for room while the device is 64 jobs or
-// 256 MiB of new results behind. An executable with unknown sizes is first compiled for sizes
-// that it has not met lately.
+// The call does not wait for the run, but it waits for room while the device is far behind.
+// An executable with unknown sizes is first compiled for sizes that it has not met lately.
 vkpjrt_error *vkpjrt_executable_execute(const vkpjrt_executable *executable,
                                         vkpjrt_buffer *const *arguments,
                                         size_t argument_count,

@@ -18,6 +18,8 @@ pub enum Code {
     /// Out of memory, or of disk space.
     ResourceExhausted = 8,
     FailedPrecondition = 9,
+    /// The devices of one run did not reach the same collectives.
+    Aborted = 10,
     /// The request is valid, but vkpjrt or this device cannot do it.
     Unimplemented = 12,
     /// A bug in vkpjrt or in the driver.
@@ -85,8 +87,8 @@ macro_rules! mirror {
 }
 
 mirror!(error::Code => Code: Cancelled, Unknown, InvalidArgument, NotFound, PermissionDenied, ResourceExhausted,
-    FailedPrecondition, Unimplemented, Internal, Unavailable, DataLoss;
-    DeadlineExceeded | AlreadyExists | Aborted | OutOfRange | Unauthenticated => Unknown);
+    FailedPrecondition, Aborted, Unimplemented, Internal, Unavailable, DataLoss;
+    DeadlineExceeded | AlreadyExists | OutOfRange | Unauthenticated => Unknown);
 mirror!(runtime::LogLevel => LogLevel: Warning, Info, Debug);
 mirror!(runtime::DeviceKind => Kind: Other, IntegratedGpu, DiscreteGpu, VirtualGpu, Cpu);
 mirror!(MemoryKind => Memory: Device, PinnedHost, UnpinnedHost);

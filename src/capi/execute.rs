@@ -38,9 +38,8 @@ pub struct ExecuteOptionsArgument {
 /// output. `results` may be NULL if they all have. If the run fails later, waiting for a result
 /// gives the error. The arguments must be on the executable's device. A donated argument loses its
 /// value and can only be freed, unless it is mapped, borrowed, in your VkBuffer or an output.
-/// The call does not wait for the run, but it waits for room while the device is 64 jobs or
-/// 256 MiB of new results behind. An executable with unknown sizes is first compiled for sizes
-/// that it has not met lately.
+/// The call does not wait for the run, but it waits for room while the device is far behind.
+/// An executable with unknown sizes is first compiled for sizes that it has not met lately.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkpjrt_executable_execute(
     executable: Option<&ExecutableHandle>,

@@ -121,7 +121,7 @@ pub unsafe extern "C" fn vkpjrt_client_deserialize(
 
 /// Compiles an executable with unknown sizes for arguments of these types, one for each parameter.
 /// `specialized` takes just those, knows the types of its results, and shares the weights and the
-/// fingerprint. `executable` also keeps it among its 64 most recent sizes, so you may free it at once.
+/// fingerprint. `executable` also keeps it among its most recent sizes, so you may free it at once.
 /// Sizes that break one of the program's constraints are VKPJRT_CODE_INVALID_ARGUMENT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkpjrt_executable_specialize(
