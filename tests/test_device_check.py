@@ -71,15 +71,15 @@ def test_bad_arguments(check):
 @pytest.mark.parametrize(
     ("fault", "name", "symptom", "advice"),
     [
-        ("matrices add nothing", "product odd f16", "elements are wrong", "VKPJRT_MATRIX_UNITS=false"),
-        ("matrices crash", "product odd f16", "the process died", "VKPJRT_MATRIX_UNITS=false"),
-        ("barriers are dropped", "product odd f32", "elements are wrong", "VKPJRT_SCHEDULE=cpu"),
-        ("floor truncates", "maths floor f32", "elements are wrong", "no setting"),
+        ("matrices add nothing", "product odd f16", "elements are wrong", ["VKPJRT_MATRIX_UNITS=false"]),
+        ("matrices crash", "product odd f16", "the process died", ["VKPJRT_MATRIX_UNITS=false"]),
+        ("barriers are dropped", "product odd f32", "elements are wrong", ["VKPJRT_SCHEDULE=cpu"]),
+        ("floor truncates", "maths floor f32", "elements are wrong", []),
         pytest.param(
             "matrices hang",
             "product odd f16",
             "no result in 20 s",
-            "VKPJRT_MATRIX_UNITS=false",
+            ["VKPJRT_MATRIX_UNITS=false"],
             marks=pytest.mark.slow,
         ),
     ],
@@ -96,7 +96,7 @@ def test_a_planted_fault_is_caught_and_later_checks_still_run(
     report = check(*arguments, status=1, FAULT=fault, **faulty_loader)
     (failure,) = report["failures"]
     assert (failure["check"], failure["avoided_by"], report["passed"]) == (name, advice, 1)
-    assert symptom in failure["fault"]
+    assert symptom in failure["fault"] and not failure["intermittent"]
 
 
 @pytest.mark.slow

@@ -129,26 +129,25 @@ fn explain(
     worker: impl Fn(Option<Setting>) -> Worker,
     progress: &ProgressBar,
 ) -> Result<Vec<Value>> {
-    let mut avoided_by = vec![None; failed.len()];
+    let as_variable = |(name, value): Setting| format!("{}={value}", Settings::variable(name));
+    let describe = |(name, outcome): &(&str, &Outcome)| json!({"check": name, "fault": outcome.faults.join(". "), "intermittent": false, "avoided_by": []});
+    let (mut reports, mut open): (Vec<_>, Vec<_>) =
+        (failed.iter().map(describe).collect(), (0..failed.len()).collect());
     // A fault that comes and goes would seem to be cured by the first setting.
     for remedy in [None].into_iter().chain(remedies.iter().copied().map(Some)) {
-        let advice = match remedy {
-            Some((name, value)) => format!("{}={value}", Settings::variable(name)),
-            None => "a second try, so the fault comes and goes".into(),
-        };
-        let (open, names): (Vec<_>, Vec<_>) =
-            (0..failed.len()).filter(|&at| avoided_by[at].is_none()).map(|at| (at, failed[at].0)).unzip();
+        let change = remedy.map_or("no change".into(), as_variable);
+        let names: Vec<_> = open.iter().map(|&at| failed[at].0).collect();
         let outcomes =
-            worker(remedy).run(&names, |at| progress.set_message(format!("{} with {advice}", names[at])))?;
-        for (at, _) in open.into_iter().zip(outcomes).filter(|(_, outcome)| outcome.faults.is_empty()) {
-            avoided_by[at] = Some(advice.clone());
+            worker(remedy).run(&names, |at| progress.set_message(format!("{} with {change}", names[at])))?;
+        for (at, outcome) in std::mem::take(&mut open).into_iter().zip(outcomes) {
+            match remedy {
+                _ if !outcome.faults.is_empty() => open.push(at),
+                Some(_) => reports[at]["avoided_by"] = json!([change]),
+                None => reports[at]["intermittent"] = true.into(),
+            }
         }
     }
-    let describe = |((name, outcome), advice): (&(&str, &Outcome), Option<String>)| {
-        let advice = advice.unwrap_or("no setting".into());
-        json!({"check": name, "fault": outcome.faults.join(". "), "avoided_by": advice})
-    };
-    Ok(failed.iter().zip(avoided_by).map(describe).collect())
+    Ok(reports)
 }
 
 /// Without those that name a file, since a report is made to be shared.
