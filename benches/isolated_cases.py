@@ -10,12 +10,15 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+CASES_PER_CHILD = 400
+
 
 class Skip(Exception):
     """The reference itself cannot run this case."""
 
 
 def serve(check: Callable[[str], None]) -> None:
+    """A child's side. Verdicts start with `@`, which sets them apart from whatever a case prints."""
     for name in json.loads(sys.stdin.read()):
         try:
             check(name)
@@ -57,7 +60,7 @@ def verdicts(names: list[str], timeout: float) -> Iterator[list[str]]:
 
 def run_shard(names: list[str], timeout: float) -> dict[str, list[str]]:
     results: dict[str, list[str]] = {}
-    while batch := names[len(results) :][:400]:
+    while batch := names[len(results) :][:CASES_PER_CHILD]:
         for name, verdict in zip(batch, list(verdicts(batch, timeout)), strict=False):
             results[name] = verdict
             if verdict[0] in ("failed", "crashed"):
@@ -65,29 +68,26 @@ def run_shard(names: list[str], timeout: float) -> dict[str, list[str]]:
     return results
 
 
-def spread(names: list[str], group: Callable[[str], str], count: int) -> list[str]:
+def spread(names: list[str], group_of: dict[str, str], count: int) -> list[str]:
+    """From each group, the middle case of each of `count` equal parts."""
     groups = collections.defaultdict(list)
     for name in sorted(names):
-        groups[group(name)].append(name)
+        groups[group_of[name]].append(name)
     picks = (
         cases[len(cases) * (2 * n + 1) // (2 * count)] for cases in groups.values() for n in range(count)
     )
     return list(dict.fromkeys(picks))
 
 
-def report_groups(verdict_of: dict[str, str], group: Callable[[str], str]) -> None:
-    total = collections.Counter(group(n) for n, v in verdict_of.items() if v != "skipped")
-    passed = collections.Counter(group(n) for n, v in verdict_of.items() if v == "passed")
+def report_groups(verdict_of: dict[str, str], group_of: dict[str, str]) -> None:
+    total = collections.Counter(group_of[n] for n, v in verdict_of.items() if v != "skipped")
+    passed = collections.Counter(group_of[n] for n, v in verdict_of.items() if v == "passed")
     for name in sorted(total - passed):
         print(f"group {name}: {passed[name]} of {total[name]}")
 
 
-def main(
-    names: Callable[[], list[str]],
-    check: Callable[[str], None],
-    about: str,
-    group: Callable[[str], str],
-) -> int:
+def argument_parser(about: str) -> argparse.ArgumentParser:
+    """The options that `run` reads. A script may add its own."""
     parser = argparse.ArgumentParser(description=about)
     parser.add_argument("-k", default="", help="only the cases whose name contains this")
     parser.add_argument("--every", type=int, default=1, help="only every Nth case")
@@ -99,19 +99,23 @@ def main(
     parser.add_argument("--timeout", type=float, default=90, help="seconds per case")
     parser.add_argument("--need", type=float, default=100, help="percent that must pass")
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
-    options = parser.parse_args()
+    return parser
+
+
+def run(options: argparse.Namespace, group_of: dict[str, str], check: Callable[[str], None]) -> int:
+    """Checks the cases that `group_of` names, and gives the exit status. Each child is this script again."""
     if options.serve:
         serve(check)
         return 0
 
-    chosen = [name for name in names() if options.k in name][options.offset :: options.every]
+    chosen = [name for name in group_of if options.k in name][options.offset :: options.every]
     if options.each_group:
-        chosen = spread(chosen, group, options.each_group)
+        chosen = spread(chosen, group_of, options.each_group)
     shards = [chosen[job :: options.jobs] for job in range(options.jobs)]
     with ThreadPoolExecutor(options.jobs) as pool:
         results = list(pool.map(lambda shard: run_shard(shard, options.timeout), shards))
     verdict_of = {name: verdict[0] for shard in results for name, verdict in shard.items()}
-    report_groups(verdict_of, group)
+    report_groups(verdict_of, group_of)
     count = collections.Counter(verdict_of.values())
     share = 100 * count["passed"] / max(1, len(chosen) - count["skipped"])
     kinds = ", ".join(f"{count[kind]} {kind}" for kind in ("failed", "crashed", "skipped"))
