@@ -9,6 +9,7 @@ import pytest
 from helpers import run_on, run_python
 from language_workloads import TOLERANCES
 from language_workloads import WORKLOADS as LANGUAGE
+from scientific_workloads import WORKLOADS as SCIENTIFIC
 from variants import WORKLOADS as VARIANTS
 from workloads import WORKLOADS
 
@@ -44,13 +45,22 @@ def dump_workloads(names, directory, **variables):
 @pytest.mark.parametrize("name", WORKLOADS | LANGUAGE)
 def test_result_and_memory(name):
     function, arguments = (WORKLOADS | LANGUAGE)[name](np.random.default_rng(0))
+    assert_result_is_close(name, function, arguments)
+    assert_memory_is_within_bounds(name, function, arguments)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SCIENTIFIC)
+def test_result_of_scientific_workloads(name):
+    assert_result_is_close(name, *SCIENTIFIC[name](np.random.default_rng(0)))
+
+
+def assert_result_is_close(name, function, arguments):
     actual, expected = (
         jax.tree.leaves(run_on(platform, function, *arguments)) for platform in ("vulkan", "cpu")
     )
     for got, want in zip(actual, expected, strict=True):
         np.testing.assert_allclose(got, want, rtol=0, atol=TOLERANCES.get(name, 2e-4) * abs(want).max())
-
-    assert_memory_is_within_bounds(name, function, arguments)
 
 
 @pytest.mark.parametrize("name", sorted(VARIANTS.keys() - WORKLOADS.keys()))
