@@ -145,3 +145,29 @@ def test_processes_that_do_not_run_the_same_program(second, message):
         leave()
     """
     assert message in outputs(*code(script), devices=("0", "0"), VKPJRT_PROCESS_TIMEOUT="15")[0]
+
+
+def test_a_launch_that_one_process_refuses_fails_the_other_at_once():
+    """A host callback may not launch collectives, so only process 1 is refused."""
+    script = """
+        total, x = per_device(lambda x: lax.psum(x, "i")), place(np.arange(2))
+        assert total(x).addressable_data(0) == 1
+        def launch():
+            try:
+                total(x).block_until_ready()
+            except (jax.errors.JaxRuntimeError, ValueError) as error:  # JAX's fast path raises the second.
+                print(error)
+        start = time.monotonic()
+        if process == 0:
+            launch()
+        else:
+            jax.jit(lambda: jax.debug.callback(launch))()
+            jax.effects_barrier()
+        assert time.monotonic() - start < 30
+        launch()
+        leave()
+    """
+    waiting, refused = outputs(*code(script), devices=("0", "0"), VKPJRT_PROCESS_TIMEOUT="45")
+    assert re.search("UNAVAILABLE.*a host callback cannot run", waiting), waiting
+    assert "FAILED_PRECONDITION: a host callback cannot run" in refused, refused
+    assert all("must be restarted" in output for output in (waiting, refused))
