@@ -30,6 +30,25 @@ def test_it_is_opt_in_and_warns_and_leaves_other_devices_alone():
     assert float(wide.stdout) == 1 / 3 and "in f32" not in wide.stderr
 
 
+@parent_only
+def test_a_client_whose_devices_differ():
+    """Each device keeps its own precision, so a program with f64 cannot span both kinds, in either order."""
+    code = """
+        import pytest
+        wide, narrow = sorted(jax.devices("vulkan"), key=lambda device: "SwiftShader" in device.device_kind)
+        third, rounded = jax.jit(lambda x: x / 3), float(np.float32(1 / 3))
+        assert third(jax.device_put(np.ones(2), narrow)).tolist() == [rounded] * 2
+        assert third(jax.device_put(np.ones(2), wide)).tolist() == [1 / 3] * 2
+
+        for devices in ([wide, narrow], [narrow, wide]):
+            rows = jax.NamedSharding(jax.sharding.Mesh(devices, "i"), jax.P("i"))
+            with pytest.raises(jax.errors.JaxRuntimeError, match="INVALID_ARGUMENT"):
+                third(jax.device_put(np.ones(2), rows))
+            assert jax.jit(jnp.sum)(jax.device_put(np.float32([1, 2]), rows)) == 3
+    """
+    run_python(code, VKPJRT_F64_AS_F32=1, JAX_ENABLE_X64=1, **driver("mesa26", "swiftshader"))
+
+
 @with_the_setting
 def test_child_rounds_as_a_conversion_does():
     """Every exponent near those of f32, with ties, and then all the rest."""
