@@ -32,6 +32,12 @@ def x64():
         yield
 
 
+@pytest.fixture
+def in_a_folder(tmp_path, monkeypatch):
+    """Makes the test's own folder the current one."""
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def prefix(tmp_path_factory):
     """A C install of the library under test, outside the checkout."""

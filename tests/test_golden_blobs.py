@@ -12,13 +12,10 @@ import pytest
 from command_line import command
 from helpers import ROOT, run
 
+pytestmark = pytest.mark.usefixtures("in_a_folder")
+
 GOLDEN = ROOT / "tests/golden"
 ROWS = np.float32([[1, 2], [3, 4], [5, 6]])
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def run_blob(path, argument, *words, status=0):

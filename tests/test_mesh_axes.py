@@ -10,6 +10,8 @@ from jaxlib.mlir.dialects import stablehlo
 
 from command_line import command
 
+pytestmark = pytest.mark.usefixtures("in_a_folder")
+
 PROGRAM = """module attributes {{mhlo.num_partitions = 4 : i32}} {{
   {declared}
   func.func @main(%x: tensor<1xf32>) -> tensor<{size}xf32> {{
@@ -38,11 +40,6 @@ def forms(text):
         printed = str(module).encode()
         portable = stablehlo.serialize_portable_artifact(module, "1.16.0", True)
     return text.encode(), printed, unversioned.getvalue(), portable
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def compiled(source, **options):

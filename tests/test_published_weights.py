@@ -13,14 +13,11 @@ from safetensors.numpy import load_file, save_file
 import command_line
 from helpers import random, run
 
+pytestmark = pytest.mark.usefixtures("in_a_folder")
+
 INDEX = "model.safetensors.index.json"
 SHARDS = {"a": "model-1.safetensors", "b": "model-2.safetensors", "c": "model-1.safetensors"}
 TENSORS = {"a": random((2, 3)), "b": random(5, np.int16), "c": random((4, 32), np.float16)}
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def command(*words, status=0):

@@ -32,8 +32,7 @@ LOADED = {
 
 
 @pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def input_files(in_a_folder):
     Path("subtract.mlir").write_text(SUBTRACT)
     np.save("x.npy", X)
     np.save("y.npy", Y)

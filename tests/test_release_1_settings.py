@@ -37,8 +37,7 @@ func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {
 
 
 @pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def input_files(in_a_folder):
     Path("square.mlir").write_text(SQUARE)
     np.save("x.npy", np.float32([1, 2, 3]))
 
