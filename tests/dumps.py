@@ -8,18 +8,19 @@ from pathlib import Path
 
 import jax
 
-import command_line
+from command_line import PROGRAM
 from helpers import run
 
 
 class Dump:
     """Compiles with the command, under this process's settings and driver."""
 
-    def __init__(self, function, *arguments):
+    def __init__(self, program, *arguments):
+        """The program is a function of the arguments, or StableHLO text."""
+        text = program if isinstance(program, str) else jax.jit(program).lower(*arguments).as_text()
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "program.mlir").write_text(jax.jit(function).lower(*arguments).as_text())
-            command = command_line.PROGRAM
-            run(command, "compile", "program.mlir", "-o", "blob", cwd=folder, VKPJRT_DUMP_DIR=folder)
+            Path(folder, "program.mlir").write_text(text)
+            run(PROGRAM, "compile", "program.mlir", "-o", "blob", cwd=folder, VKPJRT_DUMP_DIR=folder)
             (plan,) = Path(folder).glob("*/plan.txt")
             self.plan = plan.read_text()
             #: What each pass made, by its name.

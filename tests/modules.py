@@ -16,12 +16,19 @@ from helpers import assert_close
 TYPES = {
     "bool": ("i1", 1),
     "int8": ("i8", 2),
+    "int16": ("i16", 3),
     "int32": ("i32", 4),
     "int64": ("i64", 5),
+    "uint8": ("ui8", 6),
     "uint32": ("ui32", 8),
+    "uint64": ("ui64", 9),
+    "float16": ("f16", 10),
+    "float32": ("f32", 11),
+    "float64": ("f64", 12),
+    "bfloat16": ("bf16", 13),
+    "complex64": ("complex<f32>", 14),
+    "complex128": ("complex<f64>", 15),
 }
-TYPES |= {"float16": ("f16", 10), "float32": ("f32", 11), "float64": ("f64", 12)}
-TYPES |= {"complex64": ("complex<f32>", 14), "complex128": ("complex<f64>", 15)}
 DTYPES = {code: name for name, (_, code) in TYPES.items()}
 
 
@@ -58,11 +65,17 @@ def written_as(form, source):
 
 
 def type_of(array):
+    """In the short form, without `tensor`."""
     return f"<{''.join(f'{size}x' for size in array.shape)}{TYPES[array.dtype.name][0]}>"
 
 
 def execute(source, arguments):
-    with client().compile(source) as executable, client().device() as device:
+    with client().compile(source) as executable:
+        return call(executable, arguments)
+
+
+def call(executable, arguments):
+    with client().device() as device:
         buffers = [
             client().buffer_from_host(bytearray(x.tobytes()), TYPES[x.dtype.name][1], x.shape, device)
             for x in arguments

@@ -5,23 +5,21 @@ import sys
 
 import jax
 import numpy as np
-import pypjrt
 import pytest
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer
 
 import tiny_llama
-import vkpjrt
 from chat import begin
 from configuration import describe
 from files import ModelFiles
 from helpers import ROOT, random, run
+from modules import call, client
 from options import parse, with_defaults
 
 EXAMPLES = ROOT / "examples"
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "a", "cat", "##s", "play", "##ing", "!"]
-PJRT_I32 = 4
 
 
 def embedding_blob(prefix, folder, *flags):
@@ -36,14 +34,9 @@ def similarities(build, blob, sentences):
     return [float(line.split()[0]) for line in output.splitlines()]
 
 
-def embed(client, executable, tokens, mask):
-    with client.device() as device:
-        buffers = [
-            client.buffer_from_host(bytearray(it.astype(np.int32).tobytes()), PJRT_I32, it.shape, device)
-            for it in (tokens, mask)
-        ]
-    (result,) = executable(*buffers)
-    return np.frombuffer(result.to_host(), np.float32).reshape(result.dimensions)
+def embed(executable, tokens, mask):
+    (embeddings,) = call(executable, [tokens.astype(np.int32), mask.astype(np.int32)])
+    return embeddings
 
 
 def padded(rows):
@@ -85,13 +78,10 @@ def test_embeddings_of_a_tiny_model(build, prefix, tmp_path, monkeypatch):
     actual = similarities(build, blob, ["A cat", "cats  playing!", "catty"])
     np.testing.assert_allclose(actual, expected @ expected[0], atol=1e-5)
 
-    client = pypjrt.Client.create(vkpjrt.library_path())
-    with client.deserialize_executable(blob.read_bytes()) as executable:
-        np.testing.assert_allclose(
-            embed(client, executable, tokens[:1, :4], mask[:1, :4]), expected[:1], atol=1e-5
-        )
+    with client().deserialize_executable(blob.read_bytes()) as executable:
+        np.testing.assert_allclose(embed(executable, tokens[:1, :4], mask[:1, :4]), expected[:1], atol=1e-5)
         with pytest.raises(Exception, match="length <= 16"):
-            embed(client, executable, np.ones((1, 17)), np.ones((1, 17)))
+            embed(executable, np.ones((1, 17)), np.ones((1, 17)))
 
 
 @pytest.mark.slow
@@ -108,13 +98,13 @@ def test_minilm_matches_onnx_runtime_at_50_sizes(build, prefix, tmp_path):
         return total / np.linalg.norm(total, axis=-1, keepdims=True)
 
     blob, generator = embedding_blob(prefix, tmp_path), np.random.default_rng(0)
-    client, worst = pypjrt.Client.create(vkpjrt.library_path()), 0
-    with client.deserialize_executable(blob.read_bytes()) as executable:
+    worst = 0
+    with client().deserialize_executable(blob.read_bytes()) as executable:
         for size in generator.choice(4 * 128, 50, replace=False):
             batch, length = 1 + size // 128, 1 + size % 128
             tokens = generator.integers(1000, 30000, (batch, length))
             mask = np.arange(length) < generator.integers(1, length + 1, (batch, 1))
-            difference = np.abs(embed(client, executable, tokens, mask) - expected(tokens, mask)).max()
+            difference = np.abs(embed(executable, tokens, mask) - expected(tokens, mask)).max()
             assert difference < 1e-5, (batch, length)
             worst = max(worst, difference)
     print(f"The largest difference is {worst:.2g}")

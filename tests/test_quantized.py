@@ -2,20 +2,15 @@
 
 import dataclasses
 import re
-from pathlib import Path
 
 import jax
 import numpy as np
-import pypjrt
 import pytest
 from jaxlib.mlir.dialects import stablehlo
 
-import command_line
-import vkpjrt
-from helpers import random, run, run_on
-
-# Each type's number in PJRT.
-CODES = {"bool": 1, "int8": 2, "int16": 3, "int32": 4, "uint8": 6, "float32": 11}
+from dumps import Dump
+from helpers import random, run_on
+from modules import execute
 
 
 @dataclasses.dataclass
@@ -64,40 +59,20 @@ def program(parameters, result, body):
     return re.sub(r"\$(\w)", lambda found: (types | {"r": result})[found[1]], text)
 
 
-@pytest.fixture(scope="module")
-def client():
-    return pypjrt.Client.create(vkpjrt.library_path())
+def check(text, arguments, expected, also_as_bytecode=True):
+    sources = [text]
+    if also_as_bytecode:
+        sources.append(stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version()))
+    for source in sources:
+        (actual,) = execute(source, arguments)
+        np.testing.assert_array_equal(actual, expected, strict=True)
 
 
-@pytest.fixture
-def check(client):
-    def check(text, arguments, expected, also_as_bytecode=True):
-        sources = [text]
-        if also_as_bytecode:
-            sources.append(stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version()))
-        for source in sources:
-            with client.compile(source) as executable, client.device() as device:
-                (result,) = executable(
-                    *[
-                        client.buffer_from_host(bytearray(x.tobytes()), CODES[x.dtype.name], x.shape, device)
-                        for x in arguments
-                    ]
-                )
-                assert result.element_type == CODES[expected.dtype.name]
-                actual = np.frombuffer(result.to_host(), expected.dtype).reshape(result.dimensions)
-            np.testing.assert_array_equal(actual, expected, strict=True)
-
-    return check
-
-
-def product_types(text, folder):
+def product_types(text):
     """The element types of the largest matrix product's operands and result."""
-    Path(folder, "program.mlir").write_text(text)
-    command = command_line.PROGRAM
-    run(command, "compile", "program.mlir", "-o", "blob", cwd=folder, VKPJRT_DUMP_DIR=folder)
-    (dump,) = folder.glob("*/*-expand.txt")
-    elements = dict(re.findall(r"(%\d+) = .* : tensor<(?:\d+x)+(\w+)>", dump.read_text()))
-    products = re.findall(r"(%\d+) = Matmul\((.*?)\) \((%\d+), (%\d+)\)", dump.read_text())
+    expanded = Dump(text).passes["expand"]
+    elements = dict(re.findall(r"(%\d+) = .* : tensor<(?:\d+x)+(\w+)>", expanded))
+    products = re.findall(r"(%\d+) = Matmul\((.*?)\) \((%\d+), (%\d+)\)", expanded)
     result, _, left, right = max(products, key=lambda it: np.prod([*map(int, re.findall(r"\d+", it[1]))]))
     return [elements[value] for value in (left, right, result)]
 
@@ -109,7 +84,7 @@ ROWS = Quantized("i8", [0.5, 0.25, 2, 1], [1, -2, 0, 7], axis=0)
 @pytest.mark.parametrize(
     "q", [I8, U8, ROWS, Quantized("i16", 2**-10, 5), Quantized("i8", 0.125, limits=(-100, 90))], ids=repr
 )
-def test_quantize_and_dequantize(check, q):
+def test_quantize_and_dequantize(q):
     x, stored = np.rint(random((4, 64)) * 320) / 16, random((4, 64), q.dtype)
     x[0, :2] = np.inf, -np.inf
     floats, integers = tensor(x.shape), q.of(*x.shape)
@@ -118,7 +93,7 @@ def test_quantize_and_dequantize(check, q):
     check(text, [stored], q.real(stored).astype(np.float32))
 
 
-def test_elementwise_operations_see_the_real_values(check):
+def test_elementwise_operations_see_the_real_values():
     a, b, other = random((4, 8), np.int8), random((4, 8), np.int8, 1), Quantized("i8", 0.5, 9)
     x, y, types = I8.real(a), other.real(b), [I8.of(4, 8), other.of(4, 8)]
     for name, function in [("add", np.add), ("multiply", np.multiply), ("maximum", np.maximum)]:
@@ -135,7 +110,7 @@ def test_elementwise_operations_see_the_real_values(check):
     check(program([], U8.of(8), "%r = stablehlo.iota dim = 0 : $r"), [], U8.stored(counts))
 
 
-def test_constants_movement_and_loops_keep_the_stored_integers(check):
+def test_constants_movement_and_loops_keep_the_stored_integers():
     a = random((4, 3), np.int8)
     text = program(
         [ROWS.of(4, 3)],
@@ -164,7 +139,7 @@ def test_constants_movement_and_loops_keep_the_stored_integers(check):
     )
 
 
-def test_a_reduction_sums_in_the_type_of_its_body(check):
+def test_a_reduction_sums_in_the_type_of_its_body():
     a, initial, wide = random((4, 50), np.int8), np.array(I8.zero, np.int8), Quantized("i32", 0.125, 11)
     body = f"""%r = "stablehlo.reduce"(%a, %b) ({{ ^bb0(%p: {wide.of()}, %q: {wide.of()}):
           %s = stablehlo.add %p, %q : {wide.of()}
@@ -186,18 +161,18 @@ COLUMNS = [2.0**-power for power in range(6)]
         (Quantized("i16", 1, 9), Quantized("i16", 1), Quantized("i16", 2**20), "i16 i16 i64"),
     ],
 )
-def test_dot_products_are_of_integers(check, tmp_path, left, right, result, types):
+def test_dot_products_are_of_integers(left, right, result, types):
     a, b = random((5, 40, 2), left.dtype), random((6, 2, 40), right.dtype, 1)
     body = """%r = stablehlo.dot_general %a, %b, batching_dims = [2] x [1], contracting_dims = [1] x [2]
         : ($a, $b) -> $r"""
     text = program([left.of(*a.shape), right.of(*b.shape)], result.of(2, 5, 6), body)
-    assert product_types(text, tmp_path) == types.split()
+    assert product_types(text) == types.split()
     expected = result.stored(np.einsum("mkb,nbk->bmn", left.real(a), right.real(b)))
     # The specification wants no zero point on the right, so MLIR makes no bytecode of that.
     check(text, [a, b], expected, also_as_bytecode=not right.zero)
 
 
-def test_weight_only_products_dequantize(check):
+def test_weight_only_products_dequantize():
     x, weights, q = np.rint(random((3, 16)) * 4), random((16, 6), np.int8), Quantized("i8", COLUMNS, axis=1)
     body = "%r = stablehlo.dot_general %a, %b, contracting_dims = [1] x [0] : ($a, $b) -> $r"
     text = program([tensor(x.shape), q.of(16, 6)], tensor((3, 6)), body)
@@ -205,7 +180,7 @@ def test_weight_only_products_dequantize(check):
 
 
 @pytest.mark.parametrize(("features", "batches", "dilation"), [(1, 1, 1), (2, 1, 2), (1, 2, 1)])
-def test_a_convolution_pads_with_real_zeros(check, tmp_path, features, batches, dilation):
+def test_a_convolution_pads_with_real_zeros(features, batches, dilation):
     right = Quantized("i8", [*COLUMNS, 1, 2], [3, -1, 0, 5, 2, 2, -9, 1], axis=2)
     a, b, result = (
         random((2, 9, 6), np.uint8),
@@ -223,5 +198,5 @@ def test_a_convolution_pads_with_real_zeros(check, tmp_path, features, batches, 
         window = {{pad = [[2, 1]], lhs_dilate = [{dilation}]}}
         {{batch_group_count = {batches} : i64, feature_group_count = {features} : i64}} : ($a, $b) -> $r"""
     text = program([U8.of(*a.shape), right.of(*b.shape)], result.of(*expected.shape), body)
-    assert product_types(text, tmp_path) == ["i8", "i8", "i32"]
+    assert product_types(text) == ["i8", "i8", "i32"]
     check(text, [a, b], expected)
