@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-import command_line
+from command_line import PROGRAM
 from helpers import ROOT, run
 
 PYTHON = os.environ.get("VKPJRT_TEST_EXPORTERS")
@@ -47,13 +47,12 @@ for case, arguments in enumerate([inputs, [x[:1, :3] for x in inputs]][:{count}]
 """
 
 
-def check(folder, *scripts, count, settings=()):
+def check(folder, *scripts, count):
     for script in scripts:
         run(PYTHON, "-c", script, cwd=folder, JAX_PLATFORMS="cpu", PYTHONPATH=None)
-    command = command_line.PROGRAM
-    run(command, "compile", "model.mlirbc", "-o", "model.blob", *settings, cwd=folder)
+    run(PROGRAM, "compile", "model.mlirbc", "-o", "model.blob", cwd=folder)
     for case in range(count):
-        run(command, "run", "model.blob", f"inputs{case}.npz", "-o", "actual.npy", *settings, cwd=folder)
+        run(PROGRAM, "run", "model.blob", f"inputs{case}.npz", "-o", "actual.npy", cwd=folder)
         actual, expected = np.load(folder / "actual.npy"), np.load(folder / f"expected{case}.npy")
         print(f"{expected.shape}: within {np.abs(actual - expected).max():.1e}")
         np.testing.assert_allclose(actual, expected, rtol=0, atol=2e-5, strict=True)

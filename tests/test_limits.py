@@ -4,10 +4,11 @@ Each program is compiled by the command, under a cap on both. `pytest -s` prints
 """
 
 import sys
+from typing import NamedTuple
 
 import pytest
 
-import command_line
+from command_line import PROGRAM
 from helpers import run
 
 pytestmark = pytest.mark.slow
@@ -22,14 +23,22 @@ print(os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, usage.
 MEASURE = [sys.executable, "-S", "-c", REPORT_USAGE]
 
 
+class Outcome(NamedTuple):
+    status: int
+    messages: str
+    cpu_seconds: float
+    peak_megabytes: float
+
+    def __str__(self):
+        return f"{self.cpu_seconds:.2f} s, {self.peak_megabytes:.0f} MB"
+
+
 def compile_capped(text, folder):
-    """The exit status, the messages, the CPU seconds and the peak memory in MB."""
     (folder / "program.mlir").write_text(text)
-    command = command_line.PROGRAM
-    words = [*MEASURE, *CAPS, command, "compile", "program.mlir", "--output", "program.blob"]
+    words = [*MEASURE, *CAPS, PROGRAM, "compile", "program.mlir", "--output", "program.blob"]
     done = run(*words, cwd=folder, VKPJRT_CACHE="false", VK_INSTANCE_LAYERS="")
     status, seconds, megabytes = map(float, done.stdout.splitlines()[-1].split())
-    return status, done.stderr, seconds, megabytes
+    return Outcome(int(status), done.stderr, seconds, megabytes)
 
 
 def each(pattern, count, separator="\n"):
@@ -78,10 +87,10 @@ PAST_A_LIMIT = {
 
 @pytest.mark.parametrize("limit", PAST_A_LIMIT)
 def test_past_a_limit(limit, tmp_path):
-    status, output, seconds, megabytes = compile_capped(PAST_A_LIMIT[limit](), tmp_path)
-    print(f"{limit}: {seconds:.2f} s, {megabytes:.0f} MB")
-    assert status > 0
-    assert limit in output
+    outcome = compile_capped(PAST_A_LIMIT[limit](), tmp_path)
+    print(f"{limit}: {outcome}")
+    assert outcome.status > 0
+    assert limit in outcome.messages
 
 
 def types(count):
@@ -126,6 +135,7 @@ def updates(n):
 
 
 def loops(n):
+    # `@` stands in for `$`, which `loop` would itself replace.
     return chain_of("%v& = " + loop("%v@", 1, f"%n0 = stablehlo.negate %s0 : {T}").replace("@", "$"), n)
 
 
@@ -171,8 +181,8 @@ WIDE = [results, donated_parameters, concatenation, pieces_of_a_concatenation, l
 @pytest.mark.parametrize("program", LONG + WIDE)
 def test_growth_is_linear(program, tmp_path):
     small, large = (compile_capped(program(count), tmp_path) for count in (5_000, 50_000))
-    assert (small[0], large[0]) == (0, 0), small[1] + large[1]
-    print(program.__name__, *(f"{run[2]:.2f} s, {run[3]:.0f} MB;" for run in (small, large)))
+    assert (small.status, large.status) == (0, 0), small.messages + large.messages
+    print(f"{program.__name__}: {small}; {large}")
     # A quadratic step would make it 100. Caches make ten times the work take somewhat longer than that.
-    assert large[2] < 20 * small[2]
-    assert large[3] < 10 * small[3]
+    assert large.cpu_seconds < 20 * small.cpu_seconds
+    assert large.peak_megabytes < 10 * small.peak_megabytes

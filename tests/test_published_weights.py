@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-import command_line
-from helpers import random, run
+from command_line import command
+from helpers import random
 
 pytestmark = pytest.mark.usefixtures("in_a_folder")
 
@@ -20,24 +20,16 @@ SHARDS = {"a": "model-1.safetensors", "b": "model-2.safetensors", "c": "model-1.
 TENSORS = {"a": random((2, 3)), "b": random(5, np.int16), "c": random((4, 32), np.float16)}
 
 
-def command(*words, status=0):
-    program = command_line.PROGRAM
-    return json.loads(run(program, "--json", "--set=cache=false", *words, status=status).stdout)
-
-
 def evaluate(function, path, tensors, status=0):
     """Binding checks each tensor's type and shape against its array's."""
     with jax.enable_x64():
         Path("program.mlir").write_text(jax.jit(function).lower(*tensors.values()).as_text())
     bindings = [f"--bind={index}={name}" for index, name in enumerate(tensors)]
-    report = command(
-        "run", "program.mlir", "--weights", path, *bindings, "-o", "out.safetensors", status=status
-    )
-    return (
-        report["error"]["message"]
-        if status
-        else [it for _, it in sorted(load_file("out.safetensors").items())]
-    )
+    line = "--set=cache=false run program.mlir -o out.safetensors --weights"
+    report = command(line, path, *bindings, status=status)
+    if status:
+        return report["error"]["message"]
+    return [result for _, result in sorted(load_file("out.safetensors").items())]
 
 
 def assert_holds(path, tensors):
