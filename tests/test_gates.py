@@ -10,7 +10,7 @@ import pytest
 from jax import lax
 
 from dumps import Dump
-from helpers import assert_matches_cpu, driver, parent_only, random, run_python, run_tests, slow
+from helpers import assert_close, assert_matches_cpu, driver, parent_only, random, run_python, run_tests, slow
 
 X = random(70_000, np.uint32)
 
@@ -124,8 +124,13 @@ def test_the_device_decides(program):
     if dump.is_gpu_family or program in (loop, branch_on_an_argument):
         assert " if gates" in dump.plan and not host_decisions(dump), dump.plan
     # One executable, so that each run meets the gates that the last one left.
+    compiled = jax.jit(program)
     for n in (7, 0, 1, 2, -1, 12):
-        assert_matches_cpu(program, n, X)
+        actual, expected = (
+            jax.device_get(compiled(*jax.device_put((n, X), jax.devices(platform)[0])))
+            for platform in ("vulkan", "cpu")
+        )
+        jax.tree.map(assert_close, actual, expected)
 
 
 def test_deciding_adds_no_dispatch_to_a_trip():

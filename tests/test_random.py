@@ -98,8 +98,10 @@ def test_rng_is_fresh_on_each_run_and_each_trip_of_nested_loops():
 
         return lax.scan(lambda carry, _: lax.scan(inner, carry, length=4), 0, length=3)[1]
 
-    runs = [run_on("vulkan", sample, np.int32(0)) for _ in range(2)]
-    assert len(np.unique(runs)) == 2 * 3 * 4 * 2
+    # Two runs of one executable, and one of another.
+    compiled = jax.jit(sample)
+    runs = [compiled(np.int32(0)), compiled(np.int32(0)), run_on("vulkan", sample, np.int32(0))]
+    assert len(np.unique(runs)) == 3 * 3 * 4 * 2
 
 
 def test_rng_normal():
