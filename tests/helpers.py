@@ -34,6 +34,18 @@ def run_on(platform, function, *arguments):
     return jax.tree.map(np.asarray, results)
 
 
+def compile_for(platform, function, *arguments, **options):
+    """Only the arguments' shapes and types count. The options are those of `jax.jit`."""
+    sharding = jax.sharding.SingleDeviceSharding(jax.devices(platform)[0])
+    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), arguments)
+    return jax.jit(function, **options).lower(*shapes).compile()
+
+
+def placeholders(*shapes, dtype=np.float32):
+    """Arguments for a program that is only compiled."""
+    return [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
+
+
 def assert_matches_cpu(function, *arguments, rtol=None, atol=None):
     """Integers must be equal. Floats must be close for their type, with NaN and infinity in place."""
     actual, expected = (run_on(platform, function, *arguments) for platform in ("vulkan", "cpu"))

@@ -7,7 +7,16 @@ import pytest
 from jax import lax
 
 from dumps import Dump
-from helpers import assert_close, assert_matches_cpu, driver, parent_only, random, run_on, run_tests
+from helpers import (
+    assert_close,
+    assert_matches_cpu,
+    compile_for,
+    driver,
+    parent_only,
+    random,
+    run_on,
+    run_tests,
+)
 
 EXACT = {"rtol": 0, "atol": 0}
 
@@ -21,8 +30,7 @@ def whole(*shape, dtype=np.float32, seed=0):
 
 
 def flops(function, *arguments):
-    arguments = jax.device_put(arguments, jax.devices("vulkan")[0])
-    return jax.jit(function).lower(*arguments).compile().cost_analysis()["flops"]
+    return compile_for("vulkan", function, *arguments).cost_analysis()["flops"]
 
 
 def ragged(contracting, batching, ragged_axis, group_axes):

@@ -7,7 +7,17 @@ import pytest
 from jax import lax
 
 from dumps import Dump
-from helpers import assert_matches_cpu, driver, parent_only, random, run_on, run_tests, slow
+from helpers import (
+    assert_matches_cpu,
+    compile_for,
+    driver,
+    parent_only,
+    placeholders,
+    random,
+    run_on,
+    run_tests,
+    slow,
+)
 
 MIB = 1 << 20
 
@@ -121,9 +131,7 @@ def test_one_kernel_holds_a_sort_and_a_transform():
 
 
 def compiled(function, *shapes, **options):
-    arguments = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
-    with jax.default_device(jax.devices("vulkan")[0]):
-        return jax.jit(function, **options).lower(*arguments).compile()
+    return compile_for("vulkan", function, *placeholders(*shapes), **options)
 
 
 def add_row(table, i):

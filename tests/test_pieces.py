@@ -10,7 +10,16 @@ import numpy as np
 import pytest
 
 from dumps import Dump
-from helpers import assert_matches_cpu, driver, parent_only, random, run_on, run_tests
+from helpers import (
+    assert_matches_cpu,
+    compile_for,
+    driver,
+    parent_only,
+    placeholders,
+    random,
+    run_on,
+    run_tests,
+)
 
 MIB = 1 << 20
 
@@ -22,12 +31,7 @@ def test_in_the_gpu_family():
 
 
 def temporaries(function, *arguments):
-    with jax.default_device(jax.devices("vulkan")[0]):
-        return jax.jit(function).lower(*arguments).compile().memory_analysis().temp_size_in_bytes
-
-
-def arrays(*shapes, dtype=np.float32):
-    return [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
+    return compile_for("vulkan", function, *arguments).memory_analysis().temp_size_in_bytes
 
 
 def randoms(*shapes):
@@ -55,7 +59,7 @@ def test_the_gradient_of_attention(loss, tokens, heads, key_heads):
     assert "repeat" in Dump(gradient, *arguments).plan
     assert_matches_cpu(gradient, *arguments, atol=2e-4)
     # One array of these scores would take at least 4 GiB.
-    assert temporaries(gradient, *arrays(*[(32768, count, 64) for count in counts])) < 128 * MIB * heads
+    assert temporaries(gradient, *placeholders(*[(32768, count, 64) for count in counts])) < 128 * MIB * heads
 
 
 SINKS = {
@@ -76,7 +80,7 @@ def test_what_is_made_of_a_large_product(sink):
 
     assert_matches_cpu(run, *(np.round(it) for it in randoms((3001, 4), (4, 1500))), rtol=1e-4)
     # The product has over 2^32 elements, and is too deep to be computed again by choice.
-    assert temporaries(run, *arrays((70_000, 512), (512, 70_001), dtype=jnp.bfloat16)) < 1024 * MIB
+    assert temporaries(run, *placeholders((70_000, 512), (512, 70_001), dtype=jnp.bfloat16)) < 1024 * MIB
 
 
 def test_a_product_that_is_a_result_is_computed_once():
@@ -88,7 +92,7 @@ def test_a_product_that_is_a_result_is_computed_once():
 
 def test_a_result_that_is_too_large_is_refused():
     with pytest.raises(jax.errors.JaxRuntimeError, match="RESOURCE_EXHAUSTED"):
-        temporaries(lambda x, w: jnp.sort(x @ w)[:, 0], *arrays((70_000, 8), (8, 70_000)))
+        temporaries(lambda x, w: jnp.sort(x @ w)[:, 0], *placeholders((70_000, 8), (8, 70_000)))
 
 
 def test_a_slice_of_a_long_iota():

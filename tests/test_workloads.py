@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from helpers import run_on, run_python
+from helpers import compile_for, run_on, run_python
 from language_workloads import TOLERANCES
 from language_workloads import WORKLOADS as LANGUAGE
 from scientific_workloads import WORKLOADS as SCIENTIFIC
@@ -23,21 +23,16 @@ MAY_GET_WINOGRAD = {
 }
 
 
-def compile_for(platform, function, arguments):
-    sharding = jax.sharding.SingleDeviceSharding(jax.devices(platform)[0])
-    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), arguments)
-    return jax.jit(function).lower(*shapes).compile()
-
-
 def dump_workloads(names, directory, **variables):
     """Compiles them in a new process, each into a folder of the directory that is named after it."""
     code = f"""
-        from test_workloads import WORKLOADS, compile_for
+        from helpers import compile_for
+        from workloads import WORKLOADS
         for name in {names}:
             function, arguments = WORKLOADS[name](np.random.default_rng(0))
             named = lambda *arguments: function(*arguments)
             named.__name__ = name
-            compile_for("vulkan", named, arguments)
+            compile_for("vulkan", named, *arguments)
     """
     run_python(code, VKPJRT_DUMP_DIR=directory, PYTHONPATH=":".join(sys.path), **variables)
 
@@ -70,7 +65,7 @@ def test_memory_of_awkward_shapes(name):
 
 def assert_memory_is_within_bounds(name, function, arguments):
     def taken(platform):
-        memory = compile_for(platform, function, arguments).memory_analysis()
+        memory = compile_for(platform, function, *arguments).memory_analysis()
         return memory.temp_size_in_bytes + memory.output_size_in_bytes
 
     sizes = [argument.nbytes for argument in jax.tree.leaves(arguments)]
