@@ -18,6 +18,10 @@ import numpy as np
 
 import vkpjrt
 
+Handle = ctypes.c_void_p
+Size = ctypes.c_size_t
+MEMORY_DEVICE = 0
+
 
 class Type(ctypes.Structure):
     _fields_ = (
@@ -58,63 +62,66 @@ def record(test_file: str, folder: Path, selection: list[str]) -> None:
 
 
 class Api:
-    def __init__(self) -> None:
-        self.library, self.client = ctypes.CDLL(vkpjrt.library_path()), ctypes.c_void_p()
-        self.call("client_create", None, ctypes.byref(self.client))
-        self.device = self.get("client_device", self.client, ctypes.c_size_t(0))
+    """The C API, through a client of its own. Functions are named without their prefix."""
 
-    def get(self, name: str, *arguments: object) -> ctypes.c_void_p:
+    def __init__(self) -> None:
+        self.library = ctypes.CDLL(vkpjrt.library_path())
+        self.client = self.make("client_create", None)
+        self.device = self.get("client_device", self.client, Size(0))
+
+    def get(self, name: str, *arguments: object) -> Handle:
         function = self.library[f"vkpjrt_{name}"]
-        function.restype = ctypes.c_void_p
-        return ctypes.c_void_p(function(*arguments))
+        function.restype = Handle
+        return Handle(function(*arguments))
 
     def call(self, name: str, *arguments: object) -> None:
         if error := self.get(name, *arguments):
             raise RuntimeError(ctypes.string_at(self.get("error_message", error)).decode())
 
+    def make(self, name: str, *arguments: object) -> Handle:
+        """Calls a function whose last parameter receives a new handle."""
+        made = Handle()
+        self.call(name, *arguments, ctypes.byref(made))
+        return made
+
+    def get_type(self, name: str, *arguments: object) -> Type:
+        return Type.from_address(self.get(name, *arguments).value or 0)
+
+    def upload(self, executable: Handle, parameter: int, array: np.ndarray) -> Handle:
+        element = self.get_type("executable_parameter_type", executable, Size(parameter)).element
+        actual = Type(element, array.ndim, (ctypes.c_int64 * array.ndim)(*array.shape))
+        data = array.tobytes()
+        return self.make(
+            "buffer_from_host", self.device, MEMORY_DEVICE, ctypes.byref(actual), data, Size(len(data))
+        )
+
+    def download(self, buffer: Handle, dtype: np.dtype[Any]) -> np.ndarray:
+        actual = self.get_type("buffer_type", buffer)
+        array = np.empty(actual.dims[: actual.rank], dtype)
+        self.call("buffer_read", buffer, array.ctypes, Size(array.nbytes))
+        return array
+
     def run(self, source: bytes, arguments: list[np.ndarray], like: list[np.ndarray]) -> list[np.ndarray]:
         """The results, which have the element types of `like`."""
-        size, executable = ctypes.c_size_t, ctypes.c_void_p()
+        executable = self.make("client_compile", self.client, self.device, source, Size(len(source)), None)
+        uploaded = [self.upload(executable, index, array) for index, array in enumerate(arguments)]
+        inputs, outputs = (Handle * len(uploaded))(*uploaded), (Handle * len(like))()
         self.call(
-            "client_compile",
-            self.client,
-            self.device,
-            source,
-            size(len(source)),
-            None,
-            ctypes.byref(executable),
+            "executable_execute", executable, inputs, Size(len(inputs)), None, outputs, Size(len(outputs))
         )
-        inputs, outputs = (ctypes.c_void_p * len(arguments))(), (ctypes.c_void_p * len(like))()
-        for index, array in enumerate(arguments):
-            declared = Type.from_address(
-                self.get("executable_parameter_type", executable, size(index)).value or 0
-            )
-            actual, buffer = (
-                Type(declared.element, array.ndim, (ctypes.c_int64 * array.ndim)(*array.shape)),
-                ctypes.c_void_p(),
-            )
-            self.call(
-                "buffer_from_host",
-                self.device,
-                0,
-                ctypes.byref(actual),
-                array.tobytes(),
-                size(array.nbytes),
-                ctypes.byref(buffer),
-            )
-            inputs[index] = buffer
-        self.call(
-            "executable_execute", executable, inputs, size(len(inputs)), None, outputs, size(len(outputs))
-        )
-        results = []
-        for buffer, array in zip(map(ctypes.c_void_p, outputs), like, strict=True):
-            actual = Type.from_address(self.get("buffer_type", buffer).value or 0)
-            results.append(np.empty(actual.dims[: actual.rank], array.dtype))
-            self.call("buffer_read", buffer, results[-1].ctypes, size(results[-1].nbytes))
-        for buffer in map(ctypes.c_void_p, [*inputs, *outputs]):
+        results = [self.download(Handle(out), array.dtype) for out, array in zip(outputs, like, strict=True)]
+        for buffer in map(Handle, [*inputs, *outputs]):
             self.library.vkpjrt_buffer_free(buffer)
         self.library.vkpjrt_executable_free(executable)
         return results
+
+
+def assert_close(actual: np.ndarray, wanted: np.ndarray) -> None:
+    assert actual.shape == wanted.shape, f"{actual.shape} is not {wanted.shape}"
+    if wanted.dtype.kind in "biu":
+        np.testing.assert_array_equal(actual, wanted)
+    else:
+        np.testing.assert_allclose(actual.astype(complex), wanted.astype(complex), rtol=1e-6, atol=1e-6)
 
 
 def replay(folder: Path, selection: list[str]) -> bool:
@@ -127,14 +134,9 @@ def replay(folder: Path, selection: list[str]) -> bool:
         try:
             pairs = list(zip(api.run(source, arguments, expected), expected, strict=True))
             for actual, wanted in pairs:
-                assert actual.shape == wanted.shape, f"{actual.shape} is not {wanted.shape}"
-                if wanted.dtype.kind in "biu":
-                    np.testing.assert_array_equal(actual, wanted)
-                else:
-                    np.testing.assert_allclose(actual.astype(complex), wanted.astype(complex), 1e-6, 1e-6)
-            counts[
-                "equal in every bit" if all(a.tobytes() == b.tobytes() for a, b in pairs) else "within 1e-6"
-            ] += 1
+                assert_close(actual, wanted)
+            is_identical = all(actual.tobytes() == wanted.tobytes() for actual, wanted in pairs)
+            counts["equal in every bit" if is_identical else "within 1e-6"] += 1
         except (AssertionError, RuntimeError) as error:
             counts["failed"] += 1
             print(f"failed {case.name}: {' '.join(str(error).split())[:300]}", flush=True)
