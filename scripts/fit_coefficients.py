@@ -114,7 +114,11 @@ TARGETS = [
 
 
 def fit(points: list[Point], above: int, below: int) -> tuple[Number, list[Number], list[Number]]:
-    """Least squares on the scaled error of P / Q, made linear by weighting with the last Q."""
+    """Least squares on the scaled error of P / Q, made linear by weighting with the last Q.
+
+    P has `above` free coefficients, and Q has `below` and a constant term of 1.
+    Gives the worst error, P and Q.
+    """
     denominator = [mp.mpf(1)]
     for _ in range(3):
         rows, sides = [], []
@@ -143,6 +147,7 @@ def shortest(target: Target, end: float, bits: int) -> str:
 
 
 def text(value: Number, bits: int) -> str:
+    """A Rust literal, rounded to f32 or to f64."""
     if bits > 24:
         return repr(float(value))
     return repr(float(f"{struct.unpack('f', struct.pack('f', value))[0]:.9g}"))
