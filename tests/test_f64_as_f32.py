@@ -42,7 +42,7 @@ def test_a_client_whose_devices_differ():
 
         for devices in ([wide, narrow], [narrow, wide]):
             rows = jax.NamedSharding(jax.sharding.Mesh(devices, "i"), jax.P("i"))
-            with pytest.raises(jax.errors.JaxRuntimeError, match="INVALID_ARGUMENT"):
+            with pytest.raises(jax.errors.JaxRuntimeError, match="INVALID_ARGUMENT.*f64_as_f32"):
                 third(jax.device_put(np.ones(2), rows))
             assert jax.jit(jnp.sum)(jax.device_put(np.float32([1, 2]), rows)) == 3
     """

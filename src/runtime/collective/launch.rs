@@ -132,7 +132,10 @@ fn check(launches: &[Launch], processes: &[usize]) -> Result<()> {
         let is_new = launches[..index].iter().all(|earlier| earlier.executable.device() != device);
         ensure!(is_new, InvalidArgument, "{device} is given twice");
         let is_alike = executable.0.function.fingerprint.program == first.0.function.fingerprint.program;
-        ensure!(is_alike, InvalidArgument, "{device} has another program than {}", first.device());
+        let narrows_alike = device.target().f64_as_f32 == first.device().target().f64_as_f32;
+        let hint =
+            if narrows_alike { "" } else { ", perhaps because `f64_as_f32` applies to only one of them" };
+        ensure!(is_alike, InvalidArgument, "{device} has another program than {}{hint}", first.device());
     }
     Ok(())
 }

@@ -32,7 +32,7 @@ impl Client {
         })
     }
 
-    /// For a program over several devices. It is lowered once for all that compute f64 alike.
+    /// For a program over several devices. It is lowered once, or twice if `f64_as_f32` applies to only some.
     pub fn compile_on(
         &self,
         devices: &[&Device],
