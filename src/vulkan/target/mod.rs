@@ -131,7 +131,8 @@ fn subgroup_sizes(features: &Features, properties: &Properties) -> Vec<u32> {
 fn matrix_units(features: &Features, properties: &Properties) -> Vec<MatrixUnit> {
     use vk::ComponentTypeKHR as Type;
     let core12 = &features.core12;
-    // With wider subgroups than its usual eight, lavapipe crashes while it compiles our matrix kernel.
+    // With wider subgroups than its usual eight, lavapipe crashes while it compiles our matrix kernel. It
+    // spreads a matrix of 8x8 over all the lanes: see `CMAT_LEN` in Mesa's `lvp_nir_lower_cooperative_matrix.c`.
     let crashes =
         properties.core12.driver_id == vk::DriverId::MESA_LLVMPIPE && properties.core11.subgroup_size > 8;
     if crashes || !on(features.subgroups.compute_full_subgroups) || !on(core12.vulkan_memory_model) {
