@@ -70,3 +70,9 @@ def build(prefix, tmp_path):
         return program
 
     return build
+
+
+@pytest.fixture
+def pjrt_headers():
+    """The folder with XLA's own headers."""
+    return os.environ.get("VKPJRT_TEST_PJRT_HEADERS") or pytest.skip("VKPJRT_TEST_PJRT_HEADERS is not set")

@@ -79,6 +79,15 @@ def random(shape, dtype=np.float32, seed=0):
     return np.asarray(values).astype(dtype)
 
 
+def randoms(*shapes, dtype=np.float32):
+    return [random(shape, dtype, seed) for seed, shape in enumerate(shapes)]
+
+
+def whole_numbers(*shapes, dtype=np.float32):
+    """Sums of these are exact in any order, so the comparison can be too."""
+    return [np.round(2 * array).astype(dtype) for array in randoms(*shapes)]
+
+
 def driver(*names):
     """The variable that selects drivers by name: mesa22, mesa26, swiftshader or radv."""
     variables = [f"VKPJRT_TEST_{name.upper()}" for name in names]
@@ -122,7 +131,7 @@ def run_python(code, **options):
 
 def run_tests(*selection, **variables):
     """Runs tests in a new process: `run_tests(__file__, "-k", "matmul", **driver("mesa22"))`."""
-    run(
+    done = run(
         sys.executable,
         "-m",
         "pytest",
@@ -133,6 +142,8 @@ def run_tests(*selection, **variables):
         VKPJRT_TEST_CHILD=1,
         **variables,
     )
+    if not re.search(r"\d+ passed", done.stdout):
+        pytest.skip(f"the new process skipped every test: {done.stdout}")
 
 
 #: For a test that calls `run_tests` on its own file, so that the new process does not do so again.

@@ -1,6 +1,5 @@
 """The library as a file, and the programs of c_tests/."""
 
-import os
 import re
 
 import pytest
@@ -84,7 +83,8 @@ def test_aligned_weights_are_not_copied(build, tmp_path):
     assert "of the file" in done.stdout
 
 
-def test_the_pjrt_table_from_c(build):
-    headers = os.environ.get("VKPJRT_TEST_PJRT_HEADERS") or pytest.skip("VKPJRT_TEST_PJRT_HEADERS is not set")
-    program = build("c_tests/pjrt.c", "-std=c11", "-fsanitize=address", "-isystem", headers, linked=False)
+def test_the_pjrt_table_from_c(build, pjrt_headers):
+    program = build(
+        "c_tests/pjrt.c", "-std=c11", "-fsanitize=address", "-isystem", pjrt_headers, linked=False
+    )
     run(program, vkpjrt.library_path(), VK_INSTANCE_LAYERS=None, **driver("swiftshader"))

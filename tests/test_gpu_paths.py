@@ -7,8 +7,16 @@ import numpy as np
 import pytest
 
 from dumps import Dump
-from helpers import assert_close, assert_matches_cpu, driver, parent_only, random, run_on, run_tests
-from test_kernels import whole_numbers
+from helpers import (
+    assert_close,
+    assert_matches_cpu,
+    driver,
+    parent_only,
+    random,
+    run_on,
+    run_tests,
+    whole_numbers,
+)
 
 PROFILE = os.environ.get("VKPJRT_PROFILE")
 on_a_large_gpu = pytest.mark.skipif(PROFILE != "h100", reason="test_under_a_profile runs it")

@@ -7,16 +7,18 @@ import pytest
 from jax import lax
 
 from dumps import Dump
-from helpers import assert_close, assert_matches_cpu, driver, parent_only, random, run_on, run_tests, slow
-
-
-def randoms(*shapes, dtype=np.float32):
-    return [random(shape, dtype, seed) for seed, shape in enumerate(shapes)]
-
-
-def whole_numbers(*shapes, dtype=np.float32):
-    """Sums of these are exact in any order, so the comparison can be too."""
-    return [np.round(2 * array).astype(dtype) for array in randoms(*shapes)]
+from helpers import (
+    assert_close,
+    assert_matches_cpu,
+    driver,
+    parent_only,
+    random,
+    randoms,
+    run_on,
+    run_tests,
+    slow,
+    whole_numbers,
+)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from helpers import (
     driver,
     parent_only,
     placeholders,
-    random,
+    randoms,
     run_on,
     run_tests,
 )
@@ -32,10 +32,6 @@ def test_in_the_gpu_family():
 
 def temporaries(function, *arguments):
     return compile_for("vulkan", function, *arguments).memory_analysis().temp_size_in_bytes
-
-
-def randoms(*shapes):
-    return [random(shape, seed=seed) for seed, shape in enumerate(shapes)]
 
 
 def two_layers(q, k, v):

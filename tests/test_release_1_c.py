@@ -1,6 +1,5 @@
 """Release 1's header and PJRT table, through the files of release_1/. Those never change: fix the library."""
 
-import os
 import re
 
 import pytest
@@ -62,7 +61,8 @@ def test_the_application_runs(header, build, tmp_path):
     assert (done.stdout, done.stderr) == ("done\n", "")
 
 
-def test_the_pjrt_host_runs(build):
-    headers = os.environ.get("VKPJRT_TEST_PJRT_HEADERS") or pytest.skip("VKPJRT_TEST_PJRT_HEADERS is not set")
-    program = build("tests/release_1/pjrt_host.c", "-std=gnu11", "-fsanitize=address", "-isystem", headers)
+def test_the_pjrt_host_runs(build, pjrt_headers):
+    program = build(
+        "tests/release_1/pjrt_host.c", "-std=gnu11", "-fsanitize=address", "-isystem", pjrt_headers
+    )
     assert run(program, ROOT / "tests/golden/format-1-pjrt.blob", **SANITIZED).stdout == "done\n"

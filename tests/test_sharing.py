@@ -1,6 +1,5 @@
 """Sharing a VkDevice with a renderer, and cancelling runs: the C programs, and Ctrl-C in Python."""
 
-import os
 import re
 import signal
 import subprocess
@@ -41,9 +40,8 @@ def test_lent_objects(build):
     run(program, "exit", timeout=60, **ON_LAVAPIPE, VK_INSTANCE_LAYERS=None)
 
 
-def test_views_and_raw_buffers_through_pjrt(build):
-    headers = os.environ.get("VKPJRT_TEST_PJRT_HEADERS") or pytest.skip("VKPJRT_TEST_PJRT_HEADERS is not set")
-    program = build("c_tests/pjrt_sharing.c", "-std=c11", SANITIZED, "-isystem", headers, *VULKAN)
+def test_views_and_raw_buffers_through_pjrt(build, pjrt_headers):
+    program = build("c_tests/pjrt_sharing.c", "-std=c11", SANITIZED, "-isystem", pjrt_headers, *VULKAN)
     run(program, timeout=120, VKPJRT_STAGING="true", **ON_LAVAPIPE)
     run(program, timeout=120, **without_layers("swiftshader"))
 
