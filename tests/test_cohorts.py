@@ -170,8 +170,9 @@ STEPS = [
 ]
 
 
+# The CPU family runs only the first. In its narrow workgroups, cohorts do not pay for a third of the others.
 @with_a_profile
-@pytest.mark.parametrize("seed", [0, *map(slow, range(1, 40))])
+@pytest.mark.parametrize("seed", [2, *map(slow, (0, 1, *range(3, 40)))])
 def test_random_loops_in_cohorts(seed):
     rng = np.random.default_rng(seed)
     steps, axis, instances = rng.choice(STEPS, 3), int(rng.integers(3)), int(rng.choice([4096, 5003]))

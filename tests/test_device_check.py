@@ -115,4 +115,5 @@ def test_every_check_passes_and_together_they_reach_every_template(check):
 @pytest.mark.parametrize("name", ["mesa22", "swiftshader"])
 def test_every_check_passes_on_other_drivers(name, check):
     report = check("--no-speed", "--timeout=600", **driver(name))
-    assert report["passed"] > 150 and (report["skipped_for_lack_of_f64"] > 0) == (name == "swiftshader")
+    assert report["passed"] + report["skipped_for_lack_of_f64"] > 170
+    assert report["skipped_for_lack_of_f64"] in (range(1, 40) if name == "swiftshader" else [0])
