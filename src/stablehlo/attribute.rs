@@ -131,6 +131,11 @@ impl Attributes {
         self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value)
     }
 
+    /// An ignored one does not count, since a blob's program is printed without it.
+    pub fn has(&self, name: &str) -> bool {
+        !matches!(self.get(name), None | Some(Attribute::Ignored))
+    }
+
     pub fn take(&mut self, name: &str) -> Option<Attribute> {
         Some(self.0.remove(self.0.iter().position(|(key, _)| key == name)?).1)
     }

@@ -183,6 +183,27 @@ fn the_numbers_of_an_array_fit_its_type() {
 }
 
 #[test]
+fn an_unknown_attribute_is_an_error_or_changes_nothing_when_it_is_saved() {
+    let product = |algorithm: &str| {
+        format!(
+            "func.func @main(%x: tensor<4x4xf32>) -> tensor<4x4xf32> {{
+               %y = \"stablehlo.dot_general\"(%x, %x) {{algorithm = {algorithm}, dot_dimension_numbers =
+                 #stablehlo.dot<lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [0]>}}
+                 : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+               return %y : tensor<4x4xf32>
+             }}"
+        )
+    };
+    let types = "lhs_precision_type = bf16, rhs_precision_type = bf16, accumulation_type = f32";
+    let unknown_count = format!("#stablehlo.dot_algorithm<{types}, num_primitive_operations = #other.count>");
+    check(product(&unknown_count), InvalidArgument, "num_primitive_operations");
+
+    let source = product("#other.algorithm");
+    let saved = read(&source).unwrap().print(&mut |_| None).unwrap();
+    assert_eq!(lower(saved).unwrap().digest(), lower(source).unwrap().digest());
+}
+
+#[test]
 fn nothing_is_given_twice() {
     check("#a = 1\n#a = 2", InvalidArgument, "`#a` is defined twice");
     let dot = "stablehlo.dot_general %x, %x, batching_dims = [] x [], batching_dims = [] x []";

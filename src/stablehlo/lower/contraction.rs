@@ -12,7 +12,8 @@ pub fn dot<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let ([left, right], dimensions, element) =
         (step.arrays()?, dot_dimensions(step)?, step.result()?.element);
     let are_floats = [left, right].iter().all(|operand| operand.ty().element.is_float());
-    with_stated_precision(step, || match Algorithm::of(step.attributes).filter(|_| are_floats) {
+    let algorithm = Algorithm::of(step.attributes)?.filter(|_| are_floats);
+    with_stated_precision(step, || match algorithm {
         Some(algorithm) => {
             one(Array::from(algorithm.multiply([left.re, right.re], &dimensions)?).convert(element))
         }

@@ -114,11 +114,8 @@ fn approximate_top_k<'b>(step: &Step<'_, 'b>) -> Results<'b> {
     let operands = step.all_arrays()?;
     let inputs = &operands[..operands.len() / 2];
     let comparator = comparator(step, called_body(step)?, inputs)?;
-    let config = if step.attributes.get("mhlo.backend_config").is_some() {
-        "mhlo.backend_config"
-    } else {
-        "backend_config"
-    };
+    let config =
+        if step.attributes.has("mhlo.backend_config") { "mhlo.backend_config" } else { "backend_config" };
     let (config, dims) = (step.attributes.fields(config)?, &step.result()?.dims);
     let axis = config.size("reduction_dim")?;
     ensure!(axis < dims.len(), InvalidArgument, "there is no dimension {axis}");

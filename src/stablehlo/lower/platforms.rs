@@ -46,7 +46,7 @@ impl<'m> Platforms<'m> {
         let is_fixed = |op: &Operation| matches!(&*op.name, "stablehlo.constant" | "stablehlo.return");
         let is_number = || op.regions.iter().flat_map(|region| &region.operations).all(is_fixed);
         let is_derived = self.decides(op) && matches!(&*op.name, "stablehlo.convert" | "stablehlo.case");
-        if (is_derived && is_number()) || op.attributes.get(PLATFORM_INDEX).is_some() {
+        if (is_derived && is_number()) || op.attributes.has(PLATFORM_INDEX) {
             self.choices.borrow_mut().extend(op.results.iter());
         }
     }

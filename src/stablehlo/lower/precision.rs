@@ -9,8 +9,8 @@ use crate::stablehlo::syntax::Type;
 /// If the operation states a precision, marks what `build` makes, so that `f32_products` leaves it alone.
 pub fn with_stated_precision<T>(step: &Step<'_, '_>, build: impl FnOnce() -> T) -> T {
     let levels = step.attributes.list("precision_config").unwrap_or_default();
-    let asks = step.attributes.get("algorithm").is_some()
-        || levels.iter().any(|level| level.as_text() != Some("DEFAULT"));
+    let asks =
+        step.attributes.has("algorithm") || levels.iter().any(|level| level.as_text() != Some("DEFAULT"));
     step.builder.with_precision(if asks { Precision::Stated } else { Precision::Default }, build)
 }
 
@@ -33,9 +33,16 @@ enum Component {
 const PRODUCTS: [[usize; 2]; 9] = [[0, 0], [0, 1], [1, 0], [1, 1], [0, 2], [2, 0], [1, 2], [2, 1], [2, 2]];
 
 impl Algorithm {
-    /// `None` also for one that no hardware has. The operands' full precision then stands in for it.
-    pub fn of(attributes: &Attributes) -> Option<Self> {
-        let fields = attributes.get("algorithm")?.as_fields()?;
+    pub fn of(attributes: &Attributes) -> Result<Option<Self>> {
+        let Some(fields) = attributes.get("algorithm").and_then(Attribute::as_fields) else {
+            return Ok(None);
+        };
+        // JAX leaves the counts of components at one, so the count of products decides.
+        Ok(Self::with_products(fields, fields.size_or("num_primitive_operations", 1)?))
+    }
+
+    /// `None` for one that no hardware has. The operands' full precision then stands in for it.
+    fn with_products(fields: &Attributes, count: usize) -> Option<Self> {
         let component = |name| match fields.get(name)? {
             Attribute::Type(Type::Scalar(element @ Element::Float(_))) => Some(Component::Float(*element)),
             Attribute::Type(Type::Other(name)) if &**name == "tf32" => Some(Component::Tf32),
@@ -43,8 +50,7 @@ impl Algorithm {
         };
         let mut types = [component("lhs_precision_type")?, component("rhs_precision_type")?];
         let Component::Float(accumulation) = component("accumulation_type")? else { return None };
-        // JAX leaves the counts of components at one, so the count of products decides.
-        let mut products = PRODUCTS.get(..fields.size_or("num_primitive_operations", 1).ok()?.max(1))?;
+        let mut products = PRODUCTS.get(..count.max(1))?;
         // Vulkan has no tf32 units, and one f32 product is both faster and closer than three of them.
         if types == [Component::Tf32; 2] && products.len() > 1 {
             (types, products) = ([Component::Float(Element::F32); 2], &PRODUCTS[..1]);

@@ -33,7 +33,7 @@ pub fn receive<'b>(step: &Step<'_, 'b>) -> Results<'b> {
 
 /// A transfer that is placed on one partition happens only there, and the others get its results from it.
 fn where_placed<'b>(step: &Step<'_, 'b>, mut transfer: impl FnMut() -> Results<'b>) -> Results<'b> {
-    if step.attributes.get(ONLY_PARTITION).is_none() {
+    if !step.attributes.has(ONLY_PARTITION) {
         return transfer();
     }
     let (peers, partition) = (&step.lowering.peers, step.attributes.size(ONLY_PARTITION)?);

@@ -120,7 +120,7 @@ pub fn is_reshard(op: &Operation) -> bool {
 /// Whether it is one that the partitioner made, and that acts differently on each device.
 pub fn depends_on_device(op: &Operation) -> bool {
     &*op.name == "vkpjrt.reshard"
-        || [ONLY_PARTITION, INDEXED_SHARD].iter().any(|mark| op.attributes.get(mark).is_some())
+        || [ONLY_PARTITION, INDEXED_SHARD].iter().any(|mark| op.attributes.has(mark))
 }
 
 fn custom_call_target(op: &Operation) -> Option<&str> {
