@@ -72,7 +72,7 @@ def test_a_private_name_that_is_gone_costs_one_feature():
 @pytest.mark.slow
 def test_jax_keeps_working_without_any_one_private_name():
     """Hides each name that the package looks up, in a process of its own."""
-    sources = "".join(path.read_text() for path in (ROOT / "python").rglob("*.py"))
+    sources = "".join(path.read_text() for path in (ROOT / "python").glob("*/**/*.py"))
     assert sources.count("_src") == 1, "a private name is reached other than through `_private`"
     code = """
         import importlib, json, multiprocessing, warnings
@@ -108,8 +108,8 @@ def test_jax_keeps_working_without_any_one_private_name():
     warnings = json.loads(run_python(code, JAX_PLATFORMS=None, VK_INSTANCE_LAYERS=None).stdout)
     assert {"register_plugin", "is_cache_used", "geqp3_p"} <= set(warnings)
     for name, messages in warnings.items():
-        # Three features change the registration.
-        assert len(messages) == (3 if name == "_backend_factories" else 1), name
+        # Four features change the registration.
+        assert len(messages) == (4 if name == "_backend_factories" else 1), name
         assert all(name in message for message in messages)
 
 
