@@ -280,6 +280,12 @@ def test_elsewhere(name, schedule):
     run_tests(__file__, "-k", chosen, VKPJRT_SCHEDULE=schedule, **driver(name))
 
 
+@parent_only
+def test_with_few_registers_and_no_shuffles():
+    chosen = "batches_take and 40 or eigh_of_hard and 41"
+    run_tests(__file__, "-k", chosen, VKPJRT_PROFILE="mali-g610", VKPJRT_SCHEDULE="auto")
+
+
 def test_the_largest_kernels_stay_within_the_loop_limit_of_mesa_22(monkeypatch):
     def compute(panel, wide, square, small, side):
         factors = [(lax.linalg.lu(a), lax.linalg.qr(a, full_matrices=False)) for a in (panel, wide)]

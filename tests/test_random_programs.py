@@ -10,7 +10,7 @@ import jax
 import numpy as np
 import pytest
 
-from helpers import assert_close, run_on, run_tests
+from helpers import assert_close, run_on, run_tests, slow
 from random_programs import Program, arguments_for
 
 
@@ -30,7 +30,9 @@ def test_random_program(seed):
         assert_close(np.asarray(got), want, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize(("profile", "architecture"), [("h100", "Nvidia"), ("adreno740", "Adreno")])
+@pytest.mark.parametrize(
+    ("profile", "architecture"), [("h100", "Nvidia"), ("adreno740", "Adreno"), slow("mali-g610", "Mali")]
+)
 def test_under_a_profile(profile, architecture, tmp_path):
     settings = {"VKPJRT_PROFILE": profile, "VKPJRT_SCHEDULE": "auto", "VKPJRT_DUMP_DIR": tmp_path}
     run_tests(f"{__file__}::test_random_program", VKPJRT_TEST_PROGRAMS=36, VKPJRT_GUARDS=1, **settings)

@@ -144,6 +144,12 @@ impl Costs {
         if self.architecture == Architecture::Nvidia { 5 } else { usize::MAX }
     }
 
+    /// How many buffers' addresses a kernel can hold throughout. They take uniform registers, of which NVIDIA
+    /// has 63. Mali has none for what a kernel loads, so there they take each thread's own.
+    pub fn kept_addresses(&self) -> usize {
+        if self.architecture == Architecture::Mali { 4 } else { 24 }
+    }
+
     /// On AMD's matrix units a lane holds part of one column of the sums.
     /// On NVIDIA's, the sums lie as the left operand does.
     pub fn holds_sums_by_columns(&self) -> bool {

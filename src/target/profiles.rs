@@ -132,6 +132,7 @@ fn either(profile: &Quirks, device: &Quirks) -> Quirks {
         slow_matrix_units: profile.slow_matrix_units || device.slow_matrix_units,
         mistranslates_no_contraction: profile.mistranslates_no_contraction
             || device.mistranslates_no_contraction,
+        slow_shuffles: profile.slow_shuffles || device.slow_shuffles,
         slow_to_compile_barriers: profile.slow_to_compile_barriers || device.slow_to_compile_barriers,
     }
 }

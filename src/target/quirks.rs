@@ -17,6 +17,9 @@ pub struct Quirks {
     /// MoltenVK turns each `NoContraction` sum or product into a call that is never optimised, and the
     /// product into `fma(a, b, 0)`, which loses -0. See `spvFMul` in SPIRV-Cross's `spirv_msl.cpp`.
     pub mistranslates_no_contraction: bool,
+    /// PanVK turns each shuffle into a loop over the lanes, whose result holds a register through all the loops
+    /// around it. See `lower_shuffle` in Mesa's `nir_lower_subgroups.c`, and the NIR in a dump.
+    pub slow_shuffles: bool,
     /// SwiftShader was seen to take minutes to compile a persistent kernel with hundreds of barriers.
     pub slow_to_compile_barriers: bool,
 }

@@ -8,7 +8,7 @@ mod stages;
 
 use super::labels::loop_label;
 use super::schedule::{Buffer, Item, Loop, Persistent, Role, Schedule};
-use super::select::{Feedback, roomiest_subgroup_size, subgroup_sizes_dividing};
+use super::select::{Feedback, pooling_subgroup_sizes, roomiest_subgroup_size};
 use crate::ir::{Literal, Packing};
 use crate::kernels::BufferId;
 use crate::kernels::persistent::{self, Config, FUEL, Frame, MOST_LOOPS, Parallel};
@@ -73,7 +73,7 @@ impl Persistence<'_> {
         self.is_small_enough(usage, loops).then_some(())?;
         let room =
             (self.target.capabilities.shared_memory_bytes as usize).checked_sub(usage.shared_bytes + 64)?;
-        let sizes = subgroup_sizes_dividing(self.target, workgroup_size, 1);
+        let sizes = pooling_subgroup_sizes(self.target, workgroup_size);
         config.dialect.subgroup_size = roomiest_subgroup_size(self.target, usage, &sizes);
         let own = self.private_buffers(&it, whole.written());
         let state = if it.is_parallel { &[][..] } else { &it.state[..] };

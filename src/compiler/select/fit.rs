@@ -72,6 +72,11 @@ fn excess(target: &Target, usage: Usage, subgroup_size: Option<u32>) -> usize {
 }
 
 impl Problem<'_> {
+    /// As on a Mali, where the driver's own needs leave a dry run too little margin.
+    pub fn has_few_registers(self) -> bool {
+        most_registers(self.target) <= 64
+    }
+
     pub fn fit(self, candidate: &Candidate) -> Fit {
         let (target, mut fit) =
             (self.target, Fit { candidate: candidate.clone(), excess: 0, instructions: 0 });
@@ -120,7 +125,7 @@ impl Problem<'_> {
                     self.subgroup_sizes_dividing(config.workgroup_size, tile.sharers)
                 }
             },
-            _ => self.subgroup_sizes_dividing(config.workgroup_size, 1),
+            _ => pooling_subgroup_sizes(self.target, config.workgroup_size),
         }
     }
 
@@ -129,7 +134,12 @@ impl Problem<'_> {
     }
 }
 
-pub fn subgroup_sizes_dividing(target: &Target, workgroup_size: usize, least: usize) -> Vec<u32> {
+/// For a kernel whose teams can pool their results without subgroups too, through shared memory.
+pub fn pooling_subgroup_sizes(target: &Target, workgroup_size: usize) -> Vec<u32> {
+    if target.quirks.slow_shuffles { Vec::new() } else { subgroup_sizes_dividing(target, workgroup_size, 1) }
+}
+
+fn subgroup_sizes_dividing(target: &Target, workgroup_size: usize, least: usize) -> Vec<u32> {
     let capabilities = &target.capabilities;
     let suits = |&size: &u32| {
         size as usize >= least

@@ -35,7 +35,8 @@ impl Problem<'_> {
             storage,
             tile,
         };
-        let height = if words == 1 { 8 } else { 4 };
+        // A solve loads the whole triangle of its tile at once.
+        let height = if words == 1 && !self.has_few_registers() { 8 } else { 4 };
         let mut configs = Vec::new();
         if problem.rows * problem.columns * words <= most_words && !problem.is_panel() {
             configs.push(config(1, Storage::Registers, [height, 1]));

@@ -26,7 +26,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use attention::suits_flash_attention;
 pub use estimate::CACHE_SPEEDUP;
 pub use fft::{FftLimits, even_factors};
-pub use fit::{fits, roomiest_subgroup_size, subgroup_sizes_dividing};
+pub use fit::{fits, pooling_subgroup_sizes, roomiest_subgroup_size};
 pub use sort::longest_block;
 pub use workgroups::one_workgroup_size;
 

@@ -2,8 +2,8 @@
 
 use super::Problem;
 use super::gemv::solo_tile;
-use crate::kernels::gemm::Tiling;
 use crate::kernels::gemm::gemv::Tile;
+use crate::kernels::gemm::{LEFT, Tiling};
 use crate::kernels::scatter::Method;
 use crate::kernels::teams::Team;
 use crate::kernels::{Anchor, Config, Template, reduce};
@@ -26,7 +26,11 @@ impl Problem<'_> {
             (Template::Scatter(Method::Merged { .. }), _) => Template::Scatter(Method::Direct { vector: 1 }),
             (Template::Gemm(it), _) => {
                 let shape = it.arrangement.split.of(it.arrangement.product.shape(self.group.graph));
-                let tile = solo_tile(shape);
+                let mut tile = solo_tile(shape);
+                // The loop's own state is held beside the tile.
+                if self.has_few_registers() {
+                    tile.lines[LEFT] = tile.lines[LEFT].min(2);
+                }
                 let tile =
                     Tile { team: team(shape.tile_count(tile.lines), shape.depth / tile.depth), ..tile };
                 Template::Gemm(self.gemm_config(it.arrangement, Tiling::Gemv(tile)))

@@ -50,10 +50,11 @@ impl Problem<'_> {
         let vector = if has_quads && adjacent && (columns.is_multiple_of(4) || ragged_quads) { 4 } else { 1 };
         let (rows, steps) =
             (self.planned(rows), if columns_vary { self.planned(columns) } else { columns } / vector);
+        let most_unrolled = if self.has_few_registers() { MOST_UNROLLED / 2 } else { MOST_UNROLLED };
         let team = if self.on_cpu() {
             self.cpu_team(steps, adjacent)
         } else if adjacent {
-            let to_unroll = (steps / MOST_UNROLLED).next_power_of_two().min(self.widest_workgroup());
+            let to_unroll = (steps / most_unrolled).next_power_of_two().min(self.widest_workgroup());
             Team { size: self.filling_team(rows, steps, true).size.max(to_unroll), adjacent }
         } else {
             self.filling_team(rows / rows_each, steps / 4, false)
@@ -64,7 +65,7 @@ impl Problem<'_> {
             team,
             ordered,
             columns_vary,
-            most_unrolled: if self.on_cpu() || columns_vary { 1 } else { MOST_UNROLLED },
+            most_unrolled: if self.on_cpu() || columns_vary { 1 } else { most_unrolled },
         }
     }
 }

@@ -15,9 +15,6 @@ use crate::plan::MAX_TEXEL_BUFFERS;
 use crate::spirv::Access;
 use crate::spirv::code::{Id, Node, Op, Type};
 
-/// A GPU keeps addresses in its uniform registers, of which NVIDIA has 63. Any more are read at each use.
-const MOST_KEPT_ADDRESSES: usize = 24;
-
 #[derive(Default)]
 pub struct Buffers {
     pub texel_bindings: Vec<u32>,
@@ -53,7 +50,8 @@ impl Emitter<'_> {
         used.sort_unstable();
         used.dedup();
         if !self.dialect.cpu_idioms {
-            used.truncate(MOST_KEPT_ADDRESSES);
+            // Any more are read at each use.
+            used.truncate(self.target.costs.kept_addresses());
         }
         self.buffers.table = self.open_push_constants();
         self.buffers.bases = used.into_iter().map(|binding| (binding, self.read_base(binding))).collect();

@@ -184,6 +184,7 @@ fn quirks(architecture: Architecture, properties: &Properties) -> Quirks {
         slow_matrix_units: !properties.matrices.is_empty()
             && (architecture == Architecture::IntelXe || emulated_by_amd),
         mistranslates_no_contraction: driver == vk::DriverId::MOLTENVK,
+        slow_shuffles: driver == vk::DriverId::MESA_PANVK,
         slow_to_compile_barriers: driver == vk::DriverId::GOOGLE_SWIFTSHADER,
     }
 }

@@ -78,6 +78,7 @@ fn open_and_closed_drivers_give_the_same_architecture() {
         for driver in drivers {
             let target = gpu(vendor, driver, sizes).target();
             assert_eq!((target.costs.architecture, target.family), (expected, Family::Gpu), "{driver:?}");
+            assert_eq!(target.quirks.slow_shuffles, driver == DriverId::MESA_PANVK);
         }
     }
 }

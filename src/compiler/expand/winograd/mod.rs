@@ -120,7 +120,9 @@ impl Winograd<'_> {
             (transformed <= MAX_ELEMENTS / 8)
                 .then(|| multiplying(points, tiles) + costs.bytes(4 * moved as u64) + costs.dispatch() * 3.0)
         };
-        let algorithms = Algorithm::all_for(taps);
+        // A thread transforms a whole tile in its registers.
+        let algorithms =
+            Algorithm::all_for(taps).filter(|it| 2 * it.span().pow(2) <= costs.thread_registers as usize);
         let (best, cost) =
             algorithms.filter_map(|it| Some((it, cost(it)?))).min_by_key(|it| it.1.nanoseconds())?;
         (cost < multiplying(taps * taps, pixels) * WORTH_THE_ERROR).then_some(best)
