@@ -56,7 +56,9 @@ def test_a_cancelled_loop_ends_within_a_second(build):
 @pytest.mark.parametrize("term", ["1", "jax.lax.rng_uniform(0.0, 1.0, ())"])
 def test_ctrl_c_ends_a_python_process_during_a_long_loop(term):
     code = f"""if True:
-        import jax, jax.numpy as jnp
+        import jax, jax.numpy as jnp, signal
+        # A test run that a script starts in the background ignores the signal, and so would this child.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         loop = jax.jit(lambda x: jax.lax.fori_loop(0, 2**31 - 1, lambda _, x: jnp.sin(x) + {term}, x))
         result = loop(jnp.ones(4096))
         print("started", flush=True)
