@@ -72,8 +72,10 @@ def test_a_private_name_that_is_gone_costs_one_feature():
 @pytest.mark.slow
 def test_jax_keeps_working_without_any_one_private_name():
     """Hides each name that the package looks up, in a process of its own."""
-    sources = "".join(path.read_text() for path in (ROOT / "python").glob("*/**/*.py"))
-    assert sources.count("_src") == 1, "a private name is reached other than through `_private`"
+    uses = {path: path.read_text().count("_src") for path in (ROOT / "python").rglob("*.py")}
+    # `_private`, and the start-up hook, which may import nothing and does nothing if its name is gone.
+    users = sorted((path.name, count) for path, count in uses.items() if count)
+    assert users == [("_jax.py", 1), ("_vkpjrt_startup.py", 1)]
     code = """
         import importlib, json, multiprocessing, warnings
         from vkpjrt import _jax
