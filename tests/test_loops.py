@@ -185,6 +185,14 @@ def test_what_does_not_change_is_computed_once():
     assert_matches_cpu(run(5), random((40, 16)))
 
 
+def test_a_batched_loop_returns_the_state_that_it_does_not_change():
+    def run(x, y):
+        return lax.while_loop(lambda it: it[0] + it[1] < 5, lambda it: (it[0] + 1, it[1]), (x, y))
+
+    results = run_on("vulkan", jax.vmap(run), np.int32([0, 0]), np.int32([1, 2]))
+    np.testing.assert_array_equal(results, [[4, 3], [1, 2]])
+
+
 def test_a_loop_that_would_never_end_stays_in_one_that_never_starts():
     def run(count, x):
         return lax.fori_loop(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Builder, Captures, Tensor, types_of};
 use crate::error::{Result, ensure};
-use crate::ir::{Element, Op, Packing, Routes, TensorType};
+use crate::ir::{Element, Graph, Op, Packing, Routes, TensorType};
 
 const BYTE: Element = Element::Unsigned(8);
 
@@ -19,11 +19,25 @@ impl Builder {
         let condition = self.inner_graph(&types, &mut captures, |state| Ok(vec![condition(state)?]))?;
         let body = self.inner_graph(&types, &mut captures, body)?;
         let operands = [initial, &self.captured(&captures)].concat();
-        let results = self.node(Op::While { condition, body: body.clone() }, &operands, types)?;
-        let unchanged = |index: usize| body.passes_through(index) || initial[index].count() == 0;
-        Ok((0..results.len())
-            .map(|index| if unchanged(index) { initial[index] } else { results[index] })
-            .collect())
+        self.node(Op::While { condition, body }, &operands, types)
+    }
+
+    /// A part of the state that no trip changes gets no buffer of the loop's, so its readers take the operand.
+    /// A rewrite of the body can make such a part: `select(c, y, y)` becomes `y`.
+    pub(super) fn add_loop<'b>(
+        &'b self,
+        op: Op,
+        body: &Graph,
+        operands: &[Tensor<'b>],
+        types: Vec<TensorType>,
+    ) -> Vec<Tensor<'b>> {
+        let mut results = self.add(op, operands, types);
+        for (index, result) in results.iter_mut().enumerate() {
+            if body.passes_through(index) || result.count() == 0 {
+                *result = operands[index];
+            }
+        }
+        results
     }
 
     /// Runs the body `count` times. It takes the trip's number, an `i32`, and the state.

@@ -199,7 +199,12 @@ impl Builder {
                 Commas(&types)
             )
         })?;
-        Ok(self.add(op, operands, types))
+        Ok(match &op {
+            Op::While { body, .. } | Op::Parallel { body, .. } => {
+                self.add_loop(op.clone(), body, operands, types)
+            }
+            _ => self.add(op, operands, types),
+        })
     }
 
     fn single<'b>(&'b self, op: Op, operands: &[Tensor<'b>], ty: TensorType) -> Result<Tensor<'b>> {
