@@ -1,7 +1,7 @@
 """Random nests of loops, branches and `vmap`, against JAX's CPU back end.
 
-The state is a few vectors of integers, so every result must be exact. Steps keep, swap, share and update its parts,
-which is where the passes over loops reason about memory.
+The state is a few vectors of integers, so every result must be exact. Steps keep, swap, share and update
+its parts, which is where the passes over loops reason about memory.
 """
 
 import os
