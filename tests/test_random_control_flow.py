@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from helpers import run_on
+from helpers import assert_matches_cpu
 
 PARTS = 3
 MODULUS = 101
@@ -140,4 +140,4 @@ def test_random_control_flow(seed):
         numbers.integers(MODULUS, size=(instances, length) if it else length, dtype=np.int32)
         for it in is_mapped
     ]
-    np.testing.assert_array_equal(run_on("vulkan", run, *state), run_on("cpu", run, *state))
+    assert_matches_cpu(run, *state)
